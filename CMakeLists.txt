@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.22)
+project(lowbit VERSION 0.1.0 LANGUAGES CXX)
+
+option(LOWBIT_BUILD_TESTS "Build the C++ tests" OFF)
+option(LOWBIT_BUILD_BENCHMARKS "Build the kernel benchmarks" OFF)
+option(LOWBIT_BUILD_PYTHON "Build the Python extension" OFF)
+option(LOWBIT_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/CompileOptions.cmake)
+include(cmake/Backends.cmake)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(REMOVE_ITEM sources ${lowbit_kernel_bodies})
+add_library(lowbit STATIC ${sources} ${lowbit_backend_objects})
+add_library(lowbit::lowbit ALIAS lowbit)
+lowbit_set_compile_options(lowbit)
+# Only the kernels are hot; the rest is kept small and quick to build.
+target_compile_options(lowbit PRIVATE $<$<CONFIG:Release>:-O2>)
+target_include_directories(lowbit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(lowbit PUBLIC cxx_std_20)
+target_compile_definitions(lowbit PRIVATE LOWBIT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(lowbit PUBLIC Threads::Threads)
+
+if(LOWBIT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(LOWBIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(LOWBIT_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

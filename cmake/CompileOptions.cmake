@@ -1,0 +1,16 @@
+# The options of every target that sees the library's private headers.
+function(lowbit_set_compile_options target)
+  set_target_properties(${target} PROPERTIES
+    CXX_STANDARD 20
+    CXX_EXTENSIONS OFF
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PRIVATE
+    ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  # The same bits everywhere: a multiply and an add fuse only where the code says so.
+  target_compile_options(${target} PRIVATE
+    -fno-fast-math -ffp-contract=off -fno-math-errno
+    -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+    $<$<BOOL:${LOWBIT_WERROR}>:-Werror>)
+endfunction()

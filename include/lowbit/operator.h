@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "lowbit/executor.h"
+#include "lowbit/export.h"
+#include "lowbit/tensor.h"
+
+namespace lowbit {
+
+namespace ops {
+class Prepared;
+class Step;
+}  // namespace ops
+
+/// An operator bound to one input shape. Running it allocates nothing. It is immutable, so threads
+/// may share it if each brings its own workspace.
+class LOWBIT_API Plan {
+ public:
+  const Shape& output_shape() const noexcept;
+  DType output_type() const noexcept { return output_.type; }
+  /// The algorithm and back end that `run` uses.
+  const std::string& kernel() const noexcept;
+
+  /// The bytes of workspace that `run` needs on `executor`.
+  size_t workspace_size(const Executor& executor = calling_thread()) const;
+  /// The alignment that `run` needs of the workspace.
+  size_t workspace_alignment() const noexcept;
+
+  /// Computes `output` from `input`. Both must be contiguous and must not overlap.
+  void run(const Tensor& input, const Tensor& output, std::span<std::byte> workspace,
+           Executor& executor = calling_thread()) const;
+
+ private:
+  friend class Operator;
+  Plan() = default;
+
+  const char* name_ = nullptr;
+  std::shared_ptr<const ops::Prepared> prepared_;
+  std::shared_ptr<const ops::Step> step_;
+  Shape input_shape_;
+  Encoding input_;
+  Encoding output_;
+};
+
+/// What every operator offers. Construction checks the options and packs the weights, once.
+/// Operators are immutable; copies share the packed weights.
+class LOWBIT_API Operator {
+ public:
+  /// Does the work that depends on the input's shape.
+  Plan reshape(const Shape& input_shape) const;
+
+  /// The short way: reshapes, allocates and runs. `input` may have any strides. An 8-bit output is
+  /// a quantized tensor.
+  Tensor operator()(const Tensor& input, Executor& executor = calling_thread()) const;
+
+ protected:
+  Operator(const char* name, std::shared_ptr<const ops::Prepared> prepared, Encoding input,
+           Encoding output);
+
+  const ops::Prepared& prepared() const noexcept { return *prepared_; }
+
+ private:
+  const char* name_;
+  std::shared_ptr<const ops::Prepared> prepared_;
+  Encoding input_;
+  Encoding output_;
+};
+
+}  // namespace lowbit

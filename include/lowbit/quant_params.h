@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "lowbit/dtype.h"
+#include "lowbit/export.h"
+
+namespace lowbit {
+
+/// How the elements of an operator's input or output stand for real numbers:
+/// `real = (element - zero_point) * scale`. Float types ignore scale and zero point.
+struct Encoding {
+  DType type = DType::f32;
+  float scale = 1.0F;
+  int32_t zero_point = 0;
+
+  friend bool operator==(const Encoding&, const Encoding&) = default;
+};
+
+enum class Granularity : uint8_t { per_tensor, per_channel, per_block };
+
+/// The scales and zero points of a quantized tensor. They read back as given; arithmetic uses the
+/// scales rounded to f32.
+class LOWBIT_API QuantParams {
+ public:
+  static QuantParams per_tensor(double scale, int64_t zero_point);
+  /// One scale and zero point for each index along `axis`.
+  static QuantParams per_channel(std::vector<double> scales, std::vector<int64_t> zero_points,
+                                 int axis);
+  /// One scale and zero point for each run of `block_size` elements along `axis`. They are laid out
+  /// like the tensor, row-major, with that axis shortened to its number of blocks.
+  static QuantParams per_block(std::vector<double> scales, std::vector<int64_t> zero_points,
+                               int axis, int64_t block_size);
+
+  Granularity granularity() const noexcept { return granularity_; }
+  std::span<const double> scales() const noexcept { return scales_; }
+  std::span<const int64_t> zero_points() const noexcept { return zero_points_; }
+  int axis() const noexcept { return axis_; }
+  int64_t block_size() const noexcept { return block_size_; }
+
+  friend bool operator==(const QuantParams&, const QuantParams&) = default;
+
+ private:
+  QuantParams() = default;
+
+  Granularity granularity_ = Granularity::per_tensor;
+  std::vector<double> scales_;
+  std::vector<int64_t> zero_points_;
+  int axis_ = 0;
+  int64_t block_size_ = 0;
+};
+
+}  // namespace lowbit

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lowbit/export.h"
+#include "lowbit/tensor.h"
+
+namespace lowbit {
+
+/// One axis of a model's input or output.
+struct Dimension {
+  int64_t size = -1;  ///< Negative if it is free.
+  std::string name;   ///< A free axis's name, if the model gives one.
+};
+
+struct ValueInfo {
+  std::string name;
+  DType type = DType::f32;
+  std::optional<std::vector<Dimension>> shape;  ///< Absent if the model does not state the rank.
+};
+
+/// One node of the optimised graph, as it runs for given input shapes.
+struct NodeReport {
+  std::string name;
+  std::string op;         ///< The operator, with what was fused into it, such as "Conv+Add+Relu".
+  std::string precision;  ///< The arithmetic that it computes in, such as "int8" or "f32".
+  std::string kernel;     ///< The algorithm and back end.
+  Shape output_shape;
+  double operations = 0;  ///< Arithmetic operations a run; a multiply-add counts as two.
+  double seconds = 0;     ///< Median time of a run; set by `Session::profile` only.
+};
+
+struct SessionOptions {
+  /// Counts the caller; 0 means every CPU that the process may use.
+  int threads = 0;
+};
+
+using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+
+/// An ONNX model, optimised and ready to run. Many threads may call one session at once.
+class LOWBIT_API Session {
+ public:
+  explicit Session(const std::filesystem::path& path, const SessionOptions& options = {});
+  /// Loads a serialised model; the bytes are not needed once this returns.
+  explicit Session(std::span<const std::byte> model, const SessionOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  const std::vector<ValueInfo>& inputs() const noexcept;
+  const std::vector<ValueInfo>& outputs() const noexcept;
+  int threads() const noexcept;
+
+  /// Runs the model on inputs of any strides. Returns the named outputs in the order asked, or all
+  /// of them in the model's order if `output_names` is empty.
+  std::vector<Tensor> run(const NamedTensors& feeds,
+                          const std::vector<std::string>& output_names = {}) const;
+
+  /// The nodes that would run for these input shapes, in order. An input that is not listed takes
+  /// its declared shape, with 1 for each free axis.
+  std::vector<NodeReport> describe(const std::map<std::string, Shape>& input_shapes = {}) const;
+
+  /// Runs the model `runs` times and reports each node's time.
+  std::vector<NodeReport> profile(const NamedTensors& feeds, int runs = 20) const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace lowbit

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "lowbit/dtype.h"
+#include "lowbit/export.h"
+#include "lowbit/quant_params.h"
+
+namespace lowbit {
+
+using Shape = std::vector<int64_t>;
+/// Distances between neighbours along each axis, in elements. They may be zero or negative.
+using Strides = std::vector<int64_t>;
+
+/// A strided view of shared memory. Copies are cheap and share their elements. A quantized tensor
+/// is an integer tensor that carries `QuantParams`.
+class LOWBIT_API Tensor {
+ public:
+  /// Called once, with the wrapped pointer, when the last view of the memory dies.
+  using Deleter = std::function<void(void*)>;
+
+  /// A tensor with no elements and shape {0}.
+  Tensor() = default;
+
+  /// A new row-major tensor with unspecified contents.
+  static Tensor empty(DType type, Shape shape);
+  /// A view of the caller's memory, with no copy. Empty `strides` mean row-major.
+  static Tensor wrap(void* data, DType type, Shape shape, Strides strides = {},
+                     Deleter deleter = {});
+
+  DType dtype() const noexcept { return dtype_; }
+  const Shape& shape() const noexcept { return shape_; }
+  const Strides& strides() const noexcept { return strides_; }
+  int rank() const noexcept { return static_cast<int>(shape_.size()); }
+  /// The number of elements.
+  int64_t size() const noexcept;
+  /// The bytes that the elements take when stored without gaps.
+  size_t byte_size() const noexcept;
+  bool is_contiguous() const noexcept;
+
+  /// The first element.
+  void* raw_data() const noexcept { return data_.get(); }
+  /// The first element; throws unless `T` matches the element type.
+  template <typename T>
+  T* data() const {
+    expect_dtype(dtype_of<T>());
+    return static_cast<T*>(raw_data());
+  }
+
+  /// This tensor if it is row-major without gaps, otherwise such a copy.
+  Tensor contiguous() const;
+  /// A row-major copy that shares nothing with this tensor.
+  Tensor clone() const;
+  /// A view whose axis `i` is this tensor's axis `order[i]`.
+  Tensor permute(const std::vector<int>& order) const;
+  /// The same elements in row-major order under another shape; a view if this one is contiguous.
+  Tensor reshape(Shape shape) const;
+
+  bool is_quantized() const noexcept { return params_ != nullptr; }
+  /// Throws unless the tensor is quantized.
+  const QuantParams& quant_params() const;
+  /// A view of these integers as a quantized tensor.
+  Tensor with_quant_params(QuantParams params) const;
+  /// A view of the stored integers, without parameters.
+  Tensor int_repr() const;
+
+ private:
+  void expect_dtype(DType type) const;
+
+  std::shared_ptr<void> data_;
+  DType dtype_ = DType::f32;
+  Shape shape_ = {0};
+  Strides strides_ = {1};
+  std::shared_ptr<const QuantParams> params_;
+};
+
+}  // namespace lowbit

@@ -1,0 +1,121 @@
+#include "base/cpu_features.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <fstream>
+#include <limits>
+#include <thread>
+
+#include "base/arithmetic.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+#if defined(__linux__)
+#include <sched.h>
+#endif
+
+namespace lowbit {
+namespace {
+
+#if defined(__x86_64__)
+
+struct CpuidLeaf {
+  uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
+};
+
+CpuidLeaf cpuid(uint32_t leaf) {
+  CpuidLeaf out;
+  __get_cpuid_count(leaf, 0, &out.eax, &out.ebx, &out.ecx, &out.edx);
+  return out;
+}
+
+bool has_all(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
+
+CpuFeatures detect_features() {
+  const CpuidLeaf basic = cpuid(1);
+  if (!has_all(basic.ecx, bit_OSXSAVE)) return {};
+  uint32_t saved_state = 0;
+  asm volatile("xgetbv" : "=a"(saved_state) : "c"(0) : "edx");
+  constexpr uint32_t kYmmState = 0x06;
+  constexpr uint32_t kZmmState = 0xE6;
+
+  const CpuidLeaf extended = cpuid(7);
+  CpuFeatures features;
+  features.avx2 = has_all(saved_state, kYmmState) &&
+                  has_all(basic.ecx, bit_AVX | bit_FMA | bit_F16C) &&
+                  has_all(extended.ebx, bit_AVX2);
+  features.avx512_vnni =
+      features.avx2 && has_all(saved_state, kZmmState) &&
+      has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) &&
+      has_all(extended.ecx, bit_AVX512VNNI);
+  return features;
+}
+
+#else
+
+CpuFeatures detect_features() { return {}; }
+
+#endif
+
+constexpr int64_t kNoLimit = std::numeric_limits<int>::max();
+
+// Reads a quota and a period: from one file under cgroup v2, from two under v1. "max" and -1 both
+// mean that there is no quota.
+int64_t quota_in(const std::string& quota_file, const std::string& period_file = {}) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  std::ifstream(quota_file) >> quota >> period;
+  if (!period_file.empty()) std::ifstream(period_file) >> period;
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : kNoLimit;
+}
+
+int64_t cgroup_cpu_limit() {
+  const std::string root = "/sys/fs/cgroup";
+  int64_t limit = std::min(quota_in(root + "/cpu.max"), quota_in(root + "/cpu/cpu.cfs_quota_us",
+                                                                 root + "/cpu/cpu.cfs_period_us"));
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    // A quota on any enclosing group binds too.
+    for (std::string group = line.substr(3); group.size() > 1; group.resize(group.rfind('/'))) {
+      limit = std::min(limit, quota_in(root + group + "/cpu.max"));
+    }
+  }
+  return limit;
+}
+
+}  // namespace
+
+const CpuFeatures& cpu_features() {
+  static const CpuFeatures features = detect_features();
+  return features;
+}
+
+std::string cpu_name() {
+#if defined(__x86_64__)
+  constexpr uint32_t kBrandLeaf = 0x80000002;
+  const std::array leaves = {cpuid(kBrandLeaf), cpuid(kBrandLeaf + 1), cpuid(kBrandLeaf + 2)};
+  std::array<char, sizeof(leaves) + 1> brand{};
+  std::memcpy(brand.data(), leaves.data(), sizeof(leaves));
+  std::string name = brand.data();
+  name.erase(0, name.find_first_not_of(' '));
+  name.erase(name.find_last_not_of(' ') + 1);
+  return name.empty() ? "x86-64" : name;
+#else
+  return "AArch64";
+#endif
+}
+
+int usable_cpu_count() {
+  int64_t count = std::thread::hardware_concurrency();
+#if defined(__linux__)
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) count = CPU_COUNT(&allowed);
+#endif
+  return static_cast<int>(std::clamp<int64_t>(count, 1, cgroup_cpu_limit()));
+}
+
+}  // namespace lowbit

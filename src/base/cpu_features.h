@@ -1,0 +1,21 @@
+// What the processor can do, and how much of it this process may use.
+#pragma once
+
+#include <string>
+
+namespace lowbit {
+
+/// A flag is set only if the operating system also saves the registers that it needs.
+struct CpuFeatures {
+  bool avx2 = false;         ///< With FMA and F16C.
+  bool avx512_vnni = false;  ///< With AVX-512 F, BW, DQ and VL.
+};
+
+const CpuFeatures& cpu_features();
+
+std::string cpu_name();
+
+/// The CPUs that affinity and cgroup quota leave to this process; at least 1.
+int usable_cpu_count();
+
+}  // namespace lowbit

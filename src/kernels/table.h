@@ -1,0 +1,28 @@
+// The one table of kernels that dispatch, tests and benchmarks all read.
+//
+// A family is a folder. Its header states the contract as a struct of function pointers; its
+// source files are compiled once for each back end and export that struct, and nothing else
+// (see kernels/body.h).
+//
+// Kernels do not allocate, throw or start threads, and touch no byte outside what they are given.
+#pragma once
+
+// clang-format off
+#define LOWBIT_KERNEL_FAMILIES(FAMILY) \
+  /* One line for each family. */
+// clang-format on
+
+namespace lowbit::kernels {
+
+#define LOWBIT_DECLARE_FAMILY(Type, name) struct Type;
+LOWBIT_KERNEL_FAMILIES(LOWBIT_DECLARE_FAMILY)
+#undef LOWBIT_DECLARE_FAMILY
+
+struct Table {
+  const char* isa;
+#define LOWBIT_FAMILY_MEMBER(Type, name) const Type& name;
+  LOWBIT_KERNEL_FAMILIES(LOWBIT_FAMILY_MEMBER)
+#undef LOWBIT_FAMILY_MEMBER
+};
+
+}  // namespace lowbit::kernels

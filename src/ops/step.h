@@ -1,0 +1,60 @@
+// The life cycle that all operators share: prepare once, reshape for each input shape, run.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string>
+
+#include "base/arithmetic.h"
+#include "base/memory.h"
+#include "lowbit/executor.h"
+#include "lowbit/tensor.h"
+
+namespace lowbit::ops {
+
+/// The scratch memory of a step: one part that its threads share, then one part for each thread.
+struct WorkspaceLayout {
+  size_t shared = 0;
+  size_t per_thread = 0;
+
+  size_t size(int threads) const {
+    return checked_add(round_up(shared, kAlignment),
+                       checked_mul(round_up(per_thread, kAlignment), static_cast<size_t>(threads)));
+  }
+  std::byte* thread_part(std::byte* workspace, int thread) const {
+    return workspace + size(thread);
+  }
+};
+
+/// Inputs and outputs are row-major without gaps, and aligned to their element size only. The
+/// workspace is aligned to `kAlignment`, and its contents are unspecified.
+struct Buffers {
+  std::span<const void* const> inputs;
+  std::span<void* const> outputs;
+  std::byte* workspace = nullptr;
+};
+
+/// An operator bound to its input shapes. It may refer to the `Prepared` that made it. `run`
+/// allocates nothing, and many threads may call it at once.
+struct Step {
+  Shape output_shape;
+  std::string kernel;     ///< Algorithm and back end, such as "gemm/avx2".
+  double operations = 0;  ///< A multiply-add counts as two.
+  WorkspaceLayout workspace = {};
+  std::function<void(const Buffers&, Executor&)> run;
+};
+
+/// An operator with its options checked and its weights packed; immutable.
+class Prepared {
+ public:
+  Prepared() = default;
+  Prepared(const Prepared&) = delete;
+  Prepared& operator=(const Prepared&) = delete;
+  virtual ~Prepared() = default;
+
+  /// Throws if the shapes do not suit the operator.
+  virtual Step reshape(std::span<const Shape> inputs) const = 0;
+};
+
+}  // namespace lowbit::ops

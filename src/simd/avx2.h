@@ -1,0 +1,118 @@
+// The primitives of simd/scalar.h on AVX2 with FMA and F16C.
+#pragma once
+
+#include <immintrin.h>
+
+#define LOWBIT_VECTOR_BYTES 32
+#include "simd/types.h"
+
+namespace lowbit::simd {
+namespace {
+
+constexpr size_t kRegisters = 16;
+#define LOWBIT_HAS_QUICK_DOT 1
+
+template <typename V>
+LOWBIT_INLINE __m256i raw(V value) {
+  return as<__m256i>(value);
+}
+
+// AVX2's masked moves work on whole lanes only and may fault under emulators, so partial vectors
+// move in pieces of 16, 8, 4, 2 and 1 bytes.
+LOWBIT_INLINE uint64_t load_below_8(const uint8_t* from, size_t count) {
+  uint64_t bits = 0;
+  if ((count & 1) != 0) bits = from[count - 1];
+  if ((count & 2) != 0) bits = bits << 16 | load<uint16_t>(from + (count & 4));
+  if ((count & 4) != 0) bits = bits << 32 | load<uint32_t>(from);
+  return bits;
+}
+
+LOWBIT_INLINE __m128i load_below_16(const uint8_t* from, size_t count) {
+  const auto rest = static_cast<int64_t>(load_below_8(from + (count & 8), count & 7));
+  return count >= 8 ? _mm_set_epi64x(rest, load<int64_t>(from)) : _mm_cvtsi64_si128(rest);
+}
+
+LOWBIT_INLINE U8 load_bytes(const void* from, size_t count) {
+  if (count == kBytes) return load<U8>(from);
+  const __m128i rest = load_below_16(static_cast<const uint8_t*>(from) + (count & 16), count & 15);
+  return as<U8>(count >= 16 ? _mm256_set_m128i(rest, load<__m128i>(from))
+                            : _mm256_zextsi128_si256(rest));
+}
+
+LOWBIT_INLINE void store_bytes(void* to, U8 bytes, size_t count) {
+  if (count == kBytes) {
+    store(to, bytes);
+    return;
+  }
+  auto* out = static_cast<uint8_t*>(to);
+  __m128i half = _mm256_castsi256_si128(raw(bytes));
+  if ((count & 16) != 0) {
+    store(out, half);
+    half = _mm256_extracti128_si256(raw(bytes), 1);
+  }
+  auto bits = static_cast<uint64_t>(_mm_cvtsi128_si64(half));
+  if ((count & 8) != 0) {
+    store(out + (count & 16), bits);
+    bits = static_cast<uint64_t>(_mm_extract_epi64(half, 1));
+  }
+  if ((count & 4) != 0) {
+    store(out + (count & 24), static_cast<uint32_t>(bits));
+    bits >>= 32;
+  }
+  if ((count & 2) != 0) {
+    store(out + (count & 28), static_cast<uint16_t>(bits));
+    bits >>= 16;
+  }
+  if ((count & 1) != 0) out[count - 1] = static_cast<uint8_t>(bits);
+}
+
+LOWBIT_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
+LOWBIT_INLINE F32 min(F32 a, F32 b) { return _mm256_min_ps(a, b); }
+LOWBIT_INLINE F32 max(F32 a, F32 b) { return _mm256_max_ps(a, b); }
+LOWBIT_INLINE I32 round_to_int(F32 value) { return as<I32>(_mm256_cvtps_epi32(value)); }
+
+LOWBIT_INLINE I32 widen_low(U8 bytes) {
+  return as<I32>(_mm256_cvtepu8_epi32(_mm256_castsi256_si128(raw(bytes))));
+}
+LOWBIT_INLINE I32 widen_low(S8 bytes) {
+  return as<I32>(_mm256_cvtepi8_epi32(_mm256_castsi256_si128(raw(bytes))));
+}
+
+LOWBIT_INLINE F32 from_halves(U16 halves) {
+  return _mm256_cvtph_ps(_mm256_castsi256_si128(raw(halves)));
+}
+LOWBIT_INLINE U16 to_halves(F32 value) {
+  return as<U16>(_mm256_zextsi128_si256(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT)));
+}
+
+LOWBIT_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 offset) {
+  const __m256i ab = _mm256_adds_epi16(_mm256_packs_epi32(raw(a), raw(b)), raw(offset));
+  const __m256i cd = _mm256_adds_epi16(_mm256_packs_epi32(raw(c), raw(d)), raw(offset));
+  return as<U8>(
+      _mm256_permutevar8x32_epi32(_mm256_packus_epi16(ab, cd), raw(I32{0, 4, 1, 5, 2, 6, 3, 7})));
+}
+
+LOWBIT_INLINE bool any(I32 mask) { return _mm256_movemask_epi8(raw(mask)) != 0; }
+
+LOWBIT_INLINE I32 dot(I32 sums, U8 a, S8 b) {
+  const __m256i even =
+      _mm256_madd_epi16(raw(as<U16>(a) & 0xFF), raw(as<I16>(as<U16>(b) << 8) >> 8));
+  const __m256i odd = _mm256_madd_epi16(raw(as<U16>(a) >> 8), raw(as<I16>(b) >> 8));
+  return wrapping_add(sums, as<I32>(even) + as<I32>(odd));
+}
+
+/// As `dot` at about twice the speed, but each pair of products saturates to 16 bits. That cannot
+/// happen in a lane that `hot_lanes` does not report.
+LOWBIT_INLINE I32 dot_quick(I32 sums, U8 a, S8 b) {
+  const __m256i pairs = _mm256_maddubs_epi16(raw(a), raw(b));
+  return wrapping_add(sums, as<I32>(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
+}
+
+/// Nonzero in each lane where a pair of activations sums to more than 256. At 256, the products
+/// with weights of -128 to 127 still lie within -32768 to 32512.
+LOWBIT_INLINE I32 hot_lanes(U8 a) {
+  return as<I32>(as<I16>(_mm256_maddubs_epi16(raw(a), _mm256_set1_epi8(1))) > 256);
+}
+
+}  // namespace
+}  // namespace lowbit::simd

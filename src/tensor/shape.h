@@ -1,0 +1,23 @@
+// Arithmetic on shapes and axes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "lowbit/tensor.h"
+
+namespace lowbit {
+
+/// The product of the dimensions. Throws if one is negative or the product overflows.
+int64_t element_count(std::span<const int64_t> shape);
+
+Strides row_major_strides(std::span<const int64_t> shape);
+
+/// Maps an axis in `[-rank, rank)` to `[0, rank)`; throws for any other.
+size_t normalize_axis(int64_t axis, size_t rank);
+
+/// NumPy's broadcasting rule; throws if the shapes do not fit it.
+Shape broadcast_shapes(std::span<const int64_t> a, std::span<const int64_t> b);
+
+}  // namespace lowbit
