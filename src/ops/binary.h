@@ -1,0 +1,38 @@
+// Elementwise arithmetic on two inputs, with NumPy's broadcasting. The output may be the memory of
+// an input that has as many elements as the output.
+#pragma once
+
+#include <memory>
+
+#include "kernels/dispatch.h"
+#include "ops/encoding.h"
+#include "ops/step.h"
+
+namespace lowbit::ops {
+
+enum class BinaryFunction : uint8_t { add, subtract, multiply, divide };
+
+struct BinarySpec {
+  BinaryFunction function = BinaryFunction::add;
+  DType type = DType::f32;  ///< Of both inputs and the output; any but boolean and the 4-bit types.
+  Bounds bounds = {};       ///< f32 and f16 only. A NaN stays.
+};
+
+/// Integers wrap around, and their division truncates towards zero. The step's `run` throws if an
+/// integer is divided by zero, before it writes anything.
+std::unique_ptr<Prepared> prepare_binary(const BinarySpec& spec,
+                                         const kernels::Table& table = kernels::active());
+
+/// u8 and s8, in any mix.
+struct QuantizedAddSpec {
+  Encoding a;
+  Encoding b;
+  Encoding output;
+  Bounds bounds = {};
+};
+
+/// The formula is stated at `add_factor`.
+std::unique_ptr<Prepared> prepare_quantized_add(const QuantizedAddSpec& spec,
+                                                const kernels::Table& table = kernels::active());
+
+}  // namespace lowbit::ops

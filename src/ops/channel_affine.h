@@ -1,0 +1,17 @@
+// A scale and a bias for each index of the last axis. The output may be the input's memory.
+#pragma once
+
+#include <memory>
+
+#include "kernels/dispatch.h"
+#include "lowbit/channel_affine.h"
+#include "ops/step.h"
+
+namespace lowbit::ops {
+
+/// As `lowbit::ChannelAffine`.
+std::unique_ptr<Prepared> prepare_channel_affine(const Tensor& scale, const Tensor& bias,
+                                                 const ChannelAffineOptions& options,
+                                                 const kernels::Table& table = kernels::active());
+
+}  // namespace lowbit::ops
