@@ -22,7 +22,7 @@ struct Encoding {
 enum class Granularity : uint8_t { per_tensor, per_channel, per_block };
 
 /// The scales and zero points of a quantized tensor. They read back as given; arithmetic uses the
-/// scales rounded to f32.
+/// scales rounded to f32, which must be finite. Quantizing also needs them to be positive.
 class LOWBIT_API QuantParams {
  public:
   static QuantParams per_tensor(double scale, int64_t zero_point);
@@ -34,16 +34,24 @@ class LOWBIT_API QuantParams {
   static QuantParams per_block(std::vector<double> scales, std::vector<int64_t> zero_points,
                                int axis, int64_t block_size);
 
+  /// Per-tensor parameters that spread the values of `type` over `min` to `max`, widened to hold
+  /// zero, which stays exact. Symmetric ones put zero in the middle of the type's range.
+  static QuantParams from_range(double min, double max, DType type, bool symmetric = false);
+
   Granularity granularity() const noexcept { return granularity_; }
   std::span<const double> scales() const noexcept { return scales_; }
   std::span<const int64_t> zero_points() const noexcept { return zero_points_; }
+  /// Both throw unless the parameters are per tensor.
+  double scale() const;
+  int64_t zero_point() const;
   int axis() const noexcept { return axis_; }
   int64_t block_size() const noexcept { return block_size_; }
 
   friend bool operator==(const QuantParams&, const QuantParams&) = default;
 
  private:
-  QuantParams() = default;
+  QuantParams(Granularity granularity, std::vector<double> scales, std::vector<int64_t> zero_points,
+              int axis, int64_t block_size);
 
   Granularity granularity_ = Granularity::per_tensor;
   std::vector<double> scales_;

@@ -18,7 +18,9 @@ using Shape = std::vector<int64_t>;
 using Strides = std::vector<int64_t>;
 
 /// A strided view of shared memory. Copies are cheap and share their elements. A quantized tensor
-/// is an integer tensor that carries `QuantParams`.
+/// is an integer tensor that carries `QuantParams`; its views and copies carry them along, and
+/// throw where no parameters could describe the result. Negative axes and indices count from the
+/// end.
 class LOWBIT_API Tensor {
  public:
   /// Called once, with the wrapped pointer, when the last view of the memory dies.
@@ -29,7 +31,8 @@ class LOWBIT_API Tensor {
 
   /// A new row-major tensor with unspecified contents.
   static Tensor empty(DType type, Shape shape);
-  /// A view of the caller's memory, with no copy. Empty `strides` mean row-major.
+  /// A view of the caller's memory, with no copy. Empty `strides` mean row-major. If this
+  /// throws, the deleter is not called.
   static Tensor wrap(void* data, DType type, Shape shape, Strides strides = {},
                      Deleter deleter = {});
 
@@ -41,9 +44,10 @@ class LOWBIT_API Tensor {
   int64_t size() const noexcept;
   /// The bytes that the elements take when stored without gaps.
   size_t byte_size() const noexcept;
+  /// Whether the elements are row-major without gaps, and start on a whole byte.
   bool is_contiguous() const noexcept;
 
-  /// The first element.
+  /// The first element, or the byte that holds it.
   void* raw_data() const noexcept { return data_.get(); }
   /// The first element; throws unless `T` matches the element type.
   template <typename T>
@@ -52,13 +56,25 @@ class LOWBIT_API Tensor {
     return static_cast<T*>(raw_data());
   }
 
+  /// The value of a tensor's only element; dequantized, if the tensor is quantized.
+  double item() const;
+
   /// This tensor if it is row-major without gaps, otherwise such a copy.
   Tensor contiguous() const;
   /// A row-major copy that shares nothing with this tensor.
   Tensor clone() const;
+  /// Overwrites the stored elements with those of a tensor of the same type, shape and parameters.
+  void copy_from(const Tensor& source) const;
+
+  /// A view of one index along `axis`, without that axis.
+  Tensor select(int axis, int64_t index) const;
+  Tensor operator[](int64_t index) const { return select(0, index); }
+  /// A view of `start:stop:step` along `axis`. Bounds beyond the axis are clamped, as in Python.
+  Tensor slice(int axis, int64_t start, int64_t stop, int64_t step = 1) const;
   /// A view whose axis `i` is this tensor's axis `order[i]`.
   Tensor permute(const std::vector<int>& order) const;
   /// The same elements in row-major order under another shape; a view if this one is contiguous.
+  /// One dimension may be -1, for whatever size is left.
   Tensor reshape(Shape shape) const;
 
   bool is_quantized() const noexcept { return params_ != nullptr; }
@@ -71,9 +87,14 @@ class LOWBIT_API Tensor {
 
  private:
   void expect_dtype(DType type) const;
+  /// Moves the first element by `distance` elements.
+  void advance(int64_t distance);
+  /// `copy_from` without its checks, for a source that does not overlap this tensor.
+  void write_elements(const Tensor& from) const;
 
   std::shared_ptr<void> data_;
   DType dtype_ = DType::f32;
+  bool starts_mid_byte_ = false;  ///< The first 4-bit element is in the high half of its byte.
   Shape shape_ = {0};
   Strides strides_ = {1};
   std::shared_ptr<const QuantParams> params_;

@@ -36,6 +36,26 @@ size_t normalize_axis(int64_t axis, size_t rank) {
   return static_cast<size_t>(axis < 0 ? axis + count : axis);
 }
 
+std::vector<int> normalize_order(std::span<const int> order, size_t rank) {
+  const std::vector<int64_t> given(order.begin(), order.end());
+  require(order.size() == rank, "the order ", given, " does not list all ", rank, " axes");
+  std::vector<int> result;
+  for (const int item : order) {
+    const auto axis = static_cast<int>(normalize_axis(item, rank));
+    require(std::find(result.begin(), result.end(), axis) == result.end(), "axis ", axis,
+            " is repeated in the order ", given);
+    result.push_back(axis);
+  }
+  return result;
+}
+
+std::vector<int64_t> permuted(std::span<const int64_t> values, std::span<const int> order) {
+  std::vector<int64_t> result;
+  result.reserve(order.size());
+  for (const int axis : order) result.push_back(values[static_cast<size_t>(axis)]);
+  return result;
+}
+
 Shape broadcast_shapes(std::span<const int64_t> a, std::span<const int64_t> b) {
   Shape result(std::max(a.size(), b.size()));
   for (size_t from_end = 1; from_end <= result.size(); ++from_end) {

@@ -17,6 +17,12 @@ Strides row_major_strides(std::span<const int64_t> shape);
 /// Maps an axis in `[-rank, rank)` to `[0, rank)`; throws for any other.
 size_t normalize_axis(int64_t axis, size_t rank);
 
+/// `order` with its negative axes mapped; throws unless it lists each of `rank` axes once.
+std::vector<int> normalize_order(std::span<const int> order, size_t rank);
+
+/// The list whose item `i` is `values[order[i]]`, for a normalized `order`.
+std::vector<int64_t> permuted(std::span<const int64_t> values, std::span<const int> order);
+
 /// NumPy's broadcasting rule; throws if the shapes do not fit it.
 Shape broadcast_shapes(std::span<const int64_t> a, std::span<const int64_t> b);
 

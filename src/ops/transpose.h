@@ -1,0 +1,26 @@
+// Permuting the axes of a tensor of any rank.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "kernels/dispatch.h"
+#include "ops/step.h"
+
+namespace lowbit::ops {
+
+struct TransposeSpec {
+  DType type = DType::f32;  ///< Any but the packed ones.
+  std::vector<int> order;   ///< The output's axis `i` is the input's axis `order[i]`.
+};
+
+/// The step's input and output must not overlap.
+std::unique_ptr<Prepared> prepare_transpose(const TransposeSpec& spec,
+                                            const kernels::Table& table = kernels::active());
+
+/// Writes the elements of a tensor with any strides to `destination`, row-major. Faster than
+/// `Tensor::contiguous` on permuted views.
+void copy_row_major(const Tensor& source, void* destination, Executor& executor,
+                    const kernels::Table& table = kernels::active());
+
+}  // namespace lowbit::ops
