@@ -1,0 +1,89 @@
+# Each target does its own set-up. It needs a C++20 compiler and Python 3.11 or newer.
+#
+#   make demo        run a small CNN in float and int8
+#   make test        the C++ and Python tests, and the checks of the architecture
+#   make lint        clang-format, clang-tidy, ruff and mypy
+#   make check-all   test and lint, then the C++ tests under the sanitizers
+#   make extension   rebuild the Python extension in python/lowbit
+#   make pytest      that, then the Python tests; ARGS="-k session" picks some
+#
+# Python packages go into .venv. With PYTHON=/path/to/python, that interpreter is used as it is and
+# nothing is installed: it needs nanobind and the dependencies in pyproject.toml.
+
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+CLANG_FORMAT ?= clang-format-14
+CLANG_TIDY ?= clang-tidy-22
+
+ifneq ($(origin PYTHON),command line)
+PYTHON := $(CURDIR)/.venv/bin/python
+export PATH := $(PATH):$(CURDIR)/.venv/bin
+environment = .venv/$(1).stamp
+else
+export PYTHONPATH := $(CURDIR)/python
+endif
+
+missing = $(if $(shell command -v $(1)),,$(1))
+export CMAKE_CXX_COMPILER_LAUNCHER ?= $(if $(call missing,ccache),,ccache)
+PIP := "$(PYTHON)" -m pip install --quiet --disable-pip-version-check
+# `env` looks the tool up when it runs, after .venv may have supplied it.
+CMAKE := env cmake
+CONFIGURE := $(CMAKE) --log-level=WARNING -DLOWBIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(PYTHON)"
+BUILD := $(CMAKE) --build
+CTEST := env ctest --parallel $(JOBS) --no-tests=error
+CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
+  -name '*.h' -o -name '*.c' -o -name '*.cpp')
+
+.PHONY: demo test lint check-all extension pytest configure
+.NOTPARALLEL:
+
+demo: $(call environment,base)
+	$(CONFIGURE) --preset release
+	$(BUILD) --preset release --parallel $(JOBS) --target lowbit_python
+	"$(PYTHON)" -m lowbit demo
+
+test: configure
+	$(BUILD) --preset dev --parallel $(JOBS)
+	"$(PYTHON)" tools/check_layers.py
+	"$(PYTHON)" tools/check_symbols.py build/dev
+	$(CTEST) --preset dev
+	"$(PYTHON)" -m pytest
+
+lint: $(call environment,lint)
+	$(CLANG_FORMAT) --dry-run --Werror $(CXX_SOURCES)
+	"$(PYTHON)" -m ruff format --check
+	"$(PYTHON)" -m ruff check
+	"$(PYTHON)" -m mypy
+	$(CONFIGURE) --preset dev -B build/lint -DLOWBIT_BUILD_BENCHMARKS=ON
+	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
+
+check-all: test lint
+	$(CMAKE) --preset asan
+	$(BUILD) --preset asan --parallel $(JOBS)
+	$(CTEST) --preset asan
+
+extension: configure
+	$(BUILD) --preset dev --parallel $(JOBS) --target lowbit_python
+
+pytest: extension
+	"$(PYTHON)" -m pytest $(ARGS)
+
+configure: $(call environment,test)
+	$(CONFIGURE) --preset dev
+
+# The package is installed as editable and without its extension, which CMake builds in place.
+EDITABLE := $(PIP) --no-build-isolation --config-settings=wheel.cmake=false --editable
+
+.venv/base.stamp: pyproject.toml
+	python3 -m venv .venv
+	$(PIP) "pip>=23.1" "scikit-build-core>=1.0" "nanobind>=3.0,<4" \
+	  $(call missing,cmake) $(call missing,ninja)
+	$(EDITABLE) .
+	touch $@
+
+.venv/test.stamp: .venv/base.stamp
+	$(EDITABLE) ".[test]"
+	touch $@
+
+.venv/lint.stamp: .venv/test.stamp
+	$(EDITABLE) ".[lint]"
+	touch $@

@@ -1,0 +1,18 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(lowbit_python NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources})
+lowbit_set_compile_options(lowbit_python)
+target_link_libraries(lowbit_python PRIVATE lowbit)
+set_target_properties(lowbit_python PROPERTIES OUTPUT_NAME _core)
+
+if(SKBUILD)
+  install(TARGETS lowbit_python LIBRARY DESTINATION lowbit COMPONENT python)
+else()
+  # Beside the Python sources, so that the checkout's package can be imported as it is.
+  set_target_properties(lowbit_python PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/lowbit)
+endif()

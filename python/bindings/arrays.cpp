@@ -1,0 +1,115 @@
+#include "arrays.h"
+
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "tensor/dtype.h"
+
+namespace lowbit::python {
+namespace {
+
+using Array = nb::ndarray<nb::ro, nb::device::cpu>;
+using Code = nb::dlpack::dtype_code;
+
+struct TypeEntry {
+  DType type;
+  Code code;
+  const char* name;
+};
+
+constexpr auto kTypes = std::to_array<TypeEntry>({
+    {DType::f32, Code::Float, "float32"},
+    {DType::f16, Code::Float, "float16"},
+    {DType::f64, Code::Float, "float64"},
+    {DType::u8, Code::UInt, "uint8"},
+    {DType::s8, Code::Int, "int8"},
+    {DType::u16, Code::UInt, "uint16"},
+    {DType::s16, Code::Int, "int16"},
+    {DType::u32, Code::UInt, "uint32"},
+    {DType::s32, Code::Int, "int32"},
+    {DType::u64, Code::UInt, "uint64"},
+    {DType::s64, Code::Int, "int64"},
+    {DType::u4, Code::UInt, "uint4"},
+    {DType::s4, Code::Int, "int4"},
+    {DType::boolean, Code::Bool, "bool"},
+});
+
+const TypeEntry& entry_of(DType type) {
+  return *std::find_if(kTypes.begin(), kTypes.end(),
+                       [&](const TypeEntry& entry) { return entry.type == type; });
+}
+
+nb::dlpack::dtype dlpack_type(const TypeEntry& entry) {
+  return {static_cast<uint8_t>(entry.code), static_cast<uint8_t>(bit_width(entry.type)), 1};
+}
+
+/// Empty unless the object's memory can be read in place.
+std::optional<Tensor> try_view(nb::handle object) {
+  Array array;
+  if (object.is_none() || !nb::try_cast(object, array, /*convert=*/false)) return std::nullopt;
+  if (reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() != 0) return std::nullopt;
+  for (const TypeEntry& entry : kTypes) {
+    if (is_4_bit(entry.type) || dlpack_type(entry) != array.dtype()) continue;
+    // The deleter only holds the array, whose release takes the GIL by itself.
+    return Tensor::wrap(const_cast<void*>(array.data()), entry.type,
+                        Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                        Strides(array.stride_ptr(), array.stride_ptr() + array.ndim()),
+                        [array](void*) {});
+  }
+  return std::nullopt;
+}
+
+/// Calls a NumPy function, and reports its refusal as a mistake in `what`.
+nb::object call_numpy(const char* function, nb::handle argument, std::string_view what) {
+  try {
+    return nb::module_::import_("numpy").attr(function)(argument);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_ValueError)) throw;
+    fail(ErrorCode::invalid_argument, what, ": ", nb::str(error.value()).c_str());
+  }
+}
+
+}  // namespace
+
+Tensor tensor_from_array(nb::handle array, std::string_view what) {
+  if (std::optional<Tensor> view = try_view(array)) return *std::move(view);
+  const nb::object converted = call_numpy("asarray", array, what);
+  const DType type = dtype_from_numpy(converted.attr("dtype"), what);
+  std::optional<Tensor> copy = try_view(converted.attr("astype")(numpy_name(type)));
+  if (!copy) fail(ErrorCode::invalid_argument, what, " must be an array of whole-byte elements");
+  return *std::move(copy);
+}
+
+nb::object to_numpy(const Tensor& tensor) {
+  require(!is_4_bit(tensor.dtype()), "NumPy has no packed 4-bit type to hold a ", tensor.dtype(),
+          " tensor");
+  auto kept = std::make_unique<Tensor>(tensor);
+  const nb::capsule owner(kept.get(),
+                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  const Tensor& held = *kept.release();
+  const std::vector<size_t> shape(held.shape().begin(), held.shape().end());
+  return nb::ndarray<nb::numpy>(held.raw_data(), shape.size(), shape.data(), owner,
+                                held.strides().data(), dlpack_type(entry_of(held.dtype())))
+      .cast();
+}
+
+DType dtype_from_numpy(nb::handle dtype, std::string_view what) {
+  const nb::str name(call_numpy("dtype", dtype, what).attr("name"));
+  for (const TypeEntry& entry : kTypes) {
+    if (std::string_view(name.c_str()) == entry.name) return entry.type;
+  }
+  fail(ErrorCode::invalid_argument, what, " has type ", name.c_str(),
+       ", but lowbit takes only booleans, integers and floats of up to 64 bits");
+}
+
+const char* numpy_name(DType type) { return entry_of(type).name; }
+
+}  // namespace lowbit::python

@@ -1,0 +1,25 @@
+// Between Python's arrays and Tensor. Every function here needs the GIL.
+#pragma once
+
+#include <string_view>
+
+#include "lowbit/tensor.h"
+#include "module.h"
+
+namespace lowbit::python {
+
+/// A view that keeps `array` alive: a NumPy array, any DLPack or buffer exporter on the CPU, or
+/// whatever `numpy.asarray` takes. Only byte-swapped or unaligned data is copied. The array may be
+/// read-only, so never write through the view. Errors call the array `what`.
+Tensor tensor_from_array(nb::handle array, std::string_view what);
+
+/// A NumPy array that shares the tensor's memory and keeps it alive. Throws for 4-bit types.
+nb::object to_numpy(const Tensor& tensor);
+
+/// The type that `numpy.dtype(dtype)` names. Errors call it `what`.
+DType dtype_from_numpy(nb::handle dtype, std::string_view what);
+
+/// NumPy's name for the type, such as "float32". The 4-bit types are "uint4" and "int4".
+const char* numpy_name(DType type);
+
+}  // namespace lowbit::python

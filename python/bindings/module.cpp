@@ -1,0 +1,8 @@
+#include "module.h"
+
+NB_MODULE(_core, module) {
+  using namespace lowbit::python;
+  translate_errors();
+  bind_cpu(module);
+  bind_session(module);
+}

@@ -1,0 +1,20 @@
+// The parts of the extension module `lowbit._core`: one source file, and one function, for each.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string_view>
+
+namespace lowbit::python {
+
+namespace nb = nanobind;
+
+/// Makes every lowbit::Error surface as the class of its code in `lowbit._errors`.
+void translate_errors();
+void bind_cpu(nb::module_& module);
+void bind_session(nb::module_& module);
+
+/// Text that may come from a model or a path; bytes that are not UTF-8 are shown as escapes.
+nb::str to_str(std::string_view text);
+
+}  // namespace lowbit::python

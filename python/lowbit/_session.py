@@ -1,0 +1,189 @@
+"""Running ONNX models, through the interface of ONNX Runtime."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _core
+from ._errors import InvalidArgumentError
+
+Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+Provider: TypeAlias = str | tuple[str, Mapping[str, Any]]
+
+_CPU_PROVIDER = "CPUExecutionProvider"
+# ONNX and NumPy agree on the names of the other types.
+_ONNX_NAMES = {"float32": "float", "float64": "double"}
+_NUMPY_NAMES = {onnx: numpy for numpy, onnx in _ONNX_NAMES.items()}
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    """Options for `InferenceSession`, under ONNX Runtime's names."""
+
+    intra_op_num_threads: int = 0
+    """Counts the caller; 0 means every CPU that the process may use."""
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output of a model."""
+
+    name: str
+    type: str
+    """Such as "tensor(float)" or "tensor(uint8)"."""
+    shape: list[int | str | None]
+    """A free axis is its name, or None. Empty for a scalar, and if the model states no rank."""
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    """One node of the optimised graph, as it runs for given input shapes."""
+
+    name: str
+    op: str
+    """The operator, with what was fused into it, such as "Conv+Add+Relu"."""
+    precision: str
+    """The arithmetic that it computes in, such as "int8" or "f32"."""
+    kernel: str
+    """The algorithm and back end."""
+    output_shape: tuple[int, ...]
+    operations: float
+    """Arithmetic operations a run; a multiply-add counts as two."""
+    seconds: float
+    """Median time of a run; 0 unless it comes from `InferenceSession.profile`."""
+
+
+def dtype_of(value: NodeArg) -> np.dtype[Any]:
+    """The NumPy type of a model's input or output."""
+    name = value.type.removeprefix("tensor(").removesuffix(")")
+    try:
+        return np.dtype(_NUMPY_NAMES.get(name, name))
+    except TypeError:
+        raise InvalidArgumentError(f'NumPy has no type for "{value.name}" ({name})') from None
+
+
+class InferenceSession:
+    """An ONNX model, optimised and ready to run. Many threads may call one session at once."""
+
+    def __init__(
+        self,
+        path_or_bytes: Model,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        threads: int | None = None,
+    ) -> None:
+        """Loads a model from a file or from its serialised bytes.
+
+        `threads` overrides `sess_options.intra_op_num_threads`. lowbit always runs on the CPU: it
+        warns of any other provider, and ignores `provider_options`.
+        """
+        if threads is None:
+            threads = sess_options.intra_op_num_threads if sess_options is not None else 0
+        _warn_of_other_providers(providers or ())
+        self._session = _load(path_or_bytes, _whole_number("the thread count", threads, bits=31))
+
+    @property
+    def threads(self) -> int:
+        """The threads that a run uses, the caller's included."""
+        return self._session.threads()
+
+    def get_inputs(self) -> list[NodeArg]:
+        """The inputs that `run` needs."""
+        return [_node_arg(*value) for value in self._session.inputs()]
+
+    def get_outputs(self) -> list[NodeArg]:
+        """The model's outputs, in order."""
+        return [_node_arg(*value) for value in self._session.outputs()]
+
+    def run(
+        self, output_names: Iterable[str] | None, input_feed: Mapping[str, ArrayLike]
+    ) -> list[NDArray[Any]]:
+        """Returns the named outputs, or all of them for None. Releases the GIL while it runs.
+
+        Arrays may have any strides, but must have the input's type. Lists are converted to it.
+        """
+        if isinstance(output_names, str):
+            raise InvalidArgumentError(f"output_names must be a list, such as [{output_names!r}]")
+        names = [] if output_names is None else [_name(name) for name in output_names]
+        return self._session.run(self._feeds(input_feed), names)
+
+    def describe(self, input_shapes: Mapping[str, Sequence[int]] | None = None) -> list[NodeReport]:
+        """The nodes that would run for these input shapes, in order.
+
+        An input that is not listed takes its declared shape, with 1 for each free axis.
+        """
+        shapes = {
+            _name(name): [_whole_number(f'each size of "{name}"', size, bits=63) for size in shape]
+            for name, shape in (input_shapes or {}).items()
+        }
+        return [NodeReport(*node) for node in self._session.describe(shapes)]
+
+    def profile(self, input_feed: Mapping[str, ArrayLike], runs: int = 20) -> list[NodeReport]:
+        """Runs the model `runs` times, and reports each node with its median time."""
+        nodes = self._session.profile(self._feeds(input_feed), _whole_number("runs", runs, bits=31))
+        return [NodeReport(*node) for node in nodes]
+
+    def _feeds(self, input_feed: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
+        if not isinstance(input_feed, Mapping):
+            names = ", ".join(f'"{value.name}"' for value in self.get_inputs())
+            raise InvalidArgumentError(
+                f"input_feed must be a dict from input names ({names}) to arrays, "
+                f"not {type(input_feed).__name__}"
+            )
+        return {
+            _name(name): self._from_list(name, value) if isinstance(value, list | tuple) else value
+            for name, value in input_feed.items()
+        }
+
+    def _from_list(self, name: str, values: ArrayLike) -> NDArray[Any]:
+        dtype = next((dtype_of(value) for value in self.get_inputs() if value.name == name), None)
+        try:
+            array = np.asarray(values, dtype)
+            if array.dtype.kind != "f" and not np.array_equal(array, values):
+                raise ValueError(f"the values are not all {array.dtype}")
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InvalidArgumentError(f'input "{name}": {error}') from None
+        return array
+
+
+def _load(model: Model, threads: int) -> _core.Session:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _core.Session.from_bytes(bytes(model), threads)
+    if not isinstance(model, str | os.PathLike):
+        hint = "; pass model.SerializeToString()" if hasattr(model, "SerializeToString") else ""
+        raise TypeError(f"a model is a path or bytes, not {type(model).__name__}{hint}")
+    path = os.fsencode(model)
+    if b"\0" in path:
+        raise InvalidArgumentError("the model's path holds a null character")
+    return _core.Session.from_path(path, threads)
+
+
+def _warn_of_other_providers(providers: Sequence[Provider]) -> None:
+    for provider in [providers] if isinstance(providers, str) else providers:
+        name = provider if isinstance(provider, str) else provider[0]
+        if name != _CPU_PROVIDER:
+            warnings.warn(f"lowbit has no {name}; the model runs on the CPU", stacklevel=3)
+
+
+def _node_arg(name: str, dtype: str, shape: list[int | str | None] | None) -> NodeArg:
+    return NodeArg(name, f"tensor({_ONNX_NAMES.get(dtype, dtype)})", shape or [])
+
+
+def _name(name: object) -> str:
+    if not isinstance(name, str):
+        raise InvalidArgumentError(f"the name of an input or output must be a str, not {name!r}")
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _whole_number(what: str, value: object, *, bits: int) -> int:
+    if not isinstance(value, Integral) or not 0 <= int(value) < 2**bits:
+        raise InvalidArgumentError(f"{what} must be an integer in [0, 2**{bits}), not {value!r}")
+    return int(value)

@@ -1,0 +1,71 @@
+"""Checks that each folder of src/ includes only itself and the layers beneath it."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+LAYERS = (
+    "base",
+    "tensor",
+    "simd",
+    "kernels",
+    "ops",
+    "graph",
+    "nodes",
+    "passes",
+    "onnx",
+    "runtime",
+    "capi",
+)
+# The layer of each public header. Those that are not listed declare operators.
+PUBLIC_HEADERS = {
+    "cpu.h": "base",
+    "dtype.h": "base",
+    "error.h": "base",
+    "executor.h": "base",
+    "export.h": "base",
+    "quant_params.h": "tensor",
+    "tensor.h": "tensor",
+    "session.h": "runtime",
+}
+INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<(lowbit/[^>]+)>)')
+
+
+def includes(folder: Path) -> Iterator[tuple[Path, int, str]]:
+    """The file, line number and header of each #include of the project's own."""
+    for path in sorted(folder.rglob("*")):
+        if path.is_file():
+            for number, line in enumerate(path.read_text(errors="replace").splitlines(), 1):
+                if match := INCLUDE.match(line):
+                    yield path, number, match[1] or match[2]
+
+
+def layer_of(header: str) -> str:
+    folder, _, rest = header.partition("/")
+    return PUBLIC_HEADERS.get(rest, "ops") if folder == "lowbit" else folder
+
+
+def fault_in(layer: str, header: str) -> str | None:
+    if layer not in LAYERS:
+        return f"src/{layer} is not a layer"
+    if layer_of(header) not in LAYERS or ".." in header:
+        return f'"{header}" must be spelled from src/ or include/'
+    if LAYERS.index(layer_of(header)) > LAYERS.index(layer):
+        return f'{layer} may not include "{header}", which belongs to {layer_of(header)}'
+    return None
+
+
+def faults(root: Path) -> Iterator[str]:
+    for path, number, header in includes(root / "include"):
+        if not header.startswith("lowbit/"):
+            yield f'{path}:{number}: a public header may not include "{header}"'
+    for path, number, header in includes(root / "src"):
+        if fault := fault_in(path.relative_to(root / "src").parts[0], header):
+            yield f"{path}:{number}: {fault}"
+
+
+if __name__ == "__main__":
+    found = list(faults(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1]))
+    print("\n".join(found) or "The layers are in order.")
+    sys.exit(bool(found))
