@@ -9,6 +9,8 @@
 
 // clang-format off
 #define LOWBIT_KERNEL_FAMILIES(FAMILY) \
+  FAMILY(QuantizeKernels, quantize) \
+  FAMILY(TransposeKernels, transpose) \
   /* One line for each family. */
 // clang-format on
 

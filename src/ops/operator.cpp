@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "ops/step.h"
+#include "ops/transpose.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 #include "tensor/strided.h"
@@ -100,7 +101,7 @@ Tensor Operator::operator()(const Tensor& input, Executor& executor) const {
   const Plan plan = reshape(input.shape());
   const Tensor output = Tensor::empty(output_.type, plan.output_shape());
   const AlignedBuffer workspace(plan.workspace_size(executor));
-  plan.run(input.contiguous(), output, {workspace.data(), workspace.size()}, executor);
+  plan.run(ops::row_major(input, executor), output, {workspace.data(), workspace.size()}, executor);
   if (!is_8_bit(output_.type)) return output;
   return output.with_quant_params(QuantParams::per_tensor(output_.scale, output_.zero_point));
 }

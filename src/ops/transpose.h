@@ -23,4 +23,7 @@ std::unique_ptr<Prepared> prepare_transpose(const TransposeSpec& spec,
 void copy_row_major(const Tensor& source, void* destination, Executor& executor,
                     const kernels::Table& table = kernels::active());
 
+/// The stored elements of `source` without gaps: a view if it has none, otherwise a copy.
+Tensor row_major(const Tensor& source, Executor& executor);
+
 }  // namespace lowbit::ops

@@ -92,6 +92,35 @@ LOWBIT_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 offset) {
       _mm256_permutevar8x32_epi32(_mm256_packus_epi16(ab, cd), raw(I32{0, 4, 1, 5, 2, 6, 3, 7})));
 }
 
+LOWBIT_INLINE I32 permute_lanes(I32 values, I32 indices) {
+  return as<I32>(_mm256_permutevar8x32_epi32(raw(values), raw(indices)));
+}
+
+template <typename Address>
+LOWBIT_INLINE U8 load_blocks(const Address& address) {
+  return as<U8>(_mm256_set_m128i(load<__m128i>(address(1)), load<__m128i>(address(0))));
+}
+
+template <typename Address>
+LOWBIT_INLINE void store_blocks(const Address& address, U8 bytes) {
+  store(address(0), _mm256_castsi256_si128(raw(bytes)));
+  store(address(1), _mm256_extracti128_si256(raw(bytes), 1));
+}
+
+LOWBIT_INLINE U8 shuffle_in_blocks(U8 bytes, U8 indices) {
+  return as<U8>(_mm256_shuffle_epi8(raw(bytes), raw(indices)));
+}
+
+template <size_t Size, bool High>
+LOWBIT_INLINE U8 zip_in_blocks(U8 a, U8 b) {
+  const auto x = raw(a);
+  const auto y = raw(b);
+  if (Size == 1) return as<U8>(High ? _mm256_unpackhi_epi8(x, y) : _mm256_unpacklo_epi8(x, y));
+  if (Size == 2) return as<U8>(High ? _mm256_unpackhi_epi16(x, y) : _mm256_unpacklo_epi16(x, y));
+  if (Size == 4) return as<U8>(High ? _mm256_unpackhi_epi32(x, y) : _mm256_unpacklo_epi32(x, y));
+  return as<U8>(High ? _mm256_unpackhi_epi64(x, y) : _mm256_unpacklo_epi64(x, y));
+}
+
 LOWBIT_INLINE bool any(I32 mask) { return _mm256_movemask_epi8(raw(mask)) != 0; }
 
 LOWBIT_INLINE I32 dot(I32 sums, U8 a, S8 b) {

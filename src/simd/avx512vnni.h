@@ -72,6 +72,40 @@ LOWBIT_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 offset) {
   return as<U8>(_mm512_permutexvar_epi32(raw(order), _mm512_packus_epi16(ab, cd)));
 }
 
+LOWBIT_INLINE I32 permute_lanes(I32 values, I32 indices) {
+  return as<I32>(_mm512_permutexvar_epi32(raw(indices), raw(values)));
+}
+
+template <typename Address>
+LOWBIT_INLINE U8 load_blocks(const Address& address) {
+  __m512i bytes = _mm512_castsi128_si512(load<__m128i>(address(0)));
+  bytes = _mm512_inserti32x4(bytes, load<__m128i>(address(1)), 1);
+  bytes = _mm512_inserti32x4(bytes, load<__m128i>(address(2)), 2);
+  return as<U8>(_mm512_inserti32x4(bytes, load<__m128i>(address(3)), 3));
+}
+
+template <typename Address>
+LOWBIT_INLINE void store_blocks(const Address& address, U8 bytes) {
+  store(address(0), _mm512_castsi512_si128(raw(bytes)));
+  store(address(1), _mm512_extracti32x4_epi32(raw(bytes), 1));
+  store(address(2), _mm512_extracti32x4_epi32(raw(bytes), 2));
+  store(address(3), _mm512_extracti32x4_epi32(raw(bytes), 3));
+}
+
+LOWBIT_INLINE U8 shuffle_in_blocks(U8 bytes, U8 indices) {
+  return as<U8>(_mm512_shuffle_epi8(raw(bytes), raw(indices)));
+}
+
+template <size_t Size, bool High>
+LOWBIT_INLINE U8 zip_in_blocks(U8 a, U8 b) {
+  const auto x = raw(a);
+  const auto y = raw(b);
+  if (Size == 1) return as<U8>(High ? _mm512_unpackhi_epi8(x, y) : _mm512_unpacklo_epi8(x, y));
+  if (Size == 2) return as<U8>(High ? _mm512_unpackhi_epi16(x, y) : _mm512_unpacklo_epi16(x, y));
+  if (Size == 4) return as<U8>(High ? _mm512_unpackhi_epi32(x, y) : _mm512_unpacklo_epi32(x, y));
+  return as<U8>(High ? _mm512_unpackhi_epi64(x, y) : _mm512_unpacklo_epi64(x, y));
+}
+
 LOWBIT_INLINE bool any(I32 mask) { return _mm512_test_epi32_mask(raw(mask), raw(mask)) != 0; }
 
 // With the intrinsic, g++ 12 copies every accumulator in every step and spills.

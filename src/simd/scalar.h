@@ -73,6 +73,44 @@ LOWBIT_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 offset) {
   return bytes;
 }
 
+/// Lane `i` is `values[indices[i]]`, for indices below `kLanes`.
+LOWBIT_INLINE I32 permute_lanes(I32 values, I32 indices) {
+  return I32{values[indices[0]], values[indices[1]], values[indices[2]], values[indices[3]]};
+}
+
+// A block is 16 bytes of a vector. The next four move whole blocks, or work within each.
+
+/// Reads block `i` from `address(i)`.
+template <typename Address>
+LOWBIT_INLINE U8 load_blocks(const Address& address) {
+  return load<U8>(address(0));
+}
+
+/// Writes block `i` to `address(i)`.
+template <typename Address>
+LOWBIT_INLINE void store_blocks(const Address& address, U8 bytes) {
+  store(address(0), bytes);
+}
+
+/// Each byte is the one of its block that `indices` names, from 0 to 15; 0x80 gives zero.
+LOWBIT_INLINE U8 shuffle_in_blocks(U8 bytes, U8 indices) {
+  U8 result{};
+  for (size_t i = 0; i < kBytes; ++i) result[i] = indices[i] < kBytes ? bytes[indices[i]] : 0;
+  return result;
+}
+
+/// Alternates the `Size`-byte elements of `a` and `b` from the low or high half of each block.
+template <size_t Size, bool High>
+LOWBIT_INLINE U8 zip_in_blocks(U8 a, U8 b) {
+  U8 result{};
+  LOWBIT_UNROLL
+  for (size_t i = 0; i < kBytes; ++i) {
+    const size_t source = (High ? 8 : 0) + i / (2 * Size) * Size + i % Size;
+    result[i] = i / Size % 2 == 0 ? a[source] : b[source];
+  }
+  return result;
+}
+
 /// Whether any lane of a comparison's result is set.
 LOWBIT_INLINE bool any(I32 mask) { return (mask[0] | mask[1] | mask[2] | mask[3]) != 0; }
 

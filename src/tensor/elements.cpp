@@ -95,7 +95,6 @@ Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
 Tensor Tensor::clone() const {
   Tensor copy = empty(dtype_, shape_);
   copy.params_ = params_;
-  if (is_4_bit(dtype_)) std::memset(copy.raw_data(), 0, byte_size());
   copy.write_elements(*this);
   return copy;
 }

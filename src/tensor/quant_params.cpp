@@ -16,12 +16,6 @@ namespace {
 
 size_t axis_of(const QuantParams& params) { return static_cast<size_t>(params.axis()); }
 
-IntegerRange quantized_range(DType type) {
-  require(!is_float(type) && bit_width(type) <= 32 && type != DType::u32 && type != DType::boolean,
-          type, " is not a quantized type; use u8, s8, u16, s16, s32, u4 or s4");
-  return range_of(type);
-}
-
 /// The shape of the parameters themselves, with 1 along the axes that share them.
 Shape grid_shape(const QuantParams& params, const Shape& shape) {
   const size_t axis = normalize_axis(params.axis(), shape.size());
@@ -125,6 +119,12 @@ int64_t QuantParams::zero_point() const {
   require(granularity_ == Granularity::per_tensor,
           "there is no single zero point: the parameters are per channel or per block");
   return zero_points_[0];
+}
+
+IntegerRange quantized_range(DType type) {
+  require(!is_float(type) && bit_width(type) <= 32 && type != DType::u32 && type != DType::boolean,
+          type, " is not a quantized type; use u8, s8, u16, s16, s32, u4 or s4");
+  return range_of(type);
 }
 
 void check_zero_points(const QuantParams& params, DType type) {

@@ -6,10 +6,14 @@
 
 #include "lowbit/quant_params.h"
 #include "lowbit/tensor.h"
+#include "tensor/dtype.h"
 
 namespace lowbit {
 
-/// Throws unless tensors of `type` can be quantized ones, and it holds every zero point.
+/// Throws unless tensors of `type` can be quantized ones.
+IntegerRange quantized_range(DType type);
+
+/// Throws unless `type` is a quantized type that holds every zero point.
 void check_zero_points(const QuantParams& params, DType type);
 
 /// Throws unless every scale is positive, as quantizing needs.

@@ -61,6 +61,8 @@ Tensor Tensor::empty(DType type, Shape shape) {
   const auto buffer = std::make_shared<AlignedBuffer>(storage_size(type, element_count(shape)));
   Tensor tensor = wrap(buffer->data(), type, std::move(shape));
   tensor.data_ = {buffer, buffer->data()};
+  // No element covers the last half byte of an odd count, so nothing else would define it.
+  if (is_4_bit(type) && buffer->size() > 0) buffer->data()[buffer->size() - 1] = std::byte{0};
   return tensor;
 }
 

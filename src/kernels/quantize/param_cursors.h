@@ -1,0 +1,114 @@
+// Walking `ParamRuns` a vector at a time. For kernel bodies only.
+#pragma once
+
+#include "kernels/body.h"
+#include "kernels/quantize/quantize.h"
+
+namespace lowbit::kernels {
+namespace {
+
+struct LaneParams {
+  F32 scale;
+  I32 zero_point;
+};
+
+// A cursor's `next` gives the parameters of the next vector; `after(n)` is the cursor that starts
+// `n` elements after a fresh one.
+
+struct ConstantCursor {
+  static constexpr bool kConstant = true;
+  LaneParams params;
+
+  LOWBIT_INLINE ConstantCursor after(size_t) const { return *this; }
+  LOWBIT_INLINE LaneParams next() const { return params; }
+};
+
+struct ElementCursor {
+  static constexpr bool kConstant = false;
+  const float* scales;
+  const int32_t* zero_points;
+
+  LOWBIT_INLINE ElementCursor after(size_t n) const { return {scales + n, zero_points + n}; }
+  LOWBIT_INLINE LaneParams next() {
+    const LaneParams params = {load<F32>(scales), load<I32>(zero_points)};
+    *this = after(kLanes);
+    return params;
+  }
+};
+
+/// Spreads a few neighbouring entries over the lanes that their runs cover.
+struct ShortRunCursor {
+  static constexpr bool kConstant = false;
+  ElementCursor entries;
+  const int32_t* quotients;
+  size_t run;
+  size_t phase;
+  size_t entries_per_vector = kLanes / run;
+  size_t phase_per_vector = kLanes % run;
+
+  LOWBIT_INLINE ShortRunCursor after(size_t n) const {
+    ShortRunCursor moved = *this;
+    moved.entries = entries.after((phase + n) / run);
+    moved.phase = (phase + n) % run;
+    return moved;
+  }
+  LOWBIT_INLINE LaneParams next() {
+    const I32 indices = load<I32>(quotients + phase);
+    const LaneParams params = {as<F32>(permute_lanes(load<I32>(entries.scales), indices)),
+                               permute_lanes(load<I32>(entries.zero_points), indices)};
+    phase += phase_per_vector;
+    const size_t carry = phase >= run ? 1 : 0;
+    phase -= run & (0 - carry);
+    entries = entries.after(entries_per_vector + carry);
+    return params;
+  }
+};
+
+/// The elements that one call of a piece function converts: four vectors, or one of bytes.
+constexpr size_t kPiece = 4 * kLanes;
+
+/// Calls `piece(from, to, cursor)` on whole pieces only. The last overlaps the one before it, and
+/// less than one piece goes through a buffer, so every element takes the same instructions.
+template <typename From, typename To, typename Cursor, typename Piece>
+LOWBIT_INLINE void convert_pieces(const From* from, To* to, size_t count, const Cursor& start,
+                                  const Piece& piece) {
+  From short_from[kPiece];
+  To short_to[kPiece];
+  const bool is_short = count < kPiece;
+  if (is_short) {
+    __builtin_memset(short_from, 0, sizeof short_from);
+    __builtin_memcpy(short_from, from, count * sizeof(From));
+  }
+  const From* in = is_short ? short_from : from;
+  To* out = is_short ? short_to : to;
+  const size_t last = is_short ? 0 : count - kPiece;
+  Cursor cursor = start;
+  for (size_t offset = 0;; offset = last, cursor = start.after(last)) {
+    for (; offset <= last; offset += kPiece) piece(in + offset, out + offset, cursor);
+    if (offset == last + kPiece) break;
+  }
+  if (is_short) __builtin_memcpy(to, short_to, count * sizeof(To));
+}
+
+/// Converts `count` elements with the cursor that suits the length of the runs.
+template <typename From, typename To, typename Piece>
+LOWBIT_INLINE void convert_runs(const From* from, To* to, size_t count, const ParamRuns& params,
+                                const Piece& piece) {
+  const ElementCursor entries = {params.scales, params.zero_points};
+  if (params.run == 1) {
+    convert_pieces(from, to, count, entries.after(params.skipped), piece);
+  } else if (params.run < kLongRun) {
+    const ShortRunCursor cursor = {entries, params.quotients, params.run, 0};
+    convert_pieces(from, to, count, cursor.after(params.skipped), piece);
+  } else {
+    size_t entry = params.skipped / params.run;
+    size_t length = params.run - params.skipped % params.run;
+    for (size_t done = 0; done < count; done += length, length = params.run, ++entry) {
+      const ConstantCursor cursor = {splat(params.scales[entry]), splat(params.zero_points[entry])};
+      convert_pieces(from + done, to + done, min(length, count - done), cursor, piece);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lowbit::kernels
