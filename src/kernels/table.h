@@ -9,6 +9,12 @@
 
 // clang-format off
 #define LOWBIT_KERNEL_FAMILIES(FAMILY) \
+  FAMILY(AffineKernels, affine) \
+  FAMILY(BinaryKernels, binary) \
+  FAMILY(ClipKernels, clip) \
+  FAMILY(PoolingKernels, pooling) \
+  FAMILY(ReductionKernels, reduction) \
+  FAMILY(SoftmaxKernels, softmax) \
   FAMILY(QuantizeKernels, quantize) \
   FAMILY(TransposeKernels, transpose) \
   /* One line for each family. */

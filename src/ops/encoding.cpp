@@ -33,4 +33,10 @@ kernels::ByteRange byte_range(const Encoding& encoding, Bounds bounds) {
   return {zero_point, quantize(bounds.min), quantize(bounds.max), flip};
 }
 
+float mean_factor(const Encoding& input, const Encoding& output, double count) {
+  // An infinite factor would turn a sum of zero into NaN.
+  return std::min(input.scale * static_cast<float>(1 / count) / output.scale,
+                  std::numeric_limits<float>::max());
+}
+
 }  // namespace lowbit::ops

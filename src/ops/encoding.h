@@ -35,4 +35,8 @@ inline float add_factor(const Encoding& operand, const Encoding& sum) {
   return operand.scale / sum.scale;
 }
 
+/// The factor of a quantized mean of `count` values, whose result is
+/// `clamp(y_zp + rne(float(sum(x - x_zp)) * factor))`. A plain sum has a `count` of 1.
+float mean_factor(const Encoding& input, const Encoding& output, double count);
+
 }  // namespace lowbit::ops

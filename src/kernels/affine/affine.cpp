@@ -1,0 +1,32 @@
+#include "kernels/affine/affine.h"
+
+#include "kernels/body.h"
+
+namespace lowbit::kernels {
+namespace {
+
+template <typename T>
+void affine_rows(const AffineRows& shared) {
+  const AffineRows task = shared;
+  for (ptrdiff_t row = 0; row < static_cast<ptrdiff_t>(task.rows); ++row) {
+    const T* input = static_cast<const T*>(task.input) + row * task.input_stride;
+    T* output = static_cast<T*>(task.output) + row * task.output_stride;
+    for_each_piece<kAffineTile>(task.columns, [&](size_t tile, size_t size) LOWBIT_INLINE_LAMBDA {
+      LOWBIT_UNROLL
+      for (size_t lane = 0; lane < kAffineTile; lane += kLanes) {
+        if (lane >= size) break;
+        const size_t count = min(size - lane, kLanes);
+        const float* scales = task.weights + 2 * tile + lane;
+        const F32 result = fma(load_lanes(input + tile + lane, count), load_lanes(scales),
+                               load_lanes(scales + kAffineTile));
+        store_lanes(output + tile + lane, clamp(result, splat(task.low), splat(task.high)), count);
+      }
+    });
+  }
+}
+
+}  // namespace
+
+LOWBIT_DEFINE_KERNELS(AffineKernels, affine) = {.rows = {affine_rows<float>, affine_rows<Half>}};
+
+}  // namespace lowbit::kernels

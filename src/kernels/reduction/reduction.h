@@ -1,0 +1,68 @@
+// Reductions, in two stages: each block of the input is reduced to f32, then the blocks are merged.
+// The input is read in strips of adjacent elements; ops/reduction_plan.h decides which.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/by_type.h"
+#include "kernels/byte_range.h"
+
+namespace lowbit::kernels {
+
+inline constexpr size_t kReductionStrip = 16;
+/// Items are reduced this many at a time.
+inline constexpr size_t kReductionTile = 4;
+
+/// One block: where its first strip lies and its results go, in elements.
+struct ReductionItem {
+  size_t input;
+  size_t output;
+  size_t width;  ///< How many lanes are results, if the strips' lanes are kept apart.
+};
+
+/// For each item, combines in order the strips at `item.input + term`.
+struct ReductionTask {
+  const void* input;
+  size_t available;  ///< The elements from `input` on that may be read.
+  float* output;
+  const ReductionItem* items;  ///< Ascending by input.
+  size_t item_count;           ///< A multiple of `kReductionTile`.
+  const size_t* terms;         ///< At least one.
+  size_t term_count;
+  size_t whole_terms;  ///< The terms after these have only `short_width` lanes.
+  size_t short_width;
+  size_t reach;  ///< The largest term, plus `kReductionStrip`.
+};
+
+/// Merges `blocks` rows of results that lie `stride` apart, for `count` columns.
+struct MergeTask {
+  const float* input;
+  void* output;
+  size_t blocks;
+  size_t stride;
+  size_t count;
+  /// A sum gives `float((sum - offset) * factor)`, in f64; an extreme gives `extreme - offset`.
+  double offset;
+  double factor;
+  /// An 8-bit output encodes the result times one multiplier and then the other.
+  float multipliers[2];
+  ByteRange range;
+};
+
+struct CombinerKernels {
+  /// Each lane is a result. All terms must be whole.
+  ByType<void(const ReductionTask&)> columns;
+  /// The lanes are folded to one result.
+  ByType<void(const ReductionTask&)> rows;
+  /// By the output's type.
+  ByType<void(const MergeTask&)> merge;
+};
+
+struct ReductionKernels {
+  CombinerKernels sum;
+  CombinerKernels minimum;
+  CombinerKernels maximum;
+};
+
+}  // namespace lowbit::kernels

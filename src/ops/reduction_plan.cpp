@@ -1,0 +1,171 @@
+#include "ops/reduction_plan.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "tensor/shape.h"
+
+namespace lowbit::ops {
+namespace {
+
+using kernels::kReductionStrip;
+using kernels::ReductionItem;
+using Axes = std::vector<CopyAxis>;
+
+/// The items of one kernel call: enough to hide its cost, and quick to list.
+constexpr int64_t kCallItems = 128;
+
+struct MergedAxes {
+  Axes kept;
+  Axes reduced;
+  bool last_is_reduced = false;
+};
+
+/// Joins neighbouring axes of one kind. Neither list is empty.
+MergedAxes merge_neighbours(const Shape& shape, const std::vector<bool>& reduced) {
+  MergedAxes axes = {.kept = {{1, 1, 1}}, .reduced = {{1, 1, 0}}};
+  int64_t stride = element_count(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (reduced[axis] && shape[axis] == 1) continue;
+    stride /= shape[axis];
+    Axes& list = reduced[axis] ? axes.reduced : axes.kept;
+    if (reduced[axis] != axes.last_is_reduced) list.push_back({1, 0, 0});
+    list.back() = {list.back().size * shape[axis], stride, 0};
+    axes.last_is_reduced = reduced[axis];
+  }
+  return axes;
+}
+
+/// Lays the results of `axes` out row-major, `stride` apart, and returns their extent.
+int64_t number_results(Axes& axes, int64_t stride) {
+  for (size_t axis = axes.size(); axis-- > 0; stride *= axes[axis].size) axes[axis].to = stride;
+  return stride;
+}
+
+/// Nested loops in two parts: outer ones that stay loops, and inner ones short enough to be listed.
+/// The axis between them is cut into chunks, of which the last may be shorter.
+struct Cut {
+  Axes outer;  ///< Ends with the loop over the chunks.
+  Axes inner;  ///< Starts with the loop within a chunk.
+  int64_t last_chunk;
+};
+
+Cut cut_loops(const Axes& axes, int64_t limit) {
+  auto middle = axes.end() - 1;
+  for (; middle != axes.begin() && middle->size <= limit; --middle) limit /= middle->size;
+  const int64_t chunks = ceil_div(middle->size, limit);
+  const int64_t chunk = ceil_div(middle->size, chunks);
+  Cut cut = {{axes.begin(), middle}, {middle, axes.end()}, middle->size - (chunks - 1) * chunk};
+  cut.outer.push_back({chunks, middle->from * chunk, middle->to * chunk});
+  cut.inner.front().size = chunk;
+  return cut;
+}
+
+/// Every position of the loops. The innermost loop's last strip has `last_width` lanes.
+std::vector<ReductionItem> list_positions(const Axes& axes, size_t last_width) {
+  size_t count = 1;
+  for (const CopyAxis& axis : axes) count *= static_cast<size_t>(axis.size);
+  std::vector<ReductionItem> list;
+  list.reserve(count + kernels::kReductionTile);
+  list.resize(count, {0, 0, kReductionStrip});
+  size_t filled = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    const size_t end = filled * static_cast<size_t>(axis->size);
+    for (size_t i = filled; i < end; ++i) {
+      const ReductionItem& earlier = list[i - filled];
+      list[i] = {earlier.input + static_cast<size_t>(axis->from),
+                 earlier.output + static_cast<size_t>(axis->to), earlier.width};
+    }
+    if (axis == axes.rbegin()) list[end - 1].width = last_width;
+    filled = end;
+  }
+  return list;
+}
+
+/// Chunks of a cut that are all alike.
+struct Part {
+  Axes loops;
+  int64_t input_offset;
+  int64_t output_offset;
+  std::vector<ReductionItem> positions;
+};
+
+/// One part, or two if the last chunk differs from the others.
+std::vector<Part> parts_of(Cut cut, size_t last_width) {
+  const size_t width = cut.inner.size() == 1 ? kReductionStrip : last_width;
+  if (cut.last_chunk == cut.inner.front().size && width == last_width) {
+    return {{cut.outer, 0, 0, list_positions(cut.inner, width)}};
+  }
+  std::vector<Part> parts;
+  --cut.outer.back().size;
+  const CopyAxis others = cut.outer.back();
+  if (others.size > 0) parts.push_back({cut.outer, 0, 0, list_positions(cut.inner, width)});
+  cut.outer.pop_back();
+  cut.inner.front().size = cut.last_chunk;
+  parts.push_back({std::move(cut.outer), others.size * others.from, others.size * others.to,
+                   list_positions(cut.inner, last_width)});
+  return parts;
+}
+
+/// The loops over all blocks and results, in the order of memory. A loop over the results' strips
+/// stays the innermost.
+Axes item_loops(const Axes& blocks, const Axes& kept, bool folds_lanes) {
+  Axes loops = blocks;
+  loops.insert(loops.end(), kept.begin(), folds_lanes ? kept.end() : kept.end() - 1);
+  std::erase_if(loops, [](const CopyAxis& axis) { return axis.size == 1; });
+  std::sort(loops.begin(), loops.end(), [](CopyAxis a, CopyAxis b) { return a.from > b.from; });
+  loops.push_back(folds_lanes ? CopyAxis{1, 0, 0} : kept.back());
+  return loops;
+}
+
+ReductionJob make_job(const Part& blocks, Part items) {
+  ReductionJob job = {.loops = std::move(items.loops),
+                      .calls = 1,
+                      .input_offset = blocks.input_offset + items.input_offset,
+                      .output_offset = blocks.output_offset + items.output_offset,
+                      .items = std::move(items.positions),
+                      .reach = blocks.positions.back().input + kReductionStrip};
+  for (const CopyAxis& loop : job.loops) job.calls *= loop.size;
+  while (job.items.size() % kernels::kReductionTile != 0) job.items.push_back(job.items.back());
+  job.terms.reserve(blocks.positions.size());
+  for (const bool whole : {true, false}) {
+    for (const ReductionItem& term : blocks.positions) {
+      if ((term.width == kReductionStrip) == whole) job.terms.push_back(term.input);
+    }
+    if (whole) job.whole_terms = job.terms.size();
+  }
+  return job;
+}
+
+}  // namespace
+
+ReductionPlan plan_reduction(const Shape& shape, const std::vector<bool>& reduced) {
+  ReductionPlan plan = {.inputs = static_cast<size_t>(element_count(shape)), .outputs = 1};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!reduced[axis]) plan.outputs = checked_mul(plan.outputs, static_cast<size_t>(shape[axis]));
+  }
+  if (plan.inputs == 0) return plan;
+
+  MergedAxes axes = merge_neighbours(shape, reduced);
+  const int64_t outputs = number_results(axes.kept, 1);
+  plan.folds_lanes = axes.last_is_reduced;
+  CopyAxis& last = plan.folds_lanes ? axes.reduced.back() : axes.kept.back();
+  plan.short_width = static_cast<size_t>(last.size - 1) % kReductionStrip + 1;
+  constexpr auto kStrip = static_cast<int64_t>(kReductionStrip);
+  last = {ceil_div(last.size, kStrip), kStrip, last.to * kStrip};
+
+  Cut terms = cut_loops(axes.reduced, kBlockTerms);
+  plan.blocks = static_cast<size_t>(number_results(terms.outer, outputs) / outputs);
+  const size_t term_width = plan.folds_lanes ? plan.short_width : kReductionStrip;
+  const size_t item_width = plan.folds_lanes ? kReductionStrip : plan.short_width;
+  for (const Part& blocks : parts_of(std::move(terms), term_width)) {
+    const Axes loops = item_loops(blocks.loops, axes.kept, plan.folds_lanes);
+    for (Part& items : parts_of(cut_loops(loops, kCallItems), item_width)) {
+      plan.jobs.push_back(make_job(blocks, std::move(items)));
+    }
+  }
+  return plan;
+}
+
+}  // namespace lowbit::ops
