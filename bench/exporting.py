@@ -44,7 +44,7 @@ class _Batches(quantization.CalibrationDataReader):
 def quantize(
     source: Path, target: Path, batches: Iterable[NDArray[np.float32]], *, qoperator: bool = False
 ) -> None:
-    """Quantizes per channel: as QDQ with the tool's defaults, or as QOperator with u8 activations."""
+    """Quantizes per channel: as QDQ by the defaults, or as QOperator with u8 activations."""
     options = {}
     if qoperator:
         options = {

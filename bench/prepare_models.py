@@ -11,11 +11,12 @@ import numpy as np
 import skimage.data
 import timm
 import torch
-from exporting import export, quantize
 from numpy.typing import NDArray
 from PIL import Image
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, ImageNetInfo
 from torchvision import transforms
+
+from exporting import export, quantize
 
 MODELS = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 PHOTOGRAPHS = ("astronaut", "coffee", "rocket", "camera", "coins", "clock", "grass", "brick")

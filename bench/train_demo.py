@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from exporting import export, quantize
 from numpy.typing import NDArray
 from torch import nn
+
+from exporting import export, quantize
 
 EPOCHS = 4
 BATCH = 128

@@ -4,7 +4,42 @@ from pathlib import Path
 # Tests send nothing anywhere.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import onnx.parser
+import pytest
+
 import lowbit
 
 # Subprocesses import the same package as the tests.
 os.environ["PYTHONPATH"] = str(Path(lowbit.__file__).parents[1])
+
+
+@pytest.fixture
+def write_model(tmp_path):
+    """Saves a graph given in ONNX's text syntax, and returns the file's path."""
+
+    def write(graph, renames=None):
+        model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}')
+        for old, new in (renames or {}).items():
+            for value in (*model.graph.input, *model.graph.output):
+                value.name = new if value.name == old else value.name
+            for names in (field for n in model.graph.node for field in (n.input, n.output)):
+                names[:] = [new if name == old else name for name in names]
+        path = tmp_path / f"{model.graph.name}.onnx"
+        onnx.save(model, path)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def adder(write_model):
+    return write_model("""
+        adder (float[n, 3] a, float[n, 3] b) => (float[n, 3] sum, float[n, 3] relu) {
+            sum = Add(a, b)
+            relu = Relu(sum)
+        }""")
+
+
+@pytest.fixture
+def relu(write_model):
+    return write_model("relu (float[batch, 4] x) => (float[batch, 4] y) { y = Relu(x) }")

@@ -1,0 +1,69 @@
+"""The `lowbit` command: one module for each subcommand, with its `add_parser` and `execute`."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from .._errors import Error
+from . import bench, demo, inspect, run
+from .arguments import Parser
+from .display import printable
+
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = Parser(
+        prog="lowbit",
+        description="Runs quantized and float ONNX models on the CPU.",
+        epilog="Start with `lowbit demo`. `lowbit COMMAND --help` has options and examples.",
+    )
+    parser.add_argument("--version", action="version", version=f"lowbit {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for command in (run, bench, inspect, demo):
+        command.add_parser(commands).set_defaults(execute=command.execute)
+    return parser
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _parser()
+    # argparse takes a list of positionals in one piece, so inputs that follow an option are left.
+    args, rest = parser.parse_known_args(argv)
+    if rest and ("inputs" not in args or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if "execute" not in args:
+        parser.print_help(sys.stderr)
+        parser.exit(2)
+    if rest:
+        args.inputs += rest
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0, or 1 after one line on standard error. Bad usage exits with 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = _parse(sys.argv[1:] if argv is None else argv)
+    try:
+        args.execute(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it exits; that must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except (Error, OSError) as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("out of memory")
+    return 0
+
+
+def _fail(message: str) -> int:
+    print("lowbit: error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return 1

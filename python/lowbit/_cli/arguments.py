@@ -1,0 +1,99 @@
+"""The parser, and the arguments that several subcommands share."""
+
+import argparse
+import math
+import re
+from pathlib import Path
+from typing import Any, NoReturn, TypeAlias
+
+from .._errors import InvalidArgumentError
+from .._session import InferenceSession
+
+Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when another option arrives.
+        super().__init__(
+            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options
+        )
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"lowbit: error: {message} (see `{self.prog} --help`)\n")
+
+
+def add_command(commands: Commands, name: str, summary: str, *examples: str) -> Parser:
+    return commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="\n  ".join(["examples:", *examples]),
+    )
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    try:
+        values = tuple(float(part) for part in text.split(","))
+    except ValueError:
+        values = ()
+    if not values or not all(map(math.isfinite, values)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers such as 0.5,0.5,0.5")
+    return values
+
+
+def sizes(text: str) -> Shape:
+    parts = [part.strip() for part in re.split("[x,]", text.strip("[]()"))]
+    if not all(part.isdecimal() for part in parts):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of sizes such as 224x224")
+    return tuple(map(int, parts))
+
+
+def _named_shape(text: str) -> tuple[str, Shape]:
+    name, _, shape = text.rpartition("=")
+    return name, sizes(shape)
+
+
+def add_model(parser: Parser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="an ONNX file")
+
+
+def add_threads(parser: Parser) -> None:
+    parser.add_argument(
+        "--threads", type=positive_int, metavar="N", help="default: every CPU that is allowed"
+    )
+
+
+def add_shapes(parser: Parser) -> None:
+    parser.add_argument(
+        "--shape",
+        type=_named_shape,
+        action="append",
+        default=[],
+        dest="shapes",
+        metavar="[NAME=]SHAPE",
+        help="an input's shape, such as 8x3x224x224 (default: 1 for each free axis)",
+    )
+
+
+def input_name(session: InferenceSession, name: str) -> str:
+    """Checks a name from the command line; it may be empty if the model has one input."""
+    names = [value.name for value in session.get_inputs()]
+    if name in names:
+        return name
+    if not name and len(names) == 1:
+        return names[0]
+    problem = f'the model has no input "{name}"' if name else "say which input is meant, as NAME="
+    listed = ", ".join(f'"{known}"' for known in names) or "none"
+    raise InvalidArgumentError(f"{problem}; the model's inputs are: {listed}")
+
+
+def input_shapes(session: InferenceSession, args: argparse.Namespace) -> dict[str, Shape]:
+    return {input_name(session, name): shape for name, shape in args.shapes}

@@ -1,0 +1,29 @@
+"""ONNX Runtime as a peer to compare with. It is optional, and imported on first use."""
+
+import os
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ._errors import Error
+
+
+def module() -> ModuleType:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime
+    except ImportError:
+        raise Error("ONNX Runtime is not installed; run: pip install onnxruntime") from None
+    imported: ModuleType = onnxruntime
+    return imported
+
+
+def session(model: Path | bytes, threads: int, *, optimised: bool = True) -> Any:
+    """A CPU session with default settings; or one that evaluates each node as the model has it."""
+    onnxruntime = module()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # Failures arrive as exceptions.
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

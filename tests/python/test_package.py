@@ -1,0 +1,60 @@
+import ast
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import lowbit
+from lowbit import _core
+
+
+def python(code, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | environment
+    )
+
+
+def test_import_loads_nothing_but_numpy():
+    result = python(
+        "import sys, numpy; before = set(sys.modules); import lowbit\n"
+        "print({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names"
+        " - {'numpy'})"
+    )
+    assert result.stdout == "{'lowbit'}\n"
+
+
+def test_version_is_cmakes():
+    text = (Path(__file__).parents[2] / "CMakeLists.txt").read_text()
+    assert lowbit.__version__ == re.search(r"project\(lowbit VERSION (\S+)", text)[1]
+
+
+def test_the_stub_declares_what_the_extension_has():
+    def declared(body):
+        return {
+            node.name: node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)
+        }
+
+    def public(names):
+        return {name for name in names if not name.startswith("_")}
+
+    stub = declared(ast.parse(Path(lowbit.__file__).with_name("_core.pyi").read_text()).body)
+    assert public(stub) == public(dir(_core))
+    for name in public(stub):
+        if isinstance(stub[name], ast.ClassDef):
+            assert public(declared(stub[name].body)) <= public(dir(getattr(_core, name))), name
+
+
+def test_the_environment_caps_the_back_end():
+    available = lowbit.cpu_info().available
+    assert available[0] == "scalar"
+    for isa in available:
+        assert (
+            python("import lowbit; print(lowbit.cpu_info().isa)", LOWBIT_ISA=isa).stdout
+            == f"{isa}\n"
+        )
+
+
+def test_an_unknown_back_end_is_an_error():
+    result = python("import lowbit; lowbit.cpu_info()", LOWBIT_ISA="mmx")
+    assert 'InvalidArgumentError: LOWBIT_ISA is "mmx"' in result.stderr
