@@ -71,7 +71,7 @@ configure: $(call environment,test)
 	$(CONFIGURE) --preset dev
 
 # The package is installed as editable and without its extension, which CMake builds in place.
-EDITABLE := $(PIP) --no-build-isolation --config-settings=wheel.cmake=false --editable
+EDITABLE := $(PIP) --no-build-isolation -Cwheel.cmake=false -Ceditable.mode=inplace --editable
 
 .venv/base.stamp: pyproject.toml
 	python3 -m venv .venv
