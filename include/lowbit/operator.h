@@ -20,6 +20,7 @@ class Step;
 /// may share it if each brings its own workspace.
 class LOWBIT_API Plan {
  public:
+  const Shape& input_shape() const noexcept { return input_shape_; }
   const Shape& output_shape() const noexcept;
   DType output_type() const noexcept { return output_.type; }
   /// The algorithm and back end that `run` uses.
@@ -33,6 +34,10 @@ class LOWBIT_API Plan {
   /// Computes `output` from `input`. Both must be contiguous and must not overlap.
   void run(const Tensor& input, const Tensor& output, std::span<std::byte> workspace,
            Executor& executor = calling_thread()) const;
+
+  /// Allocates the output and the workspace, and runs. `input` may have any strides. An 8-bit
+  /// output is a quantized tensor.
+  Tensor operator()(const Tensor& input, Executor& executor = calling_thread()) const;
 
  private:
   friend class Operator;
@@ -53,8 +58,7 @@ class LOWBIT_API Operator {
   /// Does the work that depends on the input's shape.
   Plan reshape(const Shape& input_shape) const;
 
-  /// The short way: reshapes, allocates and runs. `input` may have any strides. An 8-bit output is
-  /// a quantized tensor.
+  /// The short way: `reshape(input.shape())(input, executor)`.
   Tensor operator()(const Tensor& input, Executor& executor = calling_thread()) const;
 
  protected:

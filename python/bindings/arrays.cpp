@@ -88,6 +88,12 @@ Tensor tensor_from_array(nb::handle array, std::string_view what) {
   return *std::move(copy);
 }
 
+bool is_writable_array(nb::handle array) {
+  nb::ndarray<nb::device::cpu> view;
+  return !array.is_none() && nb::try_cast(array, view, /*convert=*/false) &&
+         reinterpret_cast<uintptr_t>(view.data()) % view.itemsize() == 0;
+}
+
 nb::object to_numpy(const Tensor& tensor) {
   require(!is_4_bit(tensor.dtype()), "NumPy has no packed 4-bit type to hold a ", tensor.dtype(),
           " tensor");
@@ -102,7 +108,10 @@ nb::object to_numpy(const Tensor& tensor) {
 }
 
 DType dtype_from_numpy(nb::handle dtype, std::string_view what) {
-  const nb::str name(call_numpy("dtype", dtype, what).attr("name"));
+  const bool packed = nb::isinstance<nb::str>(dtype) &&
+                      (dtype.equal(nb::str("uint4")) || dtype.equal(nb::str("int4")));
+  const nb::str name =
+      packed ? nb::str(dtype) : nb::str(call_numpy("dtype", dtype, what).attr("name"));
   for (const TypeEntry& entry : kTypes) {
     if (std::string_view(name.c_str()) == entry.name) return entry.type;
   }

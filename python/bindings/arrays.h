@@ -13,6 +13,10 @@ namespace lowbit::python {
 /// read-only, so never write through the view. Errors call the array `what`.
 Tensor tensor_from_array(nb::handle array, std::string_view what);
 
+/// Whether `tensor_from_array` gives a view that may be written to, rather than a read-only one or
+/// a copy.
+bool is_writable_array(nb::handle array);
+
 /// A NumPy array that shares the tensor's memory and keeps it alive. Throws for 4-bit types.
 nb::object to_numpy(const Tensor& tensor);
 

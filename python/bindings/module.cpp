@@ -5,4 +5,6 @@ NB_MODULE(_core, module) {
   translate_errors();
   bind_cpu(module);
   bind_session(module);
+  bind_tensors(module);
+  bind_operators(module);
 }

@@ -13,8 +13,16 @@ namespace nb = nanobind;
 void translate_errors();
 void bind_cpu(nb::module_& module);
 void bind_session(nb::module_& module);
+void bind_tensors(nb::module_& module);
+void bind_operators(nb::module_& module);
 
 /// Text that may come from a model or a path; bytes that are not UTF-8 are shown as escapes.
 nb::str to_str(std::string_view text);
+
+template <typename Body>
+auto without_gil(const Body& body) {
+  const nb::gil_scoped_release release;
+  return body();
+}
 
 }  // namespace lowbit::python

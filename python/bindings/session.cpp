@@ -16,12 +16,6 @@ namespace {
 
 using namespace nb::literals;
 
-template <typename Body>
-auto without_gil(const Body& body) {
-  const nb::gil_scoped_release release;
-  return body();
-}
-
 template <typename Item, typename Convert>
 nb::list to_list(const std::vector<Item>& items, const Convert& convert) {
   nb::list list;

@@ -11,6 +11,7 @@ from . import _core
 
 sys.setdlopenflags(_flags)
 
+from ._core import ThreadPool
 from ._cpu import CpuInfo, cpu_info
 from ._errors import (
     Error,
@@ -20,12 +21,26 @@ from ._errors import (
     LimitExceededError,
     UnsupportedError,
 )
+from ._operators import ChannelAffine, Operator, Plan, Reduction
+from ._params import Encoding, QuantParams
+from ._quantize import (
+    dequantize_value,
+    quantize,
+    quantize_per_block,
+    quantize_per_channel,
+    quantize_per_tensor,
+    quantize_value,
+    requantize_value,
+)
 from ._session import InferenceSession, NodeArg, NodeReport, SessionOptions
+from ._tensor import QuantizedTensor
 
 __version__: str = _core.version()
 
 __all__ = [
+    "ChannelAffine",
     "CpuInfo",
+    "Encoding",
     "Error",
     "FileError",
     "InferenceSession",
@@ -34,7 +49,20 @@ __all__ = [
     "LimitExceededError",
     "NodeArg",
     "NodeReport",
+    "Operator",
+    "Plan",
+    "QuantParams",
+    "QuantizedTensor",
+    "Reduction",
     "SessionOptions",
+    "ThreadPool",
     "UnsupportedError",
     "cpu_info",
+    "dequantize_value",
+    "quantize",
+    "quantize_per_block",
+    "quantize_per_channel",
+    "quantize_per_tensor",
+    "quantize_value",
+    "requantize_value",
 ]

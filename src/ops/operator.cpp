@@ -76,6 +76,17 @@ void Plan::run(const Tensor& input, const Tensor& output, std::span<std::byte> w
   step_->run({{&from, 1}, {&to, 1}, workspace.data()}, executor);
 }
 
+Tensor Plan::operator()(const Tensor& input, Executor& executor) const {
+  const DefaultFloatMode mode;
+  check_encoded(name_, "input", input, input_);
+  Tensor output = Tensor::empty(output_.type, output_shape());
+  const AlignedBuffer workspace(workspace_size(executor));
+  run(input.is_contiguous() ? input : ops::row_major(input, executor), output,
+      {workspace.data(), workspace.size()}, executor);
+  if (!is_8_bit(output_.type)) return output;
+  return output.with_quant_params(QuantParams::per_tensor(output_.scale, output_.zero_point));
+}
+
 Operator::Operator(const char* name, std::shared_ptr<const ops::Prepared> prepared, Encoding input,
                    Encoding output)
     : name_(name), prepared_(std::move(prepared)), input_(input), output_(output) {}
@@ -96,14 +107,7 @@ Plan Operator::reshape(const Shape& input_shape) const {
 }
 
 Tensor Operator::operator()(const Tensor& input, Executor& executor) const {
-  const DefaultFloatMode mode;
-  check_encoded(name_, "input", input, input_);
-  const Plan plan = reshape(input.shape());
-  const Tensor output = Tensor::empty(output_.type, plan.output_shape());
-  const AlignedBuffer workspace(plan.workspace_size(executor));
-  plan.run(ops::row_major(input, executor), output, {workspace.data(), workspace.size()}, executor);
-  if (!is_8_bit(output_.type)) return output;
-  return output.with_quant_params(QuantParams::per_tensor(output_.scale, output_.zero_point));
+  return reshape(input.shape())(input, executor);
 }
 
 }  // namespace lowbit

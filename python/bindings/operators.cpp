@@ -1,0 +1,127 @@
+// The core of the operator classes in lowbit/_operators.py.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "arrays.h"
+#include "base/error.h"
+#include "lowbit/channel_affine.h"
+#include "lowbit/reduction.h"
+#include "operands.h"
+
+namespace lowbit::python {
+namespace {
+
+using namespace nb::literals;
+
+nb::object call_plan(const Plan& plan, const Tensor& input, ThreadPool* pool) {
+  return to_result(without_gil([&] { return plan(input, executor_of(pool)); }));
+}
+
+void run_plan(const Plan& plan, nb::handle x, nb::handle out, nb::handle workspace,
+              ThreadPool* pool) {
+  const Tensor input = to_input(x);
+  const Tensor output = to_output(out);
+  Executor& executor = executor_of(pool);
+  const Tensor scratch =
+      workspace.is_none()
+          ? Tensor::empty(DType::u8, {static_cast<int64_t>(plan.workspace_size(executor))})
+          : to_output(workspace, "the workspace");
+  require(scratch.is_contiguous(), "the workspace must be contiguous");
+  const std::span bytes(static_cast<std::byte*>(scratch.raw_data()), scratch.byte_size());
+  without_gil([&] { plan.run(input, output, bytes, executor); });
+}
+
+/// An operator that remembers its last plan, since Python callers rarely keep one themselves.
+class Planner {
+ public:
+  explicit Planner(Operator op) : op_(std::move(op)) {}
+
+  Plan reshape(const Shape& shape) const { return op_.reshape(shape); }
+
+  // The GIL guards `last_`; a run holds its own reference.
+  nb::object call(nb::handle x, ThreadPool* pool) {
+    const Tensor input = to_input(x);
+    if (!last_ || last_->input_shape() != input.shape()) {
+      last_ = std::make_shared<Plan>(reshape(input.shape()));
+    }
+    const std::shared_ptr<const Plan> plan = last_;
+    return call_plan(*plan, input, pool);
+  }
+
+ private:
+  Operator op_;
+  std::shared_ptr<const Plan> last_;
+};
+
+template <typename Op>
+struct Bound : Planner {
+  explicit Bound(const Op& made) : Planner(made), op(made) {}
+
+  Op op;
+};
+
+/// Constructs an operator in `self` without the GIL, since packing weights takes a while.
+template <typename Op, typename... Arguments>
+void construct(Bound<Op>* self, const Arguments&... arguments) {
+  new (self) Bound<Op>(without_gil([&] { return Op(arguments...); }));
+}
+
+void bind_base(nb::module_& module) {
+  const auto pool = "pool"_a.none();
+  nb::class_<Plan>(module, "Plan")
+      .def("output_shape", &Plan::output_shape)
+      .def("output_dtype", [](const Plan& self) { return numpy_name(self.output_type()); })
+      .def("kernel", &Plan::kernel)
+      .def(
+          "workspace_size",
+          [](const Plan& self, ThreadPool* threads) {
+            return self.workspace_size(executor_of(threads));
+          },
+          pool)
+      .def("workspace_alignment", &Plan::workspace_alignment)
+      .def(
+          "call",
+          [](const Plan& self, nb::handle x, ThreadPool* threads) {
+            return call_plan(self, to_input(x), threads);
+          },
+          "x"_a.none(), pool)
+      .def("run", run_plan, "x"_a.none(), "out"_a.none(), "workspace"_a.none(), pool);
+  nb::class_<Planner>(module, "Operator")
+      .def("reshape", &Planner::reshape)
+      .def("call", &Planner::call, "x"_a.none(), pool);
+}
+
+void make_reduction(Bound<Reduction>* self, uint8_t function, const std::vector<int64_t>& axes,
+                    bool keep_dims, const nb::tuple& input, const nb::tuple& output) {
+  construct(self, static_cast<Reduce>(function),
+            ReductionOptions{axes, keep_dims, to_encoding(input, "the input"),
+                             to_encoding(output, "the output")});
+}
+
+void make_affine(Bound<ChannelAffine>* self, nb::handle scale, nb::handle bias, nb::handle dtype,
+                 float min, float max) {
+  construct(self, to_input(scale, "the scale"), to_input(bias, "the bias"),
+            ChannelAffineOptions{dtype_from_numpy(dtype, "dtype"), min, max});
+}
+
+void run_affine(const Bound<ChannelAffine>& self, nb::handle x, nb::handle out, ThreadPool* pool) {
+  const Tensor input = to_input(x);
+  const Tensor output = to_output(out);
+  without_gil([&] { self.op.run(input, output, executor_of(pool)); });
+}
+
+}  // namespace
+
+void bind_operators(nb::module_& module) {
+  bind_base(module);
+  nb::class_<Bound<Reduction>, Planner>(module, "Reduction").def("__init__", make_reduction);
+  nb::class_<Bound<ChannelAffine>, Planner>(module, "ChannelAffine")
+      .def("__init__", make_affine)
+      .def("run", run_affine, "x"_a.none(), "out"_a.none(), "pool"_a.none());
+}
+
+}  // namespace lowbit::python
