@@ -65,6 +65,7 @@ bool add_conversions() {
   add_per_channel(square, 1);
   add_per_channel({349525, 3}, 1);
   add_per_channel({455, 256, 9}, 1);
+  add_per_channel({1024, 256, 4}, 1);
   add_per_channel({16384, 64}, 0);
   add_per_channel({3495, 300}, 0);
   constexpr size_t kBlocks = size_t{32} * 1024;

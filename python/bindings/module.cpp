@@ -2,6 +2,8 @@
 
 NB_MODULE(_core, module) {
   using namespace lowbit::python;
+  // Objects that a program still holds when it exits are no fault of ours to print.
+  nb::set_leak_warnings(false);
   translate_errors();
   bind_cpu(module);
   bind_session(module);

@@ -12,15 +12,19 @@ struct LaneParams {
   I32 zero_point;
 };
 
-// A cursor's `next` gives the parameters of the next vector; `after(n)` is the cursor that starts
-// `n` elements after a fresh one.
+/// The elements that one call of a piece function converts: four vectors, or one of bytes.
+constexpr size_t kPiece = 4 * kLanes;
+
+// A cursor stands at the start of a piece. `at(i)` gives the parameters of the vector that starts
+// `i` elements into it, `advance` moves to the next piece, and `after(n)` is `n` elements on.
 
 struct ConstantCursor {
   static constexpr bool kConstant = true;
   LaneParams params;
 
+  LOWBIT_INLINE LaneParams at(size_t) const { return params; }
+  LOWBIT_INLINE void advance() const {}
   LOWBIT_INLINE ConstantCursor after(size_t) const { return *this; }
-  LOWBIT_INLINE LaneParams next() const { return params; }
 };
 
 struct ElementCursor {
@@ -28,44 +32,48 @@ struct ElementCursor {
   const float* scales;
   const int32_t* zero_points;
 
-  LOWBIT_INLINE ElementCursor after(size_t n) const { return {scales + n, zero_points + n}; }
-  LOWBIT_INLINE LaneParams next() {
-    const LaneParams params = {load<F32>(scales), load<I32>(zero_points)};
-    *this = after(kLanes);
-    return params;
+  LOWBIT_INLINE LaneParams at(size_t i) const {
+    return {load<F32>(scales + i), load<I32>(zero_points + i)};
   }
+  LOWBIT_INLINE void advance() { *this = after(kPiece); }
+  LOWBIT_INLINE ElementCursor after(size_t n) const { return {scales + n, zero_points + n}; }
 };
 
+/// From this length on, one vector of entries covers a piece wherever it starts.
+constexpr size_t kCoveringRun = 5;
+static_assert((kCoveringRun - 1 + kPiece - 1) / kCoveringRun < kLanes);
+
 /// Spreads a few neighbouring entries over the lanes that their runs cover.
+template <bool Covering>
 struct ShortRunCursor {
   static constexpr bool kConstant = false;
   ElementCursor entries;
   const int32_t* quotients;
   size_t run;
-  size_t phase;
-  size_t entries_per_vector = kLanes / run;
-  size_t phase_per_vector = kLanes % run;
+  size_t phase = 0;  ///< The elements of the current run that lie before the piece.
+  size_t entries_per_piece = kPiece / run;
+  size_t phase_per_piece = kPiece % run;
 
+  LOWBIT_INLINE LaneParams at(size_t i) const {
+    const int32_t first = Covering ? 0 : quotients[phase + i];
+    const LaneParams near = entries.at(static_cast<size_t>(first));
+    const I32 indices = load<I32>(quotients + phase + i) - first;
+    return {as<F32>(permute_lanes(as<I32>(near.scale), indices)),
+            permute_lanes(near.zero_point, indices)};
+  }
+  LOWBIT_INLINE void advance() {
+    phase += phase_per_piece;
+    const size_t carry = phase >= run ? 1 : 0;
+    phase -= run & (0 - carry);
+    entries = entries.after(entries_per_piece + carry);
+  }
   LOWBIT_INLINE ShortRunCursor after(size_t n) const {
     ShortRunCursor moved = *this;
     moved.entries = entries.after((phase + n) / run);
     moved.phase = (phase + n) % run;
     return moved;
   }
-  LOWBIT_INLINE LaneParams next() {
-    const I32 indices = load<I32>(quotients + phase);
-    const LaneParams params = {as<F32>(permute_lanes(load<I32>(entries.scales), indices)),
-                               permute_lanes(load<I32>(entries.zero_points), indices)};
-    phase += phase_per_vector;
-    const size_t carry = phase >= run ? 1 : 0;
-    phase -= run & (0 - carry);
-    entries = entries.after(entries_per_vector + carry);
-    return params;
-  }
 };
-
-/// The elements that one call of a piece function converts: four vectors, or one of bytes.
-constexpr size_t kPiece = 4 * kLanes;
 
 /// Calls `piece(from, to, cursor)` on whole pieces only. The last overlaps the one before it, and
 /// less than one piece goes through a buffer, so every element takes the same instructions.
@@ -84,7 +92,9 @@ LOWBIT_INLINE void convert_pieces(const From* from, To* to, size_t count, const 
   const size_t last = is_short ? 0 : count - kPiece;
   Cursor cursor = start;
   for (size_t offset = 0;; offset = last, cursor = start.after(last)) {
-    for (; offset <= last; offset += kPiece) piece(in + offset, out + offset, cursor);
+    for (; offset <= last; offset += kPiece, cursor.advance()) {
+      piece(in + offset, out + offset, cursor);
+    }
     if (offset == last + kPiece) break;
   }
   if (is_short) __builtin_memcpy(to, short_to, count * sizeof(To));
@@ -97,8 +107,11 @@ LOWBIT_INLINE void convert_runs(const From* from, To* to, size_t count, const Pa
   const ElementCursor entries = {params.scales, params.zero_points};
   if (params.run == 1) {
     convert_pieces(from, to, count, entries.after(params.skipped), piece);
+  } else if (params.run < kCoveringRun) {
+    const ShortRunCursor<false> cursor = {entries, params.quotients, params.run};
+    convert_pieces(from, to, count, cursor.after(params.skipped), piece);
   } else if (params.run < kLongRun) {
-    const ShortRunCursor cursor = {entries, params.quotients, params.run, 0};
+    const ShortRunCursor<true> cursor = {entries, params.quotients, params.run};
     convert_pieces(from, to, count, cursor.after(params.skipped), piece);
   } else {
     size_t entry = params.skipped / params.run;

@@ -24,13 +24,13 @@ template <bool Divide>
 void quantize_8_bit(const float* from, uint8_t* to, size_t count, const ParamRuns& params,
                     uint8_t flip) {
   const auto piece = [flip]<typename Cursor>(const float* in, uint8_t* out,
-                                             Cursor& cursor) LOWBIT_INLINE_LAMBDA {
+                                             const Cursor& cursor) LOWBIT_INLINE_LAMBDA {
     F32 values[4];
     I32 levels[4];
     I32 zero_points[4];
     LOWBIT_UNROLL
     for (size_t i = 0; i < 4; ++i) {
-      const LaneParams lanes = cursor.next();
+      const LaneParams lanes = cursor.at(i * kLanes);
       values[i] = scaled<Divide>(in + i * kLanes, lanes.scale);
       levels[i] = round_to_int(values[i]);
       zero_points[i] = lanes.zero_point;
@@ -59,9 +59,12 @@ template <typename From, typename To, typename Vector>
 LOWBIT_INLINE void convert_vectors(const From* from, To* to, size_t count, const ParamRuns& params,
                                    const Vector& vector) {
   convert_runs(from, to, count, params,
-               [vector](const From* in, To* out, auto& cursor) LOWBIT_INLINE_LAMBDA {
+               [vector](const From* in, To* out, const auto& cursor) LOWBIT_INLINE_LAMBDA {
+                 // Fetched before any store, which the compiler must assume could change them.
+                 const LaneParams lanes[] = {cursor.at(0), cursor.at(kLanes), cursor.at(2 * kLanes),
+                                             cursor.at(3 * kLanes)};
                  LOWBIT_UNROLL
-                 for (size_t i = 0; i < kPiece; i += kLanes) vector(in + i, out + i, cursor.next());
+                 for (size_t i = 0; i < 4; ++i) vector(in + i * kLanes, out + i * kLanes, lanes[i]);
                });
 }
 

@@ -20,7 +20,7 @@ struct ParamRuns {
   const int32_t* zero_points;
   size_t run;
   size_t skipped;
-  const int32_t* quotients;  ///< `i / run` for each `i` below `run`, if that is below `kLongRun`.
+  const int32_t* quotients;  ///< For a short run: `i / run`, up to `run` and in the padding.
 };
 
 /// In each, `type` is u8, s8, u16, s16 or s32, and holds every zero point.
