@@ -119,6 +119,25 @@ Axes item_loops(const Axes& blocks, const Axes& kept, bool folds_lanes) {
   return loops;
 }
 
+/// Whether prefetched strips would evict each other, as they do when rows are a multiple of 4 KB
+/// apart: the first-level cache has few ways for addresses that are equal modulo that.
+bool crowds_the_cache(const std::vector<size_t>& terms) {
+  constexpr size_t kWayFloats = 1024;
+  constexpr ptrdiff_t kSpareWays = 3;
+  return std::count_if(terms.begin(), terms.end(),
+                       [](size_t term) { return term % kWayFloats == 0; }) > kSpareWays;
+}
+
+/// Each item prefetches for its successor in the next tile. It names the strip's last element, as
+/// the first tends to share a line with the strip before.
+void plan_prefetches(ReductionJob& job) {
+  const size_t distance = crowds_the_cache(job.terms) ? 0 : kernels::kReductionTile;
+  for (size_t i = 0; i < job.items.size(); ++i) {
+    job.items[i].ahead =
+        job.items[std::min(i + distance, job.items.size() - 1)].input + kReductionStrip - 1;
+  }
+}
+
 ReductionJob make_job(const Part& blocks, Part items) {
   ReductionJob job = {.loops = std::move(items.loops),
                       .calls = 1,
@@ -135,6 +154,7 @@ ReductionJob make_job(const Part& blocks, Part items) {
     }
     if (whole) job.whole_terms = job.terms.size();
   }
+  plan_prefetches(job);
   return job;
 }
 

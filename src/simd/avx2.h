@@ -85,6 +85,14 @@ LOWBIT_INLINE U16 to_halves(F32 value) {
   return as<U16>(_mm256_zextsi128_si256(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT)));
 }
 
+LOWBIT_INLINE F64 low_doubles(F32 value) { return _mm256_cvtps_pd(_mm256_castps256_ps128(value)); }
+LOWBIT_INLINE F64 high_doubles(F32 value) {
+  return _mm256_cvtps_pd(_mm256_extractf128_ps(value, 1));
+}
+LOWBIT_INLINE F32 from_doubles(F64 low, F64 high) {
+  return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+}
+
 LOWBIT_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 offset) {
   const __m256i ab = _mm256_adds_epi16(_mm256_packs_epi32(raw(a), raw(b)), raw(offset));
   const __m256i cd = _mm256_adds_epi16(_mm256_packs_epi32(raw(c), raw(d)), raw(offset));

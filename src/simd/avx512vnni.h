@@ -65,6 +65,14 @@ LOWBIT_INLINE U16 to_halves(F32 value) {
   return as<U16>(_mm512_zextsi256_si512(_mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT)));
 }
 
+LOWBIT_INLINE F64 low_doubles(F32 value) { return _mm512_cvtps_pd(_mm512_castps512_ps256(value)); }
+LOWBIT_INLINE F64 high_doubles(F32 value) {
+  return _mm512_cvtps_pd(_mm512_extractf32x8_ps(value, 1));
+}
+LOWBIT_INLINE F32 from_doubles(F64 low, F64 high) {
+  return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
+}
+
 LOWBIT_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 offset) {
   const __m512i ab = _mm512_adds_epi16(_mm512_packs_epi32(raw(a), raw(b)), raw(offset));
   const __m512i cd = _mm512_adds_epi16(_mm512_packs_epi32(raw(c), raw(d)), raw(offset));

@@ -61,6 +61,14 @@ LOWBIT_INLINE U16 to_halves(F32 value) {
   return halves;
 }
 
+/// Each half of the lanes as doubles, and both halves rounded back.
+LOWBIT_INLINE F64 low_doubles(F32 value) { return F64{value[0], value[1]}; }
+LOWBIT_INLINE F64 high_doubles(F32 value) { return F64{value[2], value[3]}; }
+LOWBIT_INLINE F32 from_doubles(F64 low, F64 high) {
+  return F32{static_cast<float>(low[0]), static_cast<float>(low[1]), static_cast<float>(high[0]),
+             static_cast<float>(high[1])};
+}
+
 /// `clamp(lane + offset, 0, 255)` for the lanes of four vectors, in order. All lanes of `offset`
 /// hold one value from 0 to 255.
 LOWBIT_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 offset) {

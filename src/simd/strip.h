@@ -14,9 +14,21 @@ struct Strip {
   F32 parts[kStripVectors];
 };
 
-/// As many doubles as a vector has floats. It fills two registers, so no function may take or
-/// return it by value.
-using F64 = double __attribute__((vector_size(2 * kBytes)));
+/// A sum in f64 for each lane of a vector of floats.
+struct DoubleSums {
+  F64 low{};
+  F64 high{};
+
+  LOWBIT_INLINE void add(F32 value) {
+    low += low_doubles(value);
+    high += high_doubles(value);
+  }
+  /// `function` of each sum, rounded to f32.
+  template <typename Function>
+  LOWBIT_INLINE F32 round(const Function& function) const {
+    return from_doubles(function(low), function(high));
+  }
+};
 
 /// How many of the first `count` elements lie in vector number `part`.
 LOWBIT_INLINE size_t lanes_in_part(size_t count, size_t part) {

@@ -16,6 +16,7 @@ constexpr size_t kBytes = LOWBIT_VECTOR_BYTES;
 constexpr size_t kLanes = kBytes / 4;
 
 using F32 = float __attribute__((vector_size(kBytes)));
+using F64 = double __attribute__((vector_size(kBytes)));
 using I32 = int32_t __attribute__((vector_size(kBytes)));
 using U32 = uint32_t __attribute__((vector_size(kBytes)));
 using I16 = int16_t __attribute__((vector_size(kBytes)));

@@ -16,35 +16,49 @@ using Tile = Strip[kReductionTile];
 LOWBIT_INLINE F32 as_floats(F32 value) { return value; }
 LOWBIT_INLINE F32 as_floats(I32 value) { return to_float(value); }
 
-/// A short strip is read whole and its spare lanes are ignored, which is much faster than a partial
-/// load. Only tiles `NearEnd` of the input must take care.
-template <bool NearEnd, typename T>
-LOWBIT_INLINE F32 read_part(const T* strip, size_t part, const T* end) {
-  if constexpr (NearEnd) {
-    const size_t count = lanes_in_part(static_cast<size_t>(end - strip), part);
-    return count == 0 ? F32{} : as_floats(load_lanes(strip + part * kLanes, count));
-  } else {
-    return as_floats(load_lanes(strip + part * kLanes));
+// A short strip is read whole and its spare lanes are ignored, which is much faster than a partial
+// load. A `Source` says where to read a strip.
+
+template <typename T>
+struct InPlace {
+  LOWBIT_INLINE const T* operator()(const T* strip) const { return strip; }
+};
+
+/// Reads the strips that would pass the end of the input from a padded copy of it.
+template <typename T>
+class NearEnd {
+ public:
+  NearEnd(const T* input, size_t available) {
+    const size_t count = min(available, kStripLanes - 1);
+    start_ = input + available - count;
+    for (size_t i = 0; i < count; ++i) copy_[i] = start_[i];
   }
-}
+  LOWBIT_INLINE const T* operator()(const T* strip) const {
+    return strip < start_ ? strip : copy_ + (strip - start_);
+  }
+
+ private:
+  const T* start_;
+  T copy_[2 * kStripLanes] = {};
+};
 
 /// Combines `filter(value, part)` of the terms from `begin` to `end` into each strip of `tile`.
-template <bool NearEnd, typename T, typename Combiner, typename Filter>
+template <typename T, typename Source, typename Combiner, typename Filter>
 LOWBIT_INLINE void add_terms(const ReductionTask& task, const ReductionItem* items, size_t begin,
-                             size_t end, const Combiner& combine, const Filter& filter,
-                             Tile& tile) {
-  const auto* input = static_cast<const T*>(task.input);
-  const T* starts[kReductionTile];
-  LOWBIT_UNROLL
-  for (size_t i = 0; i < kReductionTile; ++i) starts[i] = input + items[i].input;
+                             size_t end, const Source& source, const Combiner& combine,
+                             const Filter& filter, Tile& tile) {
   for (size_t term = begin; term < end; ++term) {
-    const size_t offset = task.terms[term];
+    const T* input = static_cast<const T*>(task.input) + task.terms[term];
     LOWBIT_UNROLL
     for (size_t i = 0; i < kReductionTile; ++i) {
+      // A load that spans two cache lines is slow unless both are at hand. Narrower types are bound
+      // by arithmetic instead.
+      if constexpr (sizeof(T) == sizeof(float)) __builtin_prefetch(input + items[i].ahead);
+      const T* strip = source(input + items[i].input);
       LOWBIT_UNROLL
       for (size_t part = 0; part < kStripVectors; ++part) {
-        const F32 value = read_part<NearEnd>(starts[i] + offset, part, input + task.available);
-        tile[i].parts[part] = combine(tile[i].parts[part], filter(combine.enter(value), part));
+        const F32 value = combine.enter(as_floats(load_lanes(strip + part * kLanes)));
+        tile[i].parts[part] = combine(tile[i].parts[part], filter(value, part));
       }
     }
   }
@@ -68,9 +82,9 @@ LOWBIT_INLINE void write_columns(const Tile& tile, const ReductionItem* items, f
   }
 }
 
-template <bool NearEnd, bool Rows, typename T, typename Combiner>
+template <bool Rows, typename T, typename Source, typename Combiner>
 LOWBIT_INLINE void reduce_tile(const ReductionTask& task, const ReductionItem* items,
-                               const Combiner& combine) {
+                               const Source& source, const Combiner& combine) {
   Tile tile;
   LOWBIT_UNROLL
   for (Strip& strip : tile) {
@@ -78,12 +92,12 @@ LOWBIT_INLINE void reduce_tile(const ReductionTask& task, const ReductionItem* i
     for (F32& part : strip.parts) part = combine.identity();
   }
   const auto whole = [](F32 value, size_t /*part*/) LOWBIT_INLINE_LAMBDA { return value; };
-  add_terms<NearEnd, T>(task, items, 0, task.whole_terms, combine, whole, tile);
+  add_terms<T>(task, items, 0, task.whole_terms, source, combine, whole, tile);
   if constexpr (Rows) {
     const auto shortened = [&](F32 value, size_t part) LOWBIT_INLINE_LAMBDA {
       return first_lanes(lanes_in_part(task.short_width, part)) ? value : combine.identity();
     };
-    add_terms<NearEnd, T>(task, items, task.whole_terms, task.term_count, combine, shortened, tile);
+    add_terms<T>(task, items, task.whole_terms, task.term_count, source, combine, shortened, tile);
     const F32 results = combine.leave(fold_four(tile, combine));
     LOWBIT_UNROLL
     for (size_t i = 0; i < kReductionTile; ++i) {
@@ -102,18 +116,20 @@ void reduce(const ReductionTask& shared) {
   const ReductionItem* end = items + task.item_count;
   for (; items < end; items += kReductionTile) {
     if (items[kReductionTile - 1].input + task.reach > task.available) break;
-    reduce_tile<false, Rows, T>(task, items, combine);
+    reduce_tile<Rows, T>(task, items, InPlace<T>{}, combine);
   }
-  for (; items < end; items += kReductionTile) reduce_tile<true, Rows, T>(task, items, combine);
+  if (items == end) return;
+  const NearEnd<T> source(static_cast<const T*>(task.input), task.available);
+  for (; items < end; items += kReductionTile) reduce_tile<Rows, T>(task, items, source, combine);
 }
 
 LOWBIT_INLINE F32 merge_blocks(const MergeTask& task, const float* input, size_t count,
                                const Sum& /*combine*/) {
-  F64 total{};
+  DoubleSums total;
   for (size_t block = 0; block < task.blocks; ++block) {
-    total += __builtin_convertvector(load_lanes(input + block * task.stride, count), F64);
+    total.add(load_lanes(input + block * task.stride, count));
   }
-  return __builtin_convertvector((total - task.offset) * task.factor, F32);
+  return total.round([&](F64 sums) { return (sums - task.offset) * task.factor; });
 }
 
 template <bool Maximum>

@@ -19,6 +19,7 @@ struct ReductionItem {
   size_t input;
   size_t output;
   size_t width;  ///< How many lanes are results, if the strips' lanes are kept apart.
+  size_t ahead;  ///< Where to prefetch, in place of `input`.
 };
 
 /// For each item, combines in order the strips at `item.input + term`.

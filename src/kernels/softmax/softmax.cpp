@@ -82,15 +82,15 @@ void softmax_columns(const void* from, void* to, size_t length, size_t stride, s
     F32 peak = splat(kLowest);
     for (size_t i = 0; i < length; ++i) peak = max(load_lanes(input + i * stride, count), peak);
     const Exponentials<T> terms = {input, static_cast<T*>(to) + column, peak};
-    F64 total{};
+    DoubleSums total;
     for (size_t begin = 0; begin < length; begin += kChain) {
       F32 sum{};
       for (size_t i = begin; i < min(length, begin + kChain); ++i) {
         sum += terms.start(i * stride, count);
       }
-      total += __builtin_convertvector(sum, F64);
+      total.add(sum);
     }
-    const F32 factor = __builtin_convertvector(1 / total, F32);
+    const F32 factor = total.round([](F64 sums) { return 1 / sums; });
     for (size_t i = 0; i < length; ++i) terms.finish(i * stride, count, factor);
   });
 }
