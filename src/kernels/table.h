@@ -17,6 +17,9 @@
   FAMILY(SoftmaxKernels, softmax) \
   FAMILY(QuantizeKernels, quantize) \
   FAMILY(TransposeKernels, transpose) \
+  FAMILY(GemmKernels, gemm) \
+  FAMILY(OutputStageKernels, output_stage) \
+  FAMILY(StagingKernels, staging) \
   /* One line for each family. */
 // clang-format on
 

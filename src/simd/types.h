@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#define LOWBIT_INLINE [[gnu::always_inline]] inline
+#define LOWBIT_INLINE __attribute__((always_inline)) inline
 #define LOWBIT_UNROLL _Pragma("GCC unroll 32")
 
 namespace lowbit::simd {

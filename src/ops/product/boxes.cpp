@@ -1,0 +1,180 @@
+#include "ops/product/boxes.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "tensor/dtype.h"
+
+namespace lowbit::ops {
+namespace {
+
+kernels::StagingKernels::Copy copy_for(DType type, const kernels::StagingKernels& copies) {
+  switch (type) {
+    case DType::u8:
+      return copies.from_u8;
+    case DType::s8:
+      return copies.from_s8;
+    case DType::f16:
+      return copies.from_f16;
+    default:
+      return copies.from_f32;
+  }
+}
+
+bool stays_inside(const WindowAxis& axis) {
+  return axis.pad_begin == 0 && axis.reach(axis.output) <= axis.input;
+}
+
+bool is_inside(const WindowAxis& axis, int64_t cell) { return cell >= 0 && cell < axis.input; }
+
+// The size of the equal parts, none above `most`, that `total` splits into.
+int64_t even_part(int64_t total, int64_t most) {
+  return total == 0 ? 1 : ceil_div(total, ceil_div(total, std::max<int64_t>(most, 1)));
+}
+
+}  // namespace
+
+Boxes::Boxes(const WindowGeometry& geometry, const ProductArithmetic& arithmetic, int64_t pixels,
+             size_t excess, const kernels::Table& table)
+    : geometry_(geometry),
+      copy_(copy_for(arithmetic.input_type(), table.staging)),
+      padding_byte_(arithmetic.padding_byte()),
+      input_pixel_bytes_(storage_size(arithmetic.input_type(), geometry.channels)) {
+  const DType kernel_type = arithmetic.is_integer() ? DType::u8 : DType::f32;
+  in_place_ = arithmetic.input_type() == kernel_type && excess == 0 &&
+              stays_inside(geometry.depth) && stays_inside(geometry.height) &&
+              stays_inside(geometry.width);
+  columns_ = even_part(geometry.width.output, pixels);
+  if (columns_ == geometry.width.output)
+    rows_ = even_part(geometry.height.output, pixels / columns_);
+  count_ = static_cast<size_t>(geometry.batch * geometry.depth.output *
+                               ceil_div(geometry.height.output, rows_) *
+                               ceil_div(geometry.width.output, columns_));
+
+  const auto total_bytes = [](const Layout& layout) {
+    return checked_mul(static_cast<size_t>(layout.cells), layout.cell_bytes);
+  };
+  width_ =
+      lay_out(geometry.width, columns_, storage_size(kernel_type, geometry.channels), in_place_);
+  height_ = lay_out(geometry.height, rows_, total_bytes(width_), in_place_);
+  depth_ = lay_out(geometry.depth, 1, total_bytes(height_), in_place_);
+  if (!in_place_) staging_size_ = checked_add(total_bytes(depth_), excess);
+}
+
+Boxes::Layout Boxes::lay_out(const WindowAxis& axis, int64_t windows, size_t cell_bytes,
+                             bool in_place) {
+  const int64_t taps = checked_mul(windows, axis.kernel);
+  const bool is_gathered = !in_place && taps < axis.reach(windows);
+  return {
+      .is_gathered = is_gathered,
+      .cells = in_place ? axis.input : std::min(taps, axis.reach(windows)),
+      .cell_bytes = cell_bytes,
+      .window_bytes = cell_bytes * static_cast<size_t>(is_gathered ? axis.kernel : axis.stride),
+      .tap_bytes = cell_bytes * static_cast<size_t>(is_gathered ? 1 : axis.dilation),
+  };
+}
+
+int64_t Boxes::input_cell(const WindowAxis& axis, const Layout& layout, int64_t first_window,
+                          int64_t cell) {
+  return layout.is_gathered ? axis.cell(first_window + cell / axis.kernel, cell % axis.kernel)
+                            : axis.cell(first_window) + cell;
+}
+
+Box Boxes::operator[](size_t index) const {
+  const int64_t width = geometry_.width.output;
+  const int64_t height = geometry_.height.output;
+  const int64_t across = ceil_div(width, columns_);
+  const int64_t down = ceil_div(height, rows_);
+  const auto number = static_cast<int64_t>(index);
+  const int64_t x = number % across * columns_;
+  const int64_t y = number / across % down * rows_;
+  const int64_t plane = number / across / down;
+  return {.image = plane / geometry_.depth.output,
+          .z = plane % geometry_.depth.output,
+          .y = y,
+          .x = x,
+          .rows = std::min(rows_, height - y),
+          .columns = std::min(columns_, width - x),
+          .first_pixel = static_cast<size_t>((plane * height + y) * width + x)};
+}
+
+const std::byte* Boxes::input_row(const void* input, int64_t image, int64_t z, int64_t y) const {
+  const int64_t row = (image * geometry_.depth.input + z) * geometry_.height.input + y;
+  return static_cast<const std::byte*>(input) +
+         static_cast<size_t>(row * geometry_.width.input) * input_pixel_bytes_;
+}
+
+void Boxes::stage_row(const Box& box, const std::byte* row, std::byte* to) const {
+  const WindowAxis& axis = geometry_.width;
+  const auto stage_cells = [&](int64_t first, int64_t count) {
+    const int64_t before = std::clamp<int64_t>(-first, 0, count);
+    const auto inside =
+        static_cast<size_t>(std::clamp<int64_t>(axis.input - (first + before), 0, count - before));
+    const size_t before_bytes = static_cast<size_t>(before) * width_.cell_bytes;
+    const size_t filled_bytes = before_bytes + inside * width_.cell_bytes;
+    const size_t bytes = static_cast<size_t>(count) * width_.cell_bytes;
+    if (before > 0) std::memset(to, padding_byte_, before_bytes);
+    if (inside > 0) {
+      copy_(row + static_cast<size_t>(first + before) * input_pixel_bytes_, to + before_bytes,
+            inside * static_cast<size_t>(geometry_.channels));
+    }
+    if (bytes > filled_bytes) std::memset(to + filled_bytes, padding_byte_, bytes - filled_bytes);
+    to += bytes;
+  };
+  if (!width_.is_gathered) return stage_cells(axis.cell(box.x), axis.reach(box.columns));
+  for (int64_t cell = 0; cell < box.columns * axis.kernel; ++cell) {
+    stage_cells(input_cell(axis, width_, box.x, cell), 1);
+  }
+}
+
+const std::byte* Boxes::stage(size_t index, const void* input, std::byte* staging,
+                              size_t& staged) const {
+  if (!in_place_ && staged == index) return staging;
+  const Box box = (*this)[index];
+  const auto& [batch, depth, height, width, channels, rank] = geometry_;
+  if (in_place_) {
+    return input_row(input, box.image, depth.cell(box.z), height.cell(box.y)) +
+           static_cast<size_t>(width.cell(box.x)) * input_pixel_bytes_;
+  }
+  const int64_t rows = height_.is_gathered ? box.rows * height.kernel : height.reach(box.rows);
+  for (int64_t plane = 0; plane < depth_.cells; ++plane) {
+    const int64_t z = input_cell(depth, depth_, box.z, plane);
+    std::byte* to = staging + static_cast<size_t>(plane) * depth_.cell_bytes;
+    for (int64_t row = 0; row < rows; ++row, to += height_.cell_bytes) {
+      const int64_t y = input_cell(height, height_, box.y, row);
+      if (is_inside(depth, z) && is_inside(height, y)) {
+        stage_row(box, input_row(input, box.image, z, y), to);
+      } else {
+        std::memset(to, padding_byte_, height_.cell_bytes);
+      }
+    }
+  }
+  staged = index;
+  return staging;
+}
+
+std::vector<size_t> Boxes::pixel_offsets() const {
+  std::vector<size_t> offsets;
+  offsets.reserve(most_pixels());
+  for (size_t y = 0; y < static_cast<size_t>(rows_); ++y) {
+    for (size_t x = 0; x < static_cast<size_t>(columns_); ++x) {
+      offsets.push_back(y * height_.window_bytes + x * width_.window_bytes);
+    }
+  }
+  return offsets;
+}
+
+std::vector<size_t> Boxes::tap_offsets() const {
+  std::vector<size_t> offsets;
+  for (size_t z = 0; z < static_cast<size_t>(geometry_.depth.kernel); ++z) {
+    for (size_t y = 0; y < static_cast<size_t>(geometry_.height.kernel); ++y) {
+      for (size_t x = 0; x < static_cast<size_t>(geometry_.width.kernel); ++x) {
+        offsets.push_back(z * depth_.tap_bytes + y * height_.tap_bytes + x * width_.tap_bytes);
+      }
+    }
+  }
+  return offsets;
+}
+
+}  // namespace lowbit::ops

@@ -1,0 +1,271 @@
+#include "ops/product/gemm_schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <new>
+#include <utility>
+
+#include "base/parallel.h"
+
+namespace lowbit::ops {
+namespace {
+
+using kernels::kStepBytes;
+
+size_t knob(const char* name, size_t fallback) {
+  const char* v = std::getenv(name);
+  return v ? std::strtoul(v, nullptr, 10) : fallback;
+}
+// A block of a panel, the next one and a box's input share the second-level cache.
+const size_t kBlockBytes = knob("KB", 128) << 10;
+const size_t kBoxInputBytes = knob("KI", 384) << 10;
+// Enough rows to repay fetching a panel, and few enough to share out evenly between threads.
+const int64_t kUsualBoxPixels = knob("KP", 192);
+constexpr int64_t kLeastBoxPixels = 48;
+// So many steps of products of bytes, each at most 255 x 255, sum to less than 2^31.
+constexpr size_t kMostIntegerSteps = 8192;
+// Beyond one hot step in this many, repairs cost more than the exact loop.
+constexpr size_t kStepsPerRepair = 16;
+
+// Each box streams through all the weights, so large weights call for large boxes.
+int64_t box_pixels(const WindowGeometry& geometry, const PanelLayout& panels) {
+  const auto fresh_cells = [](const WindowAxis& axis) {
+    return static_cast<size_t>(std::min(axis.stride, axis.kernel));
+  };
+  const size_t pixel_bytes =
+      std::max<size_t>(static_cast<size_t>(geometry.channels) * panels.element_size(), 1) *
+      fresh_cells(geometry.height) * fresh_cells(geometry.width);
+  const auto wanted = std::max(kUsualBoxPixels, static_cast<int64_t>(panels.size() / pixel_bytes));
+  return std::clamp(static_cast<int64_t>(kBoxInputBytes / pixel_bytes), kLeastBoxPixels, wanted);
+}
+
+// Without a window, the rows of all images form one long row, which splits more evenly.
+WindowGeometry flattened(const WindowGeometry& geometry) {
+  int64_t pixels = geometry.batch;
+  for (const WindowAxis& axis : {geometry.depth, geometry.height, geometry.width}) {
+    if (axis.kernel != 1 || axis.stride != 1 || axis.output != axis.input) return geometry;
+    pixels *= axis.input;
+  }
+  return matrix_geometry(pixels, geometry.channels);
+}
+
+constexpr size_t kNone = ~size_t{0};
+
+// Opens a thread's workspace, and says what the rest of it holds.
+struct ThreadState {
+  size_t product = kNone;
+  size_t staged_box = kNone;
+  size_t scanned_rows = kNone;
+  size_t hot_step_count = 0;
+};
+
+}  // namespace
+
+class GemmSchedule::Task {
+ public:
+  Task(const GemmSchedule& schedule, const GemmOperands& operands, size_t index, std::byte* scratch)
+      : schedule_(schedule),
+        arithmetic_(schedule.arithmetic_),
+        operands_(operands),
+        scratch_(scratch),
+        box_index_(index / schedule.panels_.count()),
+        panel_(schedule.panels_[index % schedule.panels_.count()]) {
+    const FilterShape& shape = schedule.panels_.shape();
+    const Box box = schedule.boxes_[box_index_];
+    job_.rows.base =
+        schedule.boxes_.stage(box_index_, operands.input, scratch + schedule.scratch_.staging,
+                              state().staged_box) +
+        panel_.group * shape.group_inputs * schedule.panels_.element_size();
+    job_.rows.offsets = schedule.pixel_offsets_.data();
+    job_.rows.count = box.pixels();
+    job_.vectors = panel_.columns / schedule.gemm_.lanes;
+    job_.kept_sums = part<int32_t>(schedule.scratch_.kept_sums);
+    job_.output = {.rows = box.pixels(),
+                   .first_channel = panel_.first_output,
+                   .channels = panel_.outputs,
+                   .first_output = box.first_pixel * shape.outputs() + panel_.first_output,
+                   .output_stride = shape.outputs(),
+                   .output = operands.output,
+                   .residual = operands.residual};
+  }
+
+  void run() {
+    const int32_t* initial = operands_.initial_sums + panel_.first_output;
+    const size_t blocks = schedule_.blocks_.size();
+    if (blocks == 0) return write(initial, 0);
+    if (arithmetic_.needs_wide_sums()) return run_wide();
+    for (size_t block = 0; block < blocks; ++block) {
+      job_.initial_sums = block == 0 ? initial : nullptr;
+      job_.stage = block + 1 == blocks ? &arithmetic_.stage() : nullptr;
+      multiply(block);
+    }
+  }
+
+ private:
+  template <typename T>
+  T* part(size_t offset) const {
+    return reinterpret_cast<T*>(scratch_ + offset);
+  }
+  ThreadState& state() const { return *part<ThreadState>(0); }
+
+  // Each block's sums fit 32 bits; their total is kept in 64.
+  void run_wide() {
+    const size_t stride = schedule_.gemm_.panel_columns;
+    auto* totals = part<int64_t>(schedule_.scratch_.wide_sums);
+    const auto for_each_sum = [&](const auto& body) {
+      for (size_t row = 0; row < job_.rows.count; ++row) {
+        for (size_t column = 0; column < panel_.outputs; ++column) body(row * stride + column);
+      }
+    };
+    for_each_sum([&](size_t at) {
+      totals[at] = operands_.wide_initial_sums[panel_.first_output + at % stride];
+    });
+    job_.initial_sums = arithmetic_.initial_sums();
+    for (size_t block = 0; block < schedule_.blocks_.size(); ++block) {
+      multiply(block);
+      for_each_sum([&](size_t at) { totals[at] += job_.kept_sums[at]; });
+    }
+    for_each_sum([&](size_t at) {
+      job_.kept_sums[at] = std::bit_cast<int32_t>(static_cast<float>(totals[at]));
+    });
+    write(job_.kept_sums, stride);
+  }
+
+  void write(const int32_t* sums, size_t stride) {
+    job_.output.sums = sums;
+    job_.output.sums_stride = stride;
+    arithmetic_.stage().write(arithmetic_.stage(), job_.output);
+  }
+
+  void multiply(size_t block_index) {
+    const Block& block = schedule_.blocks_[block_index];
+    job_.rows.runs = block.runs.data();
+    job_.rows.run_count = block.runs.size();
+    job_.rows.steps = block.steps;
+    const size_t step_bytes = panel_.columns * kStepBytes;
+    const size_t start = panel_.offset + block.first_step * step_bytes;
+    const size_t bytes = block.steps * step_bytes;
+    job_.weights = operands_.weights + start;
+    // Blocks and panels run in the order of their memory, and the next box starts over.
+    const size_t all_bytes = schedule_.panels_.size();
+    const size_t next = start + bytes < all_bytes ? start + bytes : 0;
+    job_.upcoming = operands_.weights + next;
+    job_.upcoming_bytes = std::min(bytes, all_bytes - next);
+
+    const kernels::GemmKernels& gemm = schedule_.gemm_;
+    if (!arithmetic_.is_integer()) return gemm.multiply_floats(job_);
+    (scan_rows(block_index) ? gemm.multiply_and_repair : gemm.multiply_integers)(job_);
+  }
+
+  // Finds what depends on the rows alone. Returns whether their hot steps are all listed.
+  bool scan_rows(size_t block_index) {
+    const size_t rows_key =
+        (box_index_ * schedule_.panels_.shape().groups + panel_.group) * schedule_.blocks_.size() +
+        block_index;
+    const bool is_fresh = std::exchange(state().scanned_rows, rows_key) != rows_key;
+    if (arithmetic_.has_weight_zero_points()) {
+      auto* row_sums = part<int32_t>(schedule_.scratch_.row_sums);
+      if (is_fresh) schedule_.gemm_.sum_rows(job_.rows, row_sums);
+      job_.row_sums = row_sums;
+      job_.weight_zero_points = arithmetic_.weight_zero_points() + panel_.first_output;
+    }
+    if (!schedule_.looks_for_hot_steps()) return false;
+    auto* hot_steps = part<kernels::HotStep>(schedule_.scratch_.hot_steps);
+    const size_t capacity = job_.rows.count * job_.rows.steps / kStepsPerRepair;
+    if (is_fresh) {
+      state().hot_step_count = schedule_.gemm_.find_hot_steps(job_.rows, hot_steps, capacity);
+    }
+    job_.hot_steps = hot_steps;
+    job_.hot_step_count = state().hot_step_count;
+    return job_.hot_step_count <= capacity;
+  }
+
+  const GemmSchedule& schedule_;
+  const ProductArithmetic& arithmetic_;
+  const GemmOperands& operands_;
+  std::byte* scratch_;
+  size_t box_index_;
+  Panel panel_;
+  kernels::PanelJob job_{};
+};
+
+GemmSchedule::GemmSchedule(const WindowGeometry& geometry, const PanelLayout& panels,
+                           const ProductArithmetic& arithmetic, const kernels::Table& table)
+    : arithmetic_(arithmetic),
+      gemm_(table.gemm),
+      panels_(panels),
+      boxes_(flattened(geometry), arithmetic, box_pixels(geometry, panels),
+             round_up(panels.run_bytes(), kStepBytes) - panels.run_bytes(), table),
+      pixel_offsets_(boxes_.pixel_offsets()) {
+  const size_t cached_steps = kBlockBytes / (gemm_.panel_columns * kStepBytes);
+  // Integer panels are split later, because each block's rows would be scanned for every panel.
+  split_into_blocks(arithmetic.is_integer() ? std::min(4 * cached_steps, kMostIntegerSteps)
+                                            : cached_steps);
+  lay_out_scratch();
+}
+
+void GemmSchedule::split_into_blocks(size_t most_steps) {
+  if (panels_.steps() == 0) return;
+  const size_t block_steps = ceil_div(panels_.steps(), ceil_div(panels_.steps(), most_steps));
+  const std::vector<size_t> taps = boxes_.tap_offsets();
+  blocks_.emplace_back();
+  for (size_t tap = 0; tap < taps.size(); tap += panels_.run_taps()) {
+    for (size_t done = 0; done < panels_.run_bytes();) {
+      if (blocks_.back().steps == block_steps) {
+        blocks_.push_back({.first_step = blocks_.size() * block_steps});
+      }
+      Block& block = blocks_.back();
+      const size_t bytes =
+          std::min(panels_.run_bytes() - done, (block_steps - block.steps) * kStepBytes);
+      block.runs.push_back({taps[tap] + done, bytes});
+      block.steps += ceil_div(bytes, kStepBytes);
+      done += bytes;
+    }
+  }
+}
+
+bool GemmSchedule::looks_for_hot_steps() const {
+  return arithmetic_.is_integer() && gemm_.multiply_and_repair != nullptr;
+}
+
+void GemmSchedule::lay_out_scratch() {
+  const auto reserve = [&](bool is_needed, size_t bytes) {
+    const size_t start = scratch_.size;
+    if (is_needed) scratch_.size = checked_add(start, round_up(bytes, kAlignment));
+    return start;
+  };
+  const size_t rows = boxes_.most_pixels();
+  const size_t sums = rows * gemm_.panel_columns;
+  const size_t steps = blocks_.empty() ? 0 : blocks_.front().steps;
+  reserve(true, sizeof(ThreadState));
+  scratch_.kept_sums =
+      reserve(blocks_.size() > 1 || arithmetic_.needs_wide_sums(), sums * sizeof(int32_t));
+  scratch_.wide_sums = reserve(arithmetic_.needs_wide_sums(), sums * sizeof(int64_t));
+  scratch_.row_sums = reserve(arithmetic_.has_weight_zero_points(), rows * sizeof(int32_t));
+  scratch_.hot_steps =
+      reserve(looks_for_hot_steps(), rows * steps / kStepsPerRepair * sizeof(kernels::HotStep));
+  scratch_.staging = reserve(true, boxes_.staging_size());
+}
+
+void GemmSchedule::run(size_t count, const std::function<GemmOperands(size_t)>& operands,
+                       std::byte* workspace, Executor& executor) const {
+  const auto scratch_of = [&](int thread) {
+    return workspace + static_cast<size_t>(thread) * scratch_.size;
+  };
+  for (int thread = 0; thread < executor.threads(); ++thread) new (scratch_of(thread)) ThreadState;
+  const size_t tasks = boxes_.count() * panels_.count();
+  parallel_for(executor, count * tasks, [&](size_t index, int thread) {
+    const size_t product = index / tasks;
+    auto& state = *reinterpret_cast<ThreadState*>(scratch_of(thread));
+    if (state.product != product) state = {.product = product};
+    Task(*this, operands(product), index % tasks, scratch_of(thread)).run();
+  });
+}
+
+WindowGeometry matrix_geometry(int64_t rows, int64_t depth) {
+  return {
+      .batch = 1, .width = {.input = rows, .output = rows}, .channels = depth, .spatial_rank = 1};
+}
+
+}  // namespace lowbit::ops

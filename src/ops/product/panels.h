@@ -1,0 +1,70 @@
+// The packed form of the right matrix that kernels/gemm reads: [group][panel][step][column][4
+// bytes].
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "base/arithmetic.h"
+#include "kernels/gemm/gemm.h"
+#include "ops/product/filters.h"
+
+namespace lowbit::ops {
+
+/// Some neighbouring output channels of one group.
+struct Panel {
+  size_t group;
+  size_t first_output;
+  size_t outputs;
+  size_t columns;  ///< `outputs`, rounded up to whole vectors.
+  size_t offset;   ///< In bytes.
+};
+
+class PanelLayout {
+ public:
+  /// `run_taps` neighbouring taps lie side by side in the input, and make one run.
+  PanelLayout(const FilterShape& shape, size_t run_taps, bool is_integer,
+              const kernels::GemmKernels& gemm)
+      : shape_(shape),
+        run_taps_(run_taps),
+        element_size_(is_integer ? 1 : sizeof(float)),
+        lanes_(gemm.lanes),
+        panel_columns_(gemm.panel_columns),
+        group_panels_(ceil_div(shape.group_outputs, panel_columns_)),
+        steps_(runs() * ceil_div(run_bytes(), kernels::kStepBytes)),
+        group_bytes_(checked_mul(round_up(shape.group_outputs, lanes_), column_bytes())) {}
+
+  const FilterShape& shape() const { return shape_; }
+  size_t element_size() const { return element_size_; }
+  size_t run_taps() const { return run_taps_; }
+  size_t runs() const { return shape_.taps / run_taps_; }
+  size_t run_bytes() const { return run_taps_ * shape_.group_inputs * element_size_; }
+  size_t steps() const { return steps_; }
+  size_t column_bytes() const { return steps_ * kernels::kStepBytes; }
+  size_t size() const { return checked_mul(shape_.groups, group_bytes_); }
+
+  size_t count() const { return shape_.groups * group_panels_; }
+  Panel operator[](size_t index) const {
+    const size_t group = index / group_panels_;
+    const size_t column = index % group_panels_ * panel_columns_;
+    const size_t outputs = std::min(panel_columns_, shape_.group_outputs - column);
+    return {group, group * shape_.group_outputs + column, outputs, round_up(outputs, lanes_),
+            group * group_bytes_ + column * column_bytes()};
+  }
+
+  /// `filters` are plain filters, and `packed` has `size()` bytes.
+  void pack(const std::byte* filters, std::byte* packed) const;
+  void unpack(const std::byte* packed, std::byte* filters) const;
+
+ private:
+  FilterShape shape_;
+  size_t run_taps_;
+  size_t element_size_;
+  size_t lanes_;
+  size_t panel_columns_;
+  size_t group_panels_;
+  size_t steps_;
+  size_t group_bytes_;
+};
+
+}  // namespace lowbit::ops
