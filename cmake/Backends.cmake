@@ -1,5 +1,6 @@
 # Every source in a subfolder of src/kernels is compiled once for each back end.
 file(GLOB lowbit_kernel_bodies CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/*/*.cpp)
+set(lowbit_backends "")
 set(lowbit_backend_objects "")
 
 function(lowbit_add_backend isa)
@@ -12,6 +13,7 @@ function(lowbit_add_backend isa)
     $<$<CONFIG:Release>:-O2>)
   target_compile_definitions(${target} PRIVATE
     LOWBIT_ISA=${isa} LOWBIT_ISA_NAME="${isa}" LOWBIT_SIMD_HEADER="simd/${isa}.h")
+  set(lowbit_backends ${lowbit_backends} ${isa} PARENT_SCOPE)
   set(lowbit_backend_objects ${lowbit_backend_objects} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
 endfunction()
 

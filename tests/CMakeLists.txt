@@ -9,11 +9,27 @@ if(NOT GTest_FOUND)
 endif()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/simd/probes\\.cpp$")
 add_executable(lowbit_tests ${test_sources})
 lowbit_set_compile_options(lowbit_tests)
 target_compile_options(lowbit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(lowbit_tests PRIVATE .)
 target_link_libraries(lowbit_tests PRIVATE lowbit GTest::gtest_main)
+
+# The probes of the vector layer are compiled as kernel bodies are, once for each back end.
+set(backend_list "")
+foreach(isa IN LISTS lowbit_backends)
+  add_library(probes_${isa} OBJECT simd/probes.cpp)
+  lowbit_set_compile_options(probes_${isa})
+  target_include_directories(probes_${isa} PRIVATE .)
+  target_compile_options(probes_${isa} PRIVATE $<TARGET_PROPERTY:lowbit_${isa},COMPILE_OPTIONS>)
+  target_compile_definitions(probes_${isa} PRIVATE
+    $<TARGET_PROPERTY:lowbit_${isa},COMPILE_DEFINITIONS>)
+  target_link_libraries(lowbit_tests PRIVATE probes_${isa})
+  string(APPEND backend_list "LOWBIT_BACKEND(${isa})\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/backend_list.inc CONTENT "${backend_list}")
+target_include_directories(lowbit_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 include(GoogleTest)
 gtest_discover_tests(lowbit_tests)

@@ -13,7 +13,7 @@ LOWBIT_INLINE F32 minimum(F32 a, F32 b) { return as<F32>(as<I32>(min(a, b)) | as
 /// 2^n, for n from -126 to 127; zero for -127.
 LOWBIT_INLINE F32 power_of_two(I32 n) { return as<F32>(as<U32>(n + 127) << 23); }
 
-/// e^x, within 0.9 ULP over all floats, subnormal results included.
+/// e^x, within 0.91 ULP over all floats, subnormal results included.
 LOWBIT_INLINE F32 exp(F32 x) {
   // x = n ln 2 + r, with ln 2 in two parts. The sum with `rounder` leaves n in the low bits.
   const F32 bounded = clamp(x, splat(-104.0F), splat(89.0F));
