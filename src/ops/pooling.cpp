@@ -117,6 +117,13 @@ class Pool final : public Prepared {
   RunFunction function_;
 };
 
+/// Whether a window's sum passes through so many roundings that f32 may stray by 3e-6.
+bool needs_wide_sums(const Window& window) {
+  constexpr int64_t kLongestChain = 48;
+  const int64_t width = window.kernel.back();
+  return element_count(window.kernel) / width > kLongestChain - width;
+}
+
 void check_quantized_taps(const Window& window) {
   if (element_count(window.kernel) <= kMostQuantizedTaps) return;
   fail(ErrorCode::unsupported, "the 8-bit window ", window.kernel, " has more than ",
@@ -139,13 +146,16 @@ std::unique_ptr<Prepared> prepare_average_pool(const AveragePoolSpec& spec,
   check_like_encodings(spec.input, spec.output);
   const bool quantized = is_8_bit(spec.input.type);
   if (quantized) check_quantized_taps(spec.window);
-  const auto average = [spec, quantized, kernel = table.pooling.average[spec.input.type],
+  auto* const kernel = !quantized && needs_wide_sums(spec.window)
+                           ? table.pooling.wide_average[spec.input.type]
+                           : table.pooling.average[spec.input.type];
+  const auto average = [spec, quantized, kernel,
                         range = quantized ? byte_range(spec.output) : kernels::ByteRange{}](
                            const kernels::PoolRun& run, double padded_taps) {
     const size_t taps = run.depth.count * run.height.count * run.width.count;
     const double divisor =
         std::max(spec.count_include_pad ? padded_taps : static_cast<double>(taps), 1.0);
-    kernels::AverageParams params = {.divisor = static_cast<float>(divisor), .output = range};
+    kernels::AverageParams params = {.divisor = divisor, .output = range};
     if (quantized) {
       params.offset = static_cast<int32_t>(taps) * spec.input.zero_point;
       params.factor = mean_factor(spec.input, spec.output, divisor);

@@ -129,6 +129,14 @@ TEST(AveragePool, FloatsMatchFloat64) {
   }
 }
 
+TEST(AveragePool, LongWindowsStayAccurate) {
+  for (const DType type : {DType::f32, DType::f16}) {
+    const Tensor input = tensor_of(type, {1, 5004, 3}, std::vector<double>(15012, 0.1));
+    expect_values(average_pool({{.kernel = {5000}}, {type}, {type}}, input),
+                  std::vector<double>(15, stored_as(type, 0.1F)));
+  }
+}
+
 TEST(AveragePool, QuantizedResultsAreExact) {
   Random random(3);
   const Encoding encodings[] = {{DType::u8, 0.05F, 131},

@@ -5,6 +5,7 @@
 #include "kernels/body.h"
 #include "kernels/byte_encoder.h"
 #include "kernels/combiners.h"
+#include "simd/strip.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -52,11 +53,31 @@ struct Average {
   LOWBIT_INLINE static Lanes combine(Lanes a, Lanes b) { return a + b; }
   LOWBIT_INLINE static Lanes read(const T* from, size_t count) { return load_lanes(from, count); }
   LOWBIT_INLINE void write(T* to, F32 sum, size_t count) const {
-    store_lanes(to, sum / params.divisor, count);
+    store_lanes(to, sum / static_cast<float>(params.divisor), count);
   }
   LOWBIT_INLINE void write(T* to, I32 sum, size_t count) const {
     const F32 mean = to_float(sum - params.offset) * params.factor;
     store_bytes(to, ByteEncoder(params.output)(mean, mean, mean, mean), count);
+  }
+};
+
+template <typename T>
+struct WideAverage {
+  using Element = T;
+  using Vector = DoubleSums;
+  static constexpr size_t kWidth = kLanes;
+  AverageParams params;
+
+  LOWBIT_INLINE static DoubleSums identity() { return {}; }
+  LOWBIT_INLINE static DoubleSums combine(DoubleSums a, DoubleSums b) {
+    return {a.low + b.low, a.high + b.high};
+  }
+  LOWBIT_INLINE static DoubleSums read(const T* from, size_t count) {
+    const F32 value = load_lanes(from, count);
+    return {low_doubles(value), high_doubles(value)};
+  }
+  LOWBIT_INLINE void write(T* to, DoubleSums sums, size_t count) const {
+    store_lanes(to, sums.round([&](F64 sum) { return sum / params.divisor; }), count);
   }
 };
 
@@ -113,9 +134,9 @@ void max_pool(const PoolRun& run) {
   pool_run(Pool{}, run);
 }
 
-template <typename T, typename Lanes>
+template <typename Pool>
 void average_pool(const PoolRun& run, const AverageParams& params) {
-  pool_run(Average<T, Lanes>{params}, run);
+  pool_run(Pool{params}, run);
 }
 
 }  // namespace
@@ -123,7 +144,8 @@ void average_pool(const PoolRun& run, const AverageParams& params) {
 LOWBIT_DEFINE_KERNELS(PoolingKernels, pooling) = {
     .max = {max_pool<FloatMax<float>>, max_pool<FloatMax<Half>>, max_pool<ByteMax<U8, 0>>,
             max_pool<ByteMax<S8, 0x80>>},
-    .average = {average_pool<float, F32>, average_pool<Half, F32>, average_pool<uint8_t, I32>,
-                average_pool<int8_t, I32>}};
+    .average = {average_pool<Average<float, F32>>, average_pool<Average<Half, F32>>,
+                average_pool<Average<uint8_t, I32>>, average_pool<Average<int8_t, I32>>},
+    .wide_average = {average_pool<WideAverage<float>>, average_pool<WideAverage<Half>>}};
 
 }  // namespace lowbit::kernels

@@ -28,7 +28,7 @@ struct PoolRun {
 };
 
 struct AverageParams {
-  float divisor;  ///< Floats give `sum / divisor`.
+  double divisor;  ///< Floats give `sum / divisor`.
   /// 8-bit types encode `float(sum - offset) * factor`. Both integers must fit 32 bits.
   int32_t offset;
   float factor;
@@ -39,6 +39,8 @@ struct PoolingKernels {
   ByType<void(const PoolRun&)> max;
   /// Sums each row of a window from left to right, and then those sums in order.
   ByType<void(const PoolRun&, const AverageParams&)> average;
+  /// The same with sums and quotient in f64, for windows so large that f32 would lose accuracy.
+  ByFloatType<void(const PoolRun&, const AverageParams&)> wide_average;
 };
 
 }  // namespace lowbit::kernels
