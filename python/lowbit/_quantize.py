@@ -1,7 +1,7 @@
 """Quantizing arrays and single values.
 
 The result is `clamp(zero_point + round(x * (1 / scale)))` in float32, with ties to even, as in
-PyTorch. NaN gives the zero point.
+PyTorch 2.10. NaN gives the zero point.
 """
 
 import numpy as np

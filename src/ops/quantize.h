@@ -16,7 +16,7 @@ namespace lowbit::ops {
 /// How a real number is scaled before rounding. The two differ next to ties.
 enum class Scaling {
   divide,      ///< `x / scale`, as ONNX's QuantizeLinear.
-  reciprocal,  ///< `x * (1 / scale)`, as the tensor API and PyTorch.
+  reciprocal,  ///< `x * (1 / scale)`, as the tensor API.
 };
 
 /// `clamp(zero_point + rne(scaled x))`; NaN gives the zero point. Scales must be positive.

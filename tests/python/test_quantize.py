@@ -158,15 +158,19 @@ def test_integers_equal_pytorch(dtype):
     torch = pytest.importorskip("torch")
     theirs = getattr(torch, f"q{dtype}")
     rng = np.random.default_rng(5)
+    # PyTorch 2.10 adds the zero point after rounding, as lowbit does. 2.13 adds it before, which
+    # gives the same integers next to a tie only if it is zero.
+    adds_after = torch.quantize_per_tensor(torch.tensor(0.5), 1, 1, theirs).int_repr() == 1
+    limit = 128 if adds_after else 1
     for scale in rng.uniform(0.001, 3, 20):
         x = torch.from_numpy(near_ties(rng, (11, 13, 17), scale))
-        zero_point = int(rng.integers(0, 128))
+        zero_point = int(rng.integers(0, limit))
         ours = lowbit.quantize_per_tensor(x, scale, zero_point, dtype)
         expected = torch.quantize_per_tensor(x, scale, zero_point, theirs)
         assert torch.equal(torch.from_dlpack(ours.int_repr()), expected.int_repr())
         for axis, channels in enumerate(x.shape):
             scales = torch.from_numpy(scale * rng.choice([0.5, 1, 1.7], channels))
-            zero_points = torch.from_numpy(rng.integers(0, 128, channels))
+            zero_points = torch.from_numpy(rng.integers(0, limit, channels))
             ours = lowbit.quantize_per_channel(x, scales, zero_points, axis, dtype)
             expected = torch.quantize_per_channel(x, scales, zero_points, axis, theirs)
             assert torch.equal(torch.from_dlpack(ours.int_repr()), expected.int_repr())
