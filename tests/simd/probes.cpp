@@ -1,12 +1,14 @@
 #include "simd/probes.h"
 
+#include "kernels/body.h"
 #include "simd/math.h"
 #include "simd/strip.h"
 
-namespace lowbit::test {
+namespace lowbit::kernels {
 namespace {
 
-using namespace simd;
+using test::Probe;
+using test::Probes;
 
 template <typename A, typename B, typename C, typename Function>
 void lanewise(const uint32_t* a, const uint32_t* b, const uint32_t* c, uint32_t* output,
@@ -149,10 +151,7 @@ void exp_all(const float* input, float* output, size_t count) {
 
 }  // namespace
 
-namespace LOWBIT_ISA {
-extern const Probes probes;
-constinit const Probes probes = {kPrimitives, sizeof kPrimitives / sizeof(Probe), kBytes,
-                                 copy_partly, exp_all};
-}  // namespace LOWBIT_ISA
+LOWBIT_DEFINE_KERNELS(Probes, probes) = {kPrimitives, sizeof kPrimitives / sizeof(Probe), kBytes,
+                                         copy_partly, exp_all};
 
-}  // namespace lowbit::test
+}  // namespace lowbit::kernels

@@ -10,18 +10,18 @@
 #include "support/guarded_buffer.h"
 #include "support/harness.h"
 
-namespace lowbit::test {
-
-#define LOWBIT_BACKEND(isa)   \
-  namespace isa {             \
-  extern const Probes probes; \
+#define LOWBIT_BACKEND(isa)         \
+  namespace lowbit::kernels::isa {  \
+  extern const test::Probes probes; \
   }
 #include "backend_list.inc"
 #undef LOWBIT_BACKEND
 
+namespace lowbit::test {
+
 const Probes& probes_of(const char* isa) {
 #define LOWBIT_BACKEND(name) \
-  if (std::string_view(isa) == #name) return name::probes;
+  if (std::string_view(isa) == #name) return kernels::name::probes;
 #include "backend_list.inc"
 #undef LOWBIT_BACKEND
   fail(ErrorCode::unsupported, "no probes were built for ", isa);
