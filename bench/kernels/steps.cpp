@@ -32,6 +32,7 @@ void add_step_case(const std::string& name, DType type, const std::vector<Shape>
     std::mt19937 random(1);
     std::vector<Tensor> inputs;
     std::vector<const void*> input_data;
+    input_data.reserve(shapes.size());
     for (const Shape& shape : shapes) {
       input_data.push_back(inputs.emplace_back(random_input(random, type, shape)).raw_data());
     }
