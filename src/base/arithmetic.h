@@ -36,4 +36,10 @@ T round_up(T value, std::type_identity_t<T> multiple) {
   return checked_mul(ceil_div(value, multiple), multiple);
 }
 
+/// The size of the fewest nearly equal parts, none above `most` (or 1), that `total` splits into.
+template <typename T>
+constexpr T even_part(T total, std::type_identity_t<T> most) {
+  return total == 0 ? 1 : ceil_div(total, ceil_div(total, most > 0 ? most : 1));
+}
+
 }  // namespace lowbit

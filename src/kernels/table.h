@@ -17,6 +17,9 @@
   FAMILY(SoftmaxKernels, softmax) \
   FAMILY(QuantizeKernels, quantize) \
   FAMILY(TransposeKernels, transpose) \
+  FAMILY(DepthwiseKernels, depthwise) \
+  FAMILY(GroupedKernels, grouped) \
+  FAMILY(InterleavedDepthwiseKernels, interleaved_depthwise) \
   FAMILY(GemmKernels, gemm) \
   FAMILY(OutputStageKernels, output_stage) \
   FAMILY(StagingKernels, staging) \

@@ -57,6 +57,13 @@ void check_window(const Window& window) {
   check_list("padding", window.padding, 2 * rank, 0);
 }
 
+CellRun WindowAxis::split(int64_t start, int64_t count) const {
+  const int64_t before = std::clamp<int64_t>(-start, 0, count);
+  const int64_t inside = std::clamp<int64_t>(input - (start + before), 0, count - before);
+  return {static_cast<size_t>(before), static_cast<size_t>(inside),
+          static_cast<size_t>(count - before - inside), start + before};
+}
+
 Shape WindowGeometry::output_shape(int64_t output_channels) const {
   const std::array sizes = {depth.output, height.output, width.output};
   Shape shape = {batch};

@@ -24,6 +24,14 @@ struct Window {
 /// Throws unless the window's lists agree in length and hold valid values.
 void check_window(const Window& window);
 
+/// Consecutive cells of one axis: padding, then input from the cell `first` on, then padding.
+struct CellRun {
+  size_t before;
+  size_t inside;
+  size_t after;
+  int64_t first;
+};
+
 struct WindowAxis {
   int64_t input = 1;
   int64_t output = 1;
@@ -41,6 +49,10 @@ struct WindowAxis {
   int64_t cell(int64_t window, int64_t tap = 0) const {
     return window * stride + tap * dilation - pad_begin;
   }
+  /// Whether a cell is input rather than padding.
+  bool holds(int64_t index) const { return index >= 0 && index < input; }
+  /// Sorts `count` cells from `start` on into padding and input.
+  CellRun split(int64_t start, int64_t count) const;
 };
 
 /// A window laid over one input. Missing spatial axes are leading ones of size 1.

@@ -131,6 +131,10 @@ LOWBIT_INLINE U8 zip_in_blocks(U8 a, U8 b) {
 
 LOWBIT_INLINE bool any(I32 mask) { return _mm256_movemask_epi8(raw(mask)) != 0; }
 
+LOWBIT_INLINE I32 dot(I32 sums, I16 a, I16 b) {
+  return wrapping_add(sums, as<I32>(_mm256_madd_epi16(raw(a), raw(b))));
+}
+
 LOWBIT_INLINE I32 dot(I32 sums, U8 a, S8 b) {
   const __m256i even =
       _mm256_madd_epi16(raw(as<U16>(a) & 0xFF), raw(as<I16>(as<U16>(b) << 8) >> 8));

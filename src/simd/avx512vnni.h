@@ -116,7 +116,12 @@ LOWBIT_INLINE U8 zip_in_blocks(U8 a, U8 b) {
 
 LOWBIT_INLINE bool any(I32 mask) { return _mm512_test_epi32_mask(raw(mask), raw(mask)) != 0; }
 
-// With the intrinsic, g++ 12 copies every accumulator in every step and spills.
+// With the intrinsics, g++ 12 copies every accumulator in every step and spills.
+LOWBIT_INLINE I32 dot(I32 sums, I16 a, I16 b) {
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  return sums;
+}
+
 LOWBIT_INLINE I32 dot(I32 sums, U8 a, S8 b) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   return sums;

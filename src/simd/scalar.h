@@ -122,6 +122,13 @@ LOWBIT_INLINE U8 zip_in_blocks(U8 a, U8 b) {
 /// Whether any lane of a comparison's result is set.
 LOWBIT_INLINE bool any(I32 mask) { return (mask[0] | mask[1] | mask[2] | mask[3]) != 0; }
 
+/// Adds to each lane, modulo 2^32, the two products of its halves in `a` and `b`.
+LOWBIT_INLINE I32 dot(I32 sums, I16 a, I16 b) {
+  const auto low = [](I16 pairs) { return as<I32>(as<U32>(pairs) << 16) >> 16; };
+  const auto high = [](I16 pairs) { return as<I32>(pairs) >> 16; };
+  return wrapping_add(sums, wrapping_add(low(a) * low(b), high(a) * high(b)));
+}
+
 /// Adds to each lane, exactly and modulo 2^32, the four products of its bytes in `a` and `b`.
 LOWBIT_INLINE I32 dot(I32 sums, U8 a, S8 b) {
   // One product fits 16 bits, so even and odd bytes are multiplied in place and then widened.

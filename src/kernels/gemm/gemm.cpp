@@ -8,6 +8,7 @@
 #include "kernels/gemm/gemm.h"
 
 #include "kernels/body.h"
+#include "kernels/output_stage/prefetch.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -16,7 +17,6 @@ constexpr size_t kPanelVectors = kRegisters >= 32 ? 4 : 2;
 constexpr size_t kPanelColumns = kPanelVectors * kLanes;
 // Each row takes a general register for its address.
 constexpr size_t kMostRows = 8;
-constexpr size_t kCacheLine = 64;
 
 // kSpare counts the registers that a step needs beside the sums and the panel's weights.
 struct FloatDot {
@@ -118,20 +118,6 @@ LOWBIT_INLINE void subtract_zero_points(const PanelJob& job, const Tile& tile) {
   }
 }
 
-// Asks for the tile's output and residual, so that they arrive while it computes.
-LOWBIT_INLINE void prefetch_output(const SumBlock& block, size_t element_size) {
-  const size_t row_bytes = block.channels * element_size;
-  const auto* output = static_cast<const std::byte*>(block.output);
-  const auto* residual = static_cast<const std::byte*>(block.residual);
-  for (size_t r = 0; r < block.rows; ++r) {
-    const size_t start = (block.first_output + r * block.output_stride) * element_size;
-    for (size_t at = start; at < start + row_bytes; at += kCacheLine) {
-      __builtin_prefetch(output + at, 0, 2);
-      if (residual != nullptr && residual != output) __builtin_prefetch(residual + at, 0, 2);
-    }
-  }
-}
-
 struct NoRepair {
   LOWBIT_INLINE void operator()(const PanelJob& /*job*/, const Tile& /*tile*/) const {}
 };
@@ -160,7 +146,7 @@ void multiply(const PanelJob& job) {
     int32_t* const kept = job.kept_sums + tile.first_row * kPanelColumns;
     tile.initial = resumes ? kept : static_cast<const int32_t*>(job.initial_sums);
     tile.sums = job.stage != nullptr ? stack_sums : kept;
-    if (job.stage != nullptr) prefetch_output(block, job.stage->element_size);
+    if (job.stage != nullptr) prefetch_output(*job.stage, block);
 
     accumulate_any<Dot>(job, tile);
     repair(job, tile);

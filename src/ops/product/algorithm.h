@@ -3,26 +3,9 @@
 
 #include <memory>
 
-#include "kernels/table.h"
-#include "ops/product/arithmetic.h"
-#include "ops/product/filters.h"
-#include "ops/step.h"
-#include "ops/window.h"
+#include "ops/product/layer.h"
 
 namespace lowbit::ops {
-
-/// What an algorithm is made for. It outlives the algorithm.
-struct Layer {
-  Window window;
-  FilterShape shape;
-  ProductArithmetic arithmetic;
-  const kernels::Table& table;
-  bool has_residual;
-
-  const void* residual(const Buffers& buffers) const {
-    return has_residual ? buffers.inputs[1] : nullptr;
-  }
-};
 
 /// Holds the packed weights.
 class ConvolutionAlgorithm {
@@ -39,6 +22,18 @@ class ConvolutionAlgorithm {
 };
 
 // Each takes plain filters, and gives null for a layer that it does not suit.
+
+/// 8-bit layers with 2, 4, 8 or 16 input and as many output channels in each of several groups.
+std::unique_ptr<ConvolutionAlgorithm> make_grouped_algorithm(const Layer& layer,
+                                                             const Tensor& filters);
+
+/// 8-bit 2-D depthwise layers with small windows, whose weights less their zero points fit s8.
+std::unique_ptr<ConvolutionAlgorithm> make_interleaved_depthwise_algorithm(const Layer& layer,
+                                                                           const Tensor& filters);
+
+/// 1-D and 2-D layers with one input channel in each of several groups.
+std::unique_ptr<ConvolutionAlgorithm> make_depthwise_algorithm(const Layer& layer,
+                                                               const Tensor& filters);
 
 /// Suits every layer.
 std::unique_ptr<ConvolutionAlgorithm> make_gemm_algorithm(const Layer& layer,

@@ -26,13 +26,6 @@ bool stays_inside(const WindowAxis& axis) {
   return axis.pad_begin == 0 && axis.reach(axis.output) <= axis.input;
 }
 
-bool is_inside(const WindowAxis& axis, int64_t cell) { return cell >= 0 && cell < axis.input; }
-
-// The size of the equal parts, none above `most`, that `total` splits into.
-int64_t even_part(int64_t total, int64_t most) {
-  return total == 0 ? 1 : ceil_div(total, ceil_div(total, std::max<int64_t>(most, 1)));
-}
-
 }  // namespace
 
 Boxes::Boxes(const WindowGeometry& geometry, const ProductArithmetic& arithmetic, int64_t pixels,
@@ -59,7 +52,7 @@ Boxes::Boxes(const WindowGeometry& geometry, const ProductArithmetic& arithmetic
       lay_out(geometry.width, columns_, storage_size(kernel_type, geometry.channels), in_place_);
   height_ = lay_out(geometry.height, rows_, total_bytes(width_), in_place_);
   depth_ = lay_out(geometry.depth, 1, total_bytes(height_), in_place_);
-  if (!in_place_) staging_size_ = checked_add(total_bytes(depth_), excess);
+  if (!in_place_) staging_size_ = checked_add(total_bytes(depth_), staging_size_ + excess);
 }
 
 Boxes::Layout Boxes::lay_out(const WindowAxis& axis, int64_t windows, size_t cell_bytes,
@@ -108,19 +101,18 @@ const std::byte* Boxes::input_row(const void* input, int64_t image, int64_t z, i
 void Boxes::stage_row(const Box& box, const std::byte* row, std::byte* to) const {
   const WindowAxis& axis = geometry_.width;
   const auto stage_cells = [&](int64_t first, int64_t count) {
-    const int64_t before = std::clamp<int64_t>(-first, 0, count);
-    const auto inside =
-        static_cast<size_t>(std::clamp<int64_t>(axis.input - (first + before), 0, count - before));
-    const size_t before_bytes = static_cast<size_t>(before) * width_.cell_bytes;
-    const size_t filled_bytes = before_bytes + inside * width_.cell_bytes;
-    const size_t bytes = static_cast<size_t>(count) * width_.cell_bytes;
-    if (before > 0) std::memset(to, padding_byte_, before_bytes);
-    if (inside > 0) {
-      copy_(row + static_cast<size_t>(first + before) * input_pixel_bytes_, to + before_bytes,
-            inside * static_cast<size_t>(geometry_.channels));
+    const auto pad = [&](size_t cells) {
+      if (cells > 0) std::memset(to, padding_byte_, cells * width_.cell_bytes);
+      to += cells * width_.cell_bytes;
+    };
+    const CellRun run = axis.split(first, count);
+    pad(run.before);
+    if (run.inside > 0) {
+      copy_(row + static_cast<size_t>(run.first) * input_pixel_bytes_, to,
+            run.inside * static_cast<size_t>(geometry_.channels));
     }
-    if (bytes > filled_bytes) std::memset(to + filled_bytes, padding_byte_, bytes - filled_bytes);
-    to += bytes;
+    to += run.inside * width_.cell_bytes;
+    pad(run.after);
   };
   if (!width_.is_gathered) return stage_cells(axis.cell(box.x), axis.reach(box.columns));
   for (int64_t cell = 0; cell < box.columns * axis.kernel; ++cell) {
@@ -128,9 +120,12 @@ void Boxes::stage_row(const Box& box, const std::byte* row, std::byte* to) const
   }
 }
 
-const std::byte* Boxes::stage(size_t index, const void* input, std::byte* staging,
-                              size_t& staged) const {
-  if (!in_place_ && staged == index) return staging;
+void Boxes::clear(std::byte* staging) { *reinterpret_cast<size_t*>(staging) = ~size_t{0}; }
+
+const std::byte* Boxes::stage(size_t index, const void* input, std::byte* staging) const {
+  size_t& staged = *reinterpret_cast<size_t*>(staging);
+  staging += kAlignment;
+  if (staged == index) return staging;
   const Box box = (*this)[index];
   const auto& [batch, depth, height, width, channels, rank] = geometry_;
   if (in_place_) {
@@ -143,7 +138,7 @@ const std::byte* Boxes::stage(size_t index, const void* input, std::byte* stagin
     std::byte* to = staging + static_cast<size_t>(plane) * depth_.cell_bytes;
     for (int64_t row = 0; row < rows; ++row, to += height_.cell_bytes) {
       const int64_t y = input_cell(height, height_, box.y, row);
-      if (is_inside(depth, z) && is_inside(height, y)) {
+      if (depth.holds(z) && height.holds(y)) {
         stage_row(box, input_row(input, box.image, z, y), to);
       } else {
         std::memset(to, padding_byte_, height_.cell_bytes);

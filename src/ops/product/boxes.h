@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/memory.h"
 #include "kernels/staging/staging.h"
 #include "kernels/table.h"
 #include "ops/product/arithmetic.h"
@@ -39,9 +40,11 @@ class Boxes {
 
   /// The scratch memory that `stage` needs.
   size_t staging_size() const { return staging_size_; }
-  /// Fills `staging` if the box needs it. `staged` is the index of the box that it now holds.
-  /// Returns the first tap of the box's first pixel.
-  const std::byte* stage(size_t index, const void* input, std::byte* staging, size_t& staged) const;
+  /// Marks `staging` as holding no box. Call it before the first box of each input.
+  static void clear(std::byte* staging);
+  /// Fills `staging` unless it holds this box already, or the box needs no copy. Returns the first
+  /// tap of the box's first pixel.
+  const std::byte* stage(size_t index, const void* input, std::byte* staging) const;
 
   /// From there, the bytes to the first tap of each pixel of a box.
   std::vector<size_t> pixel_offsets() const;
@@ -76,7 +79,7 @@ class Boxes {
   Layout depth_;
   Layout height_;
   Layout width_;
-  size_t staging_size_ = 0;
+  size_t staging_size_ = kAlignment;  // It opens with the index of the box that it holds.
 };
 
 }  // namespace lowbit::ops

@@ -55,7 +55,6 @@ constexpr size_t kNone = ~size_t{0};
 // Opens a thread's workspace, and says what the rest of it holds.
 struct ThreadState {
   size_t product = kNone;
-  size_t staged_box = kNone;
   size_t scanned_rows = kNone;
   size_t hot_step_count = 0;
 };
@@ -74,8 +73,7 @@ class GemmSchedule::Task {
     const FilterShape& shape = schedule.panels_.shape();
     const Box box = schedule.boxes_[box_index_];
     job_.rows.base =
-        schedule.boxes_.stage(box_index_, operands.input, scratch + schedule.scratch_.staging,
-                              state().staged_box) +
+        schedule.boxes_.stage(box_index_, operands.input, scratch + schedule.scratch_.staging) +
         panel_.group * shape.group_inputs * schedule.panels_.element_size();
     job_.rows.offsets = schedule.pixel_offsets_.data();
     job_.rows.count = box.pixels();
@@ -207,7 +205,7 @@ GemmSchedule::GemmSchedule(const WindowGeometry& geometry, const PanelLayout& pa
 
 void GemmSchedule::split_into_blocks(size_t most_steps) {
   if (panels_.steps() == 0) return;
-  const size_t block_steps = ceil_div(panels_.steps(), ceil_div(panels_.steps(), most_steps));
+  const size_t block_steps = even_part(panels_.steps(), most_steps);
   const std::vector<size_t> taps = boxes_.tap_offsets();
   blocks_.emplace_back();
   for (size_t tap = 0; tap < taps.size(); tap += panels_.run_taps()) {
@@ -258,7 +256,10 @@ void GemmSchedule::run(size_t count, const std::function<GemmOperands(size_t)>& 
   parallel_for(executor, count * tasks, [&](size_t index, int thread) {
     const size_t product = index / tasks;
     auto& state = *reinterpret_cast<ThreadState*>(scratch_of(thread));
-    if (state.product != product) state = {.product = product};
+    if (state.product != product) {
+      state = {.product = product};
+      Boxes::clear(scratch_of(thread) + scratch_.staging);
+    }
     Task(*this, operands(product), index % tasks, scratch_of(thread)).run();
   });
 }

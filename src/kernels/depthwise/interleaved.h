@@ -1,0 +1,41 @@
+// 8-bit depthwise convolution on the four-way dot product.
+//
+// Up to four input rows are interleaved byte by byte into a "band", so that one lane holds one
+// channel of a window's column. One instruction then covers that column, and neighbouring windows
+// share the interleaving.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/output_stage/output_stage.h"
+
+namespace lowbit::kernels {
+
+inline constexpr size_t kBandRows = 4;
+/// `convolve` reads the bands of its pixels rounded up to a multiple of this, in whole vectors.
+inline constexpr size_t kBandTilePixels = 8;
+
+struct InterleavedJob {
+  const int32_t* bands;
+  size_t window_stride;       ///< In lanes, as are the offsets.
+  const size_t* tap_offsets;  ///< One for each column of each band.
+  size_t taps;
+  const int32_t* weights;  ///< [tap][weights_stride][4 bytes], from the output's first channel on.
+  size_t weights_stride;
+  const int32_t* initial_sums;
+  const OutputStage* stage;
+  SumBlock output;  ///< A row for each pixel. Its sums are not read.
+};
+
+struct InterleavedDepthwiseKernels {
+  /// `band[i]` gets the bytes `rows[r][offset + i] ^ flip`, lowest first, for `i < count`. Up to
+  /// kChannelSlack more lanes may be overwritten.
+  using Interleave = void (*)(const std::byte* const* rows, size_t offset, size_t count,
+                              uint8_t flip, int32_t* band);
+
+  Interleave interleave[kBandRows];  ///< By the number of rows, less one.
+  void (*convolve)(const InterleavedJob&);
+};
+
+}  // namespace lowbit::kernels
