@@ -22,6 +22,10 @@ void check_bounds(Bounds bounds);
 /// `role` names it in the message, as in "the input".
 void check_encoding(const Encoding& encoding, std::string_view role);
 
+inline QuantParams params_of(const Encoding& encoding) {
+  return QuantParams::per_tensor(encoding.scale, encoding.zero_point);
+}
+
 /// What maps the bytes of an 8-bit type onto u8 in the same order, by exclusive or.
 constexpr uint8_t sign_flip(DType type) { return type == DType::s8 ? 0x80 : 0; }
 

@@ -110,15 +110,8 @@ class Transpose final : public Prepared {
     const Shape& shape = inputs[0];
     require(shape.size() == order_.size(), "the input has shape ", shape, ", but the order lists ",
             order_.size(), " axes");
-    Step step = {.output_shape = permuted(shape, order_),
-                 .kernel = text("transpose/", table_.isa),
-                 .run = [](const Buffers&, Executor&) {}};
-    if (storage_size(type_, element_count(shape)) == 0) return step;
-    Gather gather(step.output_shape, permuted(row_major_strides(shape), order_), type_, table_);
-    step.run = [gather = std::move(gather)](const Buffers& buffers, Executor& executor) {
-      gather.run(buffers.inputs[0], buffers.outputs[0], executor);
-    };
-    return step;
+    return strided_copy_step(type_, permuted(shape, order_),
+                             permuted(row_major_strides(shape), order_), 0, table_);
   }
 
  private:
@@ -132,6 +125,20 @@ class Transpose final : public Prepared {
 std::unique_ptr<Prepared> prepare_transpose(const TransposeSpec& spec,
                                             const kernels::Table& table) {
   return std::make_unique<Transpose>(spec, table);
+}
+
+Step strided_copy_step(DType type, const Shape& shape, const Strides& strides, int64_t first_byte,
+                       const kernels::Table& table) {
+  Step step = {.output_shape = shape,
+               .kernel = text("transpose/", table.isa),
+               .run = [](const Buffers&, Executor&) {}};
+  if (storage_size(type, element_count(shape)) == 0) return step;
+  step.run = [gather = Gather(shape, strides, type, table), first_byte](const Buffers& buffers,
+                                                                        Executor& executor) {
+    gather.run(static_cast<const std::byte*>(buffers.inputs[0]) + first_byte, buffers.outputs[0],
+               executor);
+  };
+  return step;
 }
 
 void copy_row_major(const Tensor& source, void* destination, Executor& executor,

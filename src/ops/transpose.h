@@ -18,6 +18,10 @@ struct TransposeSpec {
 std::unique_ptr<Prepared> prepare_transpose(const TransposeSpec& spec,
                                             const kernels::Table& table = kernels::active());
 
+/// A step that copies a strided view of its input, of a type that is not packed, to its output.
+Step strided_copy_step(DType type, const Shape& shape, const Strides& strides, int64_t first_byte,
+                       const kernels::Table& table = kernels::active());
+
 /// Writes the elements of a tensor with any strides to `destination`, row-major. Faster than
 /// `Tensor::contiguous` on permuted views.
 void copy_row_major(const Tensor& source, void* destination, Executor& executor,

@@ -7,6 +7,7 @@
 #include "lowbit/quant_params.h"
 #include "lowbit/tensor.h"
 #include "tensor/dtype.h"
+#include "tensor/shape.h"
 
 namespace lowbit {
 
@@ -24,14 +25,6 @@ void check_fit(const QuantParams& params, const Shape& shape);
 
 /// The same parameters along another axis.
 QuantParams on_axis(const QuantParams& params, size_t axis);
-
-/// `count` indices along `axis`, from `start`, `step` apart.
-struct AxisRange {
-  size_t axis;
-  int64_t start;
-  int64_t count;
-  int64_t step;
-};
 
 // The parameters of a view of a tensor of `shape`. Their axis must not be negative.
 QuantParams slice_params(const QuantParams& params, const Shape& shape, AxisRange range);

@@ -56,6 +56,18 @@ std::vector<int64_t> permuted(std::span<const int64_t> values, std::span<const i
   return result;
 }
 
+AxisRange resolve_slice(size_t axis, int64_t size, int64_t start, int64_t stop, int64_t step) {
+  require(step != 0, "a slice's step must not be zero");
+  const int64_t lowest = step > 0 ? 0 : -1;
+  const auto resolve = [&](int64_t index) {
+    return std::clamp(index < 0 ? index + size : index, lowest, lowest + size);
+  };
+  const int64_t distance = resolve(stop) - resolve(start);
+  if (distance == 0 || (distance > 0) != (step > 0)) return {axis, 0, 0, 1};
+  const int64_t count = (distance - (step > 0 ? 1 : -1)) / step + 1;
+  return {axis, resolve(start), count, count > 1 ? step : 1};
+}
+
 Shape broadcast_shapes(std::span<const int64_t> a, std::span<const int64_t> b) {
   Shape result(std::max(a.size(), b.size()));
   for (size_t from_end = 1; from_end <= result.size(); ++from_end) {

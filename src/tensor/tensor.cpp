@@ -31,18 +31,6 @@ void check_strides(const Shape& shape, const Strides& strides) {
   }
 }
 
-AxisRange resolve_slice(size_t axis, int64_t size, int64_t start, int64_t stop, int64_t step) {
-  require(step != 0, "a slice's step must not be zero");
-  const int64_t lowest = step > 0 ? 0 : -1;
-  const auto resolve = [&](int64_t index) {
-    return std::clamp(index < 0 ? index + size : index, lowest, lowest + size);
-  };
-  const int64_t distance = resolve(stop) - resolve(start);
-  if (distance == 0 || (distance > 0) != (step > 0)) return {axis, 0, 0, 1};
-  const int64_t count = (distance - (step > 0 ? 1 : -1)) / step + 1;
-  return {axis, resolve(start), count, count > 1 ? step : 1};
-}
-
 Shape resolve_free_dimension(Shape shape, int64_t count) {
   const auto free = std::find(shape.begin(), shape.end(), -1);
   if (free == shape.end()) return shape;

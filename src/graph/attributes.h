@@ -1,0 +1,68 @@
+// A node's attributes. Reading one marks it, so that none can be ignored in silence.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/error.h"
+#include "lowbit/tensor.h"
+
+namespace lowbit::graph {
+
+using Ints = std::vector<int64_t>;
+
+/// `std::monostate` stands for a kind that no operator reads.
+using Attribute =
+    std::variant<std::monostate, int64_t, float, std::string, Ints, std::vector<float>, Tensor>;
+
+class Attributes {
+ public:
+  void add(std::string_view name, Attribute value);
+
+  /// Throws if the attribute is there with another type.
+  template <typename T>
+  std::optional<T> find(std::string_view name) {
+    const Attribute* attribute = read(name);
+    if (attribute == nullptr) return {};
+    require(std::holds_alternative<T>(*attribute), "the attribute \"", name,
+            "\" has the wrong type");
+    return std::get<T>(*attribute);
+  }
+
+  template <typename T>
+  T get(std::string_view name) {
+    std::optional<T> value = find<T>(name);
+    require(value.has_value(), "the attribute \"", name, "\" is missing");
+    return *std::move(value);
+  }
+
+  int64_t integer(std::string_view name, int64_t fallback) {
+    return find<int64_t>(name).value_or(fallback);
+  }
+  bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback) != 0; }
+  float real(std::string_view name, float fallback) { return find<float>(name).value_or(fallback); }
+  /// Empty if the attribute is absent.
+  Ints integers(std::string_view name) { return find<Ints>(name).value_or(Ints{}); }
+
+  /// For an attribute that cannot affect the result.
+  void ignore(std::string_view name) { read(name); }
+
+  /// Throws if an attribute was never read, or is given twice.
+  void check_all_read() const;
+
+ private:
+  struct Entry {
+    std::string name;
+    Attribute value;
+    bool was_read = false;
+  };
+
+  const Attribute* read(std::string_view name);
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace lowbit::graph

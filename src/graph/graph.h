@@ -1,0 +1,172 @@
+// Values and nodes, kept in an order in which they can run. Every edit takes constant time for each
+// edge that it touches, so a pass that visits each node once is linear.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "graph/op.h"
+
+namespace lowbit::graph {
+
+struct Use {
+  Node* node;
+  size_t input;
+};
+
+struct Value {
+  size_t id = 0;  ///< Below `Graph::value_count()`.
+  TensorType type;
+  std::optional<Tensor> constant = {};  ///< Contiguous.
+  Node* producer = nullptr;             ///< Null for constants and the graph's inputs.
+  std::vector<Use> uses = {};           ///< Being an output of the graph counts as a use.
+
+  /// The node that reads this value, if there is just one use.
+  Node* sole_reader() const { return uses.size() == 1 ? uses[0].node : nullptr; }
+};
+
+/// The node of the model's file that a node stems from.
+struct Origin {
+  std::string name;
+  std::string op;
+};
+
+class Node {
+ public:
+  Origin origin;
+  /// What the node does now, with all that was fused into it, such as "Conv+Add+Relu".
+  std::string label;
+  std::unique_ptr<Op> op;
+  /// Set if the first output holds integers that stand for real numbers.
+  std::optional<Encoding> output_encoding;
+
+  size_t input_count() const { return inputs_.size(); }
+  /// Null if the input is left out.
+  Value* input(size_t index) const {
+    return index < inputs_.size() ? inputs_[index].value : nullptr;
+  }
+  const TensorType& input_type(size_t index) const { return inputs_[index].value->type; }
+  /// Null unless the input is there and is a constant.
+  const Tensor* constant(size_t index) const;
+  /// Set if the node reads this input as integers that stand for real numbers.
+  std::optional<Encoding> input_encoding(size_t index) const {
+    return index < inputs_.size() ? inputs_[index].encoding : std::nullopt;
+  }
+  void set_input(size_t index, Value* value, std::optional<Encoding> encoding = {});
+  /// Leaves an input out, and frees it if it is a constant with no other use.
+  void release_input(size_t index);
+
+  const std::vector<Value*>& outputs() const { return outputs_; }
+  Value& output(size_t index = 0) const { return *outputs_[index]; }
+
+  /// How to read an input and write the first output: the encoding, or else the plain type.
+  Encoding reads(size_t index) const {
+    return input_encoding(index).value_or(Encoding{input_type(index).dtype});
+  }
+  Encoding writes() const { return output_encoding.value_or(Encoding{output().type.dtype}); }
+
+  /// The operator as one of graph/traits.h, or null if it lacks that trait.
+  template <typename Trait>
+  Trait* trait() const {
+    return dynamic_cast<Trait*>(op.get());
+  }
+
+  /// Sets the outputs' types from the inputs'.
+  void infer();
+
+ private:
+  friend class Graph;
+
+  struct Input {
+    Value* value = nullptr;
+    size_t use = 0;  // Its place in the value's uses.
+    std::optional<Encoding> encoding = {};
+  };
+
+  std::vector<Input> inputs_;
+  std::vector<Value*> outputs_;
+  std::list<Node>::iterator position_;
+  bool removed_ = false;
+};
+
+/// The inputs that the node needs by value, if they are all constants.
+std::optional<Values> constant_values(const Node& node);
+
+/// The trait of the node that computes `value`, or null.
+template <typename Trait>
+Trait* producer_trait(const Value* value) {
+  return value && value->producer ? value->producer->trait<Trait>() : nullptr;
+}
+
+[[noreturn]] void fail_at(const Origin& origin, const Error& error);
+
+/// Runs `body`, and names the node in any Error from it.
+template <typename Body>
+decltype(auto) at_node(const Origin& origin, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    fail_at(origin, error);
+  }
+}
+
+/// An operator that is not yet in a graph.
+struct NewOp {
+  std::string label;
+  std::unique_ptr<Op> op;
+};
+
+class Graph {
+ public:
+  Graph();
+  Graph(Graph&&) = default;
+  Graph& operator=(Graph&&) = default;
+
+  Value* add_input(TensorType type);
+  Value* add_constant(const Tensor& tensor);
+  void add_output(Value* value);
+
+  const std::vector<Value*>& inputs() const { return inputs_; }
+  /// The last node, which has no operator. Its inputs are the graph's outputs.
+  Node& end() { return nodes_.back(); }
+  const Node& end() const { return nodes_.back(); }
+  size_t value_count() const { return values_.size(); }
+
+  /// Adds a node just before `next`, and infers its outputs.
+  Node& insert(Node& next, const Origin& origin, NewOp op, const std::vector<Value*>& inputs);
+  /// Adds a node that reads the first output of `node` and takes over all its uses.
+  Node& interpose(Node& node, NewOp op);
+  void move_before(Node& node, Node& next);
+  /// The node's outputs must have no uses.
+  void remove(Node& node);
+  /// Removes a node whose one output equals `value`.
+  void replace(Node& node, Value& value);
+  /// Removes `reader`, whose work `node` now does as well.
+  void fuse(Node& node, Node& reader);
+
+  /// Visits the nodes that exist now, unless they are removed first. `visit` may edit the graph,
+  /// and an Error from it names the node.
+  void for_each(const std::function<void(Node&)>& visit);
+  void for_each_reversed(const std::function<void(Node&)>& visit);
+
+ private:
+  Value* add_value(TensorType type);
+  std::vector<Node*> snapshot();
+  static void visit_all(const std::vector<Node*>& nodes, const std::function<void(Node&)>& visit);
+
+  std::deque<Value> values_;
+  std::vector<Value*> inputs_;
+  std::list<Node> nodes_;
+  std::list<Node> removed_;  // Kept until the next traversal, which may still point at them.
+};
+
+/// Makes every reader of `from` read `to`, with the same encodings.
+void move_uses(Value& from, Value& to);
+
+}  // namespace lowbit::graph

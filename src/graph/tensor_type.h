@@ -1,0 +1,33 @@
+// What is known of a value before any input is seen.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lowbit/tensor.h"
+
+namespace lowbit::graph {
+
+inline constexpr int64_t kUnknown = -1;
+/// Far above any real model; it keeps a damaged file from asking for a shape of billions of axes.
+inline constexpr size_t kMaxRank = 32;
+
+struct TensorType {
+  DType dtype = DType::f32;
+  /// Absent if even the rank is unknown. A size may be `kUnknown`; any other is certain.
+  std::optional<Shape> shape = {};
+
+  bool has_rank(size_t rank) const { return shape && shape->size() == rank; }
+  /// The size of an axis, negative ones counting from the end; `kUnknown` if there is no such axis.
+  int64_t dimension(int64_t axis) const;
+  /// The number of elements, or `kUnknown`.
+  int64_t size() const;
+};
+
+/// The product of some dimensions, or `kUnknown` if one of them is.
+int64_t known_product(std::span<const int64_t> dimensions);
+
+/// `broadcast_shapes` for shapes that are known in part.
+std::optional<Shape> broadcast_known(const std::optional<Shape>& a, const std::optional<Shape>& b);
+
+}  // namespace lowbit::graph

@@ -1,0 +1,126 @@
+// What passes may ask of an operator. An operator inherits the traits that it has, and a pass finds
+// them with `Node::trait`. A function named `absorb_...` or `adopt_...` changes nothing if it
+// declines.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/graph.h"
+#include "ops/encoding.h"
+
+namespace lowbit::graph {
+
+/// Axis `i` of the result is axis `order[i]` of the source.
+using AxisOrder = std::vector<int>;
+
+/// Does nothing but permute the axes of its input.
+struct Transposes {
+  /// Absent if it depends on a rank that is unknown.
+  virtual std::optional<AxisOrder> order(const Node& node) const = 0;
+};
+
+/// Can work on inputs whose axes are in another order.
+struct AnyLayout {
+  /// The leading inputs that share the layout. They broadcast against each other.
+  virtual size_t layout_inputs(const Node& /*node*/) const { return 1; }
+  /// Adapts to inputs that `order` would transpose into the present ones. Returns the order that
+  /// then transposes its output into the present one.
+  virtual std::optional<AxisOrder> adopt_layout(const Node& /*node*/, const AxisOrder& order) {
+    return order;
+  }
+};
+
+/// Every output element is a copy of an input element, and the choice is the same after any
+/// increasing map of the elements. So it works on quantized integers as they are.
+struct MovesData {
+  /// The leading inputs whose elements it copies.
+  virtual size_t moved_inputs(const Node& /*node*/) const { return 1; }
+  /// Each input element appears exactly once in the output.
+  virtual bool keeps_every_element() const { return true; }
+};
+
+/// QuantizeLinear. With one constant scale and zero point, its node has an output encoding.
+struct Quantizes {
+  virtual ~Quantizes() = default;
+};
+
+/// Constant integers, with one scale and zero point in all or for each index along `axis`.
+struct QuantizedConstant {
+  Value* integers;
+  std::vector<float> scales;
+  std::vector<int32_t> zero_points;
+  size_t axis;
+};
+
+/// DequantizeLinear. With one constant scale and zero point, its node has an input encoding.
+struct Dequantizes {
+  virtual std::optional<QuantizedConstant> quantized_constant(const Node& node) const = 0;
+};
+
+/// Can compute on 8-bit integers, given encodings on its edges in place of DQ and Q nodes.
+struct HasIntegerForm {
+  /// The leading inputs that must come from 8-bit integers.
+  virtual size_t encoded_inputs(const Node& /*node*/) const { return 1; }
+  /// It can write real values, and so needs no Q node after it.
+  virtual bool can_write_floats() const { return false; }
+  /// The last step before the edges are rewired; deals with any other inputs.
+  virtual bool adopt_integers(Graph& /*graph*/, Node& /*node*/) { return true; }
+};
+
+/// Does nothing but clamp its first input.
+struct Clamps {
+  virtual std::optional<ops::Bounds> bounds(const Node& node) const = 0;
+};
+
+struct AbsorbsClamp {
+  virtual bool absorb_clamp(const Node& node, ops::Bounds bounds) = 0;
+};
+
+/// `x * scale + shift` along the last axis. Both lists have one value, or one for each channel.
+struct ChannelMap {
+  size_t input;  ///< Which input is `x`.
+  std::vector<float> scale;
+  std::vector<float> shift;
+};
+
+/// May amount to a `ChannelMap` that keeps its input's shape.
+struct MapsChannels {
+  virtual std::optional<ChannelMap> channel_map(const Node& node) const = 0;
+};
+
+struct AbsorbsChannelMap {
+  virtual bool absorb_channel_map(const Node& node, const ChannelMap& map) = 0;
+};
+
+/// May be the sum of its two inputs.
+struct Adds {
+  /// The clamp that follows the sum; absent if it is no sum.
+  virtual std::optional<ops::Bounds> sum_bounds() const = 0;
+};
+
+/// Can add another value to its result.
+struct AbsorbsAddend {
+  /// `bias` is a constant, or a dequantized one.
+  virtual bool absorb_bias(Node& node, Value& bias) = 0;
+  /// Takes input `addend` of `sum`, whose other input is this node's output.
+  virtual bool absorb_residual(Node& node, const Node& sum, size_t addend, ops::Bounds bounds) = 0;
+};
+
+/// The integers behind a value that a DQ node computes from constants.
+std::optional<QuantizedConstant> quantized_constant(const Value* value);
+
+/// True for a constant, and for what a DQ node computes from constants.
+bool is_fixed(const Value* value);
+
+/// The clamp that equals `first` followed by `second`.
+ops::Bounds compose(ops::Bounds first, ops::Bounds second);
+bool is_unbounded(ops::Bounds bounds);
+
+/// Whether the map has one value, or `channels`.
+bool fits(const ChannelMap& map, int64_t channels);
+bool is_finite(const ChannelMap& map);
+/// The map that equals `first` followed by `second`, on the input of `first`.
+ChannelMap compose(const ChannelMap& first, const ChannelMap& second);
+
+}  // namespace lowbit::graph

@@ -1,0 +1,104 @@
+// Conv, ConvInteger and QLinearConv, channels-last. The weights keep ONNX's layout.
+#include <algorithm>
+
+#include "nodes/checks.h"
+#include "nodes/product.h"
+#include "nodes/product_numbers.h"
+#include "nodes/transpose.h"
+#include "nodes/window.h"
+#include "tensor/strided.h"
+
+namespace lowbit::nodes {
+namespace {
+
+bool all_equal(const Ints& values, int64_t value) {
+  return std::count(values.begin(), values.end(), value) == std::ssize(values);
+}
+
+void check_weight_rank(const Shape& weights) {
+  require(weights.size() >= 3, "the weights have shape ", weights, ", and so no spatial axes");
+}
+
+class Convolution final : public Product, public MapsChannels {
+ public:
+  Convolution(Attributes& attributes, DType output)
+      : Product(output),
+        window_(read_window(attributes)),
+        groups_(attributes.integer("group", 1)) {}
+
+  // A depthwise convolution with one tap only scales each channel.
+  std::optional<ChannelMap> channel_map(const Node& node) const override {
+    const Tensor* weights = node.constant(kWeights);
+    const Tensor* bias = node.constant(kBias);
+    if (!weights || !is_float(weights->dtype()) || (node.input(kBias) && !bias) || has_fusions() ||
+        weights->size() != groups_ || channels(node) != groups_ ||
+        node.input_type(kData).dimension(-1) != groups_ || !all_equal(window_.strides, 1) ||
+        !all_equal(window_.padding, 0)) {
+      return {};
+    }
+    const Tensor shift = bias ? *bias : ops::filled(DType::f32, {}, 0);
+    return ChannelMap{kData, ops::elements_as<float>(*weights),
+                      ops::elements_as<float>(per_channel(shift, groups_, "bias"))};
+  }
+
+ private:
+  size_t channel_axis() const override { return 0; }
+
+  std::optional<Shape> output_shape(const TensorType& data,
+                                    const TensorType& weights) const override {
+    ops::Window window = window_;
+    if (weights.shape) {
+      check_weight_rank(*weights.shape);
+      const Ints kernel(weights.shape->begin() + 2, weights.shape->end());
+      if (known_product(kernel) != kUnknown) {
+        require(window.kernel.empty() || window.kernel == kernel, "kernel_shape is ", window.kernel,
+                ", but the weights have shape ", *weights.shape);
+        window.kernel = kernel;
+      }
+    }
+    if (!window.kernel.empty()) return windowed_shape(window, data, weights.dimension(0));
+    return data.shape ? std::optional(Shape(data.shape->size(), kUnknown)) : std::nullopt;
+  }
+
+  Tensor arrange(const Tensor& weights) const override {
+    check_weight_rank(weights.shape());
+    return weights.permute(inverse_order(channels_first_order(weights.shape().size())));
+  }
+
+  std::unique_ptr<ops::PreparedProduct> pack(const Tensor& arranged,
+                                             const ops::ProductSpec& spec) const override {
+    return ops::prepare_convolution(arranged, {window_, groups_, spec});
+  }
+
+  ops::Window window_;
+  int64_t groups_;
+};
+
+void add_convolution(Import& import, std::vector<Value*> inputs, DType output) {
+  inputs[Product::kData] = to_channels_last(import, inputs[Product::kData]);
+  Value* result = import.add(import.make<Convolution>(import.attributes, output), inputs);
+  import.set_output(0, to_channels_first(import, result));
+}
+
+}  // namespace
+
+void import_conv(Import& import) {
+  Value* data = import.input(0);
+  check_type(data, {DType::f32, DType::f16}, "the input");
+  check_same_type(data, import.input(1), "the weights");
+  check_same_type(data, import.optional_input(2), "the bias");
+  add_convolution(import, {data, import.input(1), import.optional_input(2)}, data->type.dtype);
+}
+
+void import_conv_integer(Import& import) {
+  add_convolution(import, integer_product_inputs(import), DType::s32);
+}
+
+void import_qlinear_conv(Import& import) {
+  std::vector<Value*> inputs = qlinear_product_inputs(import, 6);
+  inputs[Product::kBias] = import.optional_input(8);
+  check_type(inputs[Product::kBias], {DType::s32}, "the bias");
+  add_convolution(import, std::move(inputs), import.input(7)->type.dtype);
+}
+
+}  // namespace lowbit::nodes

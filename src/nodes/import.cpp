@@ -1,0 +1,91 @@
+#include "nodes/import.h"
+
+#include <array>
+
+namespace lowbit::nodes {
+
+Import::Import(Graph& graph, Origin origin, int64_t opset, std::vector<Value*> inputs,
+               std::vector<bool> wanted)
+    : graph_(graph),
+      origin_(std::move(origin)),
+      opset_(opset),
+      inputs_(std::move(inputs)),
+      read_(inputs_.size()),
+      wanted_(std::move(wanted)),
+      outputs_(wanted_.size()) {}
+
+Value* Import::input(size_t index) {
+  Value* value = optional_input(index);
+  require(value != nullptr, "input ", index, " is missing");
+  return value;
+}
+
+Value* Import::optional_input(size_t index) {
+  if (index >= inputs_.size()) return nullptr;
+  read_[index] = true;
+  return inputs_[index];
+}
+
+void Import::set_output(size_t index, Value* value) {
+  if (index < outputs_.size()) outputs_[index] = value;
+}
+
+Value* Import::add(NewOp op, const std::vector<Value*>& inputs) {
+  return &graph_.insert(graph_.end(), origin_, std::move(op), inputs).output();
+}
+
+void Import::emit(NewOp op, const std::vector<Value*>& inputs) {
+  const std::vector<Value*>& outputs = add(std::move(op), inputs)->producer->outputs();
+  for (size_t i = 0; i < outputs.size(); ++i) set_output(i, outputs[i]);
+}
+
+std::vector<Value*> Import::finish() {
+  attributes.check_all_read();
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    require(read_[i] || !inputs_[i], "the operator takes no input ", i, " in opset ", opset_);
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (wanted_[i] && !outputs_[i]) fail(ErrorCode::unsupported, "output ", i, " is not supported");
+  }
+  return std::move(outputs_);
+}
+
+DType dtype_from_onnx(int64_t code) {
+  using enum DType;
+  // A name marks a type that lowbit lacks.
+  static constexpr std::array<std::variant<DType, const char*>, 25> kTypes = {"undefined",
+                                                                              f32,
+                                                                              u8,
+                                                                              s8,
+                                                                              u16,
+                                                                              s16,
+                                                                              s32,
+                                                                              s64,
+                                                                              "string",
+                                                                              boolean,
+                                                                              f16,
+                                                                              f64,
+                                                                              u32,
+                                                                              u64,
+                                                                              "complex64",
+                                                                              "complex128",
+                                                                              "bfloat16",
+                                                                              "float8e4m3fn",
+                                                                              "float8e4m3fnuz",
+                                                                              "float8e5m2",
+                                                                              "float8e5m2fnuz",
+                                                                              u4,
+                                                                              s4,
+                                                                              "float4e2m1",
+                                                                              "float8e8m0"};
+  if (code < 0 || code >= std::ssize(kTypes)) {
+    fail(ErrorCode::unsupported, "the element type number ", code, " is not supported");
+  }
+  const auto& type = kTypes[static_cast<size_t>(code)];
+  if (const auto* name = std::get_if<const char*>(&type)) {
+    fail(ErrorCode::unsupported, "the element type ", *name, " is not supported");
+  }
+  return std::get<DType>(type);
+}
+
+}  // namespace lowbit::nodes

@@ -1,0 +1,226 @@
+// MatMul, Gemm, MatMulInteger, QLinearMatMul and QGemm.
+#include "ops/matmul.h"
+
+#include "nodes/binary.h"
+#include "nodes/cast.h"
+#include "nodes/checks.h"
+#include "nodes/product.h"
+#include "nodes/quantize.h"
+#include "nodes/transpose.h"
+#include "nodes/views.h"
+#include "ops/plain_matmul.h"
+
+namespace lowbit::nodes {
+namespace {
+
+using ops::BinaryFunction;
+
+// NumPy's rule: a vector is a matrix of one row or column, which the result then lacks.
+Shape product_shape(const Shape& a, const Shape& b) {
+  require(!a.empty() && !b.empty(), "the shapes ", a, " and ", b, " cannot be multiplied");
+  const int64_t depth = b[b.size() == 1 ? 0 : b.size() - 2];
+  require(a.back() == depth || a.back() == kUnknown || depth == kUnknown, "the shapes ", a, " and ",
+          b, " cannot be multiplied");
+  const auto batch = [](const Shape& shape) {
+    return Shape(shape.begin(), shape.end() - std::min<ptrdiff_t>(2, std::ssize(shape)));
+  };
+  Shape shape = *broadcast_known(batch(a), batch(b));
+  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape.push_back(b.back());
+  return shape;
+}
+
+struct MatMulForm {
+  bool is_transposed = false;  // The weights are [outputs, inputs].
+  bool always_packs = false;   // The weights are a matrix that is packed even if it can change.
+  float weight_factor = 1;
+};
+
+class MatMul final : public Product {
+ public:
+  explicit MatMul(DType output, MatMulForm form = {})
+      : Product(output, form.weight_factor), form_(form) {}
+
+  Binder prepare(const Node& node, const Values& values) const override {
+    if (packs_weights(node)) return Product::prepare(node, values);
+    return binder_of(ops::prepare_batched_matmul(
+        {encoding(node, values, kDataScale), encoding(node, values, kWeightScale),
+         encoding(node, values, kOutputScale), form_.is_transposed}));
+  }
+
+ private:
+  bool packs_weights(const Node& node) const override {
+    return form_.always_packs ||
+           (node.input_type(kWeights).has_rank(2) && is_fixed(node.input(kWeights)));
+  }
+
+  size_t channel_axis() const override { return form_.is_transposed ? 0 : 1; }
+
+  std::optional<Shape> output_shape(const TensorType& data,
+                                    const TensorType& weights) const override {
+    if (!data.shape || !weights.shape) return {};
+    const Shape& b = *weights.shape;
+    return product_shape(*data.shape, form_.is_transposed ? Shape(b.rbegin(), b.rend()) : b);
+  }
+
+  Tensor arrange(const Tensor& weights) const override {
+    require(weights.rank() == 2, "the second input has shape ", weights.shape(),
+            ", but must be a matrix");
+    return form_.is_transposed ? weights : weights.permute({1, 0});
+  }
+
+  std::unique_ptr<ops::PreparedProduct> pack(const Tensor& arranged,
+                                             const ops::ProductSpec& spec) const override {
+    return ops::prepare_matmul(arranged, spec);
+  }
+
+  MatMulForm form_;
+};
+
+class PlainMatMul final : public Op {
+ public:
+  std::vector<TensorType> infer(const Node& node) const override {
+    const TensorType& a = node.input_type(0);
+    const TensorType& b = node.input_type(1);
+    if (!a.shape || !b.shape) return {{a.dtype}};
+    return {{a.dtype, product_shape(*a.shape, *b.shape)}};
+  }
+
+  Binder prepare(const Node& node, const Values& /*values*/) const override {
+    return [type = node.writes().type](std::span<const Shape> shapes) {
+      const Shape& a = shapes[0];
+      const Shape& b = shapes[1];
+      const Shape shape = product_shape(a, b);
+      Binding binding{ops::plain_matmul_step(type, a.size() == 1 ? Shape{1, a[0]} : a,
+                                             b.size() == 1 ? Shape{b[0], 1} : b)};
+      binding.step.output_shape = shape;
+      return binding;
+    };
+  }
+};
+
+Value* multiply(Import& import, Value* a, Value* b, bool transpose_b) {
+  using enum DType;
+  check_type(a, {f32, f16, f64, s32, u32, s64, u64}, "the first input");
+  check_same_type(a, b, "the second input");
+  if (is_f32_or_f16(a->type.dtype)) {
+    return import.add(import.make<MatMul>(a->type.dtype, MatMulForm{transpose_b}), {a, b});
+  }
+  if (transpose_b) b = import.add(transpose_op({1, 0}), {b});
+  return import.add(import.make<PlainMatMul>(), {a, b});
+}
+
+// Where the rank is unknown, a transpose that moves nothing checks it once shapes are.
+Value* matrix(Import& import, Value* value, bool transpose) {
+  if (value->type.shape) {
+    require(value->type.has_rank(2), "an input has shape ", *value->type.shape,
+            ", but must be a matrix");
+  }
+  if (!transpose && value->type.shape) return value;
+  return import.add(transpose_op(transpose ? AxisOrder{1, 0} : AxisOrder{0, 1}), {value});
+}
+
+Value* scaled(Import& import, Value* value, float factor) {
+  if (factor == 1) return value;
+  const DType type = value->type.dtype;
+  const Tensor constant = ops::filled(type, {}, factor);
+  require(is_float(type) || constant.item() == factor, "the factor ", factor, " is not ", type);
+  return apply(import, BinaryFunction::multiply, value, import.constant(constant));
+}
+
+// Kernels take one scale and zero point for the rows, and for the columns of a matrix one each.
+// Returns nothing for the other forms that ONNX allows.
+std::optional<MatMulForm> kernel_form(const std::vector<Value*>& inputs) {
+  const auto is_single = [&](size_t scale) {
+    const auto has_one = [](const Value* value) {
+      return !value || !value->type.shape || value->type.size() == 1;
+    };
+    return has_one(inputs[scale]) && has_one(inputs[scale + 1]);
+  };
+  if (!is_single(Product::kDataScale) || !is_single(Product::kOutputScale)) return {};
+  if (is_single(Product::kWeightScale)) return MatMulForm{};
+  if (inputs[Product::kWeights]->type.has_rank(2)) return MatMulForm{.always_packs = true};
+  return {};
+}
+
+// A vector of the first operand's parameters has one for each row.
+Value* along_rows(Import& import, Value* parameter) {
+  if (!parameter || !parameter->type.has_rank(1) || parameter->type.size() == 1) return parameter;
+  return import.add(unsqueeze_op(), {parameter, import.constant(ops::vector_tensor(Ints{1}))});
+}
+
+Value* minus(Import& import, Value* value, Value* zero_point) {
+  check_same_type(value, zero_point, "a zero point");
+  value = cast(import, value, DType::s32);
+  if (zero_point == nullptr) return value;
+  return apply(import, BinaryFunction::subtract, value, cast(import, zero_point, DType::s32));
+}
+
+Value* sums_in_s32(Import& import, const std::vector<Value*>& inputs) {
+  Value* a_zero_point = along_rows(import, inputs[Product::kDataZeroPoint]);
+  Value* a = minus(import, inputs[Product::kData], a_zero_point);
+  Value* b = minus(import, inputs[Product::kWeights], inputs[Product::kWeightZeroPoint]);
+  return multiply(import, a, b, false);
+}
+
+}  // namespace
+
+void import_matmul(Import& import) {
+  import.set_output(0, multiply(import, import.input(0), import.input(1), false));
+}
+
+// Passes fuse the scaling and the sum back into the product.
+void import_gemm(Import& import) {
+  Attributes& attributes = import.attributes;
+  Value* a = matrix(import, import.input(0), attributes.flag("transA"));
+  Value* b = matrix(import, import.input(1), false);
+  Value* result = multiply(import, a, b, attributes.flag("transB"));
+  result = scaled(import, result, attributes.real("alpha", 1));
+  const float beta = attributes.real("beta", 1);
+  if (Value* c = import.optional_input(2); c && beta != 0) {
+    result = apply(import, BinaryFunction::add, result, scaled(import, c, beta));
+  }
+  import.set_output(0, result);
+}
+
+void import_matmul_integer(Import& import) {
+  const std::vector<Value*> inputs = integer_product_inputs(import);
+  const std::optional<MatMulForm> form = kernel_form(inputs);
+  if (form) return import.emit(import.make<MatMul>(DType::s32, *form), inputs);
+  import.set_output(0, sums_in_s32(import, inputs));
+}
+
+void import_qlinear_matmul(Import& import) {
+  const std::vector<Value*> inputs = qlinear_product_inputs(import, 6);
+  const DType type = import.input(7)->type.dtype;
+  const std::optional<MatMulForm> form = kernel_form(inputs);
+  if (form) return import.emit(import.make<MatMul>(type, *form), inputs);
+
+  // The output stage's own formula, an operator at a time.
+  const auto real = [&](Value* value) { return cast(import, value, DType::f32); };
+  Value* factor = real(along_rows(import, inputs[Product::kDataScale]));
+  factor = apply(import, BinaryFunction::multiply, factor, real(inputs[Product::kWeightScale]));
+  factor = apply(import, BinaryFunction::divide, factor,
+                 real(along_rows(import, inputs[Product::kOutputScale])));
+  Value* levels =
+      apply(import, BinaryFunction::multiply, real(sums_in_s32(import, inputs)), factor);
+  if (import.input(7)->type.size() != 1) {
+    fail(ErrorCode::unsupported, "the output must have one zero point");
+  }
+  import.emit(quantize_op(type),
+              {levels, import.constant(ops::filled(DType::f32, {}, 1)), import.input(7)});
+}
+
+void import_qgemm(Import& import) {
+  Attributes& attributes = import.attributes;
+  std::vector<Value*> inputs = qlinear_product_inputs(import, 7);
+  inputs[Product::kData] = matrix(import, inputs[Product::kData], attributes.flag("transA"));
+  inputs[Product::kWeights] = matrix(import, inputs[Product::kWeights], false);
+  inputs[Product::kBias] = import.optional_input(6);
+  check_type(inputs[Product::kBias], {DType::s32}, "the bias");
+  const Value* zero_point = inputs[Product::kOutputZeroPoint];
+  const MatMulForm form{attributes.flag("transB"), true, attributes.real("alpha", 1)};
+  import.emit(import.make<MatMul>(zero_point ? zero_point->type.dtype : DType::f32, form), inputs);
+}
+
+}  // namespace lowbit::nodes

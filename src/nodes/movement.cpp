@@ -1,0 +1,165 @@
+// Concat, Gather and Slice.
+#include "ops/movement.h"
+
+#include <algorithm>
+
+#include "nodes/checks.h"
+
+namespace lowbit::nodes {
+namespace {
+
+class Concat final : public Op, public MovesData, public AnyLayout {
+ public:
+  explicit Concat(int64_t axis) : axis_(axis) {}
+
+  std::vector<TensorType> infer(const Node& node) const override {
+    TensorType type = node.input_type(0);
+    for (size_t i = 1; i < node.input_count(); ++i) {
+      check_same_type(node.input(0), node.input(i), "an input");
+      if (type.shape) append(*type.shape, node.input_type(i));
+    }
+    return {type};
+  }
+
+  size_t moved_inputs(const Node& node) const override { return node.input_count(); }
+  size_t layout_inputs(const Node& node) const override { return node.input_count(); }
+
+  std::optional<AxisOrder> adopt_layout(const Node& node, const AxisOrder& order) override {
+    for (size_t i = 0; i < node.input_count(); ++i) {
+      if (!node.input_type(i).has_rank(order.size())) return {};
+    }
+    axis_ = moved_axis(axis_, order);
+    return order;
+  }
+
+  Binder prepare(const Node& node, const Values& /*values*/) const override {
+    return [axis = axis_, type = node.input_type(0).dtype](std::span<const Shape> shapes) {
+      return Binding{ops::concat_step(type, shapes, axis)};
+    };
+  }
+
+ private:
+  void append(Shape& shape, const TensorType& input) const {
+    int64_t& length = shape[normalize_axis(axis_, shape.size())];
+    const int64_t more = input.dimension(axis_);
+    length = length == kUnknown || more == kUnknown ? kUnknown : checked_add(length, more);
+  }
+
+  int64_t axis_;
+};
+
+class Gather final : public Op, public MovesData {
+ public:
+  explicit Gather(int64_t axis) : axis_(axis) {}
+
+  std::vector<TensorType> infer(const Node& node) const override {
+    check_index_type(node.input(1), "the indices");
+    TensorType type = node.input_type(0);
+    const std::optional<Shape>& indices = node.input_type(1).shape;
+    if (!type.shape || !indices) return {{type.dtype}};
+    type.shape = ops::gathered_shape(*type.shape, *indices, axis_);
+    return {type};
+  }
+
+  bool keeps_every_element() const override { return false; }
+
+  Binder prepare(const Node& node, const Values& /*values*/) const override {
+    return [axis = axis_, type = node.input_type(0).dtype,
+            index_type = node.input_type(1).dtype](std::span<const Shape> shapes) {
+      return Binding{ops::gather_step(type, shapes[0], index_type, shapes[1], axis)};
+    };
+  }
+
+ private:
+  int64_t axis_;
+};
+
+class Slice final : public ParameterizedOp, public MovesData, public AnyLayout {
+ public:
+  std::vector<TensorType> infer(const Node& node) const override {
+    TensorType type = node.input_type(0);
+    if (!type.shape) return {type};
+    Shape& shape = *type.shape;
+    if (const std::optional<Values> values = constant_values(node)) {
+      for (const AxisRange& range : ranges_of(lists_of(*values), shape)) {
+        if (shape[range.axis] != kUnknown) shape[range.axis] = range.count;
+      }
+    } else {
+      std::fill(shape.begin(), shape.end(), kUnknown);
+    }
+    return {type};
+  }
+
+  bool keeps_every_element() const override { return false; }
+
+  std::optional<AxisOrder> adopt_layout(const Node& /*node*/, const AxisOrder& order) override {
+    if (layout_) return {};
+    return layout_ = order;
+  }
+
+  Binder prepare(const Node& node, const Values& values) const override {
+    return [this, lists = lists_of(values),
+            type = node.input_type(0).dtype](std::span<const Shape> shapes) {
+      return Binding{ops::slice_step(type, shapes[0], ranges_of(lists, shapes[0]))};
+    };
+  }
+
+ private:
+  struct Lists {
+    Ints starts;
+    Ints ends;
+    Ints axes;
+    Ints steps;
+  };
+
+  static Lists lists_of(const Values& values) {
+    Lists lists{integers_of(values[1]), integers_of(values[2]), integers_of(values[3]),
+                integers_of(values[4])};
+    const size_t count = lists.starts.size();
+    for (size_t i = 0; !values[3] && i < count; ++i) lists.axes.push_back(static_cast<int64_t>(i));
+    if (!values[4]) lists.steps.assign(count, 1);
+    require(lists.ends.size() == count && lists.axes.size() == count && lists.steps.size() == count,
+            "the starts, ends, axes and steps differ in length");
+    return lists;
+  }
+
+  std::vector<AxisRange> ranges_of(const Lists& lists, const Shape& shape) const {
+    axis_mask(lists.axes, shape.size());
+    std::vector<AxisRange> ranges;
+    for (size_t i = 0; i < lists.axes.size(); ++i) {
+      const size_t axis = normalize_axis(
+          layout_ ? moved_axis(lists.axes[i], *layout_) : lists.axes[i], shape.size());
+      const int64_t size = std::max<int64_t>(shape[axis], 0);
+      // Unlike Python, ONNX moves a start before the axis onto it when stepping backwards too.
+      const int64_t start = std::max(lists.starts[i], -size);
+      ranges.push_back(resolve_slice(axis, size, start, lists.ends[i], lists.steps[i]));
+    }
+    return ranges;
+  }
+
+  std::optional<AxisOrder> layout_;
+};
+
+}  // namespace
+
+void import_concat(Import& import) {
+  std::vector<Value*> inputs = {import.input(0)};
+  for (size_t i = 1; i < import.input_count(); ++i) inputs.push_back(import.input(i));
+  import.emit(import.make<Concat>(import.attributes.get<int64_t>("axis")), inputs);
+}
+
+void import_gather(Import& import) {
+  import.emit(import.make<Gather>(import.attributes.integer("axis", 0)),
+              {import.input(0), import.input(1)});
+}
+
+void import_slice(Import& import) {
+  std::vector<Value*> inputs = {import.input(0)};
+  for (const char* name : {"starts", "ends", "axes", "steps"}) {
+    inputs.push_back(list_argument(import, name, 10, inputs.size()));
+  }
+  require(inputs[1] && inputs[2], "the starts or the ends are missing");
+  import.emit(import.make<Slice>(), inputs);
+}
+
+}  // namespace lowbit::nodes

@@ -1,0 +1,205 @@
+#include "nodes/quantize.h"
+
+#include <cmath>
+
+#include "nodes/cast.h"
+#include "nodes/checks.h"
+#include "ops/quantize.h"
+
+namespace lowbit::nodes {
+namespace {
+
+enum Input : size_t { kData, kScale, kZeroPoint };
+
+struct Spread {
+  int64_t axis = 1;
+  int64_t block_size = 0;
+};
+
+// What the two directions share.
+class Conversion : public ParameterizedOp, public AnyLayout {
+ public:
+  Conversion(DType output, Spread spread) : output_(output), spread_(spread) {}
+
+  std::vector<TensorType> infer(const Node& node) const override {
+    return {{output_, node.input_type(kData).shape}};
+  }
+
+  std::optional<AxisOrder> adopt_layout(const Node& node, const AxisOrder& order) override {
+    if (spread_.block_size != 0 || is_4_bit(output_) || is_4_bit(node.input_type(kData).dtype)) {
+      return {};
+    }
+    const bool is_per_tensor = !node.input(kScale) || node.input_type(kScale).size() == 1;
+    if (!is_per_tensor) spread_.axis = moved_axis(spread_.axis, order);
+    return order;
+  }
+
+ protected:
+  QuantParams params_of(std::optional<Encoding> encoding, const Values& values) const {
+    if (encoding) return ops::params_of(*encoding);
+    const Tensor& scale = *values[kScale];
+    const Tensor* zero_point = values[kZeroPoint];
+    require(!zero_point || zero_point->size() == scale.size(), "the scale has shape ",
+            scale.shape(), ", but the zero point ", zero_point ? zero_point->shape() : Shape{});
+    std::vector<double> scales = ops::elements_as<double>(scale);
+    Ints zero_points = zero_point ? ops::elements_as<int64_t>(*zero_point) : Ints(scales.size());
+    if (scales.size() == 1) return QuantParams::per_tensor(scales[0], zero_points[0]);
+    const auto axis = static_cast<int>(spread_.axis);
+    if (spread_.block_size != 0) {
+      return QuantParams::per_block(std::move(scales), std::move(zero_points), axis,
+                                    spread_.block_size);
+    }
+    require(scale.rank() == 1, "the scale has shape ", scale.shape(), ", but no block size");
+    return QuantParams::per_channel(std::move(scales), std::move(zero_points), axis);
+  }
+
+  DType output_;
+  Spread spread_;
+};
+
+class Quantize final : public Conversion, public Quantizes {
+ public:
+  using Conversion::Conversion;
+
+  // Only f32 on the real side: an integer operator would skip the roundings to f16.
+  void simplify(Node& node) override {
+    if (node.input_type(kData).dtype != DType::f32) return;
+    node.output_encoding = take_encoding(node, output_, kScale);
+  }
+
+  Binder prepare(const Node& node, const Values& values) const override {
+    const DType input = node.input_type(kData).dtype;
+    const DType output = node.output().type.dtype;
+    QuantParams params = params_of(node.output_encoding, values);
+    if (const std::optional<Encoding> from = node.input_encoding(kData)) {
+      return binder_of(
+          ops::prepare_requantize({input, output, ops::params_of(*from), std::move(params)}));
+    }
+    return binder_of(ops::prepare_quantize({input, output, std::move(params)}));
+  }
+};
+
+class Dequantize final : public Conversion, public Dequantizes {
+ public:
+  using Conversion::Conversion;
+
+  void simplify(Node& node) override {
+    if (output_ != DType::f32) return;
+    const DType type = node.input_type(kData).dtype;
+    node.set_input(kData, node.input(kData), take_encoding(node, type, kScale));
+  }
+
+  std::optional<QuantizedConstant> quantized_constant(const Node& node) const override {
+    const std::optional<Values> values = constant_values(node);
+    if (!values || !node.constant(kData) || spread_.block_size != 0 || output_ != DType::f32) {
+      return {};
+    }
+    const QuantParams params = params_of(node.input_encoding(kData), *values);
+    const Tensor checked = node.constant(kData)->with_quant_params(params);
+    return QuantizedConstant{node.input(kData),
+                             {params.scales().begin(), params.scales().end()},
+                             {params.zero_points().begin(), params.zero_points().end()},
+                             static_cast<size_t>(checked.quant_params().axis())};
+  }
+
+  Binder prepare(const Node& node, const Values& values) const override {
+    return binder_of(ops::prepare_dequantize(
+        {node.input_type(kData).dtype, output_, params_of(node.input_encoding(kData), values)}));
+  }
+};
+
+Spread read_spread(Import& import) {
+  const Spread spread{import.attributes.integer("axis", 1),
+                      import.attributes.integer("block_size", 0)};
+  normalize_axis(spread.axis, kMaxRank);
+  require(spread.block_size >= 0, "the block size is ", spread.block_size);
+  return spread;
+}
+
+std::optional<DType> read_type(Import& import, std::string_view name) {
+  const int64_t code = import.attributes.integer(name, 0);
+  return code == 0 ? std::nullopt : std::optional(dtype_from_onnx(code));
+}
+
+std::vector<Value*> dequantize_inputs(Import& import, size_t first) {
+  using enum DType;
+  Value* data = import.input(first);
+  check_type(data, {u8, s8, u16, s16, s32, u4, s4}, "the quantized input");
+  check_type(import.input(first + kScale), {f32, f16}, "the scale");
+  check_same_type(data, import.optional_input(first + kZeroPoint), "the zero point");
+  return {data, import.input(first + kScale), import.optional_input(first + kZeroPoint)};
+}
+
+}  // namespace
+
+NewOp quantize_op(DType type) {
+  return {"QuantizeLinear", std::make_unique<Quantize>(type, Spread{})};
+}
+
+NewOp dequantize_op() {
+  return {"DequantizeLinear", std::make_unique<Dequantize>(DType::f32, Spread{})};
+}
+
+Value* dequantized_input(Import& import, size_t first) {
+  return import.add(dequantize_op(), dequantize_inputs(import, first));
+}
+
+void quantize_output(Import& import, Value* real, size_t scale) {
+  check_type(import.input(scale), {DType::f32}, "the output's scale");
+  check_same_type(import.input(0), import.optional_input(scale + 1), "the output's zero point");
+  import.emit(quantize_op(import.input(0)->type.dtype),
+              {real, import.input(scale), import.optional_input(scale + 1)});
+}
+
+Encoding encoding_of(DType type, const Tensor* scale, const Tensor* zero_point) {
+  for (const Tensor* parameter : {scale, zero_point}) {
+    if (parameter == nullptr) continue;
+    require(parameter->size() == 1, "a scale or zero point has shape ", parameter->shape(),
+            ", but must be one value");
+  }
+  return {type, scale ? static_cast<float>(scale->item()) : 1.0F,
+          zero_point ? static_cast<int32_t>(zero_point->item()) : 0};
+}
+
+std::optional<Encoding> take_encoding(Node& node, DType type, size_t scale) {
+  if (!is_8_bit(type)) return {};
+  for (const size_t input : {scale, scale + 1}) {
+    if (node.input(input) && !(node.constant(input) && node.constant(input)->size() == 1))
+      return {};
+  }
+  const Encoding encoding = encoding_of(type, node.constant(scale), node.constant(scale + 1));
+  // Outside this range the products of scales, or of a scale and a level, could leave f32's.
+  if (!(encoding.scale >= 0x1p-100F && encoding.scale <= 0x1p100F)) return {};
+  node.release_input(scale);
+  node.release_input(scale + 1);
+  return encoding;
+}
+
+void import_quantize_linear(Import& import) {
+  using enum DType;
+  import.attributes.ignore("saturate");  // For 8-bit floats alone.
+  if (read_type(import, "precision").value_or(f32) != f32) {
+    fail(ErrorCode::unsupported, "only f32 is supported as the precision of the division");
+  }
+  Value* data = import.input(kData);
+  check_type(data, {f32, f16, s32}, "the input");
+  check_type(import.input(kScale), {f32, f16, s32}, "the scale");
+  if (data->type.dtype == s32) data = cast(import, data, f32);
+  Value* zero_point = import.optional_input(kZeroPoint);
+  check_type(zero_point, {u8, s8, u16, s16, s32, u4, s4}, "the zero point");
+  const DType implied = zero_point ? zero_point->type.dtype : u8;
+  const DType type = read_type(import, "output_dtype").value_or(implied);
+  require(!zero_point || type == implied, "the output type is ", type, ", but the zero point is ",
+          implied);
+  import.emit(import.make<Quantize>(type, read_spread(import)),
+              {data, import.input(kScale), zero_point});
+}
+
+void import_dequantize_linear(Import& import) {
+  const std::vector<Value*> inputs = dequantize_inputs(import, kData);
+  const DType type = read_type(import, "output_dtype").value_or(inputs[kScale]->type.dtype);
+  require(is_f32_or_f16(type), "the output type is ", type, ", but must be f32 or f16");
+  import.emit(import.make<Dequantize>(type, read_spread(import)), inputs);
+}
+
+}  // namespace lowbit::nodes

@@ -1,0 +1,55 @@
+#include "ops/softmax.h"
+
+#include "nodes/checks.h"
+#include "nodes/quantize.h"
+
+namespace lowbit::nodes {
+namespace {
+
+class Softmax final : public Op, public AnyLayout {
+ public:
+  /// Before opset 13, all axes from `axis` on count as one.
+  Softmax(Attributes& attributes, int64_t opset)
+      : flattens_(opset < 13), axis_(attributes.integer("axis", flattens_ ? 1 : -1)) {}
+
+  std::vector<TensorType> infer(const Node& node) const override {
+    check_type(node.input(0), {DType::f32, DType::f16}, "the input");
+    return {node.input_type(0)};
+  }
+
+  std::optional<AxisOrder> adopt_layout(const Node& /*node*/, const AxisOrder& order) override {
+    if (flattens_) return {};
+    axis_ = moved_axis(axis_, order);
+    return order;
+  }
+
+  Binder prepare(const Node& node, const Values& /*values*/) const override {
+    Binder binder = binder_of(ops::prepare_softmax({node.writes().type, flattens_ ? 1 : axis_}), 1);
+    if (!flattens_) return binder;
+    return [binder, axis = axis_](std::span<const Shape> shapes) {
+      const std::span sizes(shapes[0]);
+      const size_t split = normalize_axis(axis, sizes.size());
+      const Shape matrix = {element_count(sizes.first(split)), element_count(sizes.subspan(split))};
+      Binding binding = binder({&matrix, 1});
+      binding.step.output_shape = shapes[0];
+      return binding;
+    };
+  }
+
+ private:
+  bool flattens_;
+  int64_t axis_;
+};
+
+}  // namespace
+
+void import_softmax(Import& import) {
+  import.emit(import.make<Softmax>(import.attributes, import.opset()), {import.input(0)});
+}
+
+void import_qlinear_softmax(Import& import) {
+  NewOp softmax = import.make<Softmax>(import.attributes, import.attributes.get<int64_t>("opset"));
+  quantize_output(import, import.add(std::move(softmax), {dequantized_input(import, 0)}), 3);
+}
+
+}  // namespace lowbit::nodes

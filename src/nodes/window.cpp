@@ -1,0 +1,37 @@
+#include "nodes/window.h"
+
+#include <algorithm>
+
+namespace lowbit::nodes {
+
+ops::Window read_window(Attributes& attributes) {
+  ops::Window window{attributes.integers("kernel_shape"), attributes.integers("strides"),
+                     attributes.integers("dilations"), attributes.integers("pads")};
+  const std::string mode = attributes.find<std::string>("auto_pad").value_or("");
+  if (mode.empty() || mode == "NOTSET") return window;
+  require(mode == "VALID" || mode == "SAME_UPPER" || mode == "SAME_LOWER", "auto_pad is \"", mode,
+          "\", but must be NOTSET, VALID, SAME_UPPER or SAME_LOWER");
+  require(std::all_of(window.padding.begin(), window.padding.end(),
+                      [](int64_t cells) { return cells == 0; }),
+          "pads and auto_pad cannot both be given");
+  if (mode == "SAME_UPPER") window.auto_pad = ops::AutoPad::same_upper;
+  if (mode == "SAME_LOWER") window.auto_pad = ops::AutoPad::same_lower;
+  return window;
+}
+
+Shape windowed_shape(const ops::Window& window, const TensorType& input, int64_t channels) {
+  ops::check_window(window);
+  const Shape unknown(window.kernel.size() + 2, kUnknown);
+  Shape shape = input.shape.value_or(unknown);
+  require(shape.size() == unknown.size(), "the input has rank ", shape.size(),
+          ", but a window over ", window.kernel.size(), " spatial axes needs rank ",
+          unknown.size());
+  shape.front() = shape.back() = 1;
+  shape = known_product(shape) == kUnknown ? unknown
+                                           : ops::resolve_window(window, shape).output_shape(1);
+  shape.front() = input.dimension(0);
+  shape.back() = channels;
+  return shape;
+}
+
+}  // namespace lowbit::nodes

@@ -1,0 +1,200 @@
+#include "onnx/payloads.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cstring>
+
+#include "nodes/import.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+
+namespace lowbit::onnx {
+namespace {
+
+enum TensorField {
+  kDimensions = 1,
+  kDataType = 2,
+  kSegment = 3,
+  kFloatData = 4,
+  kInt32Data = 5,
+  kInt64Data = 7,
+  kTensorName = 8,
+  kRawData = 9,
+  kDoubleData = 10,
+  kUint64Data = 11,
+  kExternalData = 13,
+  kDataLocation = 14,
+};
+
+struct ExternalData {
+  std::string_view location;
+  uint64_t offset = 0;
+  std::optional<uint64_t> length;
+};
+
+struct TensorHeader {
+  Shape shape;
+  int64_t data_type = 0;
+  std::optional<Bytes> raw;
+  bool is_external = false;
+  ExternalData external;
+};
+
+uint64_t parse_size(std::string_view key, std::string_view digits) {
+  uint64_t size = 0;
+  const char* end = digits.data() + digits.size();
+  const auto result = std::from_chars(digits.data(), end, size);
+  require(result.ec == std::errc() && result.ptr == end, "the external data's ", key, " \"", digits,
+          "\" is not a size");
+  return size;
+}
+
+void read_external_entry(Bytes entry, ExternalData& external) {
+  enum { kKey = 1, kValue = 2 };
+  std::string_view key;
+  std::string_view value;
+  for_each_field(entry, [&](const Field& field) {
+    if (field.number == kKey) key = field.string();
+    if (field.number == kValue) value = field.string();
+  });
+  if (key == "location") external.location = value;
+  if (key == "offset") external.offset = parse_size(key, value);
+  if (key == "length") external.length = parse_size(key, value);
+}
+
+TensorHeader read_header(Bytes message) {
+  TensorHeader header;
+  for_each_field(message, [&](const Field& field) {
+    if (field.number == kDimensions) field.append_integers(header.shape);
+    if (field.number == kDataType) header.data_type = field.integer();
+    if (field.number == kRawData) header.raw = field.bytes();
+    if (field.number == kExternalData) read_external_entry(field.bytes(), header.external);
+    if (field.number == kDataLocation) header.is_external = field.integer() == 1;
+    if (field.number == kSegment) fail(ErrorCode::unsupported, "segments are not supported");
+  });
+  return header;
+}
+
+// The bytes of one entry of a payload; that of a 4-bit type holds two elements.
+size_t entry_size(DType type) { return std::max<size_t>(element_size(type), 1); }
+
+void check_payload(size_t bytes, DType type, const Shape& shape) {
+  const size_t expected = storage_size(type, element_count(shape));
+  require(bytes == expected, "the data has ", bytes, " bytes, but ", type, " ", shape, " needs ",
+          expected);
+}
+
+// A mapping's pages are given back as soon as the tensor is done with, so that a model and its
+// packed weights are not resident together.
+Tensor from_bytes(const Region& region, DType type, const Shape& shape) {
+  check_payload(region.bytes.size(), type, shape);
+  if (region.bytes.empty()) return Tensor::empty(type, shape);
+  const auto evict = [region](void* /*data*/) {
+    if (region.file) region.file->evict(region.bytes);
+  };
+  auto* data = const_cast<std::byte*>(region.bytes.data());
+  if (type != DType::boolean && reinterpret_cast<uintptr_t>(data) % entry_size(type) == 0) {
+    return Tensor::wrap(data, type, shape, {}, evict);
+  }
+  Tensor copy = Tensor::empty(type, shape);
+  if (type == DType::boolean) {
+    std::transform(data, data + region.bytes.size(), copy.data<bool>(),
+                   [](std::byte byte) { return byte != std::byte{0}; });
+  } else {
+    std::memcpy(copy.raw_data(), data, region.bytes.size());
+  }
+  evict(data);
+  return copy;
+}
+
+std::pair<TensorField, WireType> list_field(DType type) {
+  if (type == DType::f32) return {kFloatData, WireType::fixed32};
+  if (type == DType::f64) return {kDoubleData, WireType::fixed64};
+  if (type == DType::s64) return {kInt64Data, WireType::varint};
+  if (type == DType::u32 || type == DType::u64) return {kUint64Data, WireType::varint};
+  return {kInt32Data, WireType::varint};
+}
+
+Tensor from_list(Bytes message, DType type, const Shape& shape) {
+  const auto list = list_field(type);
+  std::vector<uint64_t> entries;
+  for_each_field(message, [&](const Field& field) {
+    if (field.number == list.first) field.append_bits(list.second, entries);
+  });
+  const size_t size = entry_size(type);
+  check_payload(entries.size() * size, type, shape);
+  Tensor tensor = Tensor::empty(type, shape);
+  auto* out = static_cast<std::byte*>(tensor.raw_data());
+  for (uint64_t entry : entries) {
+    if (type == DType::boolean) entry = entry != 0;
+    std::memcpy(out, &entry, size);
+    out += size;
+  }
+  return tensor;
+}
+
+std::vector<float> to_floats(const std::vector<uint64_t>& entries) {
+  std::vector<float> floats;
+  floats.reserve(entries.size());
+  for (const uint64_t bits : entries) {
+    floats.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  }
+  return floats;
+}
+
+}  // namespace
+
+std::string_view tensor_name(Bytes message) {
+  std::string_view name;
+  for_each_field(message, [&](const Field& field) {
+    if (field.number == kTensorName) name = field.string();
+  });
+  return name;
+}
+
+Tensor read_tensor(Bytes message, Source& source) {
+  const TensorHeader header = read_header(message);
+  const DType type = nodes::dtype_from_onnx(header.data_type);
+  if (header.is_external) {
+    const auto& [location, offset, length] = header.external;
+    const size_t size = storage_size(type, element_count(header.shape));
+    return from_bytes(source.external(location, offset, length.value_or(size)), type, header.shape);
+  }
+  if (header.raw) return from_bytes({*header.raw, source.model().file}, type, header.shape);
+  return from_list(message, type, header.shape);
+}
+
+void read_attribute(Bytes message, Source& source, graph::Attributes& attributes) {
+  enum { kName = 1, kFloat = 2, kInt = 3, kString = 4, kTensor = 5, kFloats = 7, kInts = 8 };
+  enum { kType = 20 };
+  std::string_view name;
+  int64_t type = 0;
+  float real = 0;
+  int64_t integer = 0;
+  std::string_view string;
+  Bytes tensor;
+  std::vector<uint64_t> floats;
+  graph::Ints integers;
+  for_each_field(message, [&](const Field& field) {
+    if (field.number == kName) name = field.string();
+    if (field.number == kType) type = field.integer();
+    if (field.number == kFloat) real = field.real();
+    if (field.number == kInt) integer = field.integer();
+    if (field.number == kString) string = field.string();
+    if (field.number == kTensor) tensor = field.bytes();
+    if (field.number == kFloats) field.append_bits(WireType::fixed32, floats);
+    if (field.number == kInts) field.append_integers(integers);
+  });
+  enum { kIsFloat = 1, kIsInt = 2, kIsString = 3, kIsTensor = 4, kIsFloats = 6, kIsInts = 7 };
+  graph::Attribute value;
+  if (type == kIsFloat) value = real;
+  if (type == kIsInt) value = integer;
+  if (type == kIsString) value = std::string(string);
+  if (type == kIsTensor) value = read_tensor(tensor, source);
+  if (type == kIsFloats) value = to_floats(floats);
+  if (type == kIsInts) value = std::move(integers);
+  attributes.add(name, std::move(value));
+}
+
+}  // namespace lowbit::onnx

@@ -1,0 +1,159 @@
+// Elements pass, a chunk at a time, through the 64-bit type of their kind, which holds them
+// exactly. That takes a loop for each type and direction instead of one for each pair of types.
+#include "ops/cast.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "base/parallel.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+
+namespace lowbit::ops {
+namespace {
+
+constexpr size_t kChunk = 256;  // Even, so that no two chunks share a byte.
+constexpr size_t kGrain = 32 * kChunk;
+
+// Rounding to odd first keeps the second rounding from being a double one.
+Half nearest_half(double value) {
+  auto single = static_cast<float>(value);
+  if (std::isfinite(single) && single != value && (std::bit_cast<uint32_t>(single) & 1) == 0) {
+    single = std::nextafter(single, value > single ? HUGE_VALF : -HUGE_VALF);
+  }
+  return to_half(single);
+}
+
+template <typename To, typename Wide>
+To narrow(Wide value) {
+  if constexpr (std::is_same_v<To, Half>) {
+    return nearest_half(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_integral_v<Wide> || std::is_floating_point_v<To>) {
+    return static_cast<To>(value);
+  } else if constexpr (sizeof(To) < 4) {
+    return static_cast<To>(narrow<int32_t>(value));
+  } else {
+    using Limits = std::numeric_limits<To>;
+    if (std::isnan(value)) return 0;
+    if (value >= static_cast<double>(Limits::max())) return Limits::max();
+    return value <= static_cast<double>(Limits::min()) ? Limits::min() : static_cast<To>(value);
+  }
+}
+
+// Calls `body` with a value of the C++ type of an element type that is not packed.
+template <typename Body>
+void with_type(DType type, const Body& body) {
+  switch (type) {
+    // clang-format off
+    case DType::f32: return body(float{});
+    case DType::f16: return body(Half{});
+    case DType::f64: return body(double{});
+    case DType::s8: return body(int8_t{});
+    case DType::u16: return body(uint16_t{});
+    case DType::s16: return body(int16_t{});
+    case DType::u32: return body(uint32_t{});
+    case DType::s32: return body(int32_t{});
+    case DType::u64: return body(uint64_t{});
+    case DType::s64: return body(int64_t{});
+    case DType::boolean: return body(bool{});
+    default: return body(uint8_t{});
+      // clang-format on
+  }
+}
+
+template <typename Wide>
+void store(const Wide* values, size_t count, DType type, void* destination, size_t first) {
+  if (is_4_bit(type)) {
+    auto* bytes = static_cast<uint8_t*>(destination) + first / 2;
+    for (size_t i = 0; i < count; i += 2) {
+      const int high = i + 1 < count ? narrow<uint8_t>(values[i + 1]) : 0;
+      bytes[i / 2] = static_cast<uint8_t>((narrow<uint8_t>(values[i]) & 15) | high << 4);
+    }
+    return;
+  }
+  with_type(type, [&]<typename To>(To) {
+    To* out = static_cast<To*>(destination) + first;
+    for (size_t i = 0; i < count; ++i) out[i] = narrow<To>(values[i]);
+  });
+}
+
+struct Conversion {
+  DType from;
+  DType to;
+
+  void run(const void* source, void* destination, size_t begin, size_t end) const {
+    const auto convert = [&](const auto& load) {
+      std::array<decltype(load(0)), kChunk> wide;
+      for (size_t first = begin; first < end; first += kChunk) {
+        const size_t count = std::min(kChunk, end - first);
+        for (size_t i = 0; i < count; ++i) wide[i] = load(first + i);
+        store(wide.data(), count, to, destination, first);
+      }
+    };
+    if (is_4_bit(from)) {
+      const int64_t sign = from == DType::s4 ? 8 : 0;
+      const auto* bytes = static_cast<const uint8_t*>(source);
+      return convert([&](size_t i) { return ((bytes[i / 2] >> (i % 2 * 4) & 15) ^ sign) - sign; });
+    }
+    with_type(from, [&]<typename From>(From) {
+      convert([in = static_cast<const From*>(source)](size_t i) {
+        if constexpr (std::is_same_v<From, Half>) {
+          return double{to_float(in[i])};
+        } else if constexpr (std::is_floating_point_v<From>) {
+          return double{in[i]};
+        } else if constexpr (std::is_same_v<From, uint64_t>) {
+          return in[i];
+        } else {
+          return static_cast<int64_t>(in[i]);
+        }
+      });
+    });
+  }
+};
+
+class Cast final : public Prepared {
+ public:
+  explicit Cast(Conversion conversion) : conversion_(conversion) {}
+
+  Step reshape(std::span<const Shape> inputs) const override {
+    const auto count = static_cast<size_t>(element_count(inputs[0]));
+    const auto run = [this, count](const Buffers& buffers, Executor& executor) {
+      parallel_ranges(executor, count, kGrain, [&](size_t begin, size_t end, int) {
+        conversion_.run(buffers.inputs[0], buffers.outputs[0], begin, end);
+      });
+    };
+    return {.output_shape = inputs[0], .kernel = "cast", .run = run};
+  }
+
+ private:
+  Conversion conversion_;
+};
+
+}  // namespace
+
+std::unique_ptr<Prepared> prepare_cast(DType from, DType to) {
+  return std::make_unique<Cast>(Conversion{from, to});
+}
+
+void cast_elements(const Tensor& source, DType to, void* destination) {
+  Conversion{source.dtype(), to}.run(source.contiguous().raw_data(), destination, 0,
+                                     static_cast<size_t>(source.size()));
+}
+
+Tensor filled(DType type, const Shape& shape, double value) {
+  Tensor tensor = Tensor::empty(type, shape);
+  std::array<double, kChunk> chunk;
+  chunk.fill(value);
+  const auto count = static_cast<size_t>(tensor.size());
+  for (size_t first = 0; first < count; first += kChunk) {
+    store(chunk.data(), std::min(kChunk, count - first), type, tensor.raw_data(), first);
+  }
+  return tensor;
+}
+
+}  // namespace lowbit::ops

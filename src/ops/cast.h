@@ -1,0 +1,37 @@
+// Converting elements between types.
+//
+// Floats round to nearest. A float becomes an integer by truncation, with NaN as 0; it saturates to
+// types of 32 bits or more, and goes through s32 to narrower ones. Integers wrap around. Anything
+// but zero is true.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ops/step.h"
+
+namespace lowbit::ops {
+
+std::unique_ptr<Prepared> prepare_cast(DType from, DType to);
+
+/// Writes a tensor's elements, row-major, as `to`.
+void cast_elements(const Tensor& source, DType to, void* destination);
+
+template <typename T>
+std::vector<T> elements_as(const Tensor& source) {
+  std::vector<T> elements(static_cast<size_t>(source.size()));
+  cast_elements(source, dtype_of<T>(), elements.data());
+  return elements;
+}
+
+/// A new vector of these elements.
+template <typename T>
+Tensor vector_tensor(const std::vector<T>& elements) {
+  return Tensor::wrap(const_cast<T*>(elements.data()), dtype_of<T>(), {std::ssize(elements)})
+      .clone();
+}
+
+/// A new tensor with every element equal to `value`.
+Tensor filled(DType type, const Shape& shape, double value);
+
+}  // namespace lowbit::ops

@@ -1,0 +1,12 @@
+// Two steps as one.
+#pragma once
+
+#include "ops/step.h"
+
+namespace lowbit::ops {
+
+/// Runs `first`, which writes `type`, and then `second` with that result as its first input. The
+/// first `first_inputs` inputs are for `first`, and one more, if there is one, for `second`.
+Step chain_steps(Step first, size_t first_inputs, DType type, Step second);
+
+}  // namespace lowbit::ops

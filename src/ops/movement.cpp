@@ -1,0 +1,134 @@
+#include "ops/movement.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/parallel.h"
+#include "ops/transpose.h"
+#include "tensor/dtype.h"
+
+namespace lowbit::ops {
+namespace {
+
+/// The least that a thread is woken to copy.
+constexpr size_t kGrainBytes = 64 * 1024;
+
+size_t count_of(const Shape& shape, size_t begin, size_t end) {
+  return static_cast<size_t>(element_count(std::span(shape).subspan(begin, end - begin)));
+}
+
+// The bytes of one index of the axes before `axis`.
+size_t bytes_from(DType type, const Shape& shape, size_t axis) {
+  if (is_4_bit(type)) fail(ErrorCode::unsupported, "moving ", type, " elements is not supported");
+  return checked_mul(count_of(shape, axis, shape.size()), element_size(type));
+}
+
+struct Concat {
+  std::vector<size_t> ends;  // Of each input's part of an output row, in bytes.
+  size_t rows;
+
+  void operator()(const Buffers& buffers, Executor& executor) const {
+    const size_t row_bytes = ends.back();
+    parallel_ranges(executor, rows * row_bytes, kGrainBytes, [&](size_t at, size_t end, int) {
+      size_t row = at / row_bytes;
+      size_t input = 0;
+      while (at < end) {
+        const size_t column = at - row * row_bytes;
+        while (ends[input] <= column) ++input;
+        const size_t start = input == 0 ? 0 : ends[input - 1];
+        const size_t count = std::min(ends[input] - column, end - at);
+        const auto* from = static_cast<const std::byte*>(buffers.inputs[input]);
+        std::memcpy(static_cast<std::byte*>(buffers.outputs[0]) + at,
+                    from + row * (ends[input] - start) + (column - start), count);
+        at += count;
+        if (column + count == row_bytes) {
+          ++row;
+          input = 0;
+        }
+      }
+    });
+  }
+};
+
+template <typename Index>
+struct Gather {
+  size_t outer;
+  int64_t length;
+  size_t count;
+  size_t item_bytes;
+
+  void operator()(const Buffers& buffers, Executor& executor) const {
+    const auto* indices = static_cast<const Index*>(buffers.inputs[1]);
+    for (const int64_t index : std::span(indices, count)) {
+      require(index >= -length && index < length, "the index ", index,
+              " is out of range for an axis of size ", length);
+    }
+    if (item_bytes == 0) return;
+    const auto* from = static_cast<const std::byte*>(buffers.inputs[0]);
+    auto* to = static_cast<std::byte*>(buffers.outputs[0]);
+    const auto copy = [&](size_t begin, size_t end, int) {
+      for (size_t item = begin; item < end; ++item) {
+        const int64_t index = indices[item % count];
+        const size_t source = item / count * static_cast<size_t>(length) +
+                              static_cast<size_t>(index < 0 ? index + length : index);
+        std::memcpy(to + item * item_bytes, from + source * item_bytes, item_bytes);
+      }
+    };
+    parallel_ranges(executor, outer * count, kGrainBytes / item_bytes, copy);
+  }
+};
+
+}  // namespace
+
+Step concat_step(DType type, std::span<const Shape> inputs, int64_t axis) {
+  Shape shape = inputs[0];
+  const size_t along = normalize_axis(axis, shape.size());
+  Concat concat{{}, count_of(shape, 0, along)};
+  int64_t length = 0;
+  for (const Shape& input : inputs) {
+    if (input.size() == shape.size()) shape[along] = input[along];
+    require(input == shape, "the shapes ", inputs[0], " and ", input,
+            " differ on another axis than ", along);
+    length = checked_add(length, input[along]);
+    const size_t start = concat.ends.empty() ? 0 : concat.ends.back();
+    concat.ends.push_back(checked_add(start, bytes_from(type, input, along)));
+  }
+  shape[along] = length;
+  return {.output_shape = std::move(shape), .kernel = "concat", .run = std::move(concat)};
+}
+
+Shape gathered_shape(Shape data, const Shape& indices, int64_t axis) {
+  const auto along = static_cast<ptrdiff_t>(normalize_axis(axis, data.size()));
+  data.insert(data.erase(data.begin() + along), indices.begin(), indices.end());
+  return data;
+}
+
+Step gather_step(DType type, const Shape& data, DType index_type, const Shape& indices,
+                 int64_t axis) {
+  const size_t along = normalize_axis(axis, data.size());
+  Step step{.output_shape = gathered_shape(data, indices, axis), .kernel = "gather"};
+  const size_t outer = count_of(data, 0, along);
+  const size_t count = count_of(indices, 0, indices.size());
+  const size_t item_bytes = bytes_from(type, data, along + 1);
+  if (index_type == DType::s32) {
+    step.run = Gather<int32_t>{outer, data[along], count, item_bytes};
+  } else {
+    step.run = Gather<int64_t>{outer, data[along], count, item_bytes};
+  }
+  return step;
+}
+
+Step slice_step(DType type, const Shape& input, std::span<const AxisRange> ranges) {
+  Shape shape = input;
+  Strides strides = row_major_strides(input);
+  int64_t first = 0;
+  for (const AxisRange& range : ranges) {
+    first += range.start * strides[range.axis];
+    shape[range.axis] = range.count;
+    strides[range.axis] *= range.step;
+  }
+  const auto element_bytes = static_cast<int64_t>(bytes_from(type, {}, 0));
+  return strided_copy_step(type, shape, strides, first * element_bytes);
+}
+
+}  // namespace lowbit::ops

@@ -1,0 +1,91 @@
+#include "ops/plain_matmul.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/parallel.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+#include "tensor/strided.h"
+
+namespace lowbit::ops {
+namespace {
+
+/// About the multiply-adds that repay waking a thread.
+constexpr int64_t kGrain = 8192;
+
+// The strides of an operand's leading axes, with 0 where `batch` repeats it.
+Strides batch_strides(const Shape& operand, const Shape& batch) {
+  const Strides own = row_major_strides(operand);
+  Strides strides(batch.size() + 2 - operand.size());
+  for (size_t axis = 0; axis + 2 < operand.size(); ++axis) {
+    strides.push_back(operand[axis] == 1 ? 0 : own[axis]);
+  }
+  return strides;
+}
+
+struct Rows {
+  std::vector<CopyAxis> axes;  // From a row of the output to its row of `a` and its matrix of `b`.
+  int64_t count;
+  int64_t depth;
+  int64_t width;
+};
+
+template <typename T>
+void multiply_row(const T* a, const T* b, T* out, int64_t depth, int64_t width) {
+  std::fill_n(out, width, T{0});
+  for (int64_t k = 0; k < depth; ++k, b += width) {
+    for (int64_t n = 0; n < width; ++n) {
+      if constexpr (std::is_floating_point_v<T>) {
+        out[n] = std::fma(a[k], b[n], out[n]);
+      } else {
+        out[n] += a[k] * b[n];
+      }
+    }
+  }
+}
+
+template <typename T>
+void multiply(const Rows& rows, const Buffers& buffers, Executor& executor) {
+  const auto* a = static_cast<const T*>(buffers.inputs[0]);
+  const auto* b = static_cast<const T*>(buffers.inputs[1]);
+  const auto grain = static_cast<size_t>(kGrain / std::max<int64_t>(rows.depth * rows.width, 1));
+  const auto multiply_rows = [&](size_t begin, size_t end, int) {
+    T* out = static_cast<T*>(buffers.outputs[0]) + begin * static_cast<size_t>(rows.width);
+    for_each_offset(rows.axes, static_cast<int64_t>(begin), static_cast<int64_t>(end),
+                    [&](int64_t row, int64_t matrix) {
+                      multiply_row(a + row, b + matrix, out, rows.depth, rows.width);
+                      out += rows.width;
+                    });
+  };
+  parallel_ranges(executor, static_cast<size_t>(rows.count), grain, multiply_rows);
+}
+
+}  // namespace
+
+Step plain_matmul_step(DType type, const Shape& a, const Shape& b) {
+  require(a.size() >= 2 && b.size() >= 2 && a.back() == b[b.size() - 2], "the shapes ", a, " and ",
+          b, " cannot be multiplied");
+  Shape shape =
+      broadcast_shapes(std::span(a).first(a.size() - 2), std::span(b).first(b.size() - 2));
+  Strides a_strides = batch_strides(a, shape);
+  Strides b_strides = batch_strides(b, shape);
+  shape.push_back(a[a.size() - 2]);
+  a_strides.push_back(a.back());
+  b_strides.push_back(0);
+  const Rows rows{merge_axes(shape, a_strides, b_strides), element_count(shape), a.back(),
+                  b.back()};
+  shape.push_back(rows.width);
+  const auto function = type == DType::f64      ? multiply<double>
+                        : bit_width(type) == 64 ? multiply<uint64_t>
+                                                : multiply<uint32_t>;
+  return {
+      .output_shape = shape,
+      .kernel = "plain matmul",
+      .operations = 2 * static_cast<double>(element_count(shape)) * static_cast<double>(rows.depth),
+      .run = [=](const Buffers& buffers, Executor& executor) {
+        function(rows, buffers, executor);
+      }};
+}
+
+}  // namespace lowbit::ops

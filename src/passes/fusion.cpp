@@ -1,0 +1,84 @@
+// Folding a node into the one before it. Each fusion needs the value between them to have no other
+// reader, and both to agree on what its elements stand for.
+#include "nodes/channel_affine.h"
+#include "passes/passes.h"
+
+namespace lowbit::passes {
+namespace {
+
+using namespace graph;
+
+// The trait of the node that could take over the work of `node` on this input.
+template <typename Trait>
+Trait* host_trait(const Node& node, size_t input) {
+  const Value* value = node.input(input);
+  Trait* trait = value->sole_reader() ? producer_trait<Trait>(value) : nullptr;
+  return trait && value->producer->output_encoding == node.input_encoding(input) ? trait : nullptr;
+}
+
+// Calls `absorb(host, trait, sum, addend, bounds)` on either input of each sum until it agrees.
+template <typename Absorb>
+void fuse_sums(Graph& graph, const Absorb& absorb) {
+  graph.for_each([&](Node& sum) {
+    const auto* adds = sum.trait<Adds>();
+    const std::optional<ops::Bounds> bounds = adds ? adds->sum_bounds() : std::nullopt;
+    for (size_t input = 0; bounds && input < 2; ++input) {
+      auto* trait = host_trait<AbsorbsAddend>(sum, input);
+      Node* host = sum.input(input)->producer;
+      if (!trait || !absorb(*host, *trait, sum, 1 - input, *bounds)) continue;
+      graph.move_before(*host, sum);  // The addend may be computed in between.
+      return graph.fuse(*host, sum);
+    }
+  });
+}
+
+void become_channel_affine(Node& node, ChannelMap map) {
+  node.set_input(0, node.input(map.input));
+  for (size_t i = 1; i < node.input_count(); ++i) node.release_input(i);
+  node.op = nodes::channel_affine_op(std::move(map));
+}
+
+}  // namespace
+
+void fuse_biases(Graph& graph) {
+  fuse_sums(graph,
+            [](Node& host, AbsorbsAddend& trait, Node& sum, size_t addend, ops::Bounds bounds) {
+              return is_unbounded(bounds) && is_fixed(sum.input(addend)) &&
+                     trait.absorb_bias(host, *sum.input(addend));
+            });
+}
+
+void fuse_residuals(Graph& graph) {
+  fuse_sums(graph,
+            [](Node& host, AbsorbsAddend& trait, Node& sum, size_t addend, ops::Bounds bounds) {
+              return trait.absorb_residual(host, sum, addend, bounds);
+            });
+}
+
+void fuse_channel_maps(Graph& graph) {
+  graph.for_each([&](Node& node) {
+    const auto* maps = node.trait<MapsChannels>();
+    std::optional<ChannelMap> map = maps ? maps->channel_map(node) : std::nullopt;
+    if (!map || map->scale.empty()) return;
+    Node* host = node.input(map->input)->producer;
+    auto* trait = host_trait<AbsorbsChannelMap>(node, map->input);
+    // Distributing an infinity over a sum would make NaNs.
+    if (trait && is_finite(*map) && trait->absorb_channel_map(*host, *map))
+      return graph.fuse(*host, node);
+    if (map->scale.size() > 1) become_channel_affine(node, *std::move(map));
+  });
+}
+
+void fuse_clamps(Graph& graph) {
+  graph.for_each([&](Node& node) {
+    const auto* clamps = node.trait<Clamps>();
+    const std::optional<ops::Bounds> bounds = clamps ? clamps->bounds(node) : std::nullopt;
+    // A clamp that also requantizes rounds a second time.
+    if (!bounds || node.input_encoding(0) != node.output_encoding) return;
+    Node* host = node.input(0)->producer;
+    auto* trait = host_trait<AbsorbsClamp>(node, 0);
+    if (trait && trait->absorb_clamp(*host, *bounds)) graph.fuse(*host, node);
+  });
+}
+
+}  // namespace lowbit::passes

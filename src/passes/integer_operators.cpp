@@ -1,0 +1,48 @@
+// An operator reads the integers behind its DQ nodes, and writes those of its Q nodes. A DQ node
+// stays for as long as anything else reads it. No Q node is ever dropped without its rounding and
+// clamp being done elsewhere.
+#include "passes/passes.h"
+#include "passes/qdq.h"
+
+namespace lowbit::passes {
+namespace {
+
+using namespace graph;
+
+void read_integers(Node& node, size_t input) {
+  const Value& real = *node.input(input);
+  node.set_input(input, real.producer->input(0), dequantized_from(real));
+}
+
+void lower(Graph& graph, Node& node, HasIntegerForm& form) {
+  const size_t inputs = form.encoded_inputs(node);
+  for (size_t i = 0; i < inputs; ++i) {
+    if (!dequantized_from(*node.input(i))) return;
+  }
+  const std::optional<Encoding> output = quantized_to(node.output());
+  if ((!output && !form.can_write_floats()) || !form.adopt_integers(graph, node)) return;
+  for (size_t i = 0; i < inputs; ++i) read_integers(node, i);
+  if (!output) return;
+  node.output_encoding = output;
+  node.output().type.dtype = output->type;
+  remove_quantizers(graph, node.output());
+}
+
+// DQ then Q is a requantization, or nothing at all.
+void shorten(Graph& graph, Node& quantize) {
+  const std::optional<Encoding> input = dequantized_from(*quantize.input(0));
+  if (!input || !quantize.output_encoding) return;
+  read_integers(quantize, 0);
+  if (input == quantize.output_encoding) graph.replace(quantize, *quantize.input(0));
+}
+
+}  // namespace
+
+void lower_to_integers(Graph& graph) {
+  graph.for_each([&](Node& node) {
+    if (auto* form = node.trait<HasIntegerForm>()) return lower(graph, node, *form);
+    if (node.trait<Quantizes>()) shorten(graph, node);
+  });
+}
+
+}  // namespace lowbit::passes

@@ -1,0 +1,98 @@
+// Every convolution and pool is imported between two transposes. One sweep in running order keeps
+// the invariant that a channels-first value is a transpose of a channels-last one for as long as
+// its readers can take the latter. A transpose that nothing reads in the end is dead.
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "nodes/transpose.h"
+#include "nodes/views.h"
+#include "ops/cast.h"
+#include "passes/passes.h"
+#include "tensor/strided.h"
+
+namespace lowbit::passes {
+namespace {
+
+using namespace graph;
+
+std::optional<AxisOrder> order_of(const Value& value) {
+  const auto* transposes = producer_trait<Transposes>(&value);
+  return transposes ? transposes->order(*value.producer) : std::nullopt;
+}
+
+bool is_identity(const AxisOrder& order) { return std::is_sorted(order.begin(), order.end()); }
+
+class LayoutPass {
+ public:
+  explicit LayoutPass(Graph& graph) : graph_(graph) {}
+
+  void visit(Node& node) {
+    if (const std::optional<AxisOrder> order = order_of(node.output())) {
+      graph_.replace(node, *transposed(node.input(0), *order, node));
+    } else if (auto* any_layout = node.trait<AnyLayout>()) {
+      push_through(node, *any_layout);
+    }
+  }
+
+ private:
+  // Merges with a transpose that produces `value`, and reuses an equal one.
+  Value* transposed(Value* value, AxisOrder order, Node& reader) {
+    if (const std::optional<AxisOrder> inner = order_of(*value)) {
+      for (int& axis : order) axis = (*inner)[static_cast<size_t>(axis)];
+      value = value->producer->input(0);
+    }
+    if (is_identity(order)) return value;
+    Value*& result = transposes_[{value->id, order}];
+    if (!result)
+      result = &graph_.insert(reader, reader.origin, nodes::transpose_op(order), {value}).output();
+    return result;
+  }
+
+  Value* with_rank(Value* value, size_t rank, Node& reader) {
+    Ints axes(rank - value->type.shape->size());
+    if (axes.empty()) return value;
+    std::iota(axes.begin(), axes.end(), 0);
+    const std::vector inputs = {value, graph_.add_constant(ops::vector_tensor(axes))};
+    return &graph_.insert(reader, reader.origin, nodes::unsqueeze_op(), inputs).output();
+  }
+
+  // Only the transposes of this one kind travel: the model's others are where it wants them.
+  static std::optional<AxisOrder> travelling_order(const Node& node, size_t inputs) {
+    size_t rank = 0;
+    for (size_t i = 0; i < inputs; ++i) {
+      if (!node.input_type(i).shape) return {};
+      rank = std::max(rank, node.input_type(i).shape->size());
+    }
+    const AxisOrder order = nodes::channels_first_order(rank);
+    for (size_t i = 0; i < inputs; ++i) {
+      if (order_of(*node.input(i)) == order) return order;
+    }
+    return {};
+  }
+
+  void push_through(Node& node, AnyLayout& any_layout) {
+    const size_t inputs = any_layout.layout_inputs(node);
+    const std::optional<AxisOrder> order = travelling_order(node, inputs);
+    const std::optional<AxisOrder> after = order ? any_layout.adopt_layout(node, *order) : order;
+    if (!after) return;
+    for (size_t i = 0; i < inputs; ++i) {
+      Value* input = with_rank(node.input(i), order->size(), node);
+      node.set_input(i, transposed(input, inverse_order(*order), node), node.input_encoding(i));
+    }
+    node.infer();
+    if (!is_identity(*after)) graph_.interpose(node, nodes::transpose_op(*after));
+  }
+
+  Graph& graph_;
+  std::map<std::pair<size_t, AxisOrder>, Value*> transposes_;
+};
+
+}  // namespace
+
+void propagate_layout(Graph& graph) {
+  LayoutPass pass(graph);
+  graph.for_each([&](Node& node) { pass.visit(node); });
+}
+
+}  // namespace lowbit::passes

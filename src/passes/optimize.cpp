@@ -1,0 +1,33 @@
+#include "passes/passes.h"
+
+namespace lowbit::passes {
+
+void optimize(graph::Graph& graph) {
+  // Passes ask whether a value has one reader, so those that leave nodes unread are followed by a
+  // sweep. Weights stay behind their DQ nodes until integer operators have had the chance of them.
+  remove_dead_nodes(graph);
+  fold_constants(graph, Fold::all_but_dequantize);
+  graph.for_each([](graph::Node& node) {
+    node.infer();
+    node.op->simplify(node);
+  });
+
+  propagate_layout(graph);
+  remove_dead_nodes(graph);
+  move_data_as_integers(graph);
+  remove_dead_nodes(graph);
+  fold_constants(graph, Fold::all_but_dequantize);
+
+  fuse_biases(graph);
+  fuse_channel_maps(graph);
+  fuse_clamps(graph);
+
+  lower_to_integers(graph);
+  remove_dead_nodes(graph);
+  fold_constants(graph, Fold::all);
+  fuse_clamps(graph);  // Those that had Q and DQ nodes before them.
+  prefer_unsigned(graph);
+  fuse_residuals(graph);
+}
+
+}  // namespace lowbit::passes

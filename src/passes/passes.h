@@ -1,0 +1,37 @@
+// Rewrites of a graph that keep its meaning. Each takes time linear in the graph's size, and knows
+// operators only by their traits.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace lowbit::passes {
+
+/// Runs them all, in the order that they depend on.
+void optimize(graph::Graph& graph);
+
+void remove_dead_nodes(graph::Graph& graph);
+
+/// Which nodes with constant inputs `fold_constants` computes.
+enum class Fold : uint8_t { all, all_but_dequantize };
+void fold_constants(graph::Graph& graph, Fold fold);
+
+/// Pushes the transposes after convolutions and pools through the nodes that follow, and cancels
+/// those that meet.
+void propagate_layout(graph::Graph& graph);
+
+/// Moves DQ nodes after data movement and Q nodes before it, so that bytes are moved.
+void move_data_as_integers(graph::Graph& graph);
+
+/// Replaces DQ, operator, Q by the operator's integer form.
+void lower_to_integers(graph::Graph& graph);
+
+/// Stores s8 activations that stay inside the graph as u8, which products read without a copy.
+void prefer_unsigned(graph::Graph& graph);
+
+void fuse_biases(graph::Graph& graph);
+/// Folds per-channel scales and shifts into the node before, or else into one channel affine node.
+void fuse_channel_maps(graph::Graph& graph);
+void fuse_clamps(graph::Graph& graph);
+void fuse_residuals(graph::Graph& graph);
+
+}  // namespace lowbit::passes

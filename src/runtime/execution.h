@@ -1,0 +1,71 @@
+// The state of one run at a time: plans for the latest shapes, and an arena.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "lowbit/session.h"
+#include "runtime/stage_plan.h"
+
+namespace lowbit::runtime {
+
+class Execution {
+ public:
+  Execution(const Program& program, Executor& executor);
+
+  /// Sets the graph's input `index`. `feed` must stay alive until `release`.
+  void feed(size_t index, const Tensor& feed);
+  /// Runs the graph. If `seconds` is given, appends the time of each call.
+  void run(std::vector<double>* seconds = nullptr);
+  /// Plans every stage, and runs no more of them than that takes.
+  void plan();
+  /// The graph's output `index`, sharing memory with nothing else.
+  Tensor take_output(size_t index);
+  /// The calls of the latest plans.
+  std::vector<NodeReport> report() const;
+  /// Lets go of the feeds and of the run's results. After an error, this makes it usable again.
+  void release() noexcept;
+
+ private:
+  const StagePlan& plan_for(size_t stage);
+  bool has_same_keys(size_t stage) const;
+  void assign_memory(const StagePlan& plan);
+  void run_stage(size_t stage, std::vector<double>* seconds);
+  void run_call(const Call& call);
+
+  const Program& program_;
+  Executor& executor_;
+  std::vector<Slot> slots_;
+  std::vector<StagePlan> plans_;  // For the leading stages whose plans may still hold.
+  AlignedBuffer arena_;
+  std::vector<const void*> inputs_;
+  std::vector<void*> outputs_;
+};
+
+/// Keeps idle executions for later runs. It takes no lock, so a `fork` cannot leave one held.
+class ExecutionPool {
+ public:
+  struct GiveBack {
+    ExecutionPool* pool;
+    void operator()(Execution* execution) const noexcept;
+  };
+  using Lease = std::unique_ptr<Execution, GiveBack>;
+
+  ExecutionPool(const Program& program, Executor& executor)
+      : program_(program), executor_(executor) {}
+  ExecutionPool(const ExecutionPool&) = delete;
+  ExecutionPool& operator=(const ExecutionPool&) = delete;
+  ~ExecutionPool();
+
+  Lease lease();
+
+ private:
+  const Program& program_;
+  Executor& executor_;
+  std::array<std::atomic<Execution*>, 256> idle_{};
+};
+
+}  // namespace lowbit::runtime

@@ -1,0 +1,155 @@
+#include "lowbit/session.h"
+
+#include <algorithm>
+#include <new>
+#include <stdexcept>
+
+#include "base/float_mode.h"
+#include "onnx/importer.h"
+#include "passes/passes.h"
+#include "runtime/execution.h"
+#include "runtime/signature.h"
+
+namespace lowbit {
+namespace {
+
+enum class Phase : uint8_t { loading, running };
+
+// Every entry point: the default floating-point mode, and errors that name the model's file.
+template <typename Body>
+auto guarded(const std::string& file, Phase phase, const Body& body) {
+  const DefaultFloatMode mode;
+  const char* separator = file.empty() ? "" : ": ";
+  try {
+    return body();
+  } catch (const Error& error) {
+    // While loading, the model is where every argument of an operator comes from.
+    const bool blames_model =
+        phase == Phase::loading && error.code() == ErrorCode::invalid_argument;
+    fail(blames_model ? ErrorCode::invalid_model : error.code(), file, separator, error.what());
+  } catch (const std::bad_alloc&) {
+    fail(ErrorCode::limit_exceeded, file, separator, "out of memory");
+  } catch (const std::length_error&) {
+    fail(ErrorCode::limit_exceeded, file, separator, "out of memory");
+  }
+}
+
+onnx::Model optimized(onnx::Source source) {
+  onnx::Model model = onnx::import_model(source);
+  passes::optimize(model.graph);
+  return model;
+}
+
+}  // namespace
+
+class Session::Impl {
+ public:
+  template <typename From>
+  static std::unique_ptr<Impl> load(const std::string& file, const From& from,
+                                    const SessionOptions& options) {
+    auto threads = std::make_unique<ThreadPool>(options.threads);
+    return guarded(file, Phase::loading, [&] {
+      return std::make_unique<Impl>(file, optimized(onnx::Source(from)), std::move(threads));
+    });
+  }
+
+  Impl(std::string file, onnx::Model model, std::unique_ptr<ThreadPool> threads)
+      : file_(std::move(file)),
+        inputs_("input", std::move(model.inputs)),
+        outputs_("output", std::move(model.outputs)),
+        threads_(std::move(threads)),
+        program_(std::move(model.graph)),
+        executions_(program_, *threads_) {}
+
+  const std::vector<ValueInfo>& inputs() const { return inputs_.values(); }
+  const std::vector<ValueInfo>& outputs() const { return outputs_.values(); }
+  int threads() const { return threads_->threads(); }
+
+  std::vector<Tensor> run(const NamedTensors& feeds, const std::vector<std::string>& names) {
+    return guarded(file_, Phase::running, [&] {
+      for (const std::string& name : names) outputs_.index_of(name);
+      const auto execution = start(feeds);
+      execution->run();
+      std::vector<Tensor> results;
+      const size_t count = names.empty() ? outputs().size() : names.size();
+      results.reserve(count);
+      for (size_t i = 0; i < count; ++i) {
+        results.push_back(execution->take_output(names.empty() ? i : outputs_.index_of(names[i])));
+      }
+      return results;
+    });
+  }
+
+  std::vector<NodeReport> describe(const std::map<std::string, Shape>& shapes) {
+    return guarded(file_, Phase::running, [&] {
+      const NamedTensors feeds = inputs_.stand_ins(shapes);
+      const auto execution = start(feeds);
+      execution->plan();
+      return execution->report();
+    });
+  }
+
+  std::vector<NodeReport> profile(const NamedTensors& feeds, int runs) {
+    require(runs >= 1, "the number of runs is ", runs, ", but must be at least 1");
+    return guarded(file_, Phase::running, [&] {
+      const auto execution = start(feeds);
+      execution->run();  // Plans, and touches the arena.
+      std::vector<NodeReport> reports = execution->report();
+      std::vector<double> seconds;
+      for (int run = 0; run < runs; ++run) execution->run(&seconds);
+      std::vector<double> times(static_cast<size_t>(runs));
+      for (size_t call = 0; call < reports.size(); ++call) {
+        for (size_t run = 0; run < times.size(); ++run) {
+          times[run] = seconds.at(run * reports.size() + call);
+        }
+        std::nth_element(times.begin(), times.begin() + runs / 2, times.end());
+        reports[call].seconds = times[times.size() / 2];
+      }
+      return reports;
+    });
+  }
+
+ private:
+  runtime::ExecutionPool::Lease start(const NamedTensors& feeds) {
+    inputs_.check(feeds);
+    runtime::ExecutionPool::Lease execution = executions_.lease();
+    for (const auto& [name, feed] : feeds) execution->feed(inputs_.index_of(name), feed);
+    return execution;
+  }
+
+  std::string file_;
+  runtime::Signature inputs_;
+  runtime::Signature outputs_;
+  std::unique_ptr<ThreadPool> threads_;
+  runtime::Program program_;
+  runtime::ExecutionPool executions_;
+};
+
+Session::Session(const std::filesystem::path& path, const SessionOptions& options)
+    : impl_(Impl::load(path.string(), path, options)) {}
+
+Session::Session(std::span<const std::byte> model, const SessionOptions& options)
+    : impl_(Impl::load("", model, options)) {}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+const std::vector<ValueInfo>& Session::inputs() const noexcept { return impl_->inputs(); }
+const std::vector<ValueInfo>& Session::outputs() const noexcept { return impl_->outputs(); }
+int Session::threads() const noexcept { return impl_->threads(); }
+
+std::vector<Tensor> Session::run(const NamedTensors& feeds,
+                                 const std::vector<std::string>& output_names) const {
+  return impl_->run(feeds, output_names);
+}
+
+std::vector<NodeReport> Session::describe(const std::map<std::string, Shape>& input_shapes) const {
+  return impl_->describe(input_shapes);
+}
+
+std::vector<NodeReport> Session::profile(const NamedTensors& feeds, int runs) const {
+  return impl_->profile(feeds, runs);
+}
+
+}  // namespace lowbit
