@@ -9,6 +9,7 @@ namespace lowbit::kernels {
 namespace {
 
 constexpr ptrdiff_t kBlock = 16;
+constexpr ptrdiff_t kAhead = 512;
 constexpr auto kVector = static_cast<ptrdiff_t>(kBytes);
 
 /// Transposes a vector's worth of rows by a block's worth of columns. `Short` is for a matrix with
@@ -109,6 +110,8 @@ void transpose_planes(const TransposeArgs args) {
         out |= shuffle_in_blocks(in[from], load<U8>(kShuffles.indices[to][from]));
       }
       if (Weave) {
+        // Narrow stores fill the store buffer, so a miss would stall them.
+        __builtin_prefetch(args.to + offset * Planes + to * kVector + kAhead);
         store_blocks(pixels(args.to, to), out);
       } else {
         store(args.to + to * args.to_stride + offset, out);
