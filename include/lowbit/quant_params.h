@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -39,23 +40,31 @@ class LOWBIT_API QuantParams {
   static QuantParams from_range(double min, double max, DType type, bool symmetric = false);
 
   Granularity granularity() const noexcept { return granularity_; }
-  std::span<const double> scales() const noexcept { return scales_; }
-  std::span<const int64_t> zero_points() const noexcept { return zero_points_; }
+  std::span<const double> scales() const noexcept { return values_->scales; }
+  std::span<const int64_t> zero_points() const noexcept { return values_->zero_points; }
   /// Both throw unless the parameters are per tensor.
   double scale() const;
   int64_t zero_point() const;
   int axis() const noexcept { return axis_; }
   int64_t block_size() const noexcept { return block_size_; }
 
-  friend bool operator==(const QuantParams&, const QuantParams&) = default;
+  bool operator==(const QuantParams& other) const noexcept;
+
+  // Copies share the values. Moving copies too, so that no object is ever left without them.
+  QuantParams(const QuantParams&) = default;
+  QuantParams& operator=(const QuantParams&) = default;
 
  private:
+  struct Values {
+    std::vector<double> scales;
+    std::vector<int64_t> zero_points;
+  };
+
   QuantParams(Granularity granularity, std::vector<double> scales, std::vector<int64_t> zero_points,
               int axis, int64_t block_size);
 
   Granularity granularity_ = Granularity::per_tensor;
-  std::vector<double> scales_;
-  std::vector<int64_t> zero_points_;
+  std::shared_ptr<const Values> values_;
   int axis_ = 0;
   int64_t block_size_ = 0;
 };

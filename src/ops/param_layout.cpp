@@ -13,7 +13,7 @@ ParamLayout::ParamLayout(const QuantParams& params, const Shape& shape, bool inv
   if (total == 0) return;
 
   const size_t entries = params.scales().size();
-  size_t copies = 1;
+  Repeats repeats;
   if (entries == 1) {
     row_length_ = run_ = std::max(total, kernels::kLongRun);
   } else {
@@ -22,37 +22,46 @@ ParamLayout::ParamLayout(const QuantParams& params, const Shape& shape, bool inv
     const auto length = static_cast<size_t>(shape[axis]);
     const size_t inner = total / outer / length;
     if (params.granularity() == Granularity::per_channel) {
-      copies = lay_out_channels(outer, length, inner);
+      repeats = lay_out_channels(outer, length, inner);
     } else {
       lay_out_blocks(outer, length, inner, static_cast<size_t>(params.block_size()));
     }
   }
 
-  const DefaultFloatMode mode;
-  scales_.resize(entries * copies + kernels::kParamPadding, 1.0F);
-  zero_points_.resize(scales_.size());
-  for (size_t i = 0; i < entries; ++i) {
-    const auto scale = static_cast<float>(params.scales()[i]);
-    scales_[i] = invert ? 1.0F / scale : scale;
-    zero_points_[i] = static_cast<int32_t>(params.zero_points()[i]);
-  }
-  for (size_t i = entries; i < entries * copies; ++i) {
-    scales_[i] = scales_[i - entries];
-    zero_points_[i] = zero_points_[i - entries];
-  }
+  fill(params, repeats, invert);
   if (run_ > 1 && run_ < kernels::kLongRun) {
     quotients_.resize(run_ + kernels::kParamPadding);
     for (size_t i = 0; i < quotients_.size(); ++i) quotients_[i] = static_cast<int32_t>(i / run_);
   }
 }
 
-size_t ParamLayout::lay_out_channels(size_t outer, size_t channels, size_t inner) {
+void ParamLayout::fill(const QuantParams& params, Repeats repeats, bool invert) {
+  const DefaultFloatMode mode;
+  const size_t period = params.scales().size() * repeats.each;
+  scales_.resize(period * repeats.all + kernels::kParamPadding, 1.0F);
+  zero_points_.resize(scales_.size());
+  for (size_t entry = 0; entry < params.scales().size(); ++entry) {
+    const auto scale = static_cast<float>(params.scales()[entry]);
+    for (size_t i = entry * repeats.each; i < (entry + 1) * repeats.each; ++i) {
+      scales_[i] = invert ? 1.0F / scale : scale;
+      zero_points_[i] = static_cast<int32_t>(params.zero_points()[entry]);
+    }
+  }
+  for (size_t i = period; i < period * repeats.all; ++i) {
+    scales_[i] = scales_[i - period];
+    zero_points_[i] = zero_points_[i - period];
+  }
+}
+
+ParamLayout::Repeats ParamLayout::lay_out_channels(size_t outer, size_t channels, size_t inner) {
   // Repeating few channels makes rows long enough to repay a call.
-  constexpr size_t kLeastRow = 1024;
-  const size_t copies = std::min(outer, ceil_div(kLeastRow, channels * inner));
-  row_length_ = copies * channels * inner;
-  run_ = inner;
-  return copies;
+  constexpr size_t kLeastRow = 2048;
+  const size_t all = std::min(outer, ceil_div(kLeastRow, channels * inner));
+  // An entry for each element is faster than a very short run, if it is used often enough.
+  const size_t each = inner < kernels::kCoveringRun && outer >= 16 ? inner : 1;
+  row_length_ = all * channels * inner;
+  run_ = inner / each;
+  return {each, all};
 }
 
 void ParamLayout::lay_out_blocks(size_t outer, size_t length, size_t inner, size_t block_size) {

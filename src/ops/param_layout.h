@@ -35,8 +35,14 @@ class ParamLayout {
   }
 
  private:
-  /// Returns how many times the parameters are to be repeated.
-  size_t lay_out_channels(size_t outer, size_t channels, size_t inner);
+  /// How often each entry is repeated in place, and then the whole list.
+  struct Repeats {
+    size_t each = 1;
+    size_t all = 1;
+  };
+
+  void fill(const QuantParams& params, Repeats repeats, bool invert);
+  Repeats lay_out_channels(size_t outer, size_t channels, size_t inner);
   void lay_out_blocks(size_t outer, size_t length, size_t inner, size_t block_size);
 
   size_t row_length_ = 1;

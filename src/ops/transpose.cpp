@@ -35,12 +35,17 @@ class Gather {
     }
     const auto innermost = std::find_if(batch_.begin(), batch_.end(),
                                         [&](const CopyAxis& axis) { return axis.from == size_; });
-    if (rows_.from != size_ && innermost != batch_.end()) columns_ = take(innermost);
+    if (rows_.from == size_ && !batch_.empty()) {
+      columns_ = take(batch_.end() - 1);
+    } else if (innermost != batch_.end()) {
+      columns_ = take(innermost);
+    }
 
     const auto to_fill_piece = [&](int64_t other) {
       return round_up(ceil_div(kPieceBytes, other * size_), 64);
     };
-    piece_rows_ = std::min(rows_.size, std::max<int64_t>(128, to_fill_piece(columns_.size)));
+    const int64_t least_rows = rows_.from == size_ ? 4096 : 128;
+    piece_rows_ = std::min(rows_.size, std::max(least_rows, to_fill_piece(columns_.size)));
     piece_columns_ = std::min(columns_.size, to_fill_piece(piece_rows_));
     for (const CopyAxis& axis : batch_) matrices_ *= axis.size;
   }
@@ -75,16 +80,19 @@ class Gather {
   }
 
   void copy_piece(const uint8_t* from, uint8_t* to, int64_t row, int64_t column) const {
-    from += row * rows_.from + column * size_;
+    from += row * rows_.from + column * columns_.from;
     to += row * size_ + column * columns_.to;
     const int64_t rows = std::min(piece_rows_, rows_.size - row);
-    if (rows_.from == size_) {
-      std::memcpy(to, from, static_cast<size_t>(rows * size_));
+    const int64_t columns = std::min(piece_columns_, columns_.size - column);
+    if (rows_.from != size_) {
+      kernels_.transpose({from, rows_.from, to, columns_.to, rows, columns},
+                         static_cast<size_t>(size_));
       return;
     }
-    kernels_.transpose(
-        {from, rows_.from, to, columns_.to, rows, std::min(piece_columns_, columns_.size - column)},
-        static_cast<size_t>(size_));
+    for (int64_t i = 0; i < columns; ++i) {
+      std::memcpy(to + i * columns_.to, from + i * columns_.from,
+                  static_cast<size_t>(rows * size_));
+    }
   }
 
   const kernels::TransposeKernels& kernels_;
@@ -92,7 +100,7 @@ class Gather {
   // Strides are in bytes.
   std::vector<CopyAxis> batch_;
   CopyAxis rows_ = {};            ///< The destination's innermost axis.
-  CopyAxis columns_ = {1, 0, 0};  ///< The source's, if that is another one.
+  CopyAxis columns_ = {1, 0, 0};  ///< The source's; if that is the same, the next one out.
   int64_t matrices_ = 1;
   int64_t piece_rows_ = 0;
   int64_t piece_columns_ = 0;

@@ -63,13 +63,12 @@ AxisRange blocks_of(AxisRange range, int64_t block_size) {
 QuantParams::QuantParams(Granularity granularity, std::vector<double> scales,
                          std::vector<int64_t> zero_points, int axis, int64_t block_size)
     : granularity_(granularity),
-      scales_(std::move(scales)),
-      zero_points_(std::move(zero_points)),
+      values_(std::make_shared<Values>(Values{std::move(scales), std::move(zero_points)})),
       axis_(axis),
       block_size_(block_size) {
-  require(scales_.size() == zero_points_.size(), "there are ", scales_.size(), " scales, but ",
-          zero_points_.size(), " zero points");
-  for (const double scale : scales_) {
+  require(values_->scales.size() == values_->zero_points.size(), "there are ",
+          values_->scales.size(), " scales, but ", values_->zero_points.size(), " zero points");
+  for (const double scale : values_->scales) {
     require(std::abs(scale) <= std::numeric_limits<float>::max(), "a scale is ", scale,
             ", but must be a finite f32 value");
   }
@@ -112,13 +111,19 @@ QuantParams QuantParams::from_range(double min, double max, DType type, bool sym
 double QuantParams::scale() const {
   require(granularity_ == Granularity::per_tensor,
           "there is no single scale: the parameters are per channel or per block");
-  return scales_[0];
+  return scales()[0];
 }
 
 int64_t QuantParams::zero_point() const {
   require(granularity_ == Granularity::per_tensor,
           "there is no single zero point: the parameters are per channel or per block");
-  return zero_points_[0];
+  return zero_points()[0];
+}
+
+bool QuantParams::operator==(const QuantParams& other) const noexcept {
+  return granularity_ == other.granularity_ && axis_ == other.axis_ &&
+         block_size_ == other.block_size_ && values_->scales == other.values_->scales &&
+         values_->zero_points == other.values_->zero_points;
 }
 
 IntegerRange quantized_range(DType type) {

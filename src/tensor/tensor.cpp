@@ -160,7 +160,7 @@ Tensor Tensor::with_quant_params(QuantParams params) const {
   check_fit(params, shape_);
   if (params.axis() < 0) params = on_axis(params, normalize_axis(params.axis(), shape_.size()));
   Tensor view = *this;
-  view.params_ = std::make_shared<QuantParams>(std::move(params));
+  view.params_ = std::make_shared<QuantParams>(params);
   return view;
 }
 

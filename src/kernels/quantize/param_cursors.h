@@ -39,8 +39,6 @@ struct ElementCursor {
   LOWBIT_INLINE ElementCursor after(size_t n) const { return {scales + n, zero_points + n}; }
 };
 
-/// From this length on, one vector of entries covers a piece wherever it starts.
-constexpr size_t kCoveringRun = 5;
 static_assert((kCoveringRun - 1 + kPiece - 1) / kCoveringRun < kLanes);
 
 /// Spreads a few neighbouring entries over the lanes that their runs cover.

@@ -11,6 +11,9 @@ namespace lowbit::kernels {
 
 /// Runs of at least this many elements are converted one by one, with constant parameters.
 inline constexpr size_t kLongRun = 256;
+/// From this length on, one vector of entries covers four of elements, wherever they start. Runs
+/// between this length and 1 are the slowest.
+inline constexpr size_t kCoveringRun = 5;
 /// The entries that must be readable after the last one of each array in `ParamRuns`.
 inline constexpr size_t kParamPadding = 96;
 
