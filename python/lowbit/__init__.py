@@ -1,16 +1,6 @@
 """Quantized neural networks on CPUs: exact, fast, and the same bits everywhere."""
 
-# ruff: noqa: E402
-import os
-import sys
-
-# Until the library defines Session, its symbols must be bound lazily.
-_flags = sys.getdlopenflags()
-sys.setdlopenflags(os.RTLD_LAZY)
 from . import _core
-
-sys.setdlopenflags(_flags)
-
 from ._core import ThreadPool
 from ._cpu import CpuInfo, cpu_info
 from ._errors import (

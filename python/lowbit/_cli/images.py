@@ -1,6 +1,7 @@
 """From an image file to a model's input. The defaults are those of ImageNet classifiers."""
 
 import argparse
+import itertools
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -142,10 +143,10 @@ def _read_rgb(path: Path) -> "Image":
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 
 
-def _pixels(path: Path, geometry: _Geometry, options: ImageOptions) -> NDArray[np.uint8]:
+def _pixels(image: "Image", geometry: _Geometry, options: ImageOptions) -> NDArray[np.uint8]:
     from PIL import Image
 
-    image = _read_rgb(path).convert("RGB" if geometry.channels == 3 else "L")
+    image = image.convert("RGB" if geometry.channels == 3 else "L")
     box = None
     if options.resize == "crop":
         zoom = min(image.width / geometry.width, image.height / geometry.height)
@@ -175,9 +176,11 @@ def _normalised(pixels: NDArray[np.uint8], options: ImageOptions) -> NDArray[np.
 
 def read_images(paths: Sequence[Path], value: NodeArg, options: ImageOptions) -> NDArray[Any]:
     """The images as one batch, in the layout and type of the input `value`."""
+    first = _read_rgb(paths[0])  # A file that is no image is the first thing to report.
     geometry = _geometry(value, options)
     dtype = dtype_of(value)
-    batch: NDArray[Any] = np.stack([_pixels(path, geometry, options) for path in paths])
+    images = itertools.chain([first], map(_read_rgb, paths[1:]))
+    batch: NDArray[Any] = np.stack([_pixels(image, geometry, options) for image in images])
     if dtype.kind == "f":
         batch = _normalised(batch, options).astype(dtype, copy=False)
     elif dtype != np.uint8:

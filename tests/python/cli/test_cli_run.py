@@ -1,0 +1,194 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+from lowbit._cli.demo import DATA, MODELS
+
+A = np.array([[1, -2, 3], [-4, 5, -6]], np.float32)
+SCORES = np.log(np.array([[1, 10, 4, 5]], np.float32))
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 12345\n"
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+@pytest.fixture(autouse=True)
+def _arrays(_in_a_scratch_folder):
+    np.save("a.npy", A)
+    np.save("b=2a.npy", 2 * A)
+    np.savez("both.npz", a=A, b=2 * A)
+    np.savez("unnamed.npz", 2 * A)
+    np.save("scores.npy", SCORES)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        ["both.npz"],
+        ["b=b=2a.npy", "a=a.npy"],
+        ["a=both.npz", "b=unnamed.npz"],
+        ["a=a.npy", "--threads", "2", "b=both.npz"],
+    ],
+)
+def test_writes_every_output(succeeds, adder, inputs):
+    lines = succeeds("run", adder, "-o", "out.npz", *inputs)
+    assert lines[1] == ["sum", "float32", "[2,", "3]", "-18", "-1.5", "15"]
+    with np.load("out.npz") as out:
+        assert list(out) == ["sum", "relu"]
+        assert_array_equal(out["sum"], 3 * A, strict=True)
+        assert_array_equal(out["relu"], np.maximum(3 * A, 0))
+
+
+def test_selects_outputs(succeeds, adder):
+    succeeds("run", adder, "both.npz", "--select", "relu", "--output", "out.npz")
+    assert list(np.load("out.npz")) == ["relu"]
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("file", "file"), ("[red]y[/blue]:smile:", "[red]y[/blue]:smile:"), ("\x1b[2J", r"\x1b[2J")],
+)
+def test_names_are_only_text(succeeds, write_model, name, shown):
+    model = write_model("g (float[2, 3] x) => (float[2, 3] y) { y = Relu(x) }", {"y": name})
+    assert succeeds("run", model, "a.npy", "-o", "out.npz")[1][0] == shown
+    assert list(np.load("out.npz")) == [name]
+    assert [shown, "tensor(float)", "[2,", "3]"] in succeeds("inspect", model)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a\nbé b\nc\nd\n", "\ufeffa\r\nbé b\r\nc\r\nd", "a\rbé b\rc\rd\r", " a \nbé b\nc\nd\n\n \n"],
+)
+def test_top_classes_with_labels(succeeds, relu, text):
+    Path("labels.txt").write_bytes(text.encode())
+    assert succeeds("run", relu, "scores.npy", "--labels", "labels.txt") == [
+        ["class", "probability", "label"],
+        ["1", "50.0%", "bé", "b"],
+        ["3", "25.0%", "d"],
+        ["2", "20.0%", "c"],
+        ["0", "5.0%", "a"],
+    ]
+
+
+def test_probabilities_get_no_second_softmax(succeeds, relu):
+    np.save("p.npy", np.array([[0.1, 0, 0.9, 0]], np.float32))
+    assert succeeds("run", relu, "p.npy", "--top", 1)[1:] == [["2", "90.0%"]]
+
+
+def test_classifies_many_images(succeeds):
+    with np.load(DATA / "test_images.npz") as data:
+        images, labels = data["images"][:11, 0], data["labels"][:11]
+    paths = [f"{index}.png" for index in range(len(images))]
+    for path, image in zip(paths, images, strict=True):
+        Image.fromarray(image).save(path)
+    lines = succeeds("run", MODELS["int8"], *paths, "--top", 1, "--crop-fraction", 1)
+    assert [line[0] for line in lines[0::4]] == paths
+    assert [int(line[0]) for line in lines[2::4]] == list(labels)
+
+
+def test_a_model_of_batch_one_takes_images_in_turn(succeeds, write_model):
+    model = write_model("g (uint8[1, 2, 2, 3] x) => (uint8[1, 2, 2, 3] y) { y = Identity(x) }")
+    for colour in ("red", "blue"):
+        Image.new("RGB", (5, 5), colour).save(f"{colour}.png")
+    succeeds("run", model, "red.png", "blue.png", "-o", "out.npz")
+    assert np.load("out.npz")["y"][:, 0, 0].tolist() == [[255, 0, 0], [0, 0, 255]]
+
+
+@pytest.mark.parametrize("command", ["run", "bench", "inspect"])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        pytest.param(None, "No such file", id="missing"),
+        pytest.param(b"", "empty", id="empty"),
+        pytest.param(MODELS["int8"].read_bytes()[:50_000], "truncated", id="truncated"),
+        pytest.param(b"<!DOCTYPE html><html></html>", "not an ONNX", id="html"),
+        pytest.param(LFS_POINTER, "Git LFS", id="lfs"),
+    ],
+)
+def test_a_bad_model(fails, command, content, cause):
+    if content is not None:
+        Path("bad.onnx").write_bytes(content)
+    message = fails(command, "bad.onnx")
+    assert "bad.onnx" in message
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        pytest.param(b"", "bad.npy is empty", id="empty"),
+        pytest.param(npy(SCORES)[:-3], "bad.npy is not a whole", id="truncated"),
+        pytest.param(npy(SCORES)[:20], "bad.npy is not a whole", id="truncated-header"),
+        pytest.param(b"PK\x03\x04 and no more", "bad.npy is not a whole", id="truncated-zip"),
+        pytest.param(npy(np.array([{}])), "bad.npy is not a whole", id="pickle"),
+        pytest.param(b"1,2,3,4\n", "bad.npy is not an .npy file", id="text"),
+        pytest.param(LFS_POINTER, "Git LFS", id="lfs"),
+        pytest.param(npy(SCORES.astype(np.float64)), "f64", id="type"),
+        pytest.param(npy(np.array(["a"])), "has type str", id="strings"),
+        pytest.param(npy(A), "[2, 3]", id="shape"),
+    ],
+)
+def test_a_bad_input_leaves_the_output_file_alone(fails, relu, content, cause):
+    Path("bad.npy").write_bytes(content)
+    Path("out.npz").write_text("precious")
+    assert cause in fails("run", relu, "bad.npy", "-o", "out.npz")
+    assert Path("out.npz").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["a=a.npy"], '"b"'),
+        (["a.npy"], "say which input is meant"),
+        (["c=a.npy"], 'no input "c"; the model\'s inputs are: "a", "b"'),
+        (["a=absent.npy"], "absent.npy: cannot read it: No such file"),
+        (["a=."], "Is a directory"),
+        (["both.npz", "a=a.npy"], "given twice"),
+        (["c=both.npz"], 'no array "c", only a, b'),
+        (["both.npz", "--select", "z"], '"z"'),
+        (["both.npz", "-o", "both.npz"], "is an input too"),
+        (["both.npz", "-o", "absent/out.npz"], "absent/out.npz: cannot write it"),
+        (["both.npz", "--labels", "absent.txt"], "absent.txt: cannot read it"),
+    ],
+)
+def test_mistakes(fails, adder, arguments, cause):
+    assert cause in fails("run", adder, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"a\nb\nc\n", "3 labels, one a line, but the model scores 4 classes"),
+        ("a\nb\nc\nd\n".encode("utf-16"), "not UTF-8"),
+        ("a\nb\nc\nd".encode("utf-16-le"), "not UTF-8"),
+    ],
+)
+def test_bad_labels(fails, relu, content, cause):
+    Path("labels.txt").write_bytes(content)
+    assert cause in fails("run", relu, "scores.npy", "--labels", "labels.txt")
+
+
+def test_top_needs_class_scores(fails, write_model):
+    model = write_model("g (float[2, 2, 2] x) => (float[2, 2, 2] y) { y = Relu(x) }")
+    np.save("cube.npy", np.ones((2, 2, 2), np.float32))
+    assert '"y" has shape [2, 2, 2]' in fails("run", model, "cube.npy", "--top", 3)
+
+
+def test_a_write_that_fails_midway_keeps_the_old_file(fails, adder, monkeypatch):
+    def fill_the_disk(file, array):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    Path("out.npz").write_text("precious")
+    before = sorted(Path().iterdir())
+    monkeypatch.setattr(np, "save", fill_the_disk)
+    assert "out.npz: cannot write it: No space" in fails("run", adder, "both.npz", "-o", "out.npz")
+    assert Path("out.npz").read_text() == "precious"
+    assert sorted(Path().iterdir()) == before
