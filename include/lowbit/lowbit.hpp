@@ -2,10 +2,12 @@
 #pragma once
 
 #include "lowbit/channel_affine.h"
+#include "lowbit/convolution.h"
 #include "lowbit/cpu.h"
 #include "lowbit/dtype.h"
 #include "lowbit/error.h"
 #include "lowbit/executor.h"
+#include "lowbit/matmul.h"
 #include "lowbit/operator.h"
 #include "lowbit/quant_params.h"
 #include "lowbit/quantize.h"

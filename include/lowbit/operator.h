@@ -12,8 +12,10 @@
 namespace lowbit {
 
 namespace ops {
+struct PackedWeights;
 class Prepared;
 class Step;
+struct WeightMapping;
 }  // namespace ops
 
 /// An operator bound to one input shape. Running it allocates nothing. It is immutable, so threads
@@ -72,6 +74,20 @@ class LOWBIT_API Operator {
   std::shared_ptr<const ops::Prepared> prepared_;
   Encoding input_;
   Encoding output_;
+};
+
+/// An operator that holds packed weights.
+class LOWBIT_API WeightedOperator : public Operator {
+ public:
+  /// Exactly the weights that were packed, in their layout and with their parameters.
+  Tensor unpack() const;
+
+ protected:
+  WeightedOperator(const char* name, const ops::PackedWeights& weights, Encoding input,
+                   Encoding output);
+
+ private:
+  std::shared_ptr<const ops::WeightMapping> mapping_;
 };
 
 }  // namespace lowbit

@@ -8,12 +8,14 @@ namespace {
 
 class PreparedMatMul final : public PreparedProduct {
  public:
-  PreparedMatMul(const Tensor& weights, const ProductSpec& spec, const kernels::Table& table)
+  PreparedMatMul(const Tensor& weights, int64_t groups, const ProductSpec& spec,
+                 const kernels::Table& table)
       : outputs_(weights.shape()[0]),
-        depth_(weights.shape()[1]),
+        group_depth_(weights.shape()[1]),
+        depth_(checked_mul(group_depth_, groups)),
         has_residual_(spec.residual.has_value()),
-        convolution_(prepare_convolution(weights.int_repr().reshape({outputs_, 1, depth_}),
-                                         {.product = spec}, table)) {}
+        convolution_(prepare_convolution(weights.int_repr().reshape({outputs_, 1, group_depth_}),
+                                         {.groups = groups, .product = spec}, table)) {}
 
   Step reshape(std::span<const Shape> inputs) const override {
     const Shape& input = inputs[0];
@@ -32,10 +34,13 @@ class PreparedMatMul final : public PreparedProduct {
     return step;
   }
 
-  Tensor unpack() const override { return convolution_->unpack().reshape({outputs_, depth_}); }
+  Tensor unpack() const override {
+    return convolution_->unpack().reshape({outputs_, group_depth_});
+  }
 
  private:
   int64_t outputs_;
+  int64_t group_depth_;
   int64_t depth_;
   bool has_residual_;
   std::unique_ptr<PreparedProduct> convolution_;
@@ -45,9 +50,15 @@ class PreparedMatMul final : public PreparedProduct {
 
 std::unique_ptr<PreparedProduct> prepare_matmul(const Tensor& weights, const ProductSpec& spec,
                                                 const kernels::Table& table) {
+  return prepare_grouped_matmul(weights, 1, spec, table);
+}
+
+std::unique_ptr<PreparedProduct> prepare_grouped_matmul(const Tensor& weights, int64_t groups,
+                                                        const ProductSpec& spec,
+                                                        const kernels::Table& table) {
   require(weights.rank() == 2, "the weights have shape ", weights.shape(),
           ", but must be a matrix");
-  return std::make_unique<PreparedMatMul>(weights, spec, table);
+  return std::make_unique<PreparedMatMul>(weights, groups, spec, table);
 }
 
 }  // namespace lowbit::ops

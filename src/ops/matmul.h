@@ -12,6 +12,11 @@ namespace lowbit::ops {
 std::unique_ptr<PreparedProduct> prepare_matmul(const Tensor& weights, const ProductSpec& spec,
                                                 const kernels::Table& table = kernels::active());
 
+/// The same in groups: `weights` are [outputs, inputs of a group].
+std::unique_ptr<PreparedProduct> prepare_grouped_matmul(
+    const Tensor& weights, int64_t groups, const ProductSpec& spec,
+    const kernels::Table& table = kernels::active());
+
 struct BatchedMatMulSpec {
   Encoding a;
   Encoding b;  ///< Float if `a` is, 8-bit if `a` is.

@@ -65,6 +65,22 @@ TEST_P(RandomConvolutions, DepthwiseWithAnyMultiplier) {
   }
 }
 
+TEST_P(RandomConvolutions, CommonDepthwiseWindows) {
+  Random random(11);
+  for (int round = 0; round < 60; ++round) {
+    const int64_t kernel = 3 + round % 3 * 2;
+    const int64_t channels = random_int(random, 2, round % 5 == 0 ? 600 : 100);
+    const ops::Window window = {
+        .strides = Shape(2, 1 + round % 2), .dilations = {1, 1}, .padding = Shape(4, kernel / 2)};
+    ConvolutionCase layer = random_case(
+        random, GetParam(), {2, random_int(random, 1, 5), random_int(random, 1, 45), channels},
+        {channels, kernel, kernel, 1}, window, channels);
+    // Symmetric weights, as the interleaved kernel needs them.
+    layer.spec.product.weight_zero_points = {layer.weights.dtype() == DType::u8 ? 128 : 0};
+    check_convolution(layer);
+  }
+}
+
 TEST_P(RandomConvolutions, ManyBoxesAndBlocks) {
   Random random(4);
   const bool is_integer = GetParam();
@@ -153,6 +169,24 @@ TEST(Convolution, BiasAtTheEndsOfInt32DoesNotWrap) {
                           {.input = {DType::u8, 1, 9},
                            .output = output,
                            .bias = tensor_of(DType::s32, {16}, bias)}}});
+    }
+  }
+}
+
+TEST(Convolution, WeightsAsFarFromTheirZeroPointAsCanBe) {
+  Random random(12);
+  for (const int64_t groups : {1, 2, 8}) {
+    for (const int32_t zero_point : {-128, -127, -1, 1, 127}) {
+      const Tensor weights = random_tensor(random, DType::s8, {8, 3, 3, 8 / groups});
+      weights.data<int8_t>()[0] = 127;
+      weights.data<int8_t>()[1] = -128;
+      check_convolution({random_tensor(random, DType::u8, {1, 4, 4, 8}),
+                         weights,
+                         {kSame3x3,
+                          groups,
+                          {.input = {DType::u8, 1, 3},
+                           .output = {DType::s32},
+                           .weight_zero_points = {zero_point}}}});
     }
   }
 }

@@ -45,9 +45,8 @@ std::vector<int64_t> window_starts(const ConvolutionCase& layer, const Shape& ou
 
 double encode(float value, const Encoding& encoding, ops::Bounds bounds) {
   const auto level = [&](float real) {
-    const IntegerRange range = range_of(encoding.type);
-    return std::clamp<double>(double{std::nearbyint(real)} + encoding.zero_point,
-                              static_cast<double>(range.min), static_cast<double>(range.max));
+    const double lowest = encoding.type == DType::s8 ? -128 : 0;
+    return std::clamp(double{std::rint(real)} + encoding.zero_point, lowest, lowest + 255);
   };
   return std::clamp(level(value), level(bounds.min / encoding.scale),
                     level(bounds.max / encoding.scale));
@@ -153,7 +152,7 @@ Shape ConvolutionCase::output_shape() const {
   return shape;
 }
 
-std::vector<double> reference_convolution(const ConvolutionCase& layer) {
+ReferenceSums reference_sums(const ConvolutionCase& layer) {
   const ops::ProductSpec& spec = layer.spec.product;
   const Shape output = layer.output_shape();
   const int64_t channels = output.back();
@@ -163,11 +162,8 @@ std::vector<double> reference_convolution(const ConvolutionCase& layer) {
   const int64_t x_zero = spec.plain_sums ? 0 : spec.input.zero_point;
   const std::vector<double> x = values_of(layer.input);
   const std::vector<double> w = values_of(layer.weights);
-  const std::vector<double> bias =
-      spec.bias ? values_of(*spec.bias) : std::vector<double>(static_cast<size_t>(channels));
-  const bool bias_is_real = spec.bias && is_float(spec.bias->dtype());
 
-  std::vector<double> results;
+  ReferenceSums sums;
   for (int64_t pixel = 0; pixel * channels < element_count(output); ++pixel) {
     const std::vector<int64_t> starts = window_starts(layer, output, pixel);
     const double* weight = w.data();
@@ -175,8 +171,7 @@ std::vector<double> reference_convolution(const ConvolutionCase& layer) {
       const int64_t first_input = channel / (channels / layer.spec.groups) * group_inputs;
       const int64_t w_zero =
           spec.plain_sums ? 0 : for_channel(spec.weight_zero_points, channel, channels);
-      const double channel_bias = bias[static_cast<size_t>(channel)];
-      int64_t sum = bias_is_real ? 0 : static_cast<int64_t>(channel_bias);
+      int64_t sum = 0;
       float chain = 0;
       for (const int64_t start : starts) {
         for (int64_t i = 0; i < group_inputs; ++i, ++weight) {
@@ -190,11 +185,29 @@ std::vector<double> reference_convolution(const ConvolutionCase& layer) {
           }
         }
       }
-      const float real_bias = bias_is_real ? static_cast<float>(channel_bias) : 0;
-      const float scale = for_channel(spec.weight_scales, channel, channels);
-      results.push_back(is_integer ? finish_integer(sum, scale, real_bias, spec)
-                                   : store_float(chain + real_bias, spec.output.type, spec.bounds));
+      sums.push_back(is_integer ? static_cast<double>(sum) : chain);
     }
+  }
+  return sums;
+}
+
+std::vector<double> reference_output(const ConvolutionCase& layer, const ReferenceSums& sums) {
+  const ops::ProductSpec& spec = layer.spec.product;
+  const int64_t channels = layer.weights.shape()[0];
+  const std::vector<double> bias =
+      spec.bias ? values_of(*spec.bias) : std::vector<double>(static_cast<size_t>(channels));
+  const bool bias_is_real = spec.bias && is_float(spec.bias->dtype());
+  std::vector<double> results(sums.size());
+  for (size_t channel = 0; channel < bias.size(); ++channel) {
+    const float real_bias = bias_is_real ? static_cast<float>(bias[channel]) : 0;
+    const double integer_bias = bias_is_real ? 0 : bias[channel];
+    const float scale = for_channel(spec.weight_scales, static_cast<int64_t>(channel), channels);
+    const auto finish = [&](double sum) {
+      return is_8_bit(spec.input.type)
+                 ? finish_integer(static_cast<int64_t>(sum + integer_bias), scale, real_bias, spec)
+                 : store_float(static_cast<float>(sum) + real_bias, spec.output.type, spec.bounds);
+    };
+    for (size_t i = channel; i < sums.size(); i += bias.size()) results[i] = finish(sums[i]);
   }
   if (layer.residual && spec.residual) {
     const std::vector<double> other = values_of(*layer.residual);

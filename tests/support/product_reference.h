@@ -20,7 +20,15 @@ struct ConvolutionCase {
   Shape output_shape() const;
 };
 
-std::vector<double> reference_convolution(const ConvolutionCase& layer);
+/// Each output's sum of products, without the bias. Doubles hold all of them exactly.
+using ReferenceSums = std::vector<double>;
+
+ReferenceSums reference_sums(const ConvolutionCase& layer);
+std::vector<double> reference_output(const ConvolutionCase& layer, const ReferenceSums& sums);
+
+inline std::vector<double> reference_convolution(const ConvolutionCase& layer) {
+  return reference_output(layer, reference_sums(layer));
+}
 
 /// Runs the case everywhere, and expects the reference's values and the weights back from `unpack`.
 void check_convolution(const ConvolutionCase& layer);
