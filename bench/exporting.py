@@ -13,6 +13,14 @@ from onnxruntime import quantization
 INPUT = "image"
 OUTPUT = "logits"
 
+_UNSIGNED = {"activation_type": quantization.QuantType.QUInt8}
+FORMS = {
+    # The tool's defaults: s8 activations. On x86, ONNX Runtime runs part of such a model in float.
+    "qdq": {},
+    "qdq-u8": _UNSIGNED,
+    "qoperator": {**_UNSIGNED, "quant_format": quantization.QuantFormat.QOperator},
+}
+
 
 def export(module: torch.nn.Module, sample: NDArray[np.float32], path: Path) -> None:
     """Writes `module` with a free batch axis, and checks the file against eager PyTorch."""
@@ -41,19 +49,11 @@ class _Batches(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
-def quantize(
-    source: Path, target: Path, batches: Iterable[NDArray[np.float32]], *, qoperator: bool = False
-) -> None:
-    """Quantizes per channel: as QDQ by the defaults, or as QOperator with u8 activations."""
-    options = {}
-    if qoperator:
-        options = {
-            "quant_format": quantization.QuantFormat.QOperator,
-            "activation_type": quantization.QuantType.QUInt8,
-        }
+def quantize(source: Path, target: Path, batches: Iterable[NDArray[np.float32]], form: str) -> None:
+    """Quantizes per channel, into one of `FORMS`."""
     with tempfile.TemporaryDirectory() as folder:
         prepared = Path(folder, "prepared.onnx")
         quantization.quant_pre_process(source, prepared, skip_symbolic_shape=True)
         quantization.quantize_static(
-            prepared, target, _Batches(batches), per_channel=True, **options
+            prepared, target, _Batches(batches), per_channel=True, **FORMS[form]
         )

@@ -3,6 +3,9 @@
 A ratio is the median over the rounds of the peer's time divided by lowbit's: above 1, lowbit is the
 faster. A cosine compares an output with ONNX Runtime's when its optimisations are off. The exit
 status is 1 if lowbit's falls short of 0.995 for an int8 model or 0.99999 for a float one.
+
+On x86, ONNX Runtime runs part of a "qdq" model (s8 activations) in float. Its integer kernels are
+what the "qdq-u8" and "qoperator" rows measure.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Exports pretrained ResNets to ONNX and quantizes them with ONNX Runtime's tools.
 
-Writes NAME.f32.onnx, NAME.qdq.onnx and NAME.qoperator.onnx for each model, the ImageNet labels,
-and cat.png (by Stefan van der Walt, CC0, from scikit-image), which calibration never sees.
+Writes NAME.f32.onnx and NAME.FORM.onnx (qdq, qdq-u8, qoperator) for each model, the ImageNet
+labels, and cat.png (Stefan van der Walt, CC0, from scikit-image), which calibration never sees.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from PIL import Image
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, ImageNetInfo
 from torchvision import transforms
 
-from exporting import export, quantize
+from exporting import FORMS, export, quantize
 
 MODELS = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 PHOTOGRAPHS = ("astronaut", "coffee", "rocket", "camera", "coins", "clock", "grass", "brick")
@@ -59,8 +59,8 @@ def main() -> None:
     for name in args.models:
         source = args.output / f"{name}.f32.onnx"
         export(timm.create_model(f"hf-hub:{MODELS[name]}", pretrained=True), batches[0], source)
-        quantize(source, args.output / f"{name}.qdq.onnx", batches)
-        quantize(source, args.output / f"{name}.qoperator.onnx", batches, qoperator=True)
+        for form in FORMS:
+            quantize(source, args.output / f"{name}.{form}.onnx", batches, form)
         print(f"{name}: written to {args.output}")
 
 

@@ -117,7 +117,8 @@ def main() -> None:
     args.output.mkdir(parents=True, exist_ok=True)
     source = args.output / "fashion.f32.onnx"
     export(model, images[:BATCH], source)
-    quantize(source, args.output / "fashion.int8.onnx", np.split(images[:CALIBRATION_IMAGES], 8))
+    calibration = np.split(images[:CALIBRATION_IMAGES], 8)
+    quantize(source, args.output / "fashion.int8.onnx", calibration, "qdq")
     np.savez_compressed(
         args.output / "test_images.npz",
         images=test_pixels[:BUNDLED_IMAGES],

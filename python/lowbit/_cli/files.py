@@ -81,4 +81,6 @@ def read_labels(path: Path) -> list[str]:
         text = "\0"
     if "\0" in text:  # As in UTF-16 without a byte-order mark.
         raise FileError(f"{path} is not UTF-8 text; save the labels as UTF-8, one a line")
+    if not text.strip():
+        raise FileError(f"{path} is empty")
     return [label.strip() for label in text.rstrip().split("\n")]

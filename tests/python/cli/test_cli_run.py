@@ -166,6 +166,7 @@ def test_mistakes(fails, adder, arguments, cause):
     ("content", "cause"),
     [
         (b"a\nb\nc\n", "3 labels, one a line, but the model scores 4 classes"),
+        (b"\n", "labels.txt is empty"),
         ("a\nb\nc\nd\n".encode("utf-16"), "not UTF-8"),
         ("a\nb\nc\nd".encode("utf-16-le"), "not UTF-8"),
     ],
