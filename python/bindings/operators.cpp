@@ -1,14 +1,18 @@
-// The core of the operator classes in lowbit/_operators.py.
+// The core of the operator classes in lowbit/_operators.py and lowbit/_products.py.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "arrays.h"
 #include "base/error.h"
 #include "lowbit/channel_affine.h"
+#include "lowbit/convolution.h"
+#include "lowbit/matmul.h"
 #include "lowbit/reduction.h"
 #include "operands.h"
 
@@ -114,10 +118,69 @@ void run_affine(const Bound<ChannelAffine>& self, nb::handle x, nb::handle out, 
   without_gil([&] { self.op.run(input, output, executor_of(pool)); });
 }
 
+/// The options that Convolution and MatMul share, from the dict of `_product_options`.
+template <typename Options>
+Options product_options(const nb::dict& given) {
+  Options options;
+  options.groups = nb::cast<int64_t>(given["groups"]);
+  options.input = to_encoding(nb::cast<nb::tuple>(given["input"]), "the input");
+  options.output = to_encoding(nb::cast<nb::tuple>(given["output"]), "the output");
+  options.weight_scales = nb::cast<std::vector<float>>(given["weight_scales"]);
+  options.weight_zero_points = nb::cast<std::vector<int32_t>>(given["weight_zero_points"]);
+  options.min = static_cast<float>(nb::cast<double>(given["min"]));
+  options.max = static_cast<float>(nb::cast<double>(given["max"]));
+  options.plain_sums = nb::cast<bool>(given["plain_sums"]);
+  return options;
+}
+
+std::optional<Tensor> to_bias(nb::handle bias) {
+  if (bias.is_none()) return std::nullopt;
+  return to_input(bias, "the bias");
+}
+
+/// A list as it is, or one integer `count` times.
+std::vector<int64_t> repeated(nb::handle values, int count) {
+  if (!nb::isinstance<nb::int_>(values)) return nb::cast<std::vector<int64_t>>(values);
+  return std::vector(static_cast<size_t>(std::max(count, 0)), nb::cast<int64_t>(values));
+}
+
+void make_convolution(Bound<Convolution>* self, nb::handle weights, nb::handle bias,
+                      const nb::dict& shared, uint8_t layout, const nb::tuple& window) {
+  const Tensor filters = to_input(weights, "the weights");
+  auto options = product_options<ConvolutionOptions>(shared);
+  options.layout = static_cast<WeightLayout>(layout);
+  const bool has_group_axis =
+      options.layout == WeightLayout::gkrsc || options.layout == WeightLayout::grsck;
+  const int axes = filters.rank() - (has_group_axis ? 3 : 2);
+  options.strides = repeated(window[0], axes);
+  options.dilations = repeated(window[1], axes);
+  options.padding = repeated(window[2], 2 * axes);
+  construct(self, filters, to_bias(bias), options);
+}
+
+void make_matmul(Bound<MatMul>* self, nb::handle weights, nb::handle bias, const nb::dict& shared,
+                 bool transposed) {
+  auto options = product_options<MatMulOptions>(shared);
+  options.transposed = transposed;
+  construct(self, to_input(weights, "the weights"), to_bias(bias), options);
+}
+
+template <typename Op>
+nb::object unpack(const Bound<Op>& self) {
+  return to_result(without_gil([&] { return self.op.unpack(); }));
+}
+
 }  // namespace
 
 void bind_operators(nb::module_& module) {
   bind_base(module);
+  nb::class_<Bound<Convolution>, Planner>(module, "Convolution")
+      .def("__init__", make_convolution, "weights"_a.none(), "bias"_a.none(), "shared"_a,
+           "layout"_a, "window"_a)
+      .def("unpack", unpack<Convolution>);
+  nb::class_<Bound<MatMul>, Planner>(module, "MatMul")
+      .def("__init__", make_matmul, "weights"_a.none(), "bias"_a.none(), "shared"_a, "transposed"_a)
+      .def("unpack", unpack<MatMul>);
   nb::class_<Bound<Reduction>, Planner>(module, "Reduction").def("__init__", make_reduction);
   nb::class_<Bound<ChannelAffine>, Planner>(module, "ChannelAffine")
       .def("__init__", make_affine)

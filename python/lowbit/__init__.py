@@ -13,6 +13,7 @@ from ._errors import (
 )
 from ._operators import ChannelAffine, Operator, Plan, Reduction
 from ._params import Encoding, QuantParams
+from ._products import Convolution, MatMul
 from ._quantize import (
     dequantize_value,
     quantize,
@@ -29,6 +30,7 @@ __version__: str = _core.version()
 
 __all__ = [
     "ChannelAffine",
+    "Convolution",
     "CpuInfo",
     "Encoding",
     "Error",
@@ -37,6 +39,7 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidModelError",
     "LimitExceededError",
+    "MatMul",
     "NodeArg",
     "NodeReport",
     "Operator",

@@ -27,6 +27,13 @@ def integers(values: int | Iterable[int], what: str, bits: int = 64) -> list[int
     return [integer(item, f"each item of {what}", bits) for item in items]
 
 
+def choice(value: object, choices: tuple[str, ...], what: str) -> int:
+    """The position of `value` among `choices`, which are in the order of a C++ enumeration."""
+    if not isinstance(value, str) or value not in choices:
+        raise InvalidArgumentError(f"{what} must be one of {choices}, not {value!r}")
+    return choices.index(value)
+
+
 def number(value: Any, what: str) -> float:
     try:
         return float(value)

@@ -125,3 +125,20 @@ class ChannelAffine(Operator):
         self, scale: ArrayLike, bias: ArrayLike, dtype: DTypeLike, min: float, max: float
     ) -> None: ...
     def run(self, x: _Operand, out: _Operand, pool: ThreadPool | None) -> None: ...
+
+class Convolution(Operator):
+    def __init__(
+        self,
+        weights: _Operand,
+        bias: _Operand | None,
+        shared: dict[str, object],
+        layout: int,
+        window: tuple[int | list[int], ...],
+    ) -> None: ...
+    def unpack(self) -> _Result: ...
+
+class MatMul(Operator):
+    def __init__(
+        self, weights: _Operand, bias: _Operand | None, shared: dict[str, object], transposed: bool
+    ) -> None: ...
+    def unpack(self) -> _Result: ...

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _core
-from ._arguments import integers, number, reals
+from ._arguments import choice, integers, number, reals
 from ._core import ThreadPool
 from ._errors import InvalidArgumentError
 from ._params import Encoding, core_encoding
@@ -103,15 +103,12 @@ class Reduction(Operator):
 
         `input` is float32, float16, or an 8-bit encoding. `output` is the input's unless given.
         """
-        functions = get_args(Reduce)
-        if function not in functions:
-            raise InvalidArgumentError(f"the function must be one of {functions}, not {function!r}")
         listed = [] if axes is None else integers(axes, "axes")
         if axes is not None and not listed:
             # In NumPy that would reduce nothing, and in ONNX everything.
             raise InvalidArgumentError("axes is empty; pass None to reduce all axes")
         self._native = _core.Reduction(
-            functions.index(function),
+            choice(function, get_args(Reduce), "the function"),
             listed,
             bool(keep_dims),
             core_encoding(input),

@@ -1,0 +1,117 @@
+"""Convolution and matrix product, with packed weights."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Literal, TypedDict, Unpack, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _core
+from ._arguments import array_of, choice, integer, integers, number
+from ._operators import Operator
+from ._params import Encoding, core_encoding
+from ._tensor import Operand, QuantizedTensor, core_input, from_core
+
+Layout = Literal["krsc", "kcrs", "gkrsc", "grsck"]
+
+
+class ProductOptions(TypedDict, total=False):
+    """The keyword arguments that Convolution and MatMul share."""
+
+    groups: int
+    input: Encoding | DTypeLike
+    """8-bit with 8-bit weights; otherwise float32, the default, or float16."""
+    output: Encoding | DTypeLike
+    """float32, the default, or float16. With 8-bit weights also 8-bit, or int32 for the sums."""
+    weight_scales: ArrayLike
+    """For plain 8-bit weights: one value, one a group, or one an output channel."""
+    weight_zero_points: ArrayLike
+    """Likewise."""
+    min: float
+    """The output's range, in real units or those of the int32 sums. `min=0` is a ReLU."""
+    max: float
+    plain_sums: bool
+    """For int32 output: `sum(x * w)` with no zero point subtracted."""
+
+
+class _Product(Operator):
+    _native: _core.Convolution | _core.MatMul
+
+    def unpack(self) -> QuantizedTensor | NDArray[Any]:
+        """A copy of the weights as they were given."""
+        return from_core(self._native.unpack())
+
+
+class Convolution(_Product):
+    """Dense, grouped or depthwise convolution of channels-last input: [batch, spatial..., C]."""
+
+    def __init__(
+        self,
+        weights: Operand,
+        bias: Operand | None = None,
+        *,
+        strides: int | Iterable[int] = 1,
+        dilations: int | Iterable[int] = 1,
+        padding: int | Iterable[int] = 0,
+        layout: Layout = "krsc",
+        **options: Unpack[ProductOptions],
+    ) -> None:
+        """Packs the weights, which are not needed afterwards.
+
+        `layout` names their axes: g for groups, k for output channels, r and s for the kernel, c
+        for a group's input channels. ONNX and PyTorch use "kcrs". `padding` lists all beginnings,
+        then all ends. `bias` is real, or int32 in units of the input's scale times the weights'.
+        """
+        window = {"strides": strides, "dilations": dilations, "padding": padding}
+        self._native = _core.Convolution(
+            core_input(weights),
+            None if bias is None else core_input(bias),
+            _product_options(options),
+            choice(layout, get_args(Layout), "the layout"),
+            tuple(
+                integers(value, name) if isinstance(value, Iterable) else integer(value, name)
+                for name, value in window.items()
+            ),
+        )
+
+
+class MatMul(_Product):
+    """The product of an input [..., K] and constant weights, which gives [..., N]."""
+
+    def __init__(
+        self,
+        weights: Operand,
+        bias: Operand | None = None,
+        *,
+        transposed: bool = False,
+        **options: Unpack[ProductOptions],
+    ) -> None:
+        """`weights` are [K / groups, N], or if `transposed`, [N, K / groups] as in PyTorch.
+
+        `bias` is as for `Convolution`.
+        """
+        self._native = _core.MatMul(
+            core_input(weights),
+            None if bias is None else core_input(bias),
+            _product_options(options),
+            bool(transposed),
+        )
+
+
+def _product_options(options: ProductOptions) -> dict[str, object]:
+    for name in options:
+        if name not in ProductOptions.__annotations__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+    scales = array_of(options.get("weight_scales", ()), np.float32, "weight_scales")
+    zero_points = array_of(options.get("weight_zero_points", ()), np.int64, "weight_zero_points")
+    return {
+        "groups": integer(options.get("groups", 1), "groups"),
+        "input": core_encoding(options.get("input", np.float32)),
+        "output": core_encoding(options.get("output", np.float32)),
+        "weight_scales": scales.ravel().tolist(),
+        "weight_zero_points": integers(zero_points.flat, "weight_zero_points", bits=32),
+        "min": number(options.get("min", -math.inf), "min"),
+        "max": number(options.get("max", math.inf), "max"),
+        "plain_sums": bool(options.get("plain_sums", False)),
+    }
