@@ -116,13 +116,21 @@ class PreparedReduction final : public Prepared {
 
   void run_job(const ReductionPlan& plan, const ReductionJob& job, const void* input,
                float* results, Executor& executor) const {
-    auto* const kernel = (plan.folds_lanes ? kernels_.rows : kernels_.columns)[input_.type];
+    auto* const kernel =
+        (plan.walk == ReductionWalk::rows ? kernels_.rows : kernels_.columns)[input_.type];
     const size_t element_bytes = element_size(input_.type);
     const auto call = [&](int64_t from, int64_t to) {
       const auto start = static_cast<size_t>(job.input_offset + from);
-      kernel({.input = static_cast<const std::byte*>(input) + start * element_bytes,
+      const std::byte* first = static_cast<const std::byte*>(input) + start * element_bytes;
+      float* output = results + job.output_offset + to;
+      if (plan.walk == ReductionWalk::long_rows) {
+        kernels_.long_rows[input_.type](
+            {first, output, job.items.data(), job.items.size(), job.item_size});
+        return;
+      }
+      kernel({.input = first,
               .available = plan.inputs - start,
-              .output = results + job.output_offset + to,
+              .output = output,
               .items = job.items.data(),
               .item_count = job.items.size(),
               .terms = job.terms.data(),
@@ -131,7 +139,7 @@ class PreparedReduction final : public Prepared {
               .short_width = plan.short_width,
               .reach = job.reach});
     };
-    const size_t grain = kGrain / (job.items.size() * job.terms.size() * kernels::kReductionStrip);
+    const size_t grain = kGrain / (job.items.size() * job.item_size);
     parallel_ranges(
         executor, static_cast<size_t>(job.calls), grain, [&](size_t begin, size_t end, int) {
           for_each_offset(job.loops, static_cast<int64_t>(begin), static_cast<int64_t>(end), call);

@@ -13,8 +13,16 @@ using kernels::kReductionStrip;
 using kernels::ReductionItem;
 using Axes = std::vector<CopyAxis>;
 
+// These three fix the order of every sum. With at most 40 terms in a chain, 6 steps of a fold and
+// the last rounding, a sum of positive values is within 46 x 2^-24 of the true one.
+constexpr int64_t kBlockTerms = 40;
+constexpr int64_t kLongRow = 512;
+constexpr int64_t kLongRowBlock = 2048;
+static_assert(kLongRowBlock + kLongRow <= kBlockTerms * kernels::kLongRowStrip);
+
 /// The items of one kernel call: enough to hide its cost, and quick to list.
 constexpr int64_t kCallItems = 128;
+constexpr int64_t kCallLongRows = 32;
 
 struct MergedAxes {
   Axes kept;
@@ -48,7 +56,7 @@ int64_t number_results(Axes& axes, int64_t stride) {
 struct Cut {
   Axes outer;  ///< Ends with the loop over the chunks.
   Axes inner;  ///< Starts with the loop within a chunk.
-  int64_t last_chunk;
+  int64_t last_chunk = 0;
 };
 
 Cut cut_loops(const Axes& axes, int64_t limit) {
@@ -62,50 +70,65 @@ Cut cut_loops(const Axes& axes, int64_t limit) {
   return cut;
 }
 
-/// Every position of the loops. The innermost loop's last strip has `last_width` lanes.
-std::vector<ReductionItem> list_positions(const Axes& axes, size_t last_width) {
-  size_t count = 1;
-  for (const CopyAxis& axis : axes) count *= static_cast<size_t>(axis.size);
-  std::vector<ReductionItem> list;
-  list.reserve(count + kernels::kReductionTile);
-  list.resize(count, {0, 0, kReductionStrip});
-  size_t filled = 1;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    const size_t end = filled * static_cast<size_t>(axis->size);
-    for (size_t i = filled; i < end; ++i) {
-      const ReductionItem& earlier = list[i - filled];
-      list[i] = {earlier.input + static_cast<size_t>(axis->from),
-                 earlier.output + static_cast<size_t>(axis->to), earlier.width};
-    }
-    if (axis == axes.rbegin()) list[end - 1].width = last_width;
-    filled = end;
-  }
-  return list;
+/// Cuts the last axis into blocks of one length, and joins a short rest to the last of them.
+Cut cut_long_rows(const Axes& axes) {
+  const int64_t length = axes.back().size;
+  const int64_t chunks = (length - kLongRow) / kLongRowBlock + 1;
+  Cut cut = {axes, {{kLongRowBlock, 1, 0}}, length - (chunks - 1) * kLongRowBlock};
+  cut.outer.back() = {chunks, kLongRowBlock, 0};
+  return cut;
 }
 
 /// Chunks of a cut that are all alike.
 struct Part {
-  Axes loops;
-  int64_t input_offset;
-  int64_t output_offset;
-  std::vector<ReductionItem> positions;
+  Axes outer;
+  Axes inner;
+  size_t last_width;  ///< The lanes of the innermost loop's last strip.
+  int64_t input_offset = 0;
+  int64_t output_offset = 0;
 };
 
 /// One part, or two if the last chunk differs from the others.
 std::vector<Part> parts_of(Cut cut, size_t last_width) {
   const size_t width = cut.inner.size() == 1 ? kReductionStrip : last_width;
   if (cut.last_chunk == cut.inner.front().size && width == last_width) {
-    return {{cut.outer, 0, 0, list_positions(cut.inner, width)}};
+    return {{cut.outer, cut.inner, width}};
   }
   std::vector<Part> parts;
   --cut.outer.back().size;
   const CopyAxis others = cut.outer.back();
-  if (others.size > 0) parts.push_back({cut.outer, 0, 0, list_positions(cut.inner, width)});
+  if (others.size > 0) parts.push_back({cut.outer, cut.inner, width});
   cut.outer.pop_back();
   cut.inner.front().size = cut.last_chunk;
-  parts.push_back({std::move(cut.outer), others.size * others.from, others.size * others.to,
-                   list_positions(cut.inner, last_width)});
+  parts.push_back({std::move(cut.outer), std::move(cut.inner), last_width,
+                   others.size * others.from, others.size * others.to});
   return parts;
+}
+
+int64_t count_positions(const Axes& loops) {
+  int64_t count = 1;
+  for (const CopyAxis& loop : loops) count *= loop.size;
+  return count;
+}
+
+/// Every position of the inner loops.
+std::vector<ReductionItem> list_positions(const Part& part) {
+  const auto count = static_cast<size_t>(count_positions(part.inner));
+  std::vector<ReductionItem> list;
+  list.reserve(count + kernels::kReductionTile);
+  list.resize(count, {.width = kReductionStrip});
+  size_t filled = 1;
+  for (auto axis = part.inner.rbegin(); axis != part.inner.rend(); ++axis) {
+    const size_t end = filled * static_cast<size_t>(axis->size);
+    for (size_t i = filled; i < end; ++i) {
+      const ReductionItem& earlier = list[i - filled];
+      list[i] = {earlier.input + static_cast<size_t>(axis->from),
+                 earlier.output + static_cast<size_t>(axis->to), earlier.width};
+    }
+    if (axis == part.inner.rbegin()) list[end - 1].width = part.last_width;
+    filled = end;
+  }
+  return list;
 }
 
 /// The loops over all blocks and results, in the order of memory. A loop over the results' strips
@@ -138,24 +161,48 @@ void plan_prefetches(ReductionJob& job) {
   }
 }
 
-ReductionJob make_job(const Part& blocks, Part items) {
-  ReductionJob job = {.loops = std::move(items.loops),
-                      .calls = 1,
-                      .input_offset = blocks.input_offset + items.input_offset,
-                      .output_offset = blocks.output_offset + items.output_offset,
-                      .items = std::move(items.positions),
-                      .reach = blocks.positions.back().input + kReductionStrip};
-  for (const CopyAxis& loop : job.loops) job.calls *= loop.size;
+void plan_tiles(const Part& blocks, ReductionJob& job) {
   while (job.items.size() % kernels::kReductionTile != 0) job.items.push_back(job.items.back());
-  job.terms.reserve(blocks.positions.size());
+  const std::vector<ReductionItem> terms = list_positions(blocks);
+  job.terms.reserve(terms.size());
   for (const bool whole : {true, false}) {
-    for (const ReductionItem& term : blocks.positions) {
+    for (const ReductionItem& term : terms) {
       if ((term.width == kReductionStrip) == whole) job.terms.push_back(term.input);
     }
     if (whole) job.whole_terms = job.terms.size();
   }
+  job.reach = terms.back().input + kReductionStrip;
+  job.item_size = terms.size() * kReductionStrip;
   plan_prefetches(job);
-  return job;
+}
+
+void add_jobs(const Part& blocks, const Axes& kept, ReductionPlan& plan) {
+  const bool folds_lanes = plan.walk != ReductionWalk::columns;
+  const bool long_rows = plan.walk == ReductionWalk::long_rows;
+  Cut cut = cut_loops(item_loops(blocks.outer, kept, folds_lanes),
+                      long_rows ? kCallLongRows : kCallItems);
+  for (const Part& items :
+       parts_of(std::move(cut), folds_lanes ? kReductionStrip : plan.short_width)) {
+    ReductionJob job = {.loops = items.outer,
+                        .calls = count_positions(items.outer),
+                        .input_offset = blocks.input_offset + items.input_offset,
+                        .output_offset = blocks.output_offset + items.output_offset,
+                        .items = list_positions(items)};
+    if (long_rows) {
+      job.item_size = static_cast<size_t>(blocks.inner[0].size);
+    } else {
+      plan_tiles(blocks, job);
+    }
+    plan.jobs.push_back(std::move(job));
+  }
+}
+
+/// Makes `axis` count strips, and returns the lanes of the last.
+size_t count_strips(CopyAxis& axis) {
+  constexpr auto kStrip = static_cast<int64_t>(kReductionStrip);
+  const auto last_width = static_cast<size_t>((axis.size - 1) % kStrip + 1);
+  axis = {ceil_div(axis.size, kStrip), kStrip, axis.to * kStrip};
+  return last_width;
 }
 
 }  // namespace
@@ -169,22 +216,22 @@ ReductionPlan plan_reduction(const Shape& shape, const std::vector<bool>& reduce
 
   MergedAxes axes = merge_neighbours(shape, reduced);
   const int64_t outputs = number_results(axes.kept, 1);
-  plan.folds_lanes = axes.last_is_reduced;
-  CopyAxis& last = plan.folds_lanes ? axes.reduced.back() : axes.kept.back();
-  plan.short_width = static_cast<size_t>(last.size - 1) % kReductionStrip + 1;
-  constexpr auto kStrip = static_cast<int64_t>(kReductionStrip);
-  last = {ceil_div(last.size, kStrip), kStrip, last.to * kStrip};
-
-  Cut terms = cut_loops(axes.reduced, kBlockTerms);
-  plan.blocks = static_cast<size_t>(number_results(terms.outer, outputs) / outputs);
-  const size_t term_width = plan.folds_lanes ? plan.short_width : kReductionStrip;
-  const size_t item_width = plan.folds_lanes ? kReductionStrip : plan.short_width;
-  for (const Part& blocks : parts_of(std::move(terms), term_width)) {
-    const Axes loops = item_loops(blocks.loops, axes.kept, plan.folds_lanes);
-    for (Part& items : parts_of(cut_loops(loops, kCallItems), item_width)) {
-      plan.jobs.push_back(make_job(blocks, std::move(items)));
-    }
+  Cut terms;
+  size_t term_width = kReductionStrip;
+  if (!axes.last_is_reduced) {
+    plan.short_width = count_strips(axes.kept.back());
+    terms = cut_loops(axes.reduced, kBlockTerms);
+  } else if (axes.reduced.back().size < kLongRow) {
+    plan.walk = ReductionWalk::rows;
+    plan.short_width = term_width = count_strips(axes.reduced.back());
+    terms = cut_loops(axes.reduced, kBlockTerms);
+  } else {
+    plan.walk = ReductionWalk::long_rows;
+    terms = cut_long_rows(axes.reduced);
   }
+  plan.blocks = static_cast<size_t>(number_results(terms.outer, outputs) / outputs);
+  for (const Part& blocks : parts_of(std::move(terms), term_width))
+    add_jobs(blocks, axes.kept, plan);
   return plan;
 }
 

@@ -2,7 +2,8 @@
 //
 // The input is read in strips of 16 adjacent elements. If the last axis is kept, a strip holds one
 // term for each of 16 results; if it is reduced, 16 terms of one result, folded at the end. The
-// strips of one result are cut into blocks of at most `kBlockTerms`, each reduced in one chain.
+// strips of one result are cut into blocks, each reduced in one chain. A long last axis that is
+// reduced is cut into blocks on its own, and read in wider strips.
 //
 // The cuts depend on the reduced axes alone. That is why a kept axis of size 1 still separates its
 // neighbours: a result must not change when a batch shrinks to one row.
@@ -17,8 +18,8 @@
 
 namespace lowbit::ops {
 
-/// With the fold and the last rounding, a positive sum is then within 44 x 2^-24 of the true one.
-inline constexpr int64_t kBlockTerms = 40;
+/// Which of `kernels::CombinerKernels` reads the input.
+enum class ReductionWalk : uint8_t { columns, rows, long_rows };
 
 /// Calls of a kernel that share their tables; see `kernels::ReductionTask`.
 struct ReductionJob {
@@ -27,6 +28,7 @@ struct ReductionJob {
   int64_t input_offset = 0;
   int64_t output_offset = 0;
   std::vector<kernels::ReductionItem> items;
+  size_t item_size = 0;  ///< The elements that one item reads. Long rows need nothing below.
   std::vector<size_t> terms;
   size_t whole_terms = 0;
   size_t reach = 0;
@@ -37,7 +39,7 @@ struct ReductionPlan {
   size_t inputs = 0;
   size_t outputs = 0;
   size_t blocks = 0;
-  bool folds_lanes = false;
+  ReductionWalk walk = ReductionWalk::columns;
   size_t short_width = 0;  ///< The lanes of the last strip along the last axis.
   std::vector<ReductionJob> jobs;
 };

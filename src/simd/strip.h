@@ -35,11 +35,13 @@ LOWBIT_INLINE size_t lanes_in_part(size_t count, size_t part) {
   return count > part * kLanes ? min(count - part * kLanes, kLanes) : 0;
 }
 
-/// All ones in the first `count` lanes.
-LOWBIT_INLINE I32 first_lanes(size_t count) {
+LOWBIT_INLINE I32 lane_numbers() {
   static constexpr int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return load<I32>(kNumbers) < static_cast<int32_t>(count);
+  return load<I32>(kNumbers);
 }
+
+/// All ones in the first `count` lanes.
+LOWBIT_INLINE I32 first_lanes(size_t count) { return lane_numbers() < static_cast<int32_t>(count); }
 
 /// Halves the lanes of two vectors at once. Where `lane & Distance` is zero the result is
 /// `combine(a[lane], a[lane + Distance])`; the lane `Distance` after it has the same of `b`.
@@ -65,31 +67,31 @@ LOWBIT_INLINE F32 fold_within(F32 value, const Combine& combine) {
   }
 }
 
-template <typename Combine>
-LOWBIT_INLINE F32 fold_to_vector(Strip strip, const Combine& combine) {
-  LOWBIT_UNROLL
-  for (size_t half = kStripVectors / 2; half > 0; half /= 2) {
+template <size_t Count, typename Combine>
+LOWBIT_INLINE F32 fold_to_vector(const F32 (&parts)[Count], const Combine& combine) {
+  if constexpr (Count == 1) {
+    return parts[0];
+  } else {
+    F32 halved[Count / 2];
     LOWBIT_UNROLL
-    for (size_t i = 0; i < half; ++i) {
-      strip.parts[i] = combine(strip.parts[i], strip.parts[i + half]);
-    }
+    for (size_t i = 0; i < Count / 2; ++i) halved[i] = combine(parts[i], parts[i + Count / 2]);
+    return fold_to_vector(halved, combine);
   }
-  return strip.parts[0];
 }
 
-/// Combines all lanes: those 8 apart, then 4, 2 and 1.
-template <typename Combine>
-LOWBIT_INLINE float fold(Strip strip, const Combine& combine) {
-  return fold_within<kLanes / 2>(fold_to_vector(strip, combine), combine)[0];
+/// Combines all lanes of some vectors: each with the one half-way along, until one is left.
+template <size_t Count, typename Combine>
+LOWBIT_INLINE float fold(const F32 (&parts)[Count], const Combine& combine) {
+  return fold_within<kLanes / 2>(fold_to_vector(parts, combine), combine)[0];
 }
 
 /// `fold` of four strips, with fewer shuffles. That of strip `i` is in lane `i * kLanes / 4`.
 template <typename Combine>
 LOWBIT_INLINE F32 fold_four(const Strip (&strips)[4], const Combine& combine) {
-  const F32 even = fold_pair<kLanes / 2>(fold_to_vector(strips[0], combine),
-                                         fold_to_vector(strips[2], combine), combine);
-  const F32 odd = fold_pair<kLanes / 2>(fold_to_vector(strips[1], combine),
-                                        fold_to_vector(strips[3], combine), combine);
+  const F32 even = fold_pair<kLanes / 2>(fold_to_vector(strips[0].parts, combine),
+                                         fold_to_vector(strips[2].parts, combine), combine);
+  const F32 odd = fold_pair<kLanes / 2>(fold_to_vector(strips[1].parts, combine),
+                                        fold_to_vector(strips[3].parts, combine), combine);
   return fold_within<kLanes / 8>(fold_pair<kLanes / 4>(even, odd, combine), combine);
 }
 

@@ -55,6 +55,16 @@ LOWBIT_INLINE void store_lanes(int32_t* to, I32 value, size_t count = kLanes) {
   store_bytes(to, as<U8>(value), count * 4);
 }
 
+/// How far ahead a streaming kernel should ask for its output. Hardware fetches lines for stores
+/// later than for loads.
+constexpr ptrdiff_t kStoreLookahead = 1024;
+
+/// A hint that never faults, so the address may lie outside any buffer.
+LOWBIT_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the buffer.
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(base) + bytes));
+}
+
 /// Calls `body(offset, count)` on consecutive pieces of `[0, total)`. `count` is the constant
 /// `Width` in the loop, and smaller in one last call.
 template <size_t Width, typename Body>

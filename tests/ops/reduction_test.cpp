@@ -131,6 +131,20 @@ TEST(Reduction, RandomShapesUpToRankEight) {
   }
 }
 
+// Odd lengths put the rows at every alignment, which the order of a long row's sum must not follow.
+TEST(Reduction, LongRowsAroundEachCut) {
+  Random random(6);
+  for (const int64_t length : {511, 512, 513, 577, 2048, 2559, 2560, 4607, 4609}) {
+    for (const Encoding& encoding : {Encoding{}, Encoding{DType::u8, 0.1F, 128}}) {
+      check_reductions(random_tensor(random, encoding.type, {5, length}), {1}, encoding, encoding);
+    }
+    const Tensor row = random_tensor(random, DType::f32, {length});
+    const Tensor copies = Tensor::wrap(row.raw_data(), DType::f32, {16, length}, {0, 1});
+    expect_values(reduce(Reduce::sum, {.axes = {1}}, copies),
+                  std::vector<double>(16, Reduction(Reduce::sum)(row).item()));
+  }
+}
+
 TEST(Reduction, ShapesLargeEnoughForThreads) {
   Random random(3);
   const Encoding from = {DType::s8, 0.1F, 0};
@@ -159,10 +173,12 @@ TEST(Reduction, TenMillionPositiveValuesStayAccurate) {
   ThreadPool pool(2);
   const Tensor input = Tensor::empty(DType::f32, {kCount});
   float* values = input.data<float>();
-  // In the last, each small value is just too small to change a sum that starts with a large one.
+  // In the last two, each small value is just too small to change a sum that starts with a large
+  // one.
   const std::function<float(int64_t)> patterns[] = {
       [&](int64_t) { return random_float(random, 0, 1); }, [](int64_t) { return 0.1F; },
-      [](int64_t i) { return i % 640 < 16 ? 1 : 0x1p-24F; }};
+      [](int64_t i) { return i % 640 < 16 ? 1 : 0x1p-24F; },
+      [](int64_t i) { return i % 2048 < 64 ? 1 : 0x1p-24F; }};
   for (const auto& pattern : patterns) {
     double sums[2] = {};
     for (int64_t i = 0; i < kCount; ++i) sums[i % 2] += values[i] = pattern(i);

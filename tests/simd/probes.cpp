@@ -66,7 +66,7 @@ void fold_strips(const uint32_t* a, const uint32_t* /*b*/, const uint32_t* /*c*/
     const F32 together = fold_four(strips, combine);
     for (size_t strip = 0; strip < 4; ++strip) {
       store<float>(output + i + strip, together[strip * kLanes / 4]);
-      store(output + i + 4 + strip, fold(strips[strip], combine));
+      store(output + i + 4 + strip, fold(strips[strip].parts, combine));
     }
   }
 }

@@ -8,10 +8,17 @@ namespace {
 template <typename T>
 void affine_rows(const AffineRows& shared) {
   const AffineRows task = shared;
+  // Short rows look ahead by whole rows, so as not to fetch the gaps between them.
+  const auto row_bytes = static_cast<ptrdiff_t>(task.columns * sizeof(T));
+  const ptrdiff_t lookahead =
+      row_bytes > 2 * kStoreLookahead
+          ? kStoreLookahead
+          : (kStoreLookahead / (row_bytes + 1) + 1) * task.output_stride * ptrdiff_t{sizeof(T)};
   for (ptrdiff_t row = 0; row < static_cast<ptrdiff_t>(task.rows); ++row) {
     const T* input = static_cast<const T*>(task.input) + row * task.input_stride;
     T* output = static_cast<T*>(task.output) + row * task.output_stride;
     for_each_piece<kAffineTile>(task.columns, [&](size_t tile, size_t size) LOWBIT_INLINE_LAMBDA {
+      prefetch(output + tile, lookahead);
       LOWBIT_UNROLL
       for (size_t lane = 0; lane < kAffineTile; lane += kLanes) {
         if (lane >= size) break;

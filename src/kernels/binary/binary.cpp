@@ -38,6 +38,8 @@ LOWBIT_INLINE void for_each_pair(BinaryRows task, const Body& body) {
     const OperandRow<B> b(task.b, row, b_copies);
     Output* output = static_cast<Output*>(task.output) + row * task.columns;
     for_each_piece<Width>(task.columns, [&](size_t column, size_t count) LOWBIT_INLINE_LAMBDA {
+      // Narrower types are bound by arithmetic.
+      if constexpr (sizeof(Output) == sizeof(float)) prefetch(output + column, kStoreLookahead);
       body(a.at(column), b.at(column), output + column, count);
     });
   }

@@ -8,6 +8,7 @@ namespace {
 template <typename T>
 void clip_floats(const void* input, void* output, size_t total, float low, float high) {
   for_each_piece<kLanes>(total, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
+    prefetch(static_cast<T*>(output) + offset, kStoreLookahead);
     const F32 value = load_lanes(static_cast<const T*>(input) + offset, count);
     store_lanes(static_cast<T*>(output) + offset, clamp(value, splat(low), splat(high)), count);
   });

@@ -53,7 +53,9 @@ LOWBIT_INLINE void add_terms(const ReductionTask& task, const ReductionItem* ite
     for (size_t i = 0; i < kReductionTile; ++i) {
       // A load that spans two cache lines is slow unless both are at hand. Narrower types are bound
       // by arithmetic instead.
-      if constexpr (sizeof(T) == sizeof(float)) __builtin_prefetch(input + items[i].ahead);
+      if constexpr (sizeof(T) == sizeof(float)) {
+        prefetch(input, static_cast<ptrdiff_t>(items[i].ahead * sizeof(T)));
+      }
       const T* strip = source(input + items[i].input);
       LOWBIT_UNROLL
       for (size_t part = 0; part < kStripVectors; ++part) {
@@ -123,6 +125,52 @@ void reduce(const ReductionTask& shared) {
   for (; items < end; items += kReductionTile) reduce_tile<Rows, T>(task, items, source, combine);
 }
 
+/// Reads from aligned addresses only. That rotates the lanes, which changes no bit of the result:
+/// each chain keeps its elements, and the fold pairs the same chains.
+template <typename T, typename Combiner>
+LOWBIT_INLINE float reduce_long_row(const T* input, size_t length, const Combiner& combine) {
+  constexpr size_t kVectors = kLongRowStrip / kLanes;
+  const auto read = [&](const T* from, size_t count) LOWBIT_INLINE_LAMBDA {
+    return combine.enter(as_floats(load_lanes(from, count)));
+  };
+  F32 chains[kVectors];
+  LOWBIT_UNROLL
+  for (F32& chain : chains) chain = combine.identity();
+
+  // The elements before the first aligned one go in the last lanes.
+  const size_t skipped = reinterpret_cast<uintptr_t>(input) / sizeof(T) % kLanes;
+  const I32 sources = (lane_numbers() - static_cast<int32_t>(skipped)) & int32_t{kLanes - 1};
+  const F32 head = as<F32>(permute_lanes(as<I32>(read(input, kLanes)), sources));
+  chains[kVectors - 1] =
+      combine(combine.identity(), first_lanes(skipped) ? combine.identity() : head);
+
+  const T* body = input + kLanes - skipped;
+  for_each_piece<kLongRowStrip>(
+      length - (kLanes - skipped), [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
+        LOWBIT_UNROLL
+        for (size_t i = 0; i < kVectors; ++i) {
+          if (count < (i + 1) * kLanes) break;
+          chains[i] = combine(chains[i], read(body + offset + i * kLanes, kLanes));
+        }
+      });
+  const size_t rest = (length + skipped) % kLanes;
+  const size_t last_chain = (length + skipped - kLanes) / kLanes % kVectors;
+  const F32 tail = first_lanes(rest) ? read(input + length - rest, rest) : combine.identity();
+  LOWBIT_UNROLL
+  for (size_t i = 0; i < kVectors; ++i) {
+    if (i == last_chain) chains[i] = combine(chains[i], tail);
+  }
+  return combine.leave(splat(fold(chains, combine)))[0];
+}
+
+template <typename T, typename Combiner>
+void reduce_long_rows(const LongRowTask& task) {
+  for (const ReductionItem* item = task.items; item < task.items + task.item_count; ++item) {
+    task.output[item->output] =
+        reduce_long_row(static_cast<const T*>(task.input) + item->input, task.length, Combiner{});
+  }
+}
+
 LOWBIT_INLINE F32 merge_blocks(const MergeTask& task, const float* input, size_t count,
                                const Sum& /*combine*/) {
   DoubleSums total;
@@ -167,6 +215,8 @@ template <typename Combiner>
 constexpr CombinerKernels kKernels = {
     .columns = kReducers<false, Combiner>,
     .rows = kReducers<true, Combiner>,
+    .long_rows = {reduce_long_rows<float, Combiner>, reduce_long_rows<Half, Combiner>,
+                  reduce_long_rows<uint8_t, Combiner>, reduce_long_rows<int8_t, Combiner>},
     .merge = {merge<float, Combiner>, merge<Half, Combiner>, merge<uint8_t, Combiner>,
               merge<uint8_t, Combiner>}};
 

@@ -36,6 +36,19 @@ struct ReductionTask {
   size_t reach;  ///< The largest term, plus `kReductionStrip`.
 };
 
+/// A long row is read in strips of this many lanes.
+inline constexpr size_t kLongRowStrip = 64;
+
+/// Reduces `length >= kLongRowStrip` adjacent elements at each item. Each lane of the strips is one
+/// chain; then lanes 32 apart are combined, then 16, and so on.
+struct LongRowTask {
+  const void* input;
+  float* output;
+  const ReductionItem* items;
+  size_t item_count;
+  size_t length;
+};
+
 /// Merges `blocks` rows of results that lie `stride` apart, for `count` columns.
 struct MergeTask {
   const float* input;
@@ -56,6 +69,7 @@ struct CombinerKernels {
   ByType<void(const ReductionTask&)> columns;
   /// The lanes are folded to one result.
   ByType<void(const ReductionTask&)> rows;
+  ByType<void(const LongRowTask&)> long_rows;
   /// By the output's type.
   ByType<void(const MergeTask&)> merge;
 };

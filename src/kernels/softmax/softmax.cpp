@@ -58,7 +58,7 @@ LOWBIT_INLINE float block_sum(const Exponentials<T>& terms, size_t begin, size_t
       if (lanes > 0) sums.parts[part] += terms.start(begin + offset + part * kLanes, lanes);
     }
   });
-  return fold(sums, Sum{});
+  return fold(sums.parts, Sum{});
 }
 
 template <typename T>
