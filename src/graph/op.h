@@ -30,6 +30,9 @@ struct Values {
   }
 };
 
+inline constexpr uint32_t kFirstOperand = 1;
+inline constexpr uint32_t kSecondOperand = 2;
+
 /// A node bound to the shapes of its operands: the inputs that are present and not needed by value,
 /// in order. `step.run` receives the same operands, and may throw if their elements are invalid.
 struct Binding {

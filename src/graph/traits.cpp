@@ -24,8 +24,9 @@ bool is_unbounded(ops::Bounds bounds) {
   return bounds.min == ops::Bounds{}.min && bounds.max == ops::Bounds{}.max;
 }
 
-bool fits(const ChannelMap& map, int64_t channels) {
-  return map.scale.size() == 1 || std::ssize(map.scale) == channels;
+bool fits(const ChannelMap& map, int64_t channels, size_t trailing_axes) {
+  return map.scale.size() == 1 ||
+         (std::ssize(map.scale) == channels && map.trailing_axes == trailing_axes);
 }
 
 bool is_finite(const ChannelMap& map) {
@@ -35,7 +36,8 @@ bool is_finite(const ChannelMap& map) {
 }
 
 ChannelMap compose(const ChannelMap& first, const ChannelMap& second) {
-  ChannelMap result{.input = first.input};
+  ChannelMap result{.input = first.input,
+                    .trailing_axes = std::max(first.trailing_axes, second.trailing_axes)};
   for (size_t c = 0; c < std::max(first.scale.size(), second.scale.size()); ++c) {
     const size_t a = c % first.scale.size();
     const size_t b = c % second.scale.size();

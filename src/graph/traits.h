@@ -77,11 +77,12 @@ struct AbsorbsClamp {
   virtual bool absorb_clamp(const Node& node, ops::Bounds bounds) = 0;
 };
 
-/// `x * scale + shift` along the last axis. Both lists have one value, or one for each channel.
+/// `x * scale + shift` along one axis. Both lists have one value, or one for each channel.
 struct ChannelMap {
   size_t input;  ///< Which input is `x`.
   std::vector<float> scale;
   std::vector<float> shift;
+  size_t trailing_axes = 0;  ///< The axes after the channels.
 };
 
 /// May amount to a `ChannelMap` that keeps its input's shape.
@@ -117,10 +118,11 @@ bool is_fixed(const Value* value);
 ops::Bounds compose(ops::Bounds first, ops::Bounds second);
 bool is_unbounded(ops::Bounds bounds);
 
-/// Whether the map has one value, or `channels`.
-bool fits(const ChannelMap& map, int64_t channels);
+/// Whether the map has one value, or is for these channels.
+bool fits(const ChannelMap& map, int64_t channels, size_t trailing_axes = 0);
 bool is_finite(const ChannelMap& map);
-/// The map that equals `first` followed by `second`, on the input of `first`.
+/// The map that equals `first` followed by `second`, on the input of `first`. One must fit the
+/// other.
 ChannelMap compose(const ChannelMap& first, const ChannelMap& second);
 
 }  // namespace lowbit::graph

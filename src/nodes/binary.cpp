@@ -1,5 +1,6 @@
 #include "nodes/binary.h"
 
+#include <algorithm>
 #include <array>
 
 #include "nodes/checks.h"
@@ -10,17 +11,22 @@ namespace {
 
 using ops::BinaryFunction;
 
-// The elements of a constant that, broadcast against `other`, varies along the last axis at
-// most and does not enlarge it.
-std::optional<std::vector<float>> per_channel(const Tensor* constant, const TensorType& other) {
-  if (!constant || constant->size() == 0) return {};
-  const size_t rank = constant->shape().size();
-  if (rank > (other.shape ? other.shape->size() : 0)) return {};
-  if (constant->size() != 1 &&
-      (constant->size() != constant->shape().back() || constant->size() != other.dimension(-1))) {
+// The map that multiplies input `x` by the other one, if that is a constant which varies along one
+// axis at most and does not enlarge it.
+std::optional<ChannelMap> scaling_of(const Node& node, size_t x) {
+  const Tensor* constant = node.constant(1 - x);
+  const TensorType& type = node.input_type(x);
+  if (!constant || constant->shape().size() > (type.shape ? type.shape->size() : 0)) return {};
+  const Shape& shape = constant->shape();
+  const auto axis = std::find(shape.rbegin(), shape.rend(), constant->size());
+  const ptrdiff_t trailing = constant->size() == 1 ? 0 : axis - shape.rbegin();
+  if (constant->size() != 1 && (axis == shape.rend() || *axis != type.dimension(-1 - trailing))) {
     return {};
   }
-  return ops::elements_as<float>(*constant);
+  // Adding -0 changes nothing, not even the sign of a zero.
+  return ChannelMap{x, ops::elements_as<float>(*constant),
+                    std::vector(static_cast<size_t>(constant->size()), -0.0F),
+                    static_cast<size_t>(trailing)};
 }
 
 class Binary final : public Op,
@@ -57,24 +63,22 @@ class Binary final : public Op,
   // Division is left out: a product with the reciprocal rounds differently.
   std::optional<ChannelMap> channel_map(const Node& node) const override {
     if (function_ == BinaryFunction::divide || !is_unbounded(bounds_) ||
-        !is_f32_or_f16(node.output().type.dtype)) {
+        !ops::is_vector_float(node.output().type.dtype)) {
       return {};
     }
     const size_t x = node.constant(1) ? 0 : 1;
-    const auto values = per_channel(node.constant(1 - x), node.input_type(x));
-    if (!values) return {};
-    // Adding -0 changes nothing, not even the sign of a zero.
-    if (function_ == BinaryFunction::multiply) {
-      return ChannelMap{x, *values, std::vector(values->size(), -0.0F)};
-    }
+    std::optional<ChannelMap> map = scaling_of(node, x);
+    if (!map || function_ == BinaryFunction::multiply) return map;
     const bool subtracts = function_ == BinaryFunction::subtract;
-    ChannelMap map{x, std::vector(values->size(), subtracts && x == 1 ? -1.0F : 1.0F), *values};
-    for (float& shift : map.shift) shift = subtracts && x == 0 ? -shift : shift;
+    for (size_t c = 0; c < map->scale.size(); ++c) {
+      map->shift[c] = subtracts && x == 0 ? -map->scale[c] : map->scale[c];
+      map->scale[c] = subtracts && x == 1 ? -1.0F : 1.0F;
+    }
     return map;
   }
 
   Binder prepare(const Node& node, const Values& /*values*/) const override {
-    constexpr uint32_t kEitherInput = 0b11;
+    constexpr uint32_t kEitherInput = kFirstOperand | kSecondOperand;
     if (node.output_encoding) {
       return binder_of(prepare_add({node.reads(0), node.reads(1), node.writes(), bounds_}),
                        kEitherInput);

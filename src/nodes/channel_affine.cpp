@@ -4,16 +4,20 @@
 
 #include "nodes/checks.h"
 #include "nodes/transpose.h"
-#include "ops/channel_affine.h"
+#include "ops/plane_affine.h"
 
 namespace lowbit::nodes {
 namespace {
 
 Binder prepare_map(const ChannelMap& map, DType type, ops::Bounds bounds) {
-  return binder_of(
-      ops::prepare_channel_affine(ops::vector_tensor(map.scale), ops::vector_tensor(map.shift),
-                                  {type, bounds.min, bounds.max}),
-      1);
+  const ChannelAffineOptions options{type, bounds.min, bounds.max};
+  if (map.trailing_axes > 0) {
+    return binder_of(ops::prepare_plane_affine(map.scale, map.shift, map.trailing_axes, options),
+                     kFirstOperand);
+  }
+  return binder_of(ops::prepare_channel_affine(ops::vector_tensor(map.scale),
+                                               ops::vector_tensor(map.shift), options),
+                   kFirstOperand);
 }
 
 class ChannelAffine final : public Op, public AbsorbsChannelMap, public AbsorbsClamp {
@@ -23,7 +27,8 @@ class ChannelAffine final : public Op, public AbsorbsChannelMap, public AbsorbsC
   std::vector<TensorType> infer(const Node& node) const override { return {node.input_type(0)}; }
 
   bool absorb_channel_map(const Node& /*node*/, const ChannelMap& map) override {
-    if (!is_unbounded(bounds_) || !fits(map, std::ssize(map_.scale))) return false;
+    if (!is_unbounded(bounds_) || !fits(map, std::ssize(map_.scale), map_.trailing_axes))
+      return false;
     map_ = compose(map_, map);
     return true;
   }

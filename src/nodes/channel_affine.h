@@ -1,4 +1,4 @@
-// A scale and a shift for each index of the last axis: BatchNormalization, and what passes turn
+// A scale and a shift for each index of one axis: BatchNormalization, and what passes turn
 // into the like of it.
 #pragma once
 

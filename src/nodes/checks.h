@@ -7,13 +7,11 @@
 
 #include "nodes/import.h"
 #include "ops/cast.h"
+#include "ops/element_types.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 
 namespace lowbit::nodes {
-
-/// The float types that kernels compute on.
-constexpr bool is_f32_or_f16(DType type) { return type == DType::f32 || type == DType::f16; }
 
 /// Throws `unsupported` unless the input is left out or has one of these types.
 void check_type(const Value* input, std::initializer_list<DType> types, std::string_view role);

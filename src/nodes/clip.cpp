@@ -23,7 +23,8 @@ class Clip final : public ParameterizedOp, public AnyLayout, public Clamps, publ
 
   std::optional<ops::Bounds> bounds(const Node& node) const override {
     const std::optional<Values> values = constant_values(node);
-    if (!values || !(node.output_encoding || is_f32_or_f16(node.output().type.dtype))) return {};
+    if (!values || !(node.output_encoding || ops::is_vector_float(node.output().type.dtype)))
+      return {};
     return bounds_of(*values);
   }
 
@@ -34,12 +35,13 @@ class Clip final : public ParameterizedOp, public AnyLayout, public Clamps, publ
       const auto limit = [&](size_t input) {
         return values[input] ? std::optional(values[input]->clone()) : std::nullopt;
       };
-      return binder_of(ops::prepare_clip({node.writes().type, limit(kMin), limit(kMax)}), 1);
+      return binder_of(ops::prepare_clip({node.writes().type, limit(kMin), limit(kMax)}),
+                       kFirstOperand);
     }
     const Encoding from = node.reads(kData);
     const Encoding to = node.writes();
     const std::shared_ptr clip = ops::prepare_clip(to, bounds_of(values).value());
-    if (from == to) return binder_of(clip, 1);
+    if (from == to) return binder_of(clip, kFirstOperand);
     // Quantizing keeps order, so the clamp can as well come after it.
     const std::shared_ptr requantize =
         ops::prepare_requantize({from.type, to.type, ops::params_of(from), ops::params_of(to)});

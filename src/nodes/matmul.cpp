@@ -103,21 +103,24 @@ Value* multiply(Import& import, Value* a, Value* b, bool transpose_b) {
   using enum DType;
   check_type(a, {f32, f16, f64, s32, u32, s64, u64}, "the first input");
   check_same_type(a, b, "the second input");
-  if (is_f32_or_f16(a->type.dtype)) {
+  if (ops::is_vector_float(a->type.dtype)) {
     return import.add(import.make<MatMul>(a->type.dtype, MatMulForm{transpose_b}), {a, b});
   }
   if (transpose_b) b = import.add(transpose_op({1, 0}), {b});
   return import.add(import.make<PlainMatMul>(), {a, b});
 }
 
-// Where the rank is unknown, a transpose that moves nothing checks it once shapes are.
-Value* matrix(Import& import, Value* value, bool transpose) {
-  if (value->type.shape) {
-    require(value->type.has_rank(2), "an input has shape ", *value->type.shape,
-            ", but must be a matrix");
-  }
-  if (!transpose && value->type.shape) return value;
-  return import.add(transpose_op(transpose ? AxisOrder{1, 0} : AxisOrder{0, 1}), {value});
+// Swaps the last two axes if asked to. A transpose that moves nothing still checks the rank, when
+// that becomes known.
+Value* gemm_operand(Import& import, Value* value, bool transpose, bool any_rank = false) {
+  if (!transpose && (any_rank || value->type.has_rank(2))) return value;
+  const auto rule = [=](size_t rank) {
+    require(any_rank || rank == 2, "an input has rank ", rank, ", but must be a matrix");
+    AxisOrder order = identity_order(rank);
+    if (transpose && rank >= 2) std::swap(order[rank - 2], order[rank - 1]);
+    return order;
+  };
+  return import.add(transpose_by(rule), {value});
 }
 
 Value* scaled(Import& import, Value* value, float factor) {
@@ -172,8 +175,8 @@ void import_matmul(Import& import) {
 // Passes fuse the scaling and the sum back into the product.
 void import_gemm(Import& import) {
   Attributes& attributes = import.attributes;
-  Value* a = matrix(import, import.input(0), attributes.flag("transA"));
-  Value* b = matrix(import, import.input(1), false);
+  Value* a = gemm_operand(import, import.input(0), attributes.flag("transA"), import.opset() >= 29);
+  Value* b = gemm_operand(import, import.input(1), false);
   Value* result = multiply(import, a, b, attributes.flag("transB"));
   result = scaled(import, result, attributes.real("alpha", 1));
   const float beta = attributes.real("beta", 1);
@@ -214,8 +217,8 @@ void import_qlinear_matmul(Import& import) {
 void import_qgemm(Import& import) {
   Attributes& attributes = import.attributes;
   std::vector<Value*> inputs = qlinear_product_inputs(import, 7);
-  inputs[Product::kData] = matrix(import, inputs[Product::kData], attributes.flag("transA"));
-  inputs[Product::kWeights] = matrix(import, inputs[Product::kWeights], false);
+  inputs[Product::kData] = gemm_operand(import, inputs[Product::kData], attributes.flag("transA"));
+  inputs[Product::kWeights] = gemm_operand(import, inputs[Product::kWeights], false);
   inputs[Product::kBias] = import.optional_input(6);
   check_type(inputs[Product::kBias], {DType::s32}, "the bias");
   const Value* zero_point = inputs[Product::kOutputZeroPoint];

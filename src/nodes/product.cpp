@@ -162,8 +162,7 @@ Binder Product::prepare(const Node& node, const Values& values) const {
     if (output_shape({spec.input.type, shapes[0]}, weight_type) != shapes[1]) {
       return bind_broadcast_residual(*packed, spec, shapes);
     }
-    constexpr uint32_t kResidualOperand = 0b10;
-    return Binding{.step = packed->reshape(shapes), .overwritable = kResidualOperand};
+    return Binding{.step = packed->reshape(shapes), .overwritable = kSecondOperand};
   };
 }
 

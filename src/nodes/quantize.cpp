@@ -198,7 +198,7 @@ void import_quantize_linear(Import& import) {
 void import_dequantize_linear(Import& import) {
   const std::vector<Value*> inputs = dequantize_inputs(import, kData);
   const DType type = read_type(import, "output_dtype").value_or(inputs[kScale]->type.dtype);
-  require(is_f32_or_f16(type), "the output type is ", type, ", but must be f32 or f16");
+  require(ops::is_vector_float(type), "the output type is ", type, ", but must be f32 or f16");
   import.emit(import.make<Dequantize>(type, read_spread(import)), inputs);
 }
 

@@ -24,7 +24,8 @@ class Softmax final : public Op, public AnyLayout {
   }
 
   Binder prepare(const Node& node, const Values& /*values*/) const override {
-    Binder binder = binder_of(ops::prepare_softmax({node.writes().type, flattens_ ? 1 : axis_}), 1);
+    Binder binder =
+        binder_of(ops::prepare_softmax({node.writes().type, flattens_ ? 1 : axis_}), kFirstOperand);
     if (!flattens_) return binder;
     return [binder, axis = axis_](std::span<const Shape> shapes) {
       const std::span sizes(shapes[0]);

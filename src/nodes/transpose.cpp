@@ -10,14 +10,6 @@
 namespace lowbit::nodes {
 namespace {
 
-using OrderRule = std::function<AxisOrder(size_t rank)>;
-
-AxisOrder identity_order(size_t rank) {
-  AxisOrder order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 AxisOrder reversed_order(size_t rank) {
   const AxisOrder order = identity_order(rank);
   return {order.rbegin(), order.rend()};
@@ -56,11 +48,17 @@ class Transpose final : public Op, public Transposes, public MovesData {
   OrderRule rule_;
 };
 
+}  // namespace
+
+AxisOrder identity_order(size_t rank) {
+  AxisOrder order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
 NewOp transpose_by(OrderRule rule) {
   return {"Transpose", std::make_unique<Transpose>(std::move(rule))};
 }
-
-}  // namespace
 
 NewOp transpose_op(AxisOrder order) {
   return transpose_by(

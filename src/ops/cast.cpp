@@ -9,7 +9,7 @@
 #include <limits>
 
 #include "base/parallel.h"
-#include "tensor/dtype.h"
+#include "ops/element_types.h"
 #include "tensor/shape.h"
 
 namespace lowbit::ops {
@@ -48,22 +48,10 @@ To narrow(Wide value) {
 // Calls `body` with a value of the C++ type of an element type that is not packed.
 template <typename Body>
 void with_type(DType type, const Body& body) {
-  switch (type) {
-    // clang-format off
-    case DType::f32: return body(float{});
-    case DType::f16: return body(Half{});
-    case DType::f64: return body(double{});
-    case DType::s8: return body(int8_t{});
-    case DType::u16: return body(uint16_t{});
-    case DType::s16: return body(int16_t{});
-    case DType::u32: return body(uint32_t{});
-    case DType::s32: return body(int32_t{});
-    case DType::u64: return body(uint64_t{});
-    case DType::s64: return body(int64_t{});
-    case DType::boolean: return body(bool{});
-    default: return body(uint8_t{});
-      // clang-format on
-  }
+  if (type == DType::f32) return body(float{});
+  if (type == DType::f16) return body(Half{});
+  if (type == DType::boolean) return body(bool{});
+  with_plain_type(type, body);
 }
 
 template <typename Wide>
