@@ -6,8 +6,10 @@
 namespace lowbit::kernels {
 namespace {
 
-// The sums that wait for the output stage.
-constexpr size_t kBlockSums = 512;
+// The sums of this many pixels and channels wait for the output stage.
+constexpr size_t kTilePixels = 8;
+constexpr size_t kTileChannels = 256;
+constexpr size_t kMostSlidingRows = 7;
 
 template <typename Element>
 LOWBIT_INLINE I32 read(const std::byte* pixel, size_t channel, size_t count) {
@@ -53,91 +55,149 @@ LOWBIT_INLINE void sum_window(const DepthwiseJob& job, const std::byte* const* e
   for (size_t v = 0; v < Vectors; ++v) store(out + v * kLanes, sums[v]);
 }
 
-// The next three sum the channels `[first, first + count)` of one window.
+// Up to kTilePixels neighbouring windows, and the channels `[first, first + channels)`.
+struct Tile {
+  const std::byte* const* entries;
+  size_t pixels;
+  size_t first;
+  size_t channels;
+  int32_t* sums;  // [pixel][kTileChannels].
+  size_t done;    // The job's results before this tile.
+};
 
 template <typename Element>
-LOWBIT_INLINE void sum_any(const DepthwiseJob& job, const std::byte* const* entries, size_t first,
-                           size_t count, int32_t* out) {
-  size_t at = 0;
-  const auto sum = [&]<size_t Vectors>(size_t lanes) LOWBIT_INLINE_LAMBDA {
-    sum_window<Element, Vectors>(job, entries, first + at, out + at,
-                                 [&](const std::byte* pixel, size_t v) LOWBIT_INLINE_LAMBDA {
-                                   return read<Element>(pixel, first + at + v * kLanes, lanes);
-                                 });
-    at += Vectors * kLanes;
-  };
-  while (at + 8 * kLanes <= count) sum.template operator()<8>(kLanes);
-  if (at + 4 * kLanes <= count) sum.template operator()<4>(kLanes);
-  if (at + 2 * kLanes <= count) sum.template operator()<2>(kLanes);
-  while (at < count) sum.template operator()<1>(min(kLanes, count - at));
-}
-
-// The nine addresses stay in registers across the channels.
-template <typename Element>
-LOWBIT_INLINE void sum_3x3(const DepthwiseJob& job, const std::byte* const* entries, size_t first,
-                           size_t count, int32_t* out) {
-  const std::byte* pixels[9];
-  LOWBIT_UNROLL
-  for (size_t tap = 0; tap < 9; ++tap) pixels[tap] = pixel_at(job, entries[tap % 3 * 3 + tap / 3]);
-  const int32_t* const initial_sums = job.initial_sums;
-  const int32_t* const all_weights = job.weights;
-  const size_t weights_stride = job.weights_stride;
-  for_each_piece<kLanes>(count, [&](size_t at, size_t lanes) LOWBIT_INLINE_LAMBDA {
-    I32 sums = load<I32>(initial_sums + first + at);
-    const int32_t* weights = all_weights + first + at;
-    LOWBIT_UNROLL
-    for (size_t tap = 0; tap < 9; ++tap, weights += weights_stride) {
-      sums = add_product<Element>(sums, read<Element>(pixels[tap], first + at, lanes), weights);
-    }
-    store(out + at, sums);
-  });
+void sum_any(const DepthwiseJob& job, const Tile& tile) {
+  for (size_t p = 0; p < tile.pixels; ++p) {
+    size_t at = 0;
+    const auto sum = [&]<size_t Vectors>(size_t lanes) LOWBIT_INLINE_LAMBDA {
+      const size_t channel = tile.first + at;
+      sum_window<Element, Vectors>(
+          job, tile.entries + p * job.window_step, channel, tile.sums + p * kTileChannels + at,
+          [&](const std::byte* pixel, size_t v)
+              LOWBIT_INLINE_LAMBDA { return read<Element>(pixel, channel + v * kLanes, lanes); });
+      at += Vectors * kLanes;
+    };
+    while (at + 8 * kLanes <= tile.channels) sum.template operator()<8>(kLanes);
+    if (at + 4 * kLanes <= tile.channels) sum.template operator()<4>(kLanes);
+    if (at + 2 * kLanes <= tile.channels) sum.template operator()<2>(kLanes);
+    while (at < tile.channels) sum.template operator()<1>(min(kLanes, tile.channels - at));
+  }
 }
 
 // With a channel multiplier, a vector of outputs draws on fewer inputs, which are spread over it.
 template <typename Element>
-LOWBIT_INLINE void sum_multiplied(const DepthwiseJob& job, const std::byte* const* entries,
-                                  size_t first, size_t count, int32_t* out) {
-  for (size_t at = 0; at < count; at += kLanes) {
-    const int32_t source = job.sources[first + at];
-    const I32 spread = load<I32>(job.sources + first + at) - source;
-    const size_t lanes = min(kLanes, job.input_channels - static_cast<size_t>(source));
-    sum_window<Element, 1>(job, entries, first + at, out + at,
-                           [&](const std::byte* pixel, size_t /*v*/) LOWBIT_INLINE_LAMBDA {
-                             return permute_lanes(
-                                 read<Element>(pixel, static_cast<size_t>(source), lanes), spread);
-                           });
-  }
-}
-
-template <auto Sum>
-void convolve_with(const DepthwiseJob& job) {
-  alignas(kCacheLine) int32_t sums[kBlockSums];
-  const SumBlock& all = job.output;
-  SumBlock block = all;
-  block.sums = sums;
-  for (size_t first = 0; first < all.channels; first += kBlockSums) {
-    block.first_channel = first;
-    block.channels = min(kBlockSums, all.channels - first);
-    block.sums_stride = (block.channels + kLanes - 1) / kLanes * kLanes;
-    const size_t block_pixels = kBlockSums / block.sums_stride;
-    for (size_t pixel = 0; pixel < all.rows; pixel += block_pixels) {
-      block.rows = min(block_pixels, all.rows - pixel);
-      block.first_output = all.first_output + pixel * all.output_stride + first;
-      prefetch_output(*job.stage, block);
-      for (size_t row = 0; row < block.rows; ++row) {
-        Sum(job, job.entries + (pixel + row) * job.window_step, first, block.channels,
-            sums + row * block.sums_stride);
-      }
-      job.stage->write(*job.stage, block);
+void sum_multiplied(const DepthwiseJob& job, const Tile& tile) {
+  for (size_t at = 0; at < tile.channels; at += kLanes) {
+    const int32_t* sources = job.sources + tile.first + at;
+    const auto source = static_cast<size_t>(sources[0]);
+    const I32 spread = load<I32>(sources) - sources[0];
+    const size_t lanes = min(kLanes, job.input_channels - source);
+    for (size_t p = 0; p < tile.pixels; ++p) {
+      sum_window<Element, 1>(job, tile.entries + p * job.window_step, tile.first + at,
+                             tile.sums + p * kTileChannels + at,
+                             [&](const std::byte* pixel, size_t /*v*/) LOWBIT_INLINE_LAMBDA {
+                               return permute_lanes(read<Element>(pixel, source, lanes), spread);
+                             });
     }
   }
 }
 
+// Overlapping windows: each input vector is read once for all the windows of the tile that use it.
+template <typename Element, size_t Width, size_t Stride>
+void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
+  constexpr size_t kColumns = (kTilePixels - 1) * Stride + Width;
+  const size_t height = job.kernel_height;
+  const std::byte* pixels[kMostSlidingRows][kColumns];
+  const auto find_pixels = [&](size_t columns) LOWBIT_INLINE_LAMBDA {
+    const std::byte* const padding = job.padding;
+    const size_t offset = job.input_offset;
+    for (size_t y = 0; y < height; ++y) {
+      const std::byte* const* entry = tile.entries + y;
+      LOWBIT_UNROLL
+      for (size_t x = 0; x < kColumns; ++x, entry += height) {
+        pixels[y][x] = x >= columns || *entry == padding ? padding : *entry + offset;
+      }
+    }
+  };
+  if (tile.pixels == kTilePixels) {
+    find_pixels(kColumns);
+  } else {
+    find_pixels((tile.pixels - 1) * Stride + Width);
+  }
+
+  // Large layers wait for memory. The next row's input and output are fetched in order and at the
+  // pace of the arithmetic, which a burst of requests would stall.
+  constexpr size_t kTileBytes = kTilePixels * kLanes * sizeof(Element);
+  const std::byte* upcoming_input =
+      job.upcoming_input + tile.done * Stride * Stride * sizeof(Element);
+  const std::byte* upcoming_output = job.upcoming_output + tile.done * sizeof(Element);
+  const size_t weights_stride = job.weights_stride;
+  const size_t end = tile.first + tile.channels / kLanes * kLanes;
+  int32_t* out = tile.sums;
+  for (size_t channel = tile.first; channel < end; channel += kLanes, out += kLanes) {
+    prefetch_lines<Stride * Stride * kTileBytes>(upcoming_input);
+    prefetch_lines<kTileBytes>(upcoming_output);
+    F32 sums[kTilePixels] = {};
+    const int32_t* weights = job.weights + channel;
+    for (size_t y = 0; y < height; ++y) {
+      F32 taps[Width];
+      LOWBIT_UNROLL
+      for (size_t x = 0; x < Width; ++x, weights += weights_stride) taps[x] = load<F32>(weights);
+      LOWBIT_UNROLL
+      for (size_t column = 0; column < kColumns; ++column) {
+        const F32 input = as<F32>(read<Element>(pixels[y][column], channel, kLanes));
+        LOWBIT_UNROLL
+        for (size_t x = 0; x < Width; ++x) {
+          const size_t p = (column - x) / Stride;
+          if (p < kTilePixels && p * Stride + x == column) sums[p] = fma(input, taps[x], sums[p]);
+        }
+      }
+    }
+    LOWBIT_UNROLL
+    for (size_t p = 0; p < kTilePixels; ++p) store(out + p * kTileChannels, sums[p]);
+  }
+  if (const size_t rest = tile.channels % kLanes; rest > 0) {
+    sum_any<Element>(job, {tile.entries, tile.pixels, end, rest, out, tile.done});
+  }
+}
+
+template <typename Element>
+auto choose_sum(const DepthwiseJob& job) {
+  if (job.sources != nullptr) return sum_multiplied<Element>;
+  // Such 8-bit layers mostly run on kernels/depthwise/interleaved.h.
+  if constexpr (sizeof(Element) > 1) {
+    const auto is = [&](size_t width, size_t stride) {
+      return job.kernel_height <= kMostSlidingRows && job.kernel_width == width &&
+             job.window_step == stride * job.kernel_height;
+    };
+    if (is(3, 1)) return sum_sliding<Element, 3, 1>;
+    if (is(3, 2)) return sum_sliding<Element, 3, 2>;
+    if (is(5, 1)) return sum_sliding<Element, 5, 1>;
+    if (is(5, 2)) return sum_sliding<Element, 5, 2>;
+    if (is(7, 1)) return sum_sliding<Element, 7, 1>;
+  }
+  return sum_any<Element>;
+}
+
 template <typename Element>
 void convolve(const DepthwiseJob& job) {
-  if (job.sources != nullptr) return convolve_with<sum_multiplied<Element>>(job);
-  if (job.kernel_height == 3 && job.kernel_width == 3) return convolve_with<sum_3x3<Element>>(job);
-  convolve_with<sum_any<Element>>(job);
+  const auto sum = choose_sum<Element>(job);
+  alignas(kCacheLine) int32_t sums[kTilePixels * kTileChannels];
+  const SumBlock& all = job.output;
+  SumBlock block = all;
+  block.sums = sums;
+  block.sums_stride = kTileChannels;
+  for (size_t first = 0; first < all.channels; first += kTileChannels) {
+    block.first_channel = first;
+    block.channels = min(kTileChannels, all.channels - first);
+    for (size_t pixel = 0; pixel < all.rows; pixel += kTilePixels) {
+      block.rows = min(kTilePixels, all.rows - pixel);
+      block.first_output = all.first_output + pixel * all.output_stride + first;
+      sum(job, {job.entries + pixel * job.window_step, block.rows, first, block.channels, sums,
+                first * all.rows + pixel * block.channels});
+      job.stage->write(*job.stage, block);
+    }
+  }
 }
 
 }  // namespace

@@ -6,9 +6,6 @@
 namespace lowbit::kernels {
 namespace {
 
-// The channels whose sums wait for the output stage.
-constexpr size_t kBlockChannels = 256;
-
 template <size_t Rows>
 void interleave(const std::byte* const* all_rows, size_t offset, size_t count, uint8_t flip,
                 int32_t* band) {
@@ -37,45 +34,90 @@ void interleave(const std::byte* const* all_rows, size_t offset, size_t count, u
   });
 }
 
-// One tile of pixels, for `channels` channels from `first` on. `Taps` is 0 if it is not a constant.
-template <size_t Taps>
-LOWBIT_INLINE void sum_tile(const InterleavedJob& job, const int32_t* bands, size_t first,
-                            size_t channels, int32_t* out, size_t out_stride) {
-  const size_t taps = Taps != 0 ? Taps : job.taps;
-  for (size_t channel = first; channel < first + channels; channel += kLanes, out += kLanes) {
+// Both sum one tile of a block; `bands` is at its first pixel.
+
+void sum_any(const InterleavedJob& job, const int32_t* bands, const SumBlock& block, int32_t* out) {
+  const size_t window_stride = job.window_stride;
+  const size_t sums_stride = block.sums_stride;
+  for (size_t channel = 0; channel < block.channels; channel += kLanes, out += kLanes) {
     I32 sums[kBandTilePixels];
     LOWBIT_UNROLL
     for (I32& sum : sums) sum = load<I32>(job.initial_sums + channel);
-    _Pragma("GCC unroll 3") for (size_t tap = 0; tap < taps; ++tap) {
-      const S8 weights = load<S8>(job.weights + tap * job.weights_stride + channel);
+    const int32_t* tap_weights = job.weights + channel;
+    size_t tap = 0;
+    do {
+      const S8 weights = load<S8>(tap_weights);
       const int32_t* column = bands + job.tap_offsets[tap] + channel;
       LOWBIT_UNROLL
-      for (size_t p = 0; p < kBandTilePixels; ++p) {
-        sums[p] = dot(sums[p], load<U8>(column + p * job.window_stride), weights);
+      for (I32& sum : sums) {
+        sum = dot(sum, load<U8>(column), weights);
+        column += window_stride;
+        asm("" : "+r"(column));  // One running address, where the compiler would keep eight.
       }
-    }
+      tap_weights += job.weights_stride;
+    } while (++tap < job.taps);
     LOWBIT_UNROLL
-    for (size_t p = 0; p < kBandTilePixels; ++p) store(out + p * out_stride, sums[p]);
+    for (size_t p = 0; p < kBandTilePixels; ++p) store(out + p * sums_stride, sums[p]);
   }
 }
 
-void convolve(const InterleavedJob& shared_job) {
-  const InterleavedJob job = shared_job;  // A copy that stores cannot alias.
-  alignas(kCacheLine) int32_t sums[kBandTilePixels * kBlockChannels];
-  const SumBlock& all = job.output;
-  SumBlock block = all;
-  block.sums = sums;
-  block.sums_stride = kBlockChannels;
-  for (size_t first = 0; first < all.channels; first += kBlockChannels) {
-    block.first_channel = all.first_channel + first;
-    block.channels = min(kBlockChannels, all.channels - first);
-    for (size_t pixel = 0; pixel < all.rows; pixel += kBandTilePixels) {
-      block.rows = min(kBandTilePixels, all.rows - pixel);
-      block.first_output = all.first_output + pixel * all.output_stride + first;
-      const int32_t* bands = job.bands + pixel * job.window_stride;
-      sum_tile<0>(job, bands, first, block.channels, sums, kBlockChannels);
-      job.stage->write(*job.stage, block);
+// Three neighbouring columns: each is read once for all the windows that use it.
+template <size_t Stride>
+void sum_three(const InterleavedJob& job, const int32_t* bands, const SumBlock& block,
+               int32_t* out) {
+  const size_t cell_stride = job.tap_offsets[1];
+  const size_t sums_stride = block.sums_stride;
+  const size_t end = block.channels;
+  for (size_t channel = 0; channel < end; channel += kLanes, out += kLanes) {
+    const I32 initial = load<I32>(job.initial_sums + channel);
+    const int32_t* weights = job.weights + channel;
+    const S8 taps[] = {load<S8>(weights), load<S8>(weights + job.weights_stride),
+                       load<S8>(weights + 2 * job.weights_stride)};
+    const int32_t* column = bands + channel;
+    const auto next_column = [&]() LOWBIT_INLINE_LAMBDA {
+      const U8 bytes = load<U8>(column);
+      column += cell_stride;
+      asm("" : "+r"(column));
+      return bytes;
+    };
+    U8 left = next_column();
+    U8 middle = Stride == 1 ? next_column() : U8{};
+    int32_t* sums = out;
+    LOWBIT_UNROLL
+    for (size_t p = 0; p < kBandTilePixels; ++p, sums += sums_stride) {
+      if (Stride == 2) middle = next_column();
+      const U8 right = next_column();
+      store(sums, dot(dot(dot(initial, left, taps[0]), middle, taps[1]), right, taps[2]));
+      left = Stride == 1 ? middle : right;
+      middle = right;
+      asm("" : "+r"(sums));
     }
+  }
+}
+
+auto choose_sum(const InterleavedJob& job) {
+  if (job.taps == 3 && job.tap_offsets[2] == 2 * job.tap_offsets[1]) {
+    if (job.window_stride == job.tap_offsets[1]) return sum_three<1>;
+    if (job.window_stride == job.tap_offsets[2]) return sum_three<2>;
+  }
+  return sum_any;
+}
+
+void convolve(const InterleavedJob& job) {
+  const auto sum = choose_sum(job);
+  alignas(kCacheLine) int32_t sums[kBandTilePixels * kMostBandChannels];
+  SumBlock block = job.output;
+  block.sums = sums;
+  block.sums_stride = (block.channels + kLanes - 1) / kLanes * kLanes;
+  const size_t block_pixels = kMostBandChannels / block.sums_stride * kBandTilePixels;
+  for (size_t first = 0; first < job.output.rows; first += block_pixels) {
+    block.rows = min(block_pixels, job.output.rows - first);
+    for (size_t pixel = 0; pixel < block.rows; pixel += kBandTilePixels) {
+      sum(job, job.bands + (first + pixel) * job.window_stride, block,
+          sums + pixel * block.sums_stride);
+    }
+    job.stage->write(*job.stage, block);
+    block.first_output += block_pixels * block.output_stride;
   }
 }
 

@@ -13,6 +13,7 @@
 namespace lowbit::kernels {
 
 inline constexpr size_t kBandRows = 4;
+inline constexpr size_t kMostBandChannels = 256;
 /// `convolve` reads the bands of its pixels rounded up to a multiple of this, in whole vectors.
 inline constexpr size_t kBandTilePixels = 8;
 

@@ -13,9 +13,9 @@ namespace {
 
 using kernels::kBandRows;
 using kernels::kBandTilePixels;
+using kernels::kMostBandChannels;
 
 // A piece's bands stay in the first-level cache: many channels go in turns, few in long pieces.
-constexpr size_t kMostTurnChannels = 256;
 constexpr int64_t kBandBytes = int64_t{20} << 10;
 // Above these, bands would be mostly columns that no window reads.
 constexpr int64_t kMostStride = 2;
@@ -27,9 +27,9 @@ class InterleavedDepthwiseAlgorithm final : public ConvolutionAlgorithm {
   InterleavedDepthwiseAlgorithm(const Layer& layer, const int8_t* filters)
       : layer_(layer),
         channels_(layer.shape.groups),
-        turn_channels_(channels_ <= kMostTurnChannels
+        turn_channels_(channels_ <= kMostBandChannels
                            ? channels_
-                           : round_up(even_part(channels_, kMostTurnChannels), kAlignment)),
+                           : round_up(even_part(channels_, kMostBandChannels), kAlignment)),
         kernel_height_(static_cast<size_t>(layer.window.kernel[0])),
         kernel_width_(static_cast<size_t>(layer.window.kernel[1])),
         bands_(ceil_div(kernel_height_, kBandRows)),
