@@ -10,6 +10,7 @@
 # Python packages go into .venv. With PYTHON=/path/to/python, that interpreter is used as it is and
 # nothing is installed: it needs nanobind and the dependencies in pyproject.toml.
 
+MAKEFLAGS += --no-print-directory
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CLANG_FORMAT ?= clang-format-14
 CLANG_TIDY ?= clang-tidy-22

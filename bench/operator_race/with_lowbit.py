@@ -1,0 +1,69 @@
+"""lowbit, through its public Python operators, with plans and buffers made beforehand."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+import lowbit
+
+from . import cases
+from .cases import Call, aligned
+
+
+def call(run: Callable[[], object], y: np.ndarray) -> Call:
+    def result() -> np.ndarray:
+        run()
+        return y
+
+    return Call("lowbit", run, result)
+
+
+def planned(operator: lowbit.Operator, x: np.ndarray) -> Call:
+    plan = operator.reshape(x.shape)
+    y = aligned(np.zeros(plan.output_shape, plan.output_dtype))
+    workspace = aligned(np.zeros(plan.workspace_size(), np.uint8))
+    return call(partial(plan.run, aligned(x), y, workspace), y)
+
+
+def int8_convolution(case: cases.Int8Convolution) -> Iterator[Call]:
+    convolution = lowbit.Convolution(
+        case.weights,
+        case.integer_bias,
+        groups=case.groups,
+        padding=1,
+        input=lowbit.Encoding(np.uint8, case.x_scale, case.x_zero_point),
+        output=lowbit.Encoding(np.uint8, case.y_scale, case.y_zero_point),
+        weight_scales=case.weight_scales,
+    )
+    yield planned(convolution, case.x)
+
+
+def float_depthwise(case: cases.FloatDepthwise) -> Iterator[Call]:
+    convolution = lowbit.Convolution(case.weights, case.bias, groups=case.channels, padding=1)
+    yield planned(convolution, case.x)
+
+
+def channel_affine(case: cases.ChannelAffine) -> Iterator[Call]:
+    yield planned(lowbit.ChannelAffine(case.scale, case.bias), case.x)
+
+
+def reduce_sum(case: cases.Sum) -> Iterator[Call]:
+    yield planned(lowbit.Reduction("sum", case.axes, keep_dims=True), case.x)
+
+
+def parameters(case: cases.Conversion) -> lowbit.QuantParams:
+    if case.axis is None:
+        return lowbit.QuantParams.per_tensor(case.scales.item(), case.zero_points.item())
+    return lowbit.QuantParams.per_channel(case.scales, case.zero_points, case.axis)
+
+
+def quantize(case: cases.Quantize) -> Iterator[Call]:
+    y = aligned(np.zeros(case.shape, np.uint8))
+    yield call(partial(lowbit.QuantizedTensor(y, parameters(case)).assign, aligned(case.x)), y)
+
+
+def dequantize(case: cases.Dequantize) -> Iterator[Call]:
+    x = lowbit.QuantizedTensor(aligned(case.x), parameters(case))
+    y = aligned(np.zeros(case.shape, np.float32))
+    yield call(partial(x.dequantize, out=y), y)
