@@ -1,0 +1,84 @@
+"""ONNX's own node cases: which are in scope, and running one through `lowbit.backend`."""
+
+import re
+import warnings
+
+import numpy as np
+from onnx import AttributeProto, TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+import lowbit.backend
+
+LEFT_OUT_OPERATORS = {
+    "strings": "String.*|RegexFullMatch",
+    "sequences": ".*Sequence(?<!ReverseSequence)|Sequence.*",
+    "optionals": "Optional.*",
+    "random": "Random.*|Bernoulli|Multinomial",
+    "losses": ".*Loss",
+    "signals": "DFT|STFT|.*Window|MelWeightMatrix",
+    "others": "ImageDecoder|TfIdfVectorizer|DeformConv|Det|MaxUnpool|Col2Im|AffineGrid|Scan|Unique",
+}
+LEFT_OUT_DOMAINS = ("ai.onnx.ml", "ai.onnx.preview.training")
+LEFT_OUT_TYPES = "STRING|FLOAT8.*|FLOAT4.*"
+
+
+def collect():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return collect_testcases(None)
+
+
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.type == AttributeProto.GRAPH:
+                yield from nodes_of(attribute.g)
+
+
+def operators_of(case):
+    return {node.op_type for node in nodes_of(case.model.graph)}
+
+
+def element_types(graph):
+    codes = {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
+    return {TensorProto.DataType.Name(code) for code in codes}
+
+
+def is_training(case):
+    """Dropout and BatchNormalization are training operators when they are told to be."""
+    node = case.model.graph.node[0]
+    if node.op_type == "Dropout" and len(node.input) == 3:
+        _, ratio, training = case.data_sets[0][0]
+        return bool(training) and ratio != 0
+    return any(each.name == "training_mode" and each.i for each in node.attribute)
+
+
+def refusal(case):
+    """For a case that is out of scope, a pattern of the names that the error may give."""
+    graph = case.model.graph
+    operators = "|".join(LEFT_OUT_OPERATORS.values())
+    names = {
+        node.op_type
+        for node in nodes_of(graph)
+        if node.domain in LEFT_OUT_DOMAINS or re.fullmatch(operators, node.op_type)
+    }
+    names |= {name.lower() for name in element_types(graph) if re.fullmatch(LEFT_OUT_TYPES, name)}
+    if any(not value.type.HasField("tensor_type") for value in [*graph.input, *graph.output]):
+        names.add("sequences, maps, optionals")
+    if is_training(case):
+        names.add("training mode")
+    return "|".join(sorted(names))
+
+
+def run_case(case):
+    prepared = lowbit.backend.prepare(case.model, threads=1)
+    for inputs, outputs in case.data_sets:
+        for actual, value in zip(prepared.run(list(inputs)), outputs, strict=True):
+            is_proto = isinstance(value, TensorProto)
+            expected = numpy_helper.to_array(value) if is_proto else np.asarray(value)
+            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+            if expected.dtype.kind == "f":
+                np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=case.atol)
+            else:
+                np.testing.assert_array_equal(actual, expected)
