@@ -1,8 +1,8 @@
 // Operators that compute nothing from their inputs' elements.
 #include <algorithm>
-#include <cstring>
 
 #include "nodes/checks.h"
+#include "ops/movement.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -67,11 +67,7 @@ class DropoutMask final : public Op {
 
   Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
     return [this](std::span<const Shape> shapes) {
-      const auto run = [ones = ops::filled(type_, shapes[0], 1)](const ops::Buffers& buffers,
-                                                                 Executor&) {
-        std::memcpy(buffers.outputs[0], ones.raw_data(), ones.byte_size());
-      };
-      return Binding{{.output_shape = shapes[0], .kernel = "fill", .run = run}};
+      return Binding{ops::fill_step(type_, shapes[0], ops::Fill(ops::filled(type_, {}, 1)))};
     };
   }
 

@@ -1,6 +1,7 @@
 // Conv, ConvInteger and QLinearConv, channels-last. The weights keep ONNX's layout.
 #include <algorithm>
 
+#include "graph/padding.h"
 #include "nodes/checks.h"
 #include "nodes/product.h"
 #include "nodes/product_numbers.h"
@@ -19,7 +20,7 @@ void check_weight_rank(const Shape& weights) {
   require(weights.size() >= 3, "the weights have shape ", weights, ", and so no spatial axes");
 }
 
-class Convolution final : public Product, public MapsChannels {
+class Convolution final : public Product, public MapsChannels, public AbsorbsPadding {
  public:
   Convolution(Attributes& attributes, DType output)
       : Product(output),
@@ -39,6 +40,24 @@ class Convolution final : public Product, public MapsChannels {
     const Tensor shift = bias ? *bias : ops::filled(DType::f32, {}, 0);
     return ChannelMap{kData, ops::elements_as<float>(*weights),
                       ops::elements_as<float>(per_channel(shift, groups_, "bias"))};
+  }
+
+  bool absorb_padding(const Node& node, const Ints& padding) override {
+    const size_t rank = padding.size() / 2;
+    const bool knows_zero = node.input_encoding(kData) || is_float(node.input_type(kData).dtype);
+    if (!knows_zero || rank < 3 || window_.auto_pad != ops::AutoPad::none) return false;
+    Ints sums = window_.padding.empty() ? Ints(2 * (rank - 2)) : window_.padding;
+    if (sums.size() != 2 * (rank - 2)) return false;
+    auto sum = sums.begin();
+    for (size_t i = 0; i < padding.size(); ++i) {
+      const bool is_spatial = i % rank != 0 && i % rank != rank - 1;
+      if (is_spatial ? padding[i] < 0 || *sum < 0 : padding[i] != 0) return false;
+      if (!is_spatial) continue;
+      *sum = checked_add(*sum, padding[i]);
+      ++sum;
+    }
+    window_.padding = std::move(sums);
+    return true;
   }
 
  private:

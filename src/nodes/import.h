@@ -30,6 +30,7 @@ class Import {
   Value* input(size_t index);
   Value* optional_input(size_t index);
 
+  size_t output_count() const { return wanted_.size(); }
   bool wants_output(size_t index) const { return index < wanted_.size() && wanted_[index]; }
   void set_output(size_t index, Value* value);
 

@@ -1,9 +1,10 @@
 // Concat, Gather and Slice.
-#include "ops/movement.h"
+#include "nodes/movement.h"
 
 #include <algorithm>
 
-#include "nodes/checks.h"
+#include "nodes/shaping.h"
+#include "ops/movement.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -74,7 +75,7 @@ class Gather final : public Op, public MovesData {
   int64_t axis_;
 };
 
-class Slice final : public ParameterizedOp, public MovesData, public AnyLayout {
+class Slice final : public ParameterizedOp, public MovesData, public KeepsModelAxes {
  public:
   std::vector<TensorType> infer(const Node& node) const override {
     TensorType type = node.input_type(0);
@@ -84,6 +85,10 @@ class Slice final : public ParameterizedOp, public MovesData, public AnyLayout {
       for (const AxisRange& range : ranges_of(lists_of(*values), shape)) {
         if (shape[range.axis] != kUnknown) shape[range.axis] = range.count;
       }
+    } else if (node.constant(3)) {
+      for (const int64_t axis : integers_of(node.constant(3))) {
+        shape[stored_axis(axis, shape.size())] = kUnknown;
+      }
     } else {
       std::fill(shape.begin(), shape.end(), kUnknown);
     }
@@ -91,11 +96,6 @@ class Slice final : public ParameterizedOp, public MovesData, public AnyLayout {
   }
 
   bool keeps_every_element() const override { return false; }
-
-  std::optional<AxisOrder> adopt_layout(const Node& /*node*/, const AxisOrder& order) override {
-    if (layout_) return {};
-    return layout_ = order;
-  }
 
   Binder prepare(const Node& node, const Values& values) const override {
     return [this, lists = lists_of(values),
@@ -127,8 +127,7 @@ class Slice final : public ParameterizedOp, public MovesData, public AnyLayout {
     axis_mask(lists.axes, shape.size());
     std::vector<AxisRange> ranges;
     for (size_t i = 0; i < lists.axes.size(); ++i) {
-      const size_t axis = normalize_axis(
-          layout_ ? moved_axis(lists.axes[i], *layout_) : lists.axes[i], shape.size());
+      const size_t axis = stored_axis(lists.axes[i], shape.size());
       const int64_t size = std::max<int64_t>(shape[axis], 0);
       // Unlike Python, ONNX moves a start before the axis onto it when stepping backwards too.
       const int64_t start = std::max(lists.starts[i], -size);
@@ -136,11 +135,11 @@ class Slice final : public ParameterizedOp, public MovesData, public AnyLayout {
     }
     return ranges;
   }
-
-  std::optional<AxisOrder> layout_;
 };
 
 }  // namespace
+
+NewOp gather_op(int64_t axis) { return {"Gather", std::make_unique<Gather>(axis)}; }
 
 void import_concat(Import& import) {
   std::vector<Value*> inputs = {import.input(0)};

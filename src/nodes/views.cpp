@@ -114,6 +114,8 @@ class Unsqueeze final : public View {
 
 NewOp unsqueeze_op() { return {"Unsqueeze", std::make_unique<Unsqueeze>()}; }
 
+NewOp reshape_op() { return {"Reshape", std::make_unique<Reshape>(false)}; }
+
 void import_reshape(Import& import) {
   check_index_type(import.input(1), "the shape");
   import.emit(import.make<Reshape>(import.attributes.flag("allowzero")),

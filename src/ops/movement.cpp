@@ -5,23 +5,9 @@
 
 #include "base/parallel.h"
 #include "ops/transpose.h"
-#include "tensor/dtype.h"
 
 namespace lowbit::ops {
 namespace {
-
-/// The least that a thread is woken to copy.
-constexpr size_t kGrainBytes = 64 * 1024;
-
-size_t count_of(const Shape& shape, size_t begin, size_t end) {
-  return static_cast<size_t>(element_count(std::span(shape).subspan(begin, end - begin)));
-}
-
-// The bytes of one index of the axes before `axis`.
-size_t bytes_from(DType type, const Shape& shape, size_t axis) {
-  if (is_4_bit(type)) fail(ErrorCode::unsupported, "moving ", type, " elements is not supported");
-  return checked_mul(count_of(shape, axis, shape.size()), element_size(type));
-}
 
 struct Concat {
   std::vector<size_t> ends;  // Of each input's part of an output row, in bytes.
@@ -50,28 +36,24 @@ struct Concat {
   }
 };
 
-template <typename Index>
 struct Gather {
+  DType index_type;
   size_t outer;
   int64_t length;
   size_t count;
   size_t item_bytes;
 
   void operator()(const Buffers& buffers, Executor& executor) const {
-    const auto* indices = static_cast<const Index*>(buffers.inputs[1]);
-    for (const int64_t index : std::span(indices, count)) {
-      require(index >= -length && index < length, "the index ", index,
-              " is out of range for an axis of size ", length);
-    }
+    const Indices indices(index_type, buffers.inputs[1]);
+    indices.check(count, length);
     if (item_bytes == 0) return;
-    const auto* from = static_cast<const std::byte*>(buffers.inputs[0]);
-    auto* to = static_cast<std::byte*>(buffers.outputs[0]);
-    const auto copy = [&](size_t begin, size_t end, int) {
-      for (size_t item = begin; item < end; ++item) {
-        const int64_t index = indices[item % count];
-        const size_t source = item / count * static_cast<size_t>(length) +
-                              static_cast<size_t>(index < 0 ? index + length : index);
-        std::memcpy(to + item * item_bytes, from + source * item_bytes, item_bytes);
+    const auto copy = [&](size_t item, size_t end, int) {
+      for (size_t row = item / count; item < end; ++row) {
+        const auto* from = input_bytes(buffers) + row * static_cast<size_t>(length) * item_bytes;
+        for (size_t i = item - row * count; i < count && item < end; ++i, ++item) {
+          copy_item(output_bytes(buffers) + item * item_bytes,
+                    from + indices.on_axis(i, length) * item_bytes, item_bytes);
+        }
       }
     };
     parallel_ranges(executor, outer * count, kGrainBytes / item_bytes, copy);
@@ -110,11 +92,7 @@ Step gather_step(DType type, const Shape& data, DType index_type, const Shape& i
   const size_t outer = count_of(data, 0, along);
   const size_t count = count_of(indices, 0, indices.size());
   const size_t item_bytes = bytes_from(type, data, along + 1);
-  if (index_type == DType::s32) {
-    step.run = Gather<int32_t>{outer, data[along], count, item_bytes};
-  } else {
-    step.run = Gather<int64_t>{outer, data[along], count, item_bytes};
-  }
+  step.run = Gather{index_type, outer, data[along], count, item_bytes};
   return step;
 }
 
@@ -129,6 +107,39 @@ Step slice_step(DType type, const Shape& input, std::span<const AxisRange> range
   }
   const auto element_bytes = static_cast<int64_t>(bytes_from(type, {}, 0));
   return strided_copy_step(type, shape, strides, first * element_bytes);
+}
+
+Step repeat_step(DType type, const Shape& input, const Shape& repeats) {
+  const auto element_bytes = bytes_from(type, {}, 0);
+  const Strides input_strides = row_major_strides(input);
+  Shape shape;
+  Shape loops;
+  Strides strides;
+  for (size_t axis = 0; axis < input.size(); ++axis) {
+    shape.push_back(checked_mul(input[axis], repeats[axis]));
+    loops.insert(loops.end(), {repeats[axis], input[axis]});
+    strides.insert(strides.end(), {0, input_strides[axis]});
+  }
+  Step step = {.kernel = "fill"};
+  if (element_count(input) == 1) {
+    step.run = [element_bytes, bytes = bytes_from(type, shape, 0)](const Buffers& buffers,
+                                                                   Executor& executor) {
+      Fill(buffers.inputs[0], element_bytes)(output_bytes(buffers), bytes, executor);
+    };
+  } else {
+    step = strided_copy_step(type, loops, strides, 0);
+  }
+  step.output_shape = std::move(shape);
+  return step;
+}
+
+Step fill_step(DType type, Shape shape, Fill fill) {
+  const size_t bytes = bytes_from(type, shape, 0);
+  return {.output_shape = std::move(shape),
+          .kernel = "fill",
+          .run = [=](const Buffers& buffers, Executor& executor) {
+            fill(output_bytes(buffers), bytes, executor);
+          }};
 }
 
 }  // namespace lowbit::ops

@@ -4,8 +4,7 @@
 
 #include <span>
 
-#include "ops/step.h"
-#include "tensor/shape.h"
+#include "ops/copying.h"
 
 namespace lowbit::ops {
 
@@ -20,5 +19,11 @@ Step gather_step(DType type, const Shape& data, DType index_type, const Shape& i
 
 /// `ranges` lie inside `input`, each on another axis.
 Step slice_step(DType type, const Shape& input, std::span<const AxisRange> ranges);
+
+/// Lays `repeats[i]` copies of the input side by side along each axis `i`.
+Step repeat_step(DType type, const Shape& input, const Shape& repeats);
+
+/// Reads no input.
+Step fill_step(DType type, Shape shape, Fill fill);
 
 }  // namespace lowbit::ops

@@ -18,6 +18,7 @@ void optimize(graph::Graph& graph) {
   remove_dead_nodes(graph);
   fold_constants(graph, Fold::all_but_dequantize);
 
+  fuse_padding(graph);
   fuse_biases(graph);
   fuse_channel_maps(graph);
   fuse_clamps(graph);
@@ -26,6 +27,7 @@ void optimize(graph::Graph& graph) {
   remove_dead_nodes(graph);
   fold_constants(graph, Fold::all);
   fuse_clamps(graph);  // Those that had Q and DQ nodes before them.
+  fuse_padding(graph);
   prefer_unsigned(graph);
   fuse_residuals(graph);
 }

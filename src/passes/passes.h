@@ -28,6 +28,8 @@ void lower_to_integers(graph::Graph& graph);
 /// Stores s8 activations that stay inside the graph as u8, which products read without a copy.
 void prefer_unsigned(graph::Graph& graph);
 
+/// Moves padding with zeros into the convolutions that read it.
+void fuse_padding(graph::Graph& graph);
 void fuse_biases(graph::Graph& graph);
 /// Folds per-channel scales and shifts into the node before, or else into one channel affine node.
 void fuse_channel_maps(graph::Graph& graph);

@@ -1,0 +1,160 @@
+#include "ops/indexing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/parallel.h"
+#include "tensor/dtype.h"
+
+namespace lowbit::ops {
+namespace {
+
+Indices checked_indices(const Addressing& addressing, DType type, const Buffers& buffers) {
+  const Indices indices(type, buffers.inputs[1]);
+  const size_t depth = addressing.coordinates.size();
+  for (size_t i = 0; i < depth; ++i) {
+    indices.check(addressing.count, addressing.coordinates[i].length, i, depth);
+  }
+  return indices;
+}
+
+// Calls `body(item, offset)`, with the offset in elements of the data.
+template <typename Body>
+void for_each_item(const Addressing& addressing, Indices indices, size_t item, size_t end,
+                   const Body& body) {
+  size_t next = item * addressing.coordinates.size();
+  for_each_offset(addressing.walk, static_cast<int64_t>(item), static_cast<int64_t>(end),
+                  [&](int64_t first, int64_t /*unused*/) {
+                    auto offset = static_cast<size_t>(first);
+                    for (const auto [length, stride] : addressing.coordinates) {
+                      offset += indices.on_axis(next++, length) * stride;
+                    }
+                    body(item++, offset);
+                  });
+}
+
+// Integers wrap around, and a NaN wins a comparison.
+template <typename T>
+T combined(Combine combine, T value, T update) {
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  if (combine == Combine::max) return update > value || std::isnan(update) ? update : value;
+  if (combine == Combine::min) return update < value || std::isnan(update) ? update : value;
+  const auto a = static_cast<Wrapping>(value);
+  const auto b = static_cast<Wrapping>(update);
+  return static_cast<T>(combine == Combine::multiply ? a * b : a + b);
+}
+
+template <typename T>
+T mean_of(T sum, T count) {
+  if constexpr (std::is_same_v<T, int64_t>) return sum / count - (sum % count < 0 ? 1 : 0);
+  return sum / count;
+}
+
+template <typename T>
+void combine_items(const Addressing& addressing, Indices indices, Combine combine,
+                   const Buffers& buffers) {
+  const size_t size = addressing.item_size;
+  T* data = static_cast<T*>(buffers.outputs[0]);
+  const T* updates = static_cast<const T*>(buffers.inputs[2]);
+  const size_t places =
+      combine == Combine::mean ? static_cast<size_t>(element_count(addressing.data)) / size : 0;
+  auto* counts = reinterpret_cast<int64_t*>(buffers.workspace);
+  std::fill_n(counts, places, 1);
+  for_each_item(addressing, indices, 0, addressing.count, [&](size_t item, size_t offset) {
+    if (places > 0) ++counts[offset / size];
+    for (size_t i = 0; i < size; ++i) {
+      data[offset + i] = combined(combine, data[offset + i], updates[item * size + i]);
+    }
+  });
+  for (size_t i = 0; i < places * size; ++i) {
+    data[i] = mean_of(data[i], static_cast<T>(counts[i / size]));
+  }
+}
+
+auto* combiner_of(DType type) {
+  if (is_float(type)) return type == DType::f32 ? combine_items<float> : combine_items<double>;
+  return type == DType::u64 ? combine_items<uint64_t> : combine_items<int64_t>;
+}
+
+}  // namespace
+
+Addressing address_elements(const Shape& data, const Shape& indices, int64_t axis) {
+  const size_t along = normalize_axis(axis, data.size());
+  bool fits = indices.size() == data.size();
+  for (size_t i = 0; fits && i < data.size(); ++i) fits = i == along || indices[i] <= data[i];
+  require(fits, "indices of shape ", indices, " do not fit data of shape ", data);
+  Strides strides = row_major_strides(data);
+  const auto stride = static_cast<size_t>(std::exchange(strides[along], 0));
+  return {data,
+          indices,
+          count_of(indices, 0, indices.size()),
+          1,
+          merge_axes(indices, strides, Strides(indices.size())),
+          {{data[along], stride}}};
+}
+
+Addressing address_slices(const Shape& data, const Shape& indices, int64_t batch_axes) {
+  require(batch_axes >= 0 && batch_axes < std::min(std::ssize(indices), std::ssize(data) + 1) &&
+              indices.back() <= std::ssize(data) - batch_axes &&
+              std::equal(data.begin(), data.begin() + batch_axes, indices.begin()),
+          "indices of shape ", indices, " do not fit data of shape ", data, " with ", batch_axes,
+          " batch axes");
+  const auto first = static_cast<size_t>(batch_axes);
+  const size_t end = first + static_cast<size_t>(indices.back());
+  const Shape positions(indices.begin(), indices.end() - 1);
+  const Strides strides = row_major_strides(data);
+  Strides walked(positions.size());
+  std::copy_n(strides.begin(), first, walked.begin());
+  Addressing addressing{data, positions, count_of(positions, 0, positions.size()),
+                        count_of(data, end, data.size()),
+                        merge_axes(positions, walked, Strides(positions.size()))};
+  for (size_t axis = first; axis < data.size(); ++axis) {
+    if (axis < end) {
+      addressing.coordinates.push_back({data[axis], static_cast<size_t>(strides[axis])});
+    } else {
+      addressing.items.push_back(data[axis]);
+    }
+  }
+  return addressing;
+}
+
+Step gather_items_step(DType type, DType index_type, Addressing addressing) {
+  const size_t size = bytes_from(type, {}, 0);
+  Step step{.output_shape = addressing.items, .kernel = "gather"};
+  step.run = [=, addressing = std::move(addressing)](const Buffers& buffers, Executor& executor) {
+    const Indices indices = checked_indices(addressing, index_type, buffers);
+    const size_t bytes = addressing.item_size * size;
+    const auto copy = [&](size_t begin, size_t end, int) {
+      for_each_item(addressing, indices, begin, end, [&](size_t item, size_t offset) {
+        copy_item(output_bytes(buffers) + item * bytes, input_bytes(buffers) + offset * size,
+                  bytes);
+      });
+    };
+    if (bytes > 0) parallel_ranges(executor, addressing.count, kGrainBytes / bytes, copy);
+  };
+  return step;
+}
+
+Step scatter_items_step(DType type, DType index_type, Addressing addressing, Combine combine) {
+  const size_t size = bytes_from(type, {}, 0);
+  const size_t total = bytes_from(type, addressing.data, 0);
+  Step step{.output_shape = addressing.data, .kernel = "scatter"};
+  if (combine == Combine::mean) step.workspace.shared = bytes_from(DType::s64, addressing.data, 0);
+  step.run = [=, addressing = std::move(addressing)](const Buffers& buffers, Executor& executor) {
+    const Indices indices = checked_indices(addressing, index_type, buffers);
+    const size_t bytes = addressing.item_size * size;
+    if (total == 0) return;
+    copy_bytes(output_bytes(buffers), input_bytes(buffers), total, executor);
+    const DefaultFloatMode mode;
+    if (combine != Combine::replace)
+      return combiner_of(type)(addressing, indices, combine, buffers);
+    for_each_item(addressing, indices, 0, addressing.count, [&](size_t item, size_t offset) {
+      copy_item(output_bytes(buffers) + offset * size, input_bytes(buffers, 2) + item * bytes,
+                bytes);
+    });
+  };
+  return step;
+}
+
+}  // namespace lowbit::ops
