@@ -37,10 +37,12 @@ Tensor random_tensor(DType type, const Shape& shape, unsigned limit) {
 void convolve(benchmark::State& state, const kernels::Table& table, const LayerShape& layer,
               DType type) {
   const Encoding activations = {type, 0.02F, 0};
-  ops::ConvolutionSpec spec = {
-      .window = {.strides = Shape(2, layer.stride), .padding = Shape(4, layer.kernel / 2)},
-      .groups = layer.groups,
-      .product = {.input = activations, .output = activations, .weight_scales = {0.001F}}};
+  ops::ConvolutionSpec spec;
+  spec.window.strides = Shape(2, layer.stride);
+  spec.window.padding = Shape(4, layer.kernel / 2);
+  spec.groups = layer.groups;
+  spec.product = {.input = activations, .output = activations, .weight_scales = {0.001F}};
+  spec.image_size = Shape(2, layer.size / layer.stride);
   if (layer.has_residual) spec.product.residual = {activations, activations};
   const Tensor weights =
       random_tensor(is_float(type) ? type : DType::s8,

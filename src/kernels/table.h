@@ -20,6 +20,7 @@
   FAMILY(DepthwiseKernels, depthwise) \
   FAMILY(GroupedKernels, grouped) \
   FAMILY(InterleavedDepthwiseKernels, interleaved_depthwise) \
+  FAMILY(WinogradKernels, winograd) \
   FAMILY(GemmKernels, gemm) \
   FAMILY(OutputStageKernels, output_stage) \
   FAMILY(StagingKernels, staging) \

@@ -27,6 +27,12 @@ class Convolution final : public Product, public MapsChannels, public AbsorbsPad
         window_(read_window(attributes)),
         groups_(attributes.integer("group", 1)) {}
 
+  void simplify(Node& node) override {
+    Product::simplify(node);
+    const std::optional<Shape>& shape = node.output().type.shape;
+    if (shape && shape->size() > 2) image_size_.assign(shape->begin() + 1, shape->end() - 1);
+  }
+
   // A depthwise convolution with one tap only scales each channel.
   std::optional<ChannelMap> channel_map(const Node& node) const override {
     const Tensor* weights = node.constant(kWeights);
@@ -86,11 +92,12 @@ class Convolution final : public Product, public MapsChannels, public AbsorbsPad
 
   std::unique_ptr<ops::PreparedProduct> pack(const Tensor& arranged,
                                              const ops::ProductSpec& spec) const override {
-    return ops::prepare_convolution(arranged, {window_, groups_, spec});
+    return ops::prepare_convolution(arranged, {window_, groups_, spec, image_size_});
   }
 
   ops::Window window_;
   int64_t groups_;
+  Shape image_size_;
 };
 
 void add_convolution(Import& import, std::vector<Value*> inputs, DType output) {

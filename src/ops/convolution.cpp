@@ -35,6 +35,7 @@ std::unique_ptr<ConvolutionAlgorithm> choose_algorithm(const Layer& layer, const
       if (auto algorithm = make(layer, filters)) return algorithm;
     }
   }
+  if (auto algorithm = make_winograd_algorithm(layer, filters)) return algorithm;
   return make_gemm_algorithm(layer, filters);
 }
 
@@ -42,14 +43,15 @@ class PreparedConvolution final : public PreparedProduct {
  public:
   PreparedConvolution(const Tensor& filters, DType weight_type, const Window& window,
                       const FilterShape& shape, const std::vector<int32_t>& zero_points,
-                      const ProductSpec& spec, const kernels::Table& table)
+                      const ConvolutionSpec& spec, const kernels::Table& table)
       : weight_shape_(filters.shape()),
         weight_type_(weight_type),
         layer_{window,
                shape,
-               {spec, shape, zero_points, sum_filters(filters, zero_points), table},
+               {spec.product, shape, zero_points, sum_filters(filters, zero_points), table},
                table,
-               spec.residual.has_value()},
+               spec.product.residual.has_value(),
+               spec.image_size},
         algorithm_(choose_algorithm(layer_, filters)) {}
 
   Step reshape(std::span<const Shape> inputs) const override {
@@ -105,7 +107,7 @@ std::unique_ptr<PreparedProduct> prepare_convolution(const Tensor& weights,
   check_product(spec.product, weights.dtype(), shape);
   return std::make_unique<PreparedConvolution>(
       to_plain_filters(weights, table), weights.dtype(), window, shape,
-      plain_zero_points(spec.product, weights.dtype(), shape), spec.product, table);
+      plain_zero_points(spec.product, weights.dtype(), shape), spec, table);
 }
 
 }  // namespace lowbit::ops

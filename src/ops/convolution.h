@@ -21,6 +21,8 @@ struct ConvolutionSpec {
   Window window = {};  ///< An empty kernel is taken from the weights.
   int64_t groups = 1;
   ProductSpec product;
+  /// The output's spatial sizes, where known; negative where not. A hint for choosing an algorithm.
+  Shape image_size = {};
 };
 
 /// `weights` is [output channels, kernel..., input channels of a group] with any strides, so a

@@ -1,4 +1,4 @@
-// The ways to compute a convolution. All give the same bits, so the choice is one of speed alone.
+// The ways to compute a convolution. All but Winograd's give the same bits.
 #pragma once
 
 #include <memory>
@@ -34,6 +34,10 @@ std::unique_ptr<ConvolutionAlgorithm> make_interleaved_depthwise_algorithm(const
 /// 1-D and 2-D layers with one input channel in each of several groups.
 std::unique_ptr<ConvolutionAlgorithm> make_depthwise_algorithm(const Layer& layer,
                                                                const Tensor& filters);
+
+/// Dense 3x3 float layers of stride 1, where a cost model expects a clear gain.
+std::unique_ptr<ConvolutionAlgorithm> make_winograd_algorithm(const Layer& layer,
+                                                              const Tensor& filters);
 
 /// Suits every layer.
 std::unique_ptr<ConvolutionAlgorithm> make_gemm_algorithm(const Layer& layer,

@@ -17,9 +17,7 @@ class GemmAlgorithm final : public ConvolutionAlgorithm {
   GemmAlgorithm(const Layer& layer, const Tensor& filters)
       : layer_(layer),
         panels_(layer.shape, run_taps(layer), layer.arithmetic.is_integer(), layer.table.gemm),
-        packed_(panels_.size()) {
-    panels_.pack(static_cast<const std::byte*>(filters.raw_data()), packed_.data());
-  }
+        packed_(panels_.pack(filters)) {}
 
   Step reshape(const WindowGeometry& geometry) const override {
     GemmSchedule schedule(geometry, panels_, layer_.arithmetic, layer_.table);
@@ -38,9 +36,7 @@ class GemmAlgorithm final : public ConvolutionAlgorithm {
     return step;
   }
 
-  void unpack(const Tensor& filters) const override {
-    panels_.unpack(packed_.data(), static_cast<std::byte*>(filters.raw_data()));
-  }
+  void unpack(const Tensor& filters) const override { panels_.unpack(packed_, filters); }
 
  private:
   const Layer& layer_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <new>
 #include <utility>
 
@@ -13,15 +12,11 @@ namespace {
 
 using kernels::kStepBytes;
 
-size_t knob(const char* name, size_t fallback) {
-  const char* v = std::getenv(name);
-  return v ? std::strtoul(v, nullptr, 10) : fallback;
-}
 // A block of a panel, the next one and a box's input share the second-level cache.
-const size_t kBlockBytes = knob("KB", 128) << 10;
-const size_t kBoxInputBytes = knob("KI", 384) << 10;
+constexpr size_t kBlockBytes = size_t{128} << 10;
+constexpr size_t kBoxInputBytes = size_t{384} << 10;
 // Enough rows to repay fetching a panel, and few enough to share out evenly between threads.
-const int64_t kUsualBoxPixels = knob("KP", 192);
+constexpr int64_t kUsualBoxPixels = 192;
 constexpr int64_t kLeastBoxPixels = 48;
 // So many steps of products of bytes, each at most 255 x 255, sum to less than 2^31.
 constexpr size_t kMostIntegerSteps = 8192;
@@ -145,11 +140,7 @@ class GemmSchedule::Task {
     const size_t start = panel_.offset + block.first_step * step_bytes;
     const size_t bytes = block.steps * step_bytes;
     job_.weights = operands_.weights + start;
-    // Blocks and panels run in the order of their memory, and the next box starts over.
-    const size_t all_bytes = schedule_.panels_.size();
-    const size_t next = start + bytes < all_bytes ? start + bytes : 0;
-    job_.upcoming = operands_.weights + next;
-    job_.upcoming_bytes = std::min(bytes, all_bytes - next);
+    schedule_.panels_.prefetch_after(operands_.weights, start, bytes, job_);
 
     const kernels::GemmKernels& gemm = schedule_.gemm_;
     if (!arithmetic_.is_integer()) return gemm.multiply_floats(job_);

@@ -17,6 +17,7 @@ struct Layer {
   ProductArithmetic arithmetic;
   const kernels::Table& table;
   bool has_residual;
+  Shape image_size;  ///< As in ConvolutionSpec.
 
   const void* residual(const Buffers& buffers) const {
     return has_residual ? buffers.inputs[1] : nullptr;

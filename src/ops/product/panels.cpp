@@ -33,22 +33,27 @@ void for_each_step(const PanelLayout& layout, const Panel& panel, const Move& mo
 
 }  // namespace
 
-void PanelLayout::pack(const std::byte* filters, std::byte* packed) const {
+AlignedBuffer PanelLayout::pack(const Tensor& filters) const {
+  AlignedBuffer buffer(size());
+  const auto* plain = static_cast<const std::byte*>(filters.raw_data());
+  std::byte* packed = buffer.data();
   for (size_t index = 0; index < count(); ++index) {
     const Panel panel = (*this)[index];
     if (panel.outputs < panel.columns || run_bytes() % kStepBytes != 0) {
       std::memset(packed + panel.offset, 0, panel.columns * column_bytes());
     }
     for_each_step(*this, panel, [=](size_t from, size_t to, size_t bytes) {
-      std::memcpy(packed + to, filters + from, bytes);
+      std::memcpy(packed + to, plain + from, bytes);
     });
   }
+  return buffer;
 }
 
-void PanelLayout::unpack(const std::byte* packed, std::byte* filters) const {
+void PanelLayout::unpack(const AlignedBuffer& packed, const Tensor& filters) const {
+  auto* plain = static_cast<std::byte*>(filters.raw_data());
   for (size_t index = 0; index < count(); ++index) {
-    for_each_step(*this, (*this)[index], [=](size_t to, size_t from, size_t bytes) {
-      std::memcpy(filters + to, packed + from, bytes);
+    for_each_step(*this, (*this)[index], [&](size_t to, size_t from, size_t bytes) {
+      std::memcpy(plain + to, packed.data() + from, bytes);
     });
   }
 }

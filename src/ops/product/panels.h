@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "base/arithmetic.h"
+#include "base/memory.h"
 #include "kernels/gemm/gemm.h"
 #include "ops/product/filters.h"
 
@@ -52,9 +53,18 @@ class PanelLayout {
             group * group_bytes_ + column * column_bytes()};
   }
 
-  /// `filters` are plain filters, and `packed` has `size()` bytes.
-  void pack(const std::byte* filters, std::byte* packed) const;
-  void unpack(const std::byte* packed, std::byte* filters) const;
+  /// From and to plain filters.
+  AlignedBuffer pack(const Tensor& filters) const;
+  void unpack(const AlignedBuffer& packed, const Tensor& filters) const;
+
+  /// Has `job`, which reads `bytes` from `start` on, fetch what follows them. Jobs run in the order
+  /// of their memory, and the next box starts over.
+  void prefetch_after(const std::byte* packed, size_t start, size_t bytes,
+                      kernels::PanelJob& job) const {
+    const size_t next = start + bytes < size() ? start + bytes : 0;
+    job.upcoming = packed + next;
+    job.upcoming_bytes = std::min(bytes, size() - next);
+  }
 
  private:
   FilterShape shape_;
