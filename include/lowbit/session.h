@@ -61,8 +61,13 @@ class LOWBIT_API Session {
 
   /// Runs the model on inputs of any strides. Returns the named outputs in the order asked, or all
   /// of them in the model's order if `output_names` is empty.
+  ///
+  /// An output that is named in `buffers` is written there, and that tensor is returned for it; the
+  /// others are new. A buffer must have its output's type and shape, be contiguous, and overlap no
+  /// feed or other buffer. If this throws, the buffers' contents are unspecified.
   std::vector<Tensor> run(const NamedTensors& feeds,
-                          const std::vector<std::string>& output_names = {}) const;
+                          const std::vector<std::string>& output_names = {},
+                          const NamedTensors& buffers = {}) const;
 
   /// The nodes that would run for these input shapes, in order. An input that is not listed takes
   /// its declared shape, with 1 for each free axis.

@@ -58,10 +58,22 @@ Session from_bytes(const nb::bytes& model, int threads) {
   return without_gil([&] { return Session(bytes, {.threads = threads}); });
 }
 
+NamedTensors to_buffers(const std::map<std::string, nb::object>& arrays) {
+  NamedTensors buffers;
+  for (const auto& [name, array] : arrays) {
+    const std::string what = text("the buffer for output \"", name, "\"");
+    require(is_writable_array(array), what, " must be a writable, aligned array");
+    buffers.emplace(name, tensor_from_array(array, what));
+  }
+  return buffers;
+}
+
 nb::list run(const Session& session, const std::map<std::string, nb::object>& arrays,
-             const std::vector<std::string>& output_names) {
+             const std::vector<std::string>& output_names,
+             const std::map<std::string, nb::object>& out) {
   const NamedTensors feeds = to_feeds(arrays);
-  return to_list(without_gil([&] { return session.run(feeds, output_names); }), to_numpy);
+  const NamedTensors buffers = to_buffers(out);
+  return to_list(without_gil([&] { return session.run(feeds, output_names, buffers); }), to_numpy);
 }
 
 nb::list describe(const Session& session, const std::map<std::string, Shape>& shapes) {
@@ -83,7 +95,7 @@ void bind_session(nb::module_& module) {
       .def("inputs", [](const Session& self) { return to_list(self.inputs(), from_value); })
       .def("outputs", [](const Session& self) { return to_list(self.outputs(), from_value); })
       .def("threads", [](const Session& self) { return self.threads(); })
-      .def("run", run, "feeds"_a, "output_names"_a)
+      .def("run", run, "feeds"_a, "output_names"_a, "out"_a)
       .def("describe", describe, "input_shapes"_a)
       .def("profile", profile, "feeds"_a, "runs"_a);
 }

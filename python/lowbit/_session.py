@@ -104,16 +104,28 @@ class InferenceSession:
         return [_node_arg(*value) for value in self._session.outputs()]
 
     def run(
-        self, output_names: Iterable[str] | None, input_feed: Mapping[str, ArrayLike]
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        *,
+        out: Mapping[str, ArrayLike] | None = None,
     ) -> list[NDArray[Any]]:
         """Returns the named outputs, or all of them for None. Releases the GIL while it runs.
 
         Arrays may have any strides, but must have the input's type. Lists are converted to it.
+
+        An output that is named in `out` is written to that array, and its result is a view of it.
+        The array must have the output's type and shape, be contiguous, and overlap no other.
         """
         if isinstance(output_names, str):
             raise InvalidArgumentError(f"output_names must be a list, such as [{output_names!r}]")
         names = [] if output_names is None else [_name(name) for name in output_names]
-        return self._session.run(self._feeds(input_feed), names)
+        if out is not None and not isinstance(out, Mapping):
+            raise InvalidArgumentError(
+                f"out must be a dict from output names to arrays, not {type(out).__name__}"
+            )
+        buffers = {_name(name): array for name, array in out.items()} if out else {}
+        return self._session.run(self._feeds(input_feed), names, buffers)
 
     def describe(self, input_shapes: Mapping[str, Sequence[int]] | None = None) -> list[NodeReport]:
         """The nodes that would run for these input shapes, in order.

@@ -13,10 +13,13 @@
 namespace lowbit::graph {
 
 using Ints = std::vector<int64_t>;
+using Strings = std::vector<std::string>;
+
+class Subgraph;
 
 /// `std::monostate` stands for a kind that no operator reads.
-using Attribute =
-    std::variant<std::monostate, int64_t, float, std::string, Ints, std::vector<float>, Tensor>;
+using Attribute = std::variant<std::monostate, int64_t, float, std::string, Ints,
+                               std::vector<float>, Strings, Tensor, const Subgraph*>;
 
 class Attributes {
  public:

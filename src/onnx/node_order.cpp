@@ -38,8 +38,8 @@ std::vector<const NodeProto*> sorted_nodes(const std::vector<NodeProto>& nodes) 
     for (open(first); !stack.empty();) {
       Visit& visit = stack.back();
       const NodeProto& node = nodes[visit.node];
-      if (visit.next_input < node.inputs.size()) {
-        const auto producer = producers.find(node.inputs[visit.next_input++]);
+      if (visit.next_input < node.reads.size()) {
+        const auto producer = producers.find(node.reads[visit.next_input++]);
         if (producer != producers.end()) open(producer->second);
       } else {
         states[visit.node] = State::placed;

@@ -165,10 +165,9 @@ Tensor read_tensor(Bytes message, Source& source) {
   return from_list(message, type, header.shape);
 }
 
-void read_attribute(Bytes message, Source& source, graph::Attributes& attributes) {
-  enum { kName = 1, kFloat = 2, kInt = 3, kString = 4, kTensor = 5, kFloats = 7, kInts = 8 };
+graph::Attribute read_attribute(Bytes message, Source& source) {
+  enum { kFloat = 2, kInt = 3, kString = 4, kTensor = 5, kFloats = 7, kInts = 8, kStrings = 9 };
   enum { kType = 20 };
-  std::string_view name;
   int64_t type = 0;
   float real = 0;
   int64_t integer = 0;
@@ -176,8 +175,8 @@ void read_attribute(Bytes message, Source& source, graph::Attributes& attributes
   Bytes tensor;
   std::vector<uint64_t> floats;
   graph::Ints integers;
+  graph::Strings strings;
   for_each_field(message, [&](const Field& field) {
-    if (field.number == kName) name = field.string();
     if (field.number == kType) type = field.integer();
     if (field.number == kFloat) real = field.real();
     if (field.number == kInt) integer = field.integer();
@@ -185,16 +184,17 @@ void read_attribute(Bytes message, Source& source, graph::Attributes& attributes
     if (field.number == kTensor) tensor = field.bytes();
     if (field.number == kFloats) field.append_bits(WireType::fixed32, floats);
     if (field.number == kInts) field.append_integers(integers);
+    if (field.number == kStrings) strings.emplace_back(field.string());
   });
-  enum { kIsFloat = 1, kIsInt = 2, kIsString = 3, kIsTensor = 4, kIsFloats = 6, kIsInts = 7 };
-  graph::Attribute value;
-  if (type == kIsFloat) value = real;
-  if (type == kIsInt) value = integer;
-  if (type == kIsString) value = std::string(string);
-  if (type == kIsTensor) value = read_tensor(tensor, source);
-  if (type == kIsFloats) value = to_floats(floats);
-  if (type == kIsInts) value = std::move(integers);
-  attributes.add(name, std::move(value));
+  enum { kIsFloat = 1, kIsInt, kIsString, kIsTensor, kIsFloats = 6, kIsInts, kIsStrings };
+  if (type == kIsFloat) return real;
+  if (type == kIsInt) return integer;
+  if (type == kIsString) return std::string(string);
+  if (type == kIsTensor) return read_tensor(tensor, source);
+  if (type == kIsFloats) return to_floats(floats);
+  if (type == kIsInts) return integers;
+  if (type == kIsStrings) return strings;
+  return {};
 }
 
 }  // namespace lowbit::onnx

@@ -13,7 +13,7 @@ std::string_view tensor_name(Bytes message);
 /// Decodes a TensorProto in any of its encodings. The result may be a view of the source's bytes.
 Tensor read_tensor(Bytes message, Source& source);
 
-/// Decodes an AttributeProto.
-void read_attribute(Bytes message, Source& source, graph::Attributes& attributes);
+/// Decodes the value of an AttributeProto, unless it is a graph.
+graph::Attribute read_attribute(Bytes message, Source& source);
 
 }  // namespace lowbit::onnx

@@ -1,3 +1,4 @@
+#include "graph/control_flow.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
@@ -30,6 +31,12 @@ void optimize(graph::Graph& graph) {
   fuse_padding(graph);
   prefer_unsigned(graph);
   fuse_residuals(graph);
+
+  graph.for_each([](graph::Node& node) {
+    if (auto* control = node.trait<graph::ControlFlow>()) {
+      for (graph::Graph& body : control->bodies()) optimize(body);
+    }
+  });
 }
 
 }  // namespace lowbit::passes

@@ -17,7 +17,8 @@ bool is_same(const Tensor& a, const Tensor& b) {
 
 // A node computes in the type of what it reads, whatever it then writes.
 std::string precision_of(const graph::Node& node) {
-  const DType type = node.input(0) ? node.input_type(0).dtype : node.output().type.dtype;
+  const bool reads = node.input(0) && !node.trait<graph::ControlFlow>();
+  const DType type = reads ? node.input_type(0).dtype : node.output().type.dtype;
   return std::string(is_8_bit(type) ? "int8" : name_of(type));
 }
 
@@ -39,6 +40,10 @@ void Execution::feed(size_t index, const Tensor& feed) {
   } else {
     slot.refer_to(feed);
   }
+}
+
+void Execution::offer(size_t index, const Tensor& buffer) {
+  slots_[program_.graph().end().input(index)->id].destination = &buffer;
 }
 
 void Execution::run(std::vector<double>* seconds) {
@@ -74,21 +79,33 @@ void Execution::assign_memory(const StagePlan& plan) {
   for (const auto [slot, offset] : plan.placements) slots_[slot].data = arena_.data() + offset;
   for (const auto [value, source, allocates] : plan.exports) {
     Slot& slot = slots_[value->id];
-    slot.own(allocates ? Tensor::empty(value->type.dtype, slot.shape)
-                       : slots_[source].tensor->reshape(slot.shape));
-    slot.is_fresh = allocates;
+    const bool is_offered = slot.destination && slot.destination->shape() == slot.shape;
+    if (!allocates) {
+      slot.own(slots_[source].tensor->reshape(slot.shape));
+    } else if (is_offered) {
+      slot.refer_to(*slot.destination);
+    } else {
+      slot.own(Tensor::empty(value->type.dtype, slot.shape));
+    }
+    slot.is_fresh = allocates && !is_offered;
     if (allocates) slots_[source].data = slot.data;
   }
 }
 
 void Execution::run_stage(size_t stage, std::vector<double>* seconds) {
   using Clock = std::chrono::steady_clock;
-  const StagePlan& plan = plan_for(stage);
-  assign_memory(plan);
-  for (const Call& call : plan.calls) {
+  const auto timed = [&](const graph::Node& node, const auto& body) {
     const auto start = seconds ? Clock::now() : Clock::time_point();
-    run_call(call);
+    at_node(node.origin, body);
     if (seconds) seconds->push_back(std::chrono::duration<double>(Clock::now() - start).count());
+  };
+  if (program_.stages()[stage].is_control) {
+    const Instruction& instruction = program_.instructions()[program_.stages()[stage].begin];
+    timed(*instruction.node, [&] { run_control(stage); });
+  } else {
+    const StagePlan& plan = plan_for(stage);
+    assign_memory(plan);
+    for (const Call& call : plan.calls) timed(*call.node, [&] { run_call(call); });
   }
   for (const graph::Value* value : program_.stages()[stage].expiring) {
     slots_[value->id].owned.reset();
@@ -100,14 +117,59 @@ void Execution::run_call(const Call& call) {
   outputs_.clear();
   for (const size_t slot : call.inputs) inputs_.push_back(slots_[slot].data);
   for (const size_t slot : call.outputs) outputs_.push_back(slots_[slot].data);
-  at_node(call.node->origin, [&] { call.step.run({inputs_, outputs_, arena_.data()}, executor_); });
+  call.step.run({inputs_, outputs_, arena_.data()}, executor_);
+}
+
+void Execution::run_control(size_t stage) {
+  const Instruction& instruction = program_.instructions()[program_.stages()[stage].begin];
+  std::vector<Tensor> inputs;
+  for (const Operand& operand : instruction.operands) inputs.push_back(tensor_of(*operand.value));
+  const auto run_body = [&](size_t index, std::span<const Tensor> feeds) {
+    const Program& body = *instruction.bodies[index];
+    std::unique_ptr<Execution>& execution = bodies_[&body];
+    if (!execution) execution = std::make_unique<Execution>(body, executor_);
+    return execution->run_as_body(feeds);
+  };
+  std::vector<Tensor> results = instruction.control->run(inputs, run_body);
+
+  // Its plan only lists what to report and to release. As with feeds, new shapes end later plans.
+  StagePlan plan;
+  plan.calls.push_back({instruction.node, {.output_shape = results[0].shape(), .kernel = "graph"}});
+  for (size_t i = 0; i < results.size(); ++i) {
+    const graph::Value& value = instruction.node->output(i);
+    Slot& slot = slots_[value.id];
+    if (slot.shape != results[i].shape()) plans_.resize(stage);
+    slot.shape = results[i].shape();
+    slot.own(std::move(results[i]));
+    slot.is_fresh = true;
+    plan.exports.push_back({&value, value.id, true});
+  }
+  if (plans_.size() == stage) plans_.push_back(std::move(plan));
+}
+
+std::vector<Tensor> Execution::run_as_body(std::span<const Tensor> inputs) {
+  const std::unique_ptr<Execution, void (*)(Execution*)> releases(
+      this, [](Execution* execution) { execution->release(); });
+  for (size_t i = 0; i < inputs.size(); ++i) feed(i, inputs[i]);
+  run();
+  std::vector<Tensor> results;
+  for (size_t i = 0; i < program_.graph().end().input_count(); ++i) {
+    results.push_back(take_output(i));
+  }
+  return results;
+}
+
+const Tensor& Execution::tensor_of(const graph::Value& value) const {
+  return value.constant ? *value.constant : *slots_[value.id].tensor;
+}
+
+const Tensor& Execution::output(size_t index) const {
+  return tensor_of(*program_.graph().end().input(index));
 }
 
 Tensor Execution::take_output(size_t index) {
-  const graph::Value& value = *program_.graph().end().input(index);
-  if (value.constant) return value.constant->clone();
-  Slot& slot = slots_[value.id];
-  return std::exchange(slot.is_fresh, false) ? *slot.tensor : slot.tensor->clone();
+  Slot& slot = slots_[program_.graph().end().input(index)->id];
+  return std::exchange(slot.is_fresh, false) ? output(index) : output(index).clone();
 }
 
 std::vector<NodeReport> Execution::report() const {
@@ -123,6 +185,8 @@ std::vector<NodeReport> Execution::report() const {
 
 void Execution::release() noexcept {
   for (const graph::Value* input : program_.graph().inputs()) slots_[input->id].owned.reset();
+  const graph::Node& end = program_.graph().end();
+  for (size_t i = 0; i < end.input_count(); ++i) slots_[end.input(i)->id].destination = nullptr;
   for (const StagePlan& plan : plans_) {
     for (const Export& exported : plan.exports) slots_[exported.value->id].owned.reset();
   }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -18,11 +19,17 @@ class Execution {
 
   /// Sets the graph's input `index`. `feed` must stay alive until `release`.
   void feed(size_t index, const Tensor& feed);
+  /// Has this run compute the graph's output `index` in `buffer`, if a step writes that output and
+  /// the shapes agree. `buffer` is contiguous, of the output's type, and overlaps no other feed or
+  /// buffer; it must stay alive until `release`.
+  void offer(size_t index, const Tensor& buffer);
   /// Runs the graph. If `seconds` is given, appends the time of each call.
   void run(std::vector<double>* seconds = nullptr);
   /// Plans every stage, and runs no more of them than that takes.
   void plan();
-  /// The graph's output `index`, sharing memory with nothing else.
+  /// The graph's output `index`, until `release`.
+  const Tensor& output(size_t index) const;
+  /// The same, sharing memory with nothing else.
   Tensor take_output(size_t index);
   /// The calls of the latest plans.
   std::vector<NodeReport> report() const;
@@ -35,11 +42,15 @@ class Execution {
   void assign_memory(const StagePlan& plan);
   void run_stage(size_t stage, std::vector<double>* seconds);
   void run_call(const Call& call);
+  void run_control(size_t stage);
+  std::vector<Tensor> run_as_body(std::span<const Tensor> inputs);
+  const Tensor& tensor_of(const graph::Value& value) const;
 
   const Program& program_;
   Executor& executor_;
   std::vector<Slot> slots_;
   std::vector<StagePlan> plans_;  // For the leading stages whose plans may still hold.
+  std::map<const Program*, std::unique_ptr<Execution>> bodies_;  // Those that have run.
   AlignedBuffer arena_;
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;

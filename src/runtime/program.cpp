@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace lowbit::runtime {
 namespace {
@@ -39,6 +40,13 @@ void Program::add_instruction(Node& node) {
       instruction.operands.push_back({node.input(i), need == Need::data});
     }
   }
+  if (auto* control = node.trait<graph::ControlFlow>()) {
+    instruction.control = control;
+    for (graph::Graph& body : std::exchange(control->bodies(), {})) {
+      instruction.bodies.push_back(std::make_unique<Program>(std::move(body)));
+    }
+    return;
+  }
   const std::optional<graph::Values> values = constant_values(node);
   if (!values) return;
   instruction.binder = node.op->prepare(node, *values);
@@ -67,6 +75,10 @@ void Program::schedule() {
   stages_.emplace_back();
   for (size_t index = 0; index < instructions_.size(); ++index) {
     Instruction& instruction = instructions_[index];
+    if (instruction.control) {
+      schedule_control(index, is_data);
+      continue;
+    }
     const Node& node = *instruction.node;
     for (const size_t input : instruction.value_inputs) {
       if (usage(*node.input(input)).stage == stages_.size() - 1) stages_.push_back({index});
@@ -93,6 +105,15 @@ void Program::schedule() {
   }
 }
 
+void Program::schedule_control(size_t index, std::vector<bool>& is_data) {
+  for (const Value* output : instructions_[index].node->outputs()) {
+    is_data[output->id] = true;
+    usages_[output->id] = {.stage = stages_.size(), .last_read = index};
+  }
+  stages_.push_back({.begin = index, .end = index + 1, .is_control = true});
+  stages_.push_back({.begin = index + 1, .end = index + 1});
+}
+
 // Goes backwards, so that the first read that it meets is a value's last.
 void Program::trace_reads() {
   std::vector<bool> is_read(graph_.value_count());
@@ -104,7 +125,8 @@ void Program::trace_reads() {
     for (size_t index = stages_[stage].end; index-- > stages_[stage].begin;) {
       Instruction& instruction = instructions_[index];
       const std::vector<Value*>& outputs = instruction.node->outputs();
-      if (std::none_of(outputs.begin(), outputs.end(), [&](Value* v) { return is_read[v->id]; })) {
+      const auto is_needed = [&](const Value* value) { return is_read[value->id]; };
+      if (!instruction.control && std::none_of(outputs.begin(), outputs.end(), is_needed)) {
         instruction.when = When::never;
       }
       for_each_read(instruction, [&](const Value& value) {

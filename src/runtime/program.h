@@ -2,12 +2,14 @@
 //
 // Nodes are bound to shapes a stage at a time. Most models are one stage. A new one begins where a
 // node needs, to prepare, the value of something that the stage so far computes from input data.
+// A control-flow node is a stage by itself, since only running it tells its outputs' shapes.
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/control_flow.h"
 
 namespace lowbit::runtime {
 
@@ -22,17 +24,22 @@ struct Operand {
   bool is_read;  ///< False if only its shape is needed.
 };
 
+class Program;
+
 struct Instruction {
   const graph::Node* node;
   std::vector<Operand> operands = {};
   std::vector<size_t> value_inputs = {};  ///< The inputs that it needs to prepare.
   graph::Binder binder = {};              ///< Empty unless those are all constants.
   When when = When::run;
+  const graph::ControlFlow* control = nullptr;
+  std::vector<std::unique_ptr<Program>> bodies = {};  ///< Of `control`.
 };
 
 struct Stage {
   size_t begin = 0;  ///< Its instructions.
   size_t end = 0;
+  bool is_control = false;  ///< The last stage never is.
   /// Run-time values that its nodes prepare from. It is bound anew when one of them changes.
   std::vector<const graph::Value*> keys = {};
   /// Results of stages up to this one that nothing after it reads.
@@ -62,6 +69,7 @@ class Program {
   void add_instruction(graph::Node& node);
   void own_constants();
   void schedule();
+  void schedule_control(size_t index, std::vector<bool>& is_data);
   void trace_reads();
 
   graph::Graph graph_;

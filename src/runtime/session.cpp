@@ -40,6 +40,13 @@ onnx::Model optimized(onnx::Source source) {
   return model;
 }
 
+// Copies only an output that no step wrote in its buffer.
+void deliver(const Tensor& output, const std::string& name, const Tensor& buffer) {
+  require(buffer.shape() == output.shape(), "the buffer for output \"", name, "\" has shape ",
+          buffer.shape(), ", but the output has ", output.shape());
+  if (buffer.raw_data() != output.raw_data()) buffer.copy_from(output);
+}
+
 }  // namespace
 
 class Session::Impl {
@@ -65,16 +72,24 @@ class Session::Impl {
   const std::vector<ValueInfo>& outputs() const { return outputs_.values(); }
   int threads() const { return threads_->threads(); }
 
-  std::vector<Tensor> run(const NamedTensors& feeds, const std::vector<std::string>& names) {
+  std::vector<Tensor> run(const NamedTensors& feeds, const std::vector<std::string>& names,
+                          const NamedTensors& buffers) {
     return guarded(file_, Phase::running, [&] {
       for (const std::string& name : names) outputs_.index_of(name);
+      outputs_.check_buffers(buffers, feeds);
       const auto execution = start(feeds);
+      for (const auto& [name, buffer] : buffers) execution->offer(outputs_.index_of(name), buffer);
       execution->run();
+      for (const auto& [name, buffer] : buffers) {
+        deliver(execution->output(outputs_.index_of(name)), name, buffer);
+      }
       std::vector<Tensor> results;
       const size_t count = names.empty() ? outputs().size() : names.size();
       results.reserve(count);
       for (size_t i = 0; i < count; ++i) {
-        results.push_back(execution->take_output(names.empty() ? i : outputs_.index_of(names[i])));
+        const size_t index = names.empty() ? i : outputs_.index_of(names[i]);
+        const auto given = buffers.find(outputs()[index].name);
+        results.push_back(given == buffers.end() ? execution->take_output(index) : given->second);
       }
       return results;
     });
@@ -140,8 +155,9 @@ const std::vector<ValueInfo>& Session::outputs() const noexcept { return impl_->
 int Session::threads() const noexcept { return impl_->threads(); }
 
 std::vector<Tensor> Session::run(const NamedTensors& feeds,
-                                 const std::vector<std::string>& output_names) const {
-  return impl_->run(feeds, output_names);
+                                 const std::vector<std::string>& output_names,
+                                 const NamedTensors& buffers) const {
+  return impl_->run(feeds, output_names, buffers);
 }
 
 std::vector<NodeReport> Session::describe(const std::map<std::string, Shape>& input_shapes) const {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "ops/cast.h"
 #include "tensor/dtype.h"
+#include "tensor/strided.h"
 
 namespace lowbit::runtime {
 namespace {
@@ -69,6 +70,31 @@ void Signature::check(const NamedTensors& feeds) const {
   if (feeds.size() == values_.size()) return;
   for (const ValueInfo& value : values_) {
     require(feeds.contains(value.name), "input \"", value.name, "\" is missing");
+  }
+}
+
+void Signature::check_buffers(const NamedTensors& buffers, const NamedTensors& feeds) const {
+  if (buffers.empty()) return;
+  struct Memory {
+    AddressRange range;
+    const char* role;
+    const std::string& name;
+  };
+  std::vector<Memory> taken;
+  for (const auto& [name, feed] : feeds) taken.push_back({address_range(feed), "input", name});
+  for (const auto& [name, buffer] : buffers) {
+    const auto check = [&name = name](bool holds, const auto&... fault) {
+      require(holds, "the buffer for output \"", name, "\" ", fault...);
+    };
+    const DType type = values_[index_of(name)].type;
+    check(buffer.dtype() == type, "has type ", buffer.dtype(), ", but the output has ", type);
+    check(!buffer.is_quantized(), "has quantization parameters; pass its int_repr()");
+    check(buffer.is_contiguous(), "is not contiguous");
+    const AddressRange range = address_range(buffer);
+    for (const Memory& other : taken) {
+      check(!overlap(range, other.range), "overlaps ", other.role, " \"", other.name, "\"");
+    }
+    taken.push_back({range, "that for output", name});
   }
 }
 

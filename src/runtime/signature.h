@@ -23,6 +23,10 @@ class Signature {
   /// Throws unless `feeds` has every value, with its type and shape, and no other.
   void check(const NamedTensors& feeds) const;
 
+  /// Throws unless each buffer is plain, contiguous memory of a value's type, and overlaps no other
+  /// and no feed.
+  void check_buffers(const NamedTensors& buffers, const NamedTensors& feeds) const;
+
   /// Tensors of ones. A value that is not in `shapes` has 1 for each free axis.
   NamedTensors stand_ins(const std::map<std::string, Shape>& shapes) const;
 

@@ -17,6 +17,8 @@ struct Slot {
   void* data = nullptr;
   /// Nothing but this run refers to `owned`, so the caller may have it.
   bool is_fresh = false;
+  /// The caller's memory for it, in this run.
+  const Tensor* destination = nullptr;
   /// While its stage is planned: the value whose memory it shares, or itself; and there, the index
   /// of the memory's record.
   size_t root = 0;

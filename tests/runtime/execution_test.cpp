@@ -93,6 +93,25 @@ TEST_F(ExecutionTest, EveryOutputOfANodeGetsItsOwnMemory) {
   EXPECT_TRUE(outputs[0] != outputs[1] && outputs[1] != outputs[2] && outputs[0] != outputs[2]);
 }
 
+TEST_F(ExecutionTest, StepsReadFeedsAndWriteBuffersInPlace) {
+  const Node& node = add({x_});
+  start(node.output());
+  std::vector<Tensor> caches = {tensor_of(DType::f32, {2}, {0, 0}), Tensor::empty(DType::f32, {2})};
+  for (int run = 0; run < 3; ++run) {
+    execution_->feed(0, caches[0]);
+    execution_->offer(0, caches[1]);
+    execution_->run();
+    EXPECT_EQ(seen(node).inputs[0], caches[0].raw_data());
+    EXPECT_EQ(seen(node).outputs[0], caches[1].raw_data());
+    EXPECT_EQ(execution_->output(0).raw_data(), caches[1].raw_data());
+    execution_->release();
+    std::swap(caches[0], caches[1]);
+  }
+  EXPECT_EQ(seen(node).bound, 1);
+  const Tensor unbuffered = run({1, 2});
+  EXPECT_NE(unbuffered.raw_data(), caches[0].raw_data());
+}
+
 TEST_F(ExecutionTest, WeightsAreFreedOncePrepared) {
   float weight = 1;
   bool freed = false;

@@ -47,6 +47,27 @@ TEST(Session, DescribesItself) {
   expect_error([&] { session.profile(feed({1}), 0); }, "at least 1");
 }
 
+TEST(Session, WritesToTheCallersBuffers) {
+  const Session session = load(small_model());
+  const Tensor buffer = Tensor::empty(DType::f32, {2});
+  EXPECT_EQ(session.run(feed({-2, 4}), {}, {{"y", buffer}}).at(0).raw_data(), buffer.raw_data());
+  expect_values(buffer, {-2, 6});
+  expect_error([&] { session.run(feed({1, 2, 3}), {}, {{"y", buffer}}); }, "has shape [2]");
+  expect_error([&] { session.run({{"x", buffer[1].reshape({1})}}, {}, {{"y", buffer}}); },
+               "overlaps input");
+}
+
+// Protobuf libraries cannot write this one.
+TEST(Session, RefusesSubgraphsThatWouldExhaustTheStack) {
+  std::string graph;
+  for (int depth = 0; depth < 2000; ++depth) {
+    graph = bytes_field(1, bytes_field(5, bytes_field(6, graph)));  // Node, attribute, graph.
+  }
+  const std::string model =
+      integer_field(1, 10) + bytes_field(7, graph) + bytes_field(8, integer_field(2, 21));
+  expect_error([&] { load(model); }, "nested more than 32 deep");
+}
+
 TEST(Session, KeepsNoViewOfTheBytes) {
   // At one of these offsets the constant is aligned, and so is read in place.
   for (size_t offset = 0; offset < sizeof(float); ++offset) {

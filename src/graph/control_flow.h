@@ -1,0 +1,69 @@
+// Operators that run other graphs.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace lowbit::graph {
+
+/// A graph that a node runs. Its inputs are its own, then one for each captured value.
+struct Body {
+  Graph graph;
+  /// The values of the enclosing graph that it reads. Constants are not among them: it has those.
+  std::vector<Value*> captures = {};
+};
+
+/// The shapes that a model declares for some values. They need not be true.
+using DeclaredShapes = std::vector<std::optional<Shape>>;
+
+/// An attribute that holds a graph, which is not yet imported.
+class Subgraph {
+ public:
+  Subgraph() = default;
+  Subgraph(const Subgraph&) = delete;
+  Subgraph& operator=(const Subgraph&) = delete;
+  virtual ~Subgraph() = default;
+
+  virtual DeclaredShapes declared_inputs() const = 0;
+  virtual DeclaredShapes declared_outputs() const = 0;
+
+  virtual Body to_body(const std::vector<TensorType>& inputs) const = 0;
+  /// Adds the nodes of a graph without inputs to the enclosing graph, and returns its outputs.
+  virtual std::vector<Value*> expand() const = 0;
+};
+
+/// The shapes of such a node's outputs are known only once it has run, so it is never prepared or
+/// bound: the runtime calls `run`.
+class ControlFlow : public Op {
+ public:
+  /// Runs one of the bodies, and returns its outputs as new tensors.
+  using RunBody = std::function<std::vector<Tensor>(size_t body, std::span<const Tensor> inputs)>;
+
+  ControlFlow(std::vector<Graph> bodies, std::vector<TensorType> outputs)
+      : bodies_(std::move(bodies)), outputs_(std::move(outputs)) {}
+
+  /// Passes optimise them, and then the runtime takes them away.
+  std::vector<Graph>& bodies() { return bodies_; }
+
+  /// `inputs` are all contiguous; none is left out. Returns new tensors.
+  virtual std::vector<Tensor> run(std::span<const Tensor> inputs,
+                                  const RunBody& run_body) const = 0;
+
+  std::vector<TensorType> infer(const Node& /*node*/) const final { return outputs_; }
+  Binder prepare(const Node& /*node*/, const Values& /*values*/) const final { return {}; }
+
+ private:
+  std::vector<Graph> bodies_;
+  std::vector<TensorType> outputs_;
+};
+
+/// The type with its rank, but none of its sizes.
+inline TensorType without_sizes(TensorType type) {
+  if (type.shape) type.shape->assign(type.shape->size(), kUnknown);
+  return type;
+}
+
+}  // namespace lowbit::graph

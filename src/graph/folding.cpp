@@ -1,0 +1,54 @@
+#include "graph/folding.h"
+
+#include "graph/control_flow.h"
+#include "graph/traits.h"
+
+namespace lowbit::graph {
+namespace {
+
+constexpr int kLongestChain = 32;
+
+bool fold_chain(Value& value, int length) {
+  if (value.constant) return true;
+  const Node* node = value.producer;
+  // A product may still want the integers behind a DQ node.
+  if (!node || length == 0 || node->trait<Dequantizes>()) return false;
+  for (size_t i = 0; i < node->input_count(); ++i) {
+    const bool is_read = node->input(i) && node->op->need(*node, i) != Need::shape;
+    if (is_read && !fold_chain(*node->input(i), length - 1)) return false;
+  }
+  if (!is_foldable(*node)) return false;
+  const std::vector<Tensor> results = at_node(node->origin, [&] { return folded(*node); });
+  for (size_t i = 0; i < results.size(); ++i) {
+    node->output(i).type.shape = results[i].shape();
+    node->output(i).constant = results[i];
+  }
+  return true;
+}
+
+}  // namespace
+
+bool is_foldable(const Node& node) {
+  for (size_t i = 0; i < node.input_count(); ++i) {
+    if (!node.input(i) || node.constant(i)) continue;
+    if (node.op->need(node, i) != Need::shape || node.input_type(i).size() == kUnknown)
+      return false;
+  }
+  return !node.trait<ControlFlow>();
+}
+
+std::vector<Tensor> folded(const Node& node) {
+  std::vector<const Tensor*> operands;
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < node.input_count(); ++i) {
+    if (!node.input(i) || node.op->need(node, i) == Need::value) continue;
+    operands.push_back(node.constant(i));
+    shapes.push_back(*node.input_type(i).shape);
+  }
+  const Binder binder = node.op->prepare(node, *constant_values(node));
+  return evaluate(node, binder(shapes), operands);
+}
+
+bool fold_early(Value& value) { return fold_chain(value, kLongestChain); }
+
+}  // namespace lowbit::graph

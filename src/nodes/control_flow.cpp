@@ -1,0 +1,231 @@
+// If and Loop.
+#include "graph/control_flow.h"
+
+#include <algorithm>
+
+#include "graph/folding.h"
+#include "nodes/checks.h"
+
+namespace lowbit::nodes {
+namespace {
+
+template <typename T>
+T only_element(const Tensor& tensor, std::string_view role) {
+  require(tensor.size() == 1, role, " has shape ", tensor.shape(), ", but must have one element");
+  return *static_cast<const T*>(tensor.raw_data());
+}
+
+bool is_true(const Tensor& condition) {
+  return only_element<uint8_t>(condition, "the condition") != 0;
+}
+
+std::vector<TensorType> output_types(const Graph& graph) {
+  std::vector<TensorType> types;
+  for (size_t i = 0; i < graph.end().input_count(); ++i) types.push_back(graph.end().input_type(i));
+  return types;
+}
+
+// Its inputs are the condition, then what each branch captures.
+class If final : public ControlFlow {
+ public:
+  If(std::vector<Graph> branches, std::vector<TensorType> outputs, size_t then_captures)
+      : ControlFlow(std::move(branches), std::move(outputs)), then_captures_(then_captures) {}
+
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunBody& run_body) const override {
+    return is_true(inputs[0]) ? run_body(0, inputs.subspan(1, then_captures_))
+                              : run_body(1, inputs.subspan(1 + then_captures_));
+  }
+
+ private:
+  size_t then_captures_;
+};
+
+// What is certain of a value that may come from either branch.
+TensorType either(TensorType a, const TensorType& b, size_t output) {
+  require(a.dtype == b.dtype, "output ", output, " is ", a.dtype, " in one branch and ", b.dtype,
+          " in the other");
+  if (!a.shape || !b.has_rank(a.shape->size())) return {a.dtype};
+  for (size_t axis = 0; axis < a.shape->size(); ++axis) {
+    if ((*a.shape)[axis] != (*b.shape)[axis]) (*a.shape)[axis] = kUnknown;
+  }
+  return a;
+}
+
+// A body's inputs and outputs both begin with the condition and the carried values, but for the
+// iteration number that comes before them among the inputs. So do the node's inputs, with the trip
+// count in that place.
+constexpr size_t kFirstCarried = 2;
+
+struct LoopSpec {
+  bool has_condition;
+  std::vector<TensorType> state;  // The body's own inputs.
+  std::vector<TensorType> scans;  // The outputs that stack a result of each iteration, if none ran.
+
+  size_t carried() const { return state.size() - kFirstCarried; }
+};
+
+Tensor stacked(const std::vector<Tensor>& items, const TensorType& if_empty) {
+  if (items.empty()) return Tensor::empty(if_empty.dtype, *if_empty.shape);
+  Shape shape = items[0].shape();
+  shape.insert(shape.begin(), std::ssize(items));
+  Tensor result = Tensor::empty(if_empty.dtype, shape);
+  for (size_t i = 0; i < items.size(); ++i) result[static_cast<int64_t>(i)].copy_from(items[i]);
+  return result;
+}
+
+class Loop final : public ControlFlow {
+ public:
+  Loop(std::vector<Graph> body, std::vector<TensorType> outputs, LoopSpec spec)
+      : ControlFlow(std::move(body), std::move(outputs)), spec_(std::move(spec)) {}
+
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunBody& run_body) const override {
+    const auto trips = only_element<int64_t>(inputs[0], "the trip count");
+    std::vector<Tensor> state(inputs.begin(), inputs.end());
+    state[0] = Tensor::empty(DType::s64, *spec_.state[0].shape);
+    std::vector<std::vector<Tensor>> scans(spec_.scans.size());
+    int64_t trip = 0;
+    for (; trip < trips && (is_true(state[1]) || !spec_.has_condition); ++trip) {
+      *state[0].data<int64_t>() = trip;
+      state[1] = state[1].reshape(*spec_.state[1].shape);
+      try {
+        take_results(run_body(0, state), state, scans);
+      } catch (const Error& error) {
+        fail(error.code(), "iteration ", trip, ": ", error.what());
+      }
+    }
+    std::vector<Tensor> outputs;
+    for (size_t i = kFirstCarried; i < spec_.state.size(); ++i) {
+      outputs.push_back(trip == 0 ? state[i].clone() : state[i]);
+    }
+    for (size_t i = 0; i < scans.size(); ++i) outputs.push_back(stacked(scans[i], spec_.scans[i]));
+    return outputs;
+  }
+
+ private:
+  void take_results(std::vector<Tensor> results, std::vector<Tensor>& state,
+                    std::vector<std::vector<Tensor>>& scans) const {
+    auto result = results.begin();
+    for (size_t i = 1; i < spec_.state.size(); ++i) {
+      state[i] = std::move(*result++);
+      const std::optional<Shape>& shape = spec_.state[i].shape;
+      if (i < kFirstCarried || !shape) continue;
+      require(shape->size() == state[i].shape().size(), "carried value ", i - kFirstCarried,
+              " has shape ", state[i].shape(), ", but the body declares rank ", shape->size());
+    }
+    for (std::vector<Tensor>& scan : scans) {
+      scan.push_back(std::move(*result++));
+      require(scan.back().shape() == scan[0].shape(), "a scan output has shape ",
+              scan.back().shape(), ", but had ", scan[0].shape(), " in the first iteration");
+    }
+  }
+
+  LoopSpec spec_;
+};
+
+// A carried value may change its sizes. Its rank is relied on where the body declares it.
+std::vector<TensorType> state_types(const std::vector<Value*>& inputs,
+                                    const DeclaredShapes& declared) {
+  require(declared.size() == inputs.size(), "the body has ", declared.size(),
+          " inputs, but must have ", inputs.size());
+  std::vector<TensorType> types;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorType& given = inputs[i]->type;
+    if (i < kFirstCarried) {
+      types.push_back({given.dtype, Shape(declared[i] ? declared[i]->size() : 0, 1)});
+    } else {
+      const bool has_rank = declared[i] && given.has_rank(declared[i]->size());
+      types.push_back(has_rank ? without_sizes(given) : TensorType{given.dtype});
+    }
+  }
+  return types;
+}
+
+TensorType with_leading_axis(TensorType type, int64_t size) {
+  if (type.shape) type.shape->insert(type.shape->begin(), size);
+  return type;
+}
+
+// With no iteration to tell them, sizes come from inference, else from the model, else are 0.
+TensorType empty_scan(TensorType item, const std::optional<Shape>& declared) {
+  if (!item.shape) item.shape = declared.value_or(Shape{});
+  const bool has_hints = declared && item.has_rank(declared->size());
+  for (size_t axis = 0; axis < item.shape->size(); ++axis) {
+    int64_t& size = (*item.shape)[axis];
+    if (size == kUnknown) size = has_hints ? std::max<int64_t>((*declared)[axis], 0) : 0;
+  }
+  return with_leading_axis(std::move(item), 0);
+}
+
+// Completes `spec`, and gives the types of the node's outputs.
+std::vector<TensorType> loop_outputs(const std::vector<TensorType>& results,
+                                     const DeclaredShapes& declared, LoopSpec& spec) {
+  require(results.size() > std::max<size_t>(spec.carried(), 1), "the body has only ",
+          results.size(), " outputs, for the condition and ", spec.carried(), " carried values");
+  std::vector<TensorType> outputs;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (i > spec.carried()) {
+      outputs.push_back(with_leading_axis(results[i], kUnknown));
+      spec.scans.push_back(empty_scan(results[i], declared[i]));
+      continue;
+    }
+    const TensorType& state = spec.state[i + 1];
+    require(results[i].dtype == state.dtype, "the body's output ", i, " is ", results[i].dtype,
+            ", but must be ", state.dtype);
+    if (i > 0) outputs.push_back(state);
+  }
+  return outputs;
+}
+
+// Moves the body's graph to `bodies`, and what it captures to the node's `inputs`.
+void adopt(Body body, std::vector<Graph>& bodies, std::vector<Value*>& inputs) {
+  inputs.insert(inputs.end(), body.captures.begin(), body.captures.end());
+  bodies.push_back(std::move(body.graph));
+}
+
+}  // namespace
+
+void import_if(Import& import) {
+  Value* condition = import.input(0);
+  check_type(condition, {DType::boolean}, "the condition");
+  const auto* then_branch = import.attributes.get<const Subgraph*>("then_branch");
+  const auto* else_branch = import.attributes.get<const Subgraph*>("else_branch");
+  const size_t count = then_branch->declared_outputs().size();
+  require(count == else_branch->declared_outputs().size(), "one branch has ", count,
+          " outputs, and the other ", else_branch->declared_outputs().size());
+  if (fold_early(*condition)) {
+    const auto outputs = (is_true(*condition->constant) ? then_branch : else_branch)->expand();
+    for (size_t i = 0; i < count; ++i) import.set_output(i, outputs[i]);
+    return;
+  }
+  std::vector<Graph> branches;
+  std::vector<Value*> inputs = {condition};
+  adopt(then_branch->to_body({}), branches, inputs);
+  const size_t then_captures = inputs.size() - 1;
+  adopt(else_branch->to_body({}), branches, inputs);
+  std::vector<TensorType> outputs = output_types(branches[0]);
+  for (size_t i = 0; i < count; ++i) {
+    outputs[i] = either(outputs[i], branches[1].end().input_type(i), i);
+  }
+  import.emit(import.make<If>(std::move(branches), std::move(outputs), then_captures), inputs);
+}
+
+void import_loop(Import& import) {
+  Value* trips = import.optional_input(0);
+  Value* condition = import.optional_input(1);
+  require(trips || condition, "it has neither a trip count nor a condition, so it never ends");
+  check_type(trips, {DType::s64}, "the trip count");
+  check_type(condition, {DType::boolean}, "the condition");
+  std::vector<Value*> inputs = {
+      trips ? trips : import.constant(ops::vector_tensor(Ints{INT64_MAX})),
+      condition ? condition : import.constant(ops::filled(DType::boolean, {}, 1))};
+  for (size_t i = kFirstCarried; i < import.input_count(); ++i) inputs.push_back(import.input(i));
+
+  const auto* subgraph = import.attributes.get<const Subgraph*>("body");
+  LoopSpec spec{condition != nullptr, state_types(inputs, subgraph->declared_inputs()), {}};
+  std::vector<Graph> body;
+  adopt(subgraph->to_body(spec.state), body, inputs);
+  auto outputs = loop_outputs(output_types(body[0]), subgraph->declared_outputs(), spec);
+  import.emit(import.make<Loop>(std::move(body), std::move(outputs), std::move(spec)), inputs);
+}
+
+}  // namespace lowbit::nodes
