@@ -12,6 +12,7 @@
   FAMILY(AffineKernels, affine) \
   FAMILY(BinaryKernels, binary) \
   FAMILY(ClipKernels, clip) \
+  FAMILY(UnaryKernels, unary) \
   FAMILY(PoolingKernels, pooling) \
   FAMILY(ReductionKernels, reduction) \
   FAMILY(SoftmaxKernels, softmax) \

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/function.h"
 #include "nodes/checks.h"
 #include "nodes/quantize.h"
 
@@ -34,7 +35,9 @@ class Binary final : public Op,
                      public HasIntegerForm,
                      public AbsorbsClamp,
                      public MapsChannels,
-                     public Adds {
+                     public Adds,
+                     public Elementwise,
+                     public Computes {
  public:
   explicit Binary(BinaryFunction function) : function_(function) {}
 
@@ -48,7 +51,13 @@ class Binary final : public Op,
   size_t encoded_inputs(const Node& /*node*/) const override { return 2; }
 
   bool adopt_integers(Graph& /*graph*/, Node& /*node*/) override {
-    return function_ == BinaryFunction::add;
+    return function_ == BinaryFunction::add || function_ == BinaryFunction::multiply;
+  }
+
+  Function function(const Node& /*node*/) const override {
+    constexpr std::array kFunctions = {Function::add, Function::subtract, Function::multiply,
+                                       Function::divide};
+    return is_unbounded(bounds_) ? kFunctions[static_cast<size_t>(function_)] : Function::other;
   }
 
   bool absorb_clamp(const Node& /*node*/, ops::Bounds bounds) override {
@@ -80,7 +89,9 @@ class Binary final : public Op,
   Binder prepare(const Node& node, const Values& /*values*/) const override {
     constexpr uint32_t kEitherInput = kFirstOperand | kSecondOperand;
     if (node.output_encoding) {
-      return binder_of(prepare_add({node.reads(0), node.reads(1), node.writes(), bounds_}),
+      const ops::QuantizedBinarySpec spec = {node.reads(0), node.reads(1), node.writes(), bounds_};
+      return binder_of(function_ == BinaryFunction::add ? prepare_add(spec)
+                                                        : ops::prepare_quantized_multiply(spec),
                        kEitherInput);
     }
     return binder_of(ops::prepare_binary({function_, node.writes().type, bounds_}), kEitherInput);
@@ -95,6 +106,12 @@ void import_binary(Import& import, BinaryFunction function) {
   import.set_output(0, apply(import, function, import.input(0), import.input(1)));
 }
 
+void import_qlinear_binary(Import& import, BinaryFunction function) {
+  Value* a = dequantized_input(import, 0);
+  Value* b = dequantized_input(import, 3);
+  quantize_output(import, apply(import, function, a, b), 6);
+}
+
 }  // namespace
 
 Value* apply(Import& import, BinaryFunction function, Value* a, Value* b) {
@@ -103,7 +120,7 @@ Value* apply(Import& import, BinaryFunction function, Value* a, Value* b) {
                     {a, b});
 }
 
-std::unique_ptr<ops::Prepared> prepare_add(const ops::QuantizedAddSpec& spec) {
+std::unique_ptr<ops::Prepared> prepare_add(const ops::QuantizedBinarySpec& spec) {
   if (is_8_bit(spec.output.type)) return ops::prepare_quantized_add(spec);
   return ops::prepare_binary({BinaryFunction::add, spec.output.type, spec.bounds});
 }
@@ -113,10 +130,7 @@ void import_sub(Import& import) { import_binary(import, BinaryFunction::subtract
 void import_mul(Import& import) { import_binary(import, BinaryFunction::multiply); }
 void import_div(Import& import) { import_binary(import, BinaryFunction::divide); }
 
-void import_qlinear_add(Import& import) {
-  Value* a = dequantized_input(import, 0);
-  Value* b = dequantized_input(import, 3);
-  quantize_output(import, apply(import, BinaryFunction::add, a, b), 6);
-}
+void import_qlinear_add(Import& import) { import_qlinear_binary(import, BinaryFunction::add); }
+void import_qlinear_mul(Import& import) { import_qlinear_binary(import, BinaryFunction::multiply); }
 
 }  // namespace lowbit::nodes

@@ -9,6 +9,6 @@ namespace lowbit::nodes {
 Value* apply(Import& import, ops::BinaryFunction function, Value* a, Value* b);
 
 /// The sum of two floats, or of two quantized values.
-std::unique_ptr<ops::Prepared> prepare_add(const ops::QuantizedAddSpec& spec);
+std::unique_ptr<ops::Prepared> prepare_add(const ops::QuantizedBinarySpec& spec);
 
 }  // namespace lowbit::nodes

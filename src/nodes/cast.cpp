@@ -25,6 +25,35 @@ class Cast final : public Op, public AnyLayout {
   DType type_;
 };
 
+class BitCast final : public Op {
+ public:
+  explicit BitCast(DType type) : type_(type) {}
+
+  std::vector<TensorType> infer(const Node& node) const override {
+    const TensorType& input = node.input_type(0);
+    require(bit_width(input.dtype) == bit_width(type_), "the elements of ", input.dtype, " and ",
+            type_, " differ in size");
+    return {{type_, input.shape}};
+  }
+
+  // A cast between equal types copies bytes; a boolean must come out as 0 or 1.
+  Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
+    return binder_of(ops::prepare_cast(type_ == DType::boolean ? DType::u8 : type_, type_));
+  }
+
+ private:
+  DType type_;
+};
+
+void import_conversion(Import& import, DType type) {
+  // Both are for 8-bit floats alone.
+  import.attributes.ignore("saturate");
+  import.attributes.ignore("round_mode");
+  import.set_output(0, cast(import, import.input(0), type));
+}
+
+DType read_target(Import& import) { return dtype_from_onnx(import.attributes.get<int64_t>("to")); }
+
 }  // namespace
 
 Value* cast(Import& import, Value* value, DType type) {
@@ -32,12 +61,11 @@ Value* cast(Import& import, Value* value, DType type) {
   return import.add({"Cast", std::make_unique<Cast>(type)}, {value});
 }
 
-void import_cast(Import& import) {
-  // Both are for 8-bit floats alone.
-  import.attributes.ignore("saturate");
-  import.attributes.ignore("round_mode");
-  const DType type = dtype_from_onnx(import.attributes.get<int64_t>("to"));
-  import.set_output(0, cast(import, import.input(0), type));
+void import_cast(Import& import) { import_conversion(import, read_target(import)); }
+void import_cast_like(Import& import) { import_conversion(import, import.input(1)->type.dtype); }
+
+void import_bit_cast(Import& import) {
+  import.emit(import.make<BitCast>(read_target(import)), {import.input(0)});
 }
 
 }  // namespace lowbit::nodes

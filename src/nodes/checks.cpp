@@ -12,6 +12,19 @@ void check_type(const Value* input, std::initializer_list<DType> types, std::str
        "; supported: ", list);
 }
 
+void check_floats(const Value* input, std::string_view role) {
+  check_type(input, {DType::f32, DType::f16, DType::f64}, role);
+}
+
+void check_numbers(const Value* input, std::string_view role) {
+  using enum DType;
+  check_type(input, {f32, f16, f64, u8, s8, u16, s16, u32, s32, u64, s64}, role);
+}
+
+Value* scalar_like(Import& import, const Value* other, double value) {
+  return import.constant(ops::filled(other->type.dtype, {}, value));
+}
+
 void check_same_type(const Value* first, const Value* other, std::string_view role) {
   if (other == nullptr) return;
   require(other->type.dtype == first->type.dtype, "the type of ", role, " is ", other->type.dtype,

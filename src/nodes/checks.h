@@ -16,6 +16,16 @@ namespace lowbit::nodes {
 /// Throws `unsupported` unless the input is left out or has one of these types.
 void check_type(const Value* input, std::initializer_list<DType> types, std::string_view role);
 
+void check_floats(const Value* input, std::string_view role);
+/// Any type but boolean and the 4-bit ones.
+void check_numbers(const Value* input, std::string_view role);
+
+/// A constant of the type of `other`.
+Value* scalar_like(Import& import, const Value* other, double value);
+
+/// The type for the steps of a decomposed operator, so that f16 is rounded once.
+constexpr DType computed_as(DType type) { return type == DType::f16 ? DType::f32 : type; }
+
 /// Throws unless `other` is left out or has the type of `first`.
 void check_same_type(const Value* first, const Value* other, std::string_view role);
 
@@ -35,6 +45,11 @@ std::vector<bool> axis_mask(const Ints& axes, size_t rank);
 /// The axis of the new input that was axis `axis` before `AnyLayout::adopt_layout`.
 inline int64_t moved_axis(int64_t axis, const AxisOrder& order) {
   return order[normalize_axis(axis, order.size())];
+}
+
+/// The same axis as a negative number.
+inline int64_t axis_from_end(int64_t axis, size_t rank) {
+  return static_cast<int64_t>(normalize_axis(axis, rank)) - static_cast<int64_t>(rank);
 }
 
 /// The base of operators that need every input after the first by value.

@@ -61,10 +61,6 @@ class Clip final : public ParameterizedOp, public AnyLayout, public Clamps, publ
   }
 };
 
-Value* scalar_like(Import& import, const Value* other, double value) {
-  return import.constant(ops::filled(other->type.dtype, {}, value));
-}
-
 }  // namespace
 
 void import_clip(Import& import) {

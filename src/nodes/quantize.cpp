@@ -144,11 +144,15 @@ Value* dequantized_input(Import& import, size_t first) {
   return import.add(dequantize_op(), dequantize_inputs(import, first));
 }
 
-void quantize_output(Import& import, Value* real, size_t scale) {
+Value* quantized_like(Import& import, Value* real, size_t scale, const Value* like) {
   check_type(import.input(scale), {DType::f32}, "the output's scale");
-  check_same_type(import.input(0), import.optional_input(scale + 1), "the output's zero point");
-  import.emit(quantize_op(import.input(0)->type.dtype),
-              {real, import.input(scale), import.optional_input(scale + 1)});
+  check_same_type(like, import.optional_input(scale + 1), "the output's zero point");
+  return import.add(quantize_op(like->type.dtype),
+                    {real, import.input(scale), import.optional_input(scale + 1)});
+}
+
+void quantize_output(Import& import, Value* real, size_t scale) {
+  import.set_output(0, quantized_like(import, real, scale, import.input(0)));
 }
 
 Encoding encoding_of(DType type, const Tensor* scale, const Tensor* zero_point) {

@@ -13,8 +13,10 @@ NewOp dequantize_op();
 /// ONNX Runtime's QLinear operators are defined as DQ, a float operator, and Q; so they are
 /// imported as that. These take the scale and zero point from inputs `first + 1` and `first + 2`.
 Value* dequantized_input(Import& import, size_t first);
-/// Sets the output, with the scale and zero point in inputs `scale` and `scale + 1`, and the type
-/// of the first input.
+/// Quantizes to the type of `like`, with the scale and zero point in inputs `scale` and `scale +
+/// 1`.
+Value* quantized_like(Import& import, Value* real, size_t scale, const Value* like);
+/// Sets the output to that, with the type of the first input.
 void quantize_output(Import& import, Value* real, size_t scale);
 
 /// A null scale is 1, a null zero point 0. Throws unless each has one element.

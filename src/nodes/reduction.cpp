@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/function.h"
 #include "nodes/checks.h"
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"
@@ -14,7 +15,11 @@ namespace {
 /// What an empty list of axes stands for.
 enum class NoAxes : uint8_t { all, none, spatial };
 
-class Reduction final : public ParameterizedOp, public AnyLayout, public HasIntegerForm {
+class Reduction final : public ParameterizedOp,
+                        public AnyLayout,
+                        public HasIntegerForm,
+                        public Computes,
+                        public WorksAlongAxes {
  public:
   Reduction(Reduce function, bool keep_dims, NoAxes no_axes)
       : function_(function), keep_dims_(keep_dims), no_axes_(no_axes) {}
@@ -53,6 +58,22 @@ class Reduction final : public ParameterizedOp, public AnyLayout, public HasInte
   // With no axes to reduce it would have to requantize.
   bool adopt_integers(Graph& /*graph*/, Node& node) override {
     return no_axes_ != NoAxes::none || (node.constant(1) && node.constant(1)->size() > 0);
+  }
+
+  Function function(const Node& /*node*/) const override {
+    return function_ == Reduce::mean ? Function::mean : Function::other;
+  }
+
+  std::optional<Ints> axes(const Node& node) const override {
+    const std::optional<Shape>& shape = node.input_type(0).shape;
+    if (!keep_dims_ || !constant_values(node)) return {};
+    Ints axes = integers_of(node.constant(1));
+    if (shape) axes = axes_of(axes, shape->size());
+    std::sort(axes.begin(), axes.end());
+    if (axes.empty() || (!shape && axes.back() >= 0)) return {};
+    for (int64_t& axis : axes) axis = axis_from_end(axis, shape ? shape->size() : kMaxRank);
+    std::sort(axes.begin(), axes.end());
+    return axes;
   }
 
   Binder prepare(const Node& node, const Values& values) const override {

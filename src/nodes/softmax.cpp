@@ -1,12 +1,13 @@
 #include "ops/softmax.h"
 
+#include "graph/function.h"
 #include "nodes/checks.h"
 #include "nodes/quantize.h"
 
 namespace lowbit::nodes {
 namespace {
 
-class Softmax final : public Op, public AnyLayout {
+class Softmax final : public Op, public AnyLayout, public Computes, public WorksAlongAxes {
  public:
   /// Before opset 13, all axes from `axis` on count as one.
   Softmax(Attributes& attributes, int64_t opset)
@@ -21,6 +22,16 @@ class Softmax final : public Op, public AnyLayout {
     if (flattens_) return {};
     axis_ = moved_axis(axis_, order);
     return order;
+  }
+
+  Function function(const Node& /*node*/) const override { return Function::softmax; }
+
+  std::optional<Ints> axes(const Node& node) const override {
+    const std::optional<Shape>& shape = node.input_type(0).shape;
+    if (!shape && axis_ >= 0) return {};
+    Ints axes = {axis_from_end(axis_, shape ? shape->size() : kMaxRank)};
+    while (flattens_ && axes.back() < -1) axes.push_back(axes.back() + 1);
+    return axes;
   }
 
   Binder prepare(const Node& node, const Values& /*values*/) const override {

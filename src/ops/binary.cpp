@@ -9,16 +9,10 @@
 #include "base/float_mode.h"
 #include "ops/broadcast.h"
 #include "ops/element_types.h"
-#include "tensor/shape.h"
+#include "ops/pair_formulas.h"
 
 namespace lowbit::ops {
 namespace {
-
-/// Integer arithmetic is done without a sign, where overflow wraps around.
-template <typename T>
-auto wrapping(T value) {
-  return static_cast<std::conditional_t<std::is_integral_v<T>, uint64_t, T>>(value);
-}
 
 template <typename T>
 T quotient(T a, T b) {
@@ -74,43 +68,19 @@ Implementation implementation_of(const BinarySpec& spec, const kernels::Table& t
   return choose("divide", table.binary.divide, [](auto a, auto b) { return quotient(a, b); });
 }
 
-void check_divisors(DType type, const void* divisors, int64_t count) {
-  const int64_t zero = with_plain_type(type, [&]<typename T>(T) {
-    const auto* first = static_cast<const T*>(divisors);
-    return std::find(first, first + count, T{0}) - first;
-  });
-  require(zero == count, "integer division by zero, at element ", zero, " of the divisor");
+void check_quantized(const QuantizedBinarySpec& spec) {
+  for (const auto& [encoding, role] :
+       {std::pair(spec.a, "the first input"), std::pair(spec.b, "the second input"),
+        std::pair(spec.output, "the output")}) {
+    require(is_8_bit(encoding.type), role, " is ", encoding.type, ", but must be u8 or s8");
+    check_encoding(encoding, role);
+  }
+  check_bounds(spec.bounds);
 }
 
-class Binary final : public Prepared {
- public:
-  Binary(Implementation implementation, DType type, bool divides_integers)
-      : implementation_(std::move(implementation)),
-        type_(type),
-        divides_integers_(divides_integers) {}
-
-  Step reshape(std::span<const Shape> inputs) const override {
-    Step step = broadcast_step(inputs, element_size(type_), implementation_.rows);
-    step.kernel = implementation_.name;
-    if (divides_integers_ && element_count(step.output_shape) > 0) {
-      step.run = [divide = std::move(step.run), type = type_, count = element_count(inputs[1])](
-                     const Buffers& buffers, Executor& executor) {
-        check_divisors(type, buffers.inputs[1], count);
-        divide(buffers, executor);
-      };
-    }
-    return step;
-  }
-
- private:
-  Implementation implementation_;
-  DType type_;
-  bool divides_integers_;
-};
-
-void check_addition_encoding(const Encoding& encoding, std::string_view role) {
-  require(is_8_bit(encoding.type), role, " is ", encoding.type, ", but must be u8 or s8");
-  check_encoding(encoding, role);
+kernels::FactorParams factor_params(const Encoding& encoding) {
+  const uint8_t flip = sign_flip(encoding.type);
+  return {flip, encoding.zero_point + flip};
 }
 
 }  // namespace
@@ -120,26 +90,45 @@ std::unique_ptr<Prepared> prepare_binary(const BinarySpec& spec, const kernels::
   const bool unbounded = spec.bounds.min == Bounds{}.min && spec.bounds.max == Bounds{}.max;
   require(unbounded || is_vector_float(spec.type), "an output range needs f32 or f16, not ",
           spec.type);
-  return std::make_unique<Binary>(implementation_of(spec, table), spec.type,
-                                  spec.function == BinaryFunction::divide && !is_float(spec.type));
+  auto [name, rows] = implementation_of(spec, table);
+  return prepare_broadcast({std::move(name),
+                            std::move(rows),
+                            {spec.type, spec.type},
+                            spec.type,
+                            spec.function == BinaryFunction::divide && !is_float(spec.type)});
 }
 
-std::unique_ptr<Prepared> prepare_quantized_add(const QuantizedAddSpec& spec,
+std::unique_ptr<Prepared> prepare_quantized_add(const QuantizedBinarySpec& spec,
                                                 const kernels::Table& table) {
   const DefaultFloatMode mode;
-  check_addition_encoding(spec.a, "the first input");
-  check_addition_encoding(spec.b, "the second input");
-  check_addition_encoding(spec.output, "the output");
-  check_bounds(spec.bounds);
+  check_quantized(spec);
   const kernels::QuantizedAddParams params = {{spec.a.zero_point, add_factor(spec.a, spec.output)},
                                               {spec.b.zero_point, add_factor(spec.b, spec.output)},
                                               byte_range(spec.output, spec.bounds)};
   kernels::QuantizedAdd* kernel =
       table.binary
           .quantized_add[spec.a.type == DType::s8 ? 1 : 0][spec.b.type == DType::s8 ? 1 : 0];
-  Implementation implementation = {text("quantized-add/", table.isa),
-                                   [=](const kernels::BinaryRows& rows) { kernel(rows, params); }};
-  return std::make_unique<Binary>(std::move(implementation), spec.output.type, false);
+  return prepare_broadcast({text("quantized-add/", table.isa),
+                            [=](const kernels::BinaryRows& rows) { kernel(rows, params); },
+                            {spec.a.type, spec.b.type},
+                            spec.output.type});
+}
+
+std::unique_ptr<Prepared> prepare_quantized_multiply(const QuantizedBinarySpec& spec,
+                                                     const kernels::Table& table) {
+  const DefaultFloatMode mode;
+  check_quantized(spec);
+  // An infinite scale would turn a product of zero into NaN.
+  const double scale = std::min(double{spec.a.scale} * spec.b.scale / spec.output.scale,
+                                double{std::numeric_limits<float>::max()});
+  const kernels::QuantizedMultiplyParams params = {factor_params(spec.a), factor_params(spec.b),
+                                                   static_cast<float>(scale),
+                                                   byte_range(spec.output, spec.bounds)};
+  kernels::QuantizedMultiply* kernel = table.binary.quantized_multiply;
+  return prepare_broadcast({text("quantized-multiply/", table.isa),
+                            [=](const kernels::BinaryRows& rows) { kernel(rows, params); },
+                            {spec.a.type, spec.b.type},
+                            spec.output.type});
 }
 
 }  // namespace lowbit::ops

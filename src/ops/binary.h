@@ -24,7 +24,7 @@ std::unique_ptr<Prepared> prepare_binary(const BinarySpec& spec,
                                          const kernels::Table& table = kernels::active());
 
 /// u8 and s8, in any mix.
-struct QuantizedAddSpec {
+struct QuantizedBinarySpec {
   Encoding a;
   Encoding b;
   Encoding output;
@@ -32,7 +32,12 @@ struct QuantizedAddSpec {
 };
 
 /// The formula is stated at `add_factor`.
-std::unique_ptr<Prepared> prepare_quantized_add(const QuantizedAddSpec& spec,
+std::unique_ptr<Prepared> prepare_quantized_add(const QuantizedBinarySpec& spec,
                                                 const kernels::Table& table = kernels::active());
+
+/// `clamp(y_zp + rne(float((a - a_zp) * (b - b_zp)) * m))`, where `m` is `a_scale * b_scale /
+/// y_scale`, computed in f64.
+std::unique_ptr<Prepared> prepare_quantized_multiply(
+    const QuantizedBinarySpec& spec, const kernels::Table& table = kernels::active());
 
 }  // namespace lowbit::ops

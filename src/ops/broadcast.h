@@ -1,8 +1,10 @@
-// The loops of an elementwise operator with two inputs.
+// The loops of an elementwise operator with two or three inputs, with NumPy's broadcasting.
 #pragma once
 
 #include <functional>
-#include <span>
+#include <memory>
+#include <string>
+#include <vector>
 
 #include "kernels/binary/binary.h"
 #include "ops/step.h"
@@ -11,9 +13,17 @@ namespace lowbit::ops {
 
 using BinaryRowsFunction = std::function<void(const kernels::BinaryRows&)>;
 
-/// A step, still without its kernel's name, that broadcasts two inputs and hands `function` their
-/// rows. The elements of both, and of the output, have `element_bytes` bytes.
-Step broadcast_step(std::span<const Shape> inputs, size_t element_bytes,
-                    BinaryRowsFunction function);
+struct BroadcastSpec {
+  std::string kernel;
+  BinaryRowsFunction rows;
+  /// The last two inputs are the rows' `a` and `b`, and one before them is their `condition`.
+  std::vector<DType> inputs;
+  DType output;
+  /// Makes the step throw if `b` holds a zero, before it writes anything.
+  bool divides_integers = false;
+};
+
+/// Throws for the 4-bit types.
+std::unique_ptr<Prepared> prepare_broadcast(BroadcastSpec spec);
 
 }  // namespace lowbit::ops

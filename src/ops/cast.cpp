@@ -6,11 +6,12 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
-#include "base/parallel.h"
+#include "kernels/unary/unary.h"
 #include "ops/element_types.h"
-#include "tensor/shape.h"
+#include "ops/elementwise.h"
 
 namespace lowbit::ops {
 namespace {
@@ -70,67 +71,61 @@ void store(const Wide* values, size_t count, DType type, void* destination, size
   });
 }
 
-struct Conversion {
-  DType from;
-  DType to;
-
-  void run(const void* source, void* destination, size_t begin, size_t end) const {
-    const auto convert = [&](const auto& load) {
-      std::array<decltype(load(0)), kChunk> wide;
-      for (size_t first = begin; first < end; first += kChunk) {
-        const size_t count = std::min(kChunk, end - first);
-        for (size_t i = 0; i < count; ++i) wide[i] = load(first + i);
-        store(wide.data(), count, to, destination, first);
-      }
-    };
-    if (is_4_bit(from)) {
-      const int64_t sign = from == DType::s4 ? 8 : 0;
-      const auto* bytes = static_cast<const uint8_t*>(source);
-      return convert([&](size_t i) { return ((bytes[i / 2] >> (i % 2 * 4) & 15) ^ sign) - sign; });
+void convert_plainly(DType from, DType to, const void* source, void* destination, size_t total) {
+  const auto convert = [&](const auto& load) {
+    std::array<decltype(load(0)), kChunk> wide;
+    for (size_t first = 0; first < total; first += kChunk) {
+      const size_t count = std::min(kChunk, total - first);
+      for (size_t i = 0; i < count; ++i) wide[i] = load(first + i);
+      store(wide.data(), count, to, destination, first);
     }
-    with_type(from, [&]<typename From>(From) {
-      convert([in = static_cast<const From*>(source)](size_t i) {
-        if constexpr (std::is_same_v<From, Half>) {
-          return double{to_float(in[i])};
-        } else if constexpr (std::is_floating_point_v<From>) {
-          return double{in[i]};
-        } else if constexpr (std::is_same_v<From, uint64_t>) {
-          return in[i];
-        } else {
-          return static_cast<int64_t>(in[i]);
-        }
-      });
+  };
+  if (is_4_bit(from)) {
+    const int64_t sign = from == DType::s4 ? 8 : 0;
+    const auto* bytes = static_cast<const uint8_t*>(source);
+    return convert([&](size_t i) { return ((bytes[i / 2] >> (i % 2 * 4) & 15) ^ sign) - sign; });
+  }
+  with_type(from, [&]<typename From>(From) {
+    convert([in = static_cast<const From*>(source)](size_t i) {
+      if constexpr (std::is_same_v<From, Half>) {
+        return double{to_float(in[i])};
+      } else if constexpr (std::is_floating_point_v<From>) {
+        return double{in[i]};
+      } else if constexpr (std::is_same_v<From, uint64_t>) {
+        return in[i];
+      } else {
+        return static_cast<int64_t>(in[i]);
+      }
     });
-  }
-};
-
-class Cast final : public Prepared {
- public:
-  explicit Cast(Conversion conversion) : conversion_(conversion) {}
-
-  Step reshape(std::span<const Shape> inputs) const override {
-    const auto count = static_cast<size_t>(element_count(inputs[0]));
-    const auto run = [this, count](const Buffers& buffers, Executor& executor) {
-      parallel_ranges(executor, count, kGrain, [&](size_t begin, size_t end, int) {
-        conversion_.run(buffers.inputs[0], buffers.outputs[0], begin, end);
-      });
-    };
-    return {.output_shape = inputs[0], .kernel = "cast", .run = run};
-  }
-
- private:
-  Conversion conversion_;
-};
+  });
+}
 
 }  // namespace
 
-std::unique_ptr<Prepared> prepare_cast(DType from, DType to) {
-  return std::make_unique<Cast>(Conversion{from, to});
+Converter::Converter(DType from, DType to, const kernels::Table& table) : from_(from), to_(to) {
+  if (to == DType::f16 && from == DType::f32) kernel_ = table.unary.f32_to_f16;
+  if (to != DType::f32) return;
+  if (is_vector_float(from) || is_8_bit(from)) kernel_ = table.unary.to_f32[from];
+  if (from == DType::boolean) kernel_ = table.unary.to_f32.u8;
+  if (from == DType::s32) kernel_ = table.unary.s32_to_f32;
+}
+
+void Converter::operator()(const void* source, void* destination, size_t count) const {
+  if (count == 0) return;
+  if (kernel_) return kernel_(source, destination, count);
+  if (from_ != to_ || is_4_bit(to_)) return convert_plainly(from_, to_, source, destination, count);
+  std::memcpy(destination, source, count * element_size(to_));
+}
+
+std::unique_ptr<Prepared> prepare_cast(DType from, DType to, const kernels::Table& table) {
+  const Converter converter(from, to, table);
+  return prepare_map(
+      {converter.is_vectorised() ? text("cast/", table.isa) : "cast", from, to, converter, kGrain});
 }
 
 void cast_elements(const Tensor& source, DType to, void* destination) {
-  Conversion{source.dtype(), to}.run(source.contiguous().raw_data(), destination, 0,
-                                     static_cast<size_t>(source.size()));
+  Converter(source.dtype(), to)(source.contiguous().raw_data(), destination,
+                                static_cast<size_t>(source.size()));
 }
 
 Tensor filled(DType type, const Shape& shape, double value) {

@@ -8,11 +8,29 @@
 #include <memory>
 #include <vector>
 
+#include "kernels/dispatch.h"
 #include "ops/step.h"
 
 namespace lowbit::ops {
 
-std::unique_ptr<Prepared> prepare_cast(DType from, DType to);
+/// Converts runs of elements, which start at a whole byte and do not overlap.
+class Converter {
+ public:
+  Converter(DType from, DType to, const kernels::Table& table = kernels::active());
+
+  DType from() const { return from_; }
+  DType to() const { return to_; }
+  bool is_vectorised() const { return kernel_ != nullptr; }
+  void operator()(const void* source, void* destination, size_t count) const;
+
+ private:
+  DType from_;
+  DType to_;
+  void (*kernel_)(const void*, void*, size_t) = nullptr;
+};
+
+std::unique_ptr<Prepared> prepare_cast(DType from, DType to,
+                                       const kernels::Table& table = kernels::active());
 
 /// Writes a tensor's elements, row-major, as `to`.
 void cast_elements(const Tensor& source, DType to, void* destination);

@@ -2,57 +2,27 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <limits>
 #include <utility>
 
-#include "base/parallel.h"
+#include "base/float_mode.h"
 #include "kernels/clip/clip.h"
 #include "ops/element_types.h"
-#include "tensor/shape.h"
+#include "ops/elementwise.h"
 
 namespace lowbit::ops {
 namespace {
 
 constexpr size_t kGrainBytes = 65536;
 
-class Clip final : public Prepared {
- public:
-  using Function = std::function<void(const void* input, void* output, size_t count)>;
-
-  Clip(std::string name, DType type, Function function)
-      : name_(std::move(name)),
-        element_bytes_(element_size(type)),
-        function_(std::move(function)) {}
-
-  Step reshape(std::span<const Shape> inputs) const override {
-    const auto count = static_cast<size_t>(element_count(inputs[0]));
-    return {.output_shape = inputs[0],
-            .kernel = name_,
-            .operations = static_cast<double>(count),
-            .run = [this, count](const Buffers& buffers, Executor& executor) {
-              run(buffers, count, executor);
-            }};
-  }
-
- private:
-  void run(const Buffers& buffers, size_t count, Executor& executor) const {
-    const auto* input = static_cast<const std::byte*>(buffers.inputs[0]);
-    auto* output = static_cast<std::byte*>(buffers.outputs[0]);
-    parallel_ranges(
-        executor, count, kGrainBytes / element_bytes_, [&](size_t begin, size_t end, int) {
-          function_(input + begin * element_bytes_, output + begin * element_bytes_, end - begin);
-        });
-  }
-
-  std::string name_;
-  size_t element_bytes_;
-  Function function_;
-};
+std::unique_ptr<Prepared> clip_map(std::string name, DType type, decltype(ElementMap::run) run) {
+  return prepare_map(
+      {std::move(name), type, type, std::move(run), kGrainBytes / element_size(type)});
+}
 
 std::unique_ptr<Prepared> vector_clip(DType type, float low, float high,
                                       const kernels::Table& table) {
-  return std::make_unique<Clip>(
+  return clip_map(
       text("clip/", table.isa), type,
       [=, kernel = table.clip.clip[type]](const void* input, void* output, size_t count) {
         kernel(input, output, count, low, high);
@@ -65,12 +35,11 @@ std::unique_ptr<Prepared> clip_of(T low, T high, const kernels::Table& table) {
   if constexpr (sizeof(T) == 1) {
     return vector_clip(dtype_of<T>(), low, high, table);
   } else {
-    return std::make_unique<Clip>(
-        "clip/loop", dtype_of<T>(), [=](const void* from, void* to, size_t count) {
-          const auto* input = static_cast<const T*>(from);
-          std::transform(input, input + count, static_cast<T*>(to),
-                         [=](T value) { return std::min(std::max(value, low), high); });
-        });
+    return clip_map("clip/loop", dtype_of<T>(), [=](const void* from, void* to, size_t count) {
+      const auto* input = static_cast<const T*>(from);
+      std::transform(input, input + count, static_cast<T*>(to),
+                     [=](T value) { return std::min(std::max(value, low), high); });
+    });
   }
 }
 

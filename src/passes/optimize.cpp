@@ -20,6 +20,8 @@ void optimize(graph::Graph& graph) {
   fold_constants(graph, Fold::all_but_dequantize);
 
   fuse_padding(graph);
+  tabulate_functions(graph);
+  fuse_gates(graph);
   fuse_biases(graph);
   fuse_channel_maps(graph);
   fuse_clamps(graph);

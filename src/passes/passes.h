@@ -22,6 +22,9 @@ void propagate_layout(graph::Graph& graph);
 /// Moves DQ nodes after data movement and Q nodes before it, so that bytes are moved.
 void move_data_as_integers(graph::Graph& graph);
 
+/// Replaces elementwise nodes that lead from one 8-bit value to another by a look-up table.
+void tabulate_functions(graph::Graph& graph);
+
 /// Replaces DQ, operator, Q by the operator's integer form.
 void lower_to_integers(graph::Graph& graph);
 
@@ -30,6 +33,8 @@ void prefer_unsigned(graph::Graph& graph);
 
 /// Moves padding with zeros into the convolutions that read it.
 void fuse_padding(graph::Graph& graph);
+/// Turns `x * g(x)` into one function, where there is one.
+void fuse_gates(graph::Graph& graph);
 void fuse_biases(graph::Graph& graph);
 /// Folds per-channel scales and shifts into the node before, or else into one channel affine node.
 void fuse_channel_maps(graph::Graph& graph);

@@ -142,10 +142,10 @@ TEST(QuantizedAdd, FollowsItsFormulaForEveryMixOfSigns) {
   Random random(4);
   for (int signs = 0; signs < 8; ++signs) {
     for (const auto& [a_shape, b_shape] : kShapePairs) {
-      const ops::QuantizedAddSpec spec = {random_encoding(random, (signs & 1) != 0),
-                                          random_encoding(random, (signs & 2) != 0),
-                                          random_encoding(random, (signs & 4) != 0),
-                                          random() % 2 == 0 ? ops::Bounds{} : ops::Bounds{0, 2}};
+      const ops::QuantizedBinarySpec spec = {random_encoding(random, (signs & 1) != 0),
+                                             random_encoding(random, (signs & 2) != 0),
+                                             random_encoding(random, (signs & 4) != 0),
+                                             random() % 2 == 0 ? ops::Bounds{} : ops::Bounds{0, 2}};
       const Tensor a = random_tensor(random, spec.a.type, a_shape);
       const Tensor b = random_tensor(random, spec.b.type, b_shape);
       const auto prepare = [&](const auto& table) { return prepare_quantized_add(spec, table); };

@@ -2,6 +2,7 @@
 
 #include "kernels/body.h"
 #include "kernels/byte_encoder.h"
+#include "simd/math.h"
 #include "simd/strip.h"
 
 namespace lowbit::kernels {
@@ -15,7 +16,7 @@ class OperandRow {
   LOWBIT_INLINE OperandRow(BinaryOperand operand, size_t row, T (&copies)[kBytes / sizeof(T)])
       : data_(static_cast<const T*>(operand.data) + row * operand.row_stride) {
     if (!operand.repeats) return;
-    const T value = *data_;
+    const T value = load<T>(data_);
     for (T& copy : copies) copy = value;
     data_ = copies;
     column_mask_ = 0;
@@ -63,24 +64,79 @@ LOWBIT_INLINE F32 subtract(F32 a, F32 b) { return a - b; }
 LOWBIT_INLINE F32 multiply(F32 a, F32 b) { return a * b; }
 LOWBIT_INLINE F32 divide(F32 a, F32 b) { return a / b; }
 
+LOWBIT_INLINE F32 maximum(F32 a, F32 b) { return -minimum(-a, -b); }
+LOWBIT_INLINE F32 prelu(F32 a, F32 b) { return a < 0.0F ? a * b : a; }
+
+template <typename T>
+void compare(const BinaryRows& task, Outcomes accepted) {
+  const I32 less = splat(int32_t{accepted.less});
+  const I32 equal = splat(int32_t{accepted.equal});
+  const I32 unordered = splat(int32_t{accepted.unordered});
+  for_each_pair<kLanes, T, T, uint8_t>(
+      task, [&](const T* a, const T* b, uint8_t* output, size_t count) LOWBIT_INLINE_LAMBDA {
+        const F32 x = load_lanes(a, count);
+        const F32 y = load_lanes(b, count);
+        const I32 result = x < y ? less : (x == y ? equal : (x > y ? I32{} : unordered));
+        store_bytes(output, narrow(result, result, result, result, I16{}), count);
+      });
+}
+
+void select_words(const BinaryRows& shared) {
+  const BinaryRows task = shared;
+  alignas(kBytes) uint8_t condition_copies[kBytes];
+  alignas(kBytes) int32_t copies[2][kLanes];
+  for (size_t row = 0; row < task.rows; ++row) {
+    const OperandRow<uint8_t> condition(task.condition, row, condition_copies);
+    const OperandRow<int32_t> a(task.a, row, copies[0]);
+    const OperandRow<int32_t> b(task.b, row, copies[1]);
+    int32_t* output = static_cast<int32_t*>(task.output) + row * task.columns;
+    for_each_piece<kLanes>(task.columns, [&](size_t column, size_t count) LOWBIT_INLINE_LAMBDA {
+      const I32 if_true = load_lanes(a.at(column), count);
+      const I32 if_false = load_lanes(b.at(column), count);
+      store_lanes(output + column,
+                  load_lanes(condition.at(column), count) != 0 ? if_true : if_false, count);
+    });
+  }
+}
+
 template <typename T>
 LOWBIT_INLINE F32 addend(const T* from, size_t count, AddendParams params) {
   return to_float(load_lanes(from, count) - params.zero_point) * params.factor;
 }
 
+/// Encodes `real(a, b, lanes)` for each vector's worth of 8-bit operands.
+template <typename A, typename B, typename Real>
+LOWBIT_INLINE void encode_pairs(const BinaryRows& task, ByteRange range, const Real& real) {
+  const ByteEncoder encode(range);
+  for_each_pair<kBytes, A, B, uint8_t>(
+      task, [&](const A* a, const B* b, uint8_t* output, size_t count) LOWBIT_INLINE_LAMBDA {
+        const auto part = [&](size_t index) LOWBIT_INLINE_LAMBDA {
+          const size_t lanes = lanes_in_part(count, index);
+          return lanes == 0 ? F32{} : real(a + index * kLanes, b + index * kLanes, lanes);
+        };
+        store_bytes(output, encode(part(0), part(1), part(2), part(3)), count);
+      });
+}
+
 template <typename A, typename B>
 void quantized_add(const BinaryRows& task, const QuantizedAddParams& shared) {
   const QuantizedAddParams params = shared;
-  const ByteEncoder encode(params.output);
-  for_each_pair<kBytes, A, B, uint8_t>(
-      task, [&](const A* a, const B* b, uint8_t* output, size_t count) LOWBIT_INLINE_LAMBDA {
-        const auto sum = [&](size_t part) LOWBIT_INLINE_LAMBDA {
-          const size_t lanes = lanes_in_part(count, part);
-          if (lanes == 0) return F32{};
-          return addend(a + part * kLanes, lanes, params.a) +
-                 addend(b + part * kLanes, lanes, params.b);
-        };
-        store_bytes(output, encode(sum(0), sum(1), sum(2), sum(3)), count);
+  encode_pairs<A, B>(task, params.output,
+                     [&](const A* a, const B* b, size_t lanes) LOWBIT_INLINE_LAMBDA {
+                       return addend(a, lanes, params.a) + addend(b, lanes, params.b);
+                     });
+}
+
+LOWBIT_INLINE F32 factor(const uint8_t* from, size_t count, FactorParams params) {
+  return to_float((load_lanes(from, count) ^ params.flip) - params.zero_point);
+}
+
+void quantized_multiply(const BinaryRows& task, const QuantizedMultiplyParams& shared) {
+  const QuantizedMultiplyParams params = shared;
+  encode_pairs<uint8_t, uint8_t>(
+      task, params.output,
+      [&](const uint8_t* a, const uint8_t* b, size_t lanes) LOWBIT_INLINE_LAMBDA {
+        return factor(a, lanes, params.a) * factor(b, lanes, params.b) * params.scale;
       });
 }
 
@@ -91,6 +147,12 @@ LOWBIT_DEFINE_KERNELS(BinaryKernels, binary) = {
     .subtract = kFloatKernels<subtract>,
     .multiply = kFloatKernels<multiply>,
     .divide = kFloatKernels<divide>,
+    .minimum = kFloatKernels<minimum>,
+    .maximum = kFloatKernels<maximum>,
+    .prelu = kFloatKernels<prelu>,
+    .compare = {compare<float>, compare<Half>},
+    .select_words = select_words,
+    .quantized_multiply = quantized_multiply,
     .quantized_add = {{quantized_add<uint8_t, uint8_t>, quantized_add<uint8_t, int8_t>},
                       {quantized_add<int8_t, uint8_t>, quantized_add<int8_t, int8_t>}}};
 

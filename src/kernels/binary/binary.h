@@ -22,10 +22,23 @@ struct BinaryRows {
   void* output;
   size_t rows;
   size_t columns;
+  BinaryOperand condition;  ///< Booleans, for `Select` alone.
 };
 
 /// Gives `clamp(function(a, b), low, high)`, computed in f32.
 using FloatBinary = void(const BinaryRows& rows, float low, float high);
+
+/// How `a` may compare with `b` for the result to be true.
+struct Outcomes {
+  bool less;
+  bool equal;
+  bool unordered;
+};
+
+using Compare = void(const BinaryRows& rows, Outcomes accepted);
+
+/// Gives `condition ? a : b`, for elements of four bytes.
+using Select = void(const BinaryRows& rows);
 
 struct AddendParams {
   int32_t zero_point;
@@ -41,11 +54,32 @@ struct QuantizedAddParams {
 /// Encodes `float(a - zero_point) * factor` plus the same of `b`, with no fused multiply-add.
 using QuantizedAdd = void(const BinaryRows& rows, const QuantizedAddParams& params);
 
+struct FactorParams {
+  uint8_t flip;        ///< Maps the elements onto u8, by exclusive or.
+  int32_t zero_point;  ///< After that.
+};
+
+struct QuantizedMultiplyParams {
+  FactorParams a;
+  FactorParams b;
+  float scale;
+  ByteRange output;
+};
+
+/// Encodes `float((a - zero_point) * (b - zero_point)) * scale`.
+using QuantizedMultiply = void(const BinaryRows& rows, const QuantizedMultiplyParams& params);
+
 struct BinaryKernels {
   ByFloatType<FloatBinary> add;
   ByFloatType<FloatBinary> subtract;
   ByFloatType<FloatBinary> multiply;
   ByFloatType<FloatBinary> divide;
+  ByFloatType<FloatBinary> minimum;  ///< NaN if either is; -0 is below +0.
+  ByFloatType<FloatBinary> maximum;
+  ByFloatType<FloatBinary> prelu;  ///< `a < 0 ? a * b : a`
+  ByFloatType<Compare> compare;
+  Select* select_words;
+  QuantizedMultiply* quantized_multiply;
   /// Indexed by whether `a` is signed, then by whether `b` is.
   QuantizedAdd* quantized_add[2][2];
 };

@@ -1,0 +1,159 @@
+#include "kernels/unary/unary.h"
+
+#include "kernels/body.h"
+#include "simd/math.h"
+
+namespace lowbit::kernels {
+namespace {
+
+/// The tail goes through the loop as well, which halves the code of each function.
+template <F32 Function(F32, F32, F32)>
+void map(const float* input, float* output, size_t count, float alpha, float beta) {
+  const size_t tail = count % kLanes;
+  const size_t whole = count - tail;
+  alignas(kBytes) float last[kLanes];
+  if (tail > 0) store(last, load_lanes(input + whole, tail));
+  const float* from = input;
+  float* to = output;
+  for (size_t length = whole;; from = to = last, length = kLanes) {
+    for (size_t i = 0; i < length; i += kLanes) {
+      store(to + i, Function(load<F32>(from + i), splat(alpha), splat(beta)));
+    }
+    if (tail == 0) return;
+    if (to == last) return store_lanes(output + whole, load<F32>(last), tail);
+  }
+}
+
+template <F32 Function(F32)>
+LOWBIT_INLINE F32 plain(F32 x, F32 /*alpha*/, F32 /*beta*/) {
+  return Function(x);
+}
+
+LOWBIT_INLINE F32 negate(F32 x) { return -x; }
+LOWBIT_INLINE F32 reciprocal(F32 x) { return 1.0F / x; }
+LOWBIT_INLINE F32 square(F32 x) { return x * x; }
+
+LOWBIT_INLINE F32 round(F32 x) {
+  const F32 size = abs(x);
+  return size < 0x1p23F ? with_sign_of(x, size + 0x1p23F - 0x1p23F) : x;
+}
+
+LOWBIT_INLINE F32 floor(F32 x) {
+  const F32 nearest = round(x);
+  return nearest > x ? nearest - 1.0F : nearest;
+}
+
+LOWBIT_INLINE F32 ceil(F32 x) { return -floor(-x); }
+
+LOWBIT_INLINE F32 cube(F32 x) {
+  const F64 low = low_doubles(x);
+  const F64 high = high_doubles(x);
+  return from_doubles(low * low * low, high * high * high);
+}
+
+/// Unlike the root, a power takes -0 to 0 and -inf to inf.
+LOWBIT_INLINE F32 half_power(F32 x) { return sqrt(x == -__builtin_inff() ? -x : x + 0.0F); }
+
+LOWBIT_INLINE F32 swish(F32 x, F32 alpha, F32 /*beta*/) { return x * sigmoid(alpha * x); }
+
+LOWBIT_INLINE F32 hard_sigmoid(F32 x, F32 alpha, F32 beta) {
+  return clamp(alpha * x + beta, F32{}, splat(1.0F));
+}
+
+LOWBIT_INLINE F32 hard_swish(F32 x, F32 alpha, F32 beta) {
+  return x * hard_sigmoid(x, alpha, beta);
+}
+
+LOWBIT_INLINE F32 leaky_relu(F32 x, F32 alpha, F32 /*beta*/) { return x < 0.0F ? alpha * x : x; }
+
+LOWBIT_INLINE F32 elu(F32 x, F32 alpha, F32 beta) {
+  return beta * (x < 0.0F ? alpha * decay_minus_one(-abs(x)) : x);
+}
+
+LOWBIT_INLINE F32 softplus(F32 x) {
+  const F32 small = decay(-abs(x));
+  const F32 sum = small + 1.0F;
+  // The quotient makes up for what the sum lost.
+  return max(F32{}, x) + (log(sum) + (small - (sum - 1.0F)) / sum);
+}
+
+LOWBIT_INLINE F32 mish(F32 x) {
+  // tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2), which is 1 long before n overflows.
+  const F32 e = exp(min(splat(20.0F), x));
+  const F32 n = e * (e + 2.0F);
+  return x * (n / (n + 2.0F));
+}
+
+LOWBIT_INLINE F32 real(F32 value) { return value; }
+LOWBIT_INLINE F32 real(I32 value) { return to_float(value); }
+
+template <typename From, typename To>
+void convert(const void* input, void* output, size_t total) {
+  for_each_piece<kLanes>(total, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
+    store_lanes(static_cast<To*>(output) + offset,
+                real(load_lanes(static_cast<const From*>(input) + offset, count)), count);
+  });
+}
+
+/// Looks `bytes` up in `Rows` rows of 16 entries: in each by the low bits, and then chooses among
+/// the rows by the high bits.
+template <uint8_t Rows>
+LOWBIT_INLINE U8 find_in_rows(const U8* rows, U8 bytes) {
+  if constexpr (Rows == 1) {
+    return shuffle_in_blocks(*rows, bytes & 15);
+  } else {
+    constexpr uint8_t kBit = Rows * 8;
+    return (bytes & kBit) == kBit ? find_in_rows<Rows / 2>(rows + Rows / 2, bytes)
+                                  : find_in_rows<Rows / 2>(rows, bytes);
+  }
+}
+
+void look_up(const uint8_t* input, uint8_t* output, size_t count, const uint8_t* table) {
+  size_t done = 0;
+  // Sixteen shuffles for sixteen bytes would be no gain.
+  if constexpr (kBytes > 16) {
+    U8 rows[16];
+    for (size_t row = 0; row < 16; ++row) {
+      rows[row] = load_blocks([=](size_t) { return table + 16 * row; });
+    }
+    for (; done + kBytes <= count; done += kBytes) {
+      store(output + done, find_in_rows<16>(rows, load<U8>(input + done)));
+    }
+  }
+  for (; done < count; ++done) output[done] = table[input[done]];
+}
+
+}  // namespace
+
+LOWBIT_DEFINE_KERNELS(UnaryKernels, unary) = {
+    .abs = map<plain<abs>>,
+    .negate = map<plain<negate>>,
+    .round = map<plain<round>>,
+    .floor = map<plain<floor>>,
+    .ceil = map<plain<ceil>>,
+    .reciprocal = map<plain<reciprocal>>,
+    .square = map<plain<square>>,
+    .cube = map<plain<cube>>,
+    .sqrt = map<plain<sqrt>>,
+    .half_power = map<plain<half_power>>,
+    .exp = map<plain<exp>>,
+    .log = map<plain<log>>,
+    .erf = map<plain<erf>>,
+    .tanh = map<plain<tanh>>,
+    .sigmoid = map<plain<sigmoid>>,
+    .swish = map<swish>,
+    .hard_sigmoid = map<hard_sigmoid>,
+    .hard_swish = map<hard_swish>,
+    .gelu = map<plain<gelu>>,
+    .gelu_tanh = map<plain<gelu_tanh>>,
+    .leaky_relu = map<leaky_relu>,
+    .elu = map<elu>,
+    .softplus = map<plain<softplus>>,
+    .mish = map<plain<mish>>,
+    .to_f32 = {convert<float, float>, convert<Half, float>, convert<uint8_t, float>,
+               convert<int8_t, float>},
+    .s32_to_f32 = convert<int32_t, float>,
+    .f32_to_f16 = convert<float, Half>,
+    .look_up = look_up};
+
+}  // namespace lowbit::kernels
