@@ -25,8 +25,12 @@ enum class Function : uint8_t {
   erf,
   tanh,
   sigmoid,
+  exp,
+  sum,
+  max,  ///< The reduction.
   mean,
   softmax,
+  matmul,
 };
 
 struct Computes {

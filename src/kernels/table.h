@@ -12,6 +12,8 @@
   FAMILY(AffineKernels, affine) \
   FAMILY(BinaryKernels, binary) \
   FAMILY(ClipKernels, clip) \
+  FAMILY(AttentionKernels, attention) \
+  FAMILY(NormalizationKernels, normalization) \
   FAMILY(UnaryKernels, unary) \
   FAMILY(PoolingKernels, pooling) \
   FAMILY(ReductionKernels, reduction) \

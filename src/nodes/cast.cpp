@@ -56,9 +56,11 @@ DType read_target(Import& import) { return dtype_from_onnx(import.attributes.get
 
 }  // namespace
 
+NewOp cast_op(DType type) { return {"Cast", std::make_unique<Cast>(type)}; }
+
 Value* cast(Import& import, Value* value, DType type) {
   if (value->type.dtype == type) return value;
-  return import.add({"Cast", std::make_unique<Cast>(type)}, {value});
+  return import.add(cast_op(type), {value});
 }
 
 void import_cast(Import& import) { import_conversion(import, read_target(import)); }

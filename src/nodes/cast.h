@@ -4,6 +4,8 @@
 
 namespace lowbit::nodes {
 
+NewOp cast_op(DType type);
+
 /// Adds no node if `value` has that type already.
 Value* cast(Import& import, Value* value, DType type);
 

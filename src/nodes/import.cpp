@@ -39,6 +39,10 @@ void Import::emit(NewOp op, const std::vector<Value*>& inputs) {
   for (size_t i = 0; i < outputs.size(); ++i) set_output(i, outputs[i]);
 }
 
+Import Import::part(std::string_view op, int64_t opset, std::vector<Value*> inputs) {
+  return {graph_, {origin_.name, std::string(op)}, opset, std::move(inputs), {true}};
+}
+
 std::vector<Value*> Import::finish() {
   attributes.check_all_read();
   for (size_t i = 0; i < inputs_.size(); ++i) {

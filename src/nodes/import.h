@@ -45,6 +45,9 @@ class Import {
   /// Adds a node whose outputs are those of the model's node.
   void emit(NewOp op, const std::vector<Value*>& inputs);
 
+  /// The import of another operator, with one output, as a part of this node.
+  Import part(std::string_view op, int64_t opset, std::vector<Value*> inputs);
+
   /// The outputs. Throws if an attribute, an input or a wanted output was passed over.
   std::vector<Value*> finish();
 

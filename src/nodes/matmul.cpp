@@ -1,6 +1,7 @@
 // MatMul, Gemm, MatMulInteger, QLinearMatMul and QGemm.
 #include "ops/matmul.h"
 
+#include "graph/function.h"
 #include "nodes/binary.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
@@ -36,10 +37,16 @@ struct MatMulForm {
   float weight_factor = 1;
 };
 
-class MatMul final : public Product {
+class MatMul final : public Product, public Computes {
  public:
   explicit MatMul(DType output, MatMulForm form = {})
       : Product(output, form.weight_factor), form_(form) {}
+
+  Function function(const Node& node) const override {
+    const bool does_more = form_.is_transposed || has_fusions() || node.input(kBias);
+    return is_float(node.input_type(kData).dtype) && !does_more ? Function::matmul
+                                                                : Function::other;
+  }
 
   Binder prepare(const Node& node, const Values& values) const override {
     if (packs_weights(node)) return Product::prepare(node, values);

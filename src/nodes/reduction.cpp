@@ -61,6 +61,8 @@ class Reduction final : public ParameterizedOp,
   }
 
   Function function(const Node& /*node*/) const override {
+    if (function_ == Reduce::sum) return Function::sum;
+    if (function_ == Reduce::max) return Function::max;
     return function_ == Reduce::mean ? Function::mean : Function::other;
   }
 

@@ -1,14 +1,16 @@
-#include "ops/softmax.h"
+#include "nodes/softmax.h"
 
 #include "graph/function.h"
 #include "nodes/checks.h"
 #include "nodes/quantize.h"
+#include "ops/softmax.h"
 
 namespace lowbit::nodes {
 namespace {
 
 class Softmax final : public Op, public AnyLayout, public Computes, public WorksAlongAxes {
  public:
+  explicit Softmax(int64_t axis) : flattens_(false), axis_(axis) {}
   /// Before opset 13, all axes from `axis` on count as one.
   Softmax(Attributes& attributes, int64_t opset)
       : flattens_(opset < 13), axis_(attributes.integer("axis", flattens_ ? 1 : -1)) {}
@@ -54,6 +56,8 @@ class Softmax final : public Op, public AnyLayout, public Computes, public Works
 };
 
 }  // namespace
+
+NewOp softmax_op(int64_t axis) { return {"Softmax", std::make_unique<Softmax>(axis)}; }
 
 void import_softmax(Import& import) {
   import.emit(import.make<Softmax>(import.attributes, import.opset()), {import.input(0)});

@@ -23,6 +23,14 @@ std::optional<AxisOrder> order_of(const Value& value) {
 
 bool is_identity(const AxisOrder& order) { return std::is_sorted(order.begin(), order.end()); }
 
+// With three axes, the order is also its own inverse. After a reshape it is a vision transformer's
+// way from planes to tokens, which are channels-last already.
+bool makes_tokens(const Node& transpose) {
+  const Value* source = transpose.input(0);
+  return source->type.has_rank(3) && producer_trait<MovesData>(source) &&
+         !producer_trait<AnyLayout>(source);
+}
+
 class LayoutPass {
  public:
   explicit LayoutPass(Graph& graph) : graph_(graph) {}
@@ -66,7 +74,8 @@ class LayoutPass {
     }
     const AxisOrder order = nodes::channels_first_order(rank);
     for (size_t i = 0; i < inputs; ++i) {
-      if (order_of(*node.input(i)) == order) return order;
+      if (order_of(*node.input(i)) == order && !makes_tokens(*node.input(i)->producer))
+        return order;
     }
     return {};
   }

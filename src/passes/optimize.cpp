@@ -13,6 +13,8 @@ void optimize(graph::Graph& graph) {
     node.op->simplify(node);
   });
 
+  recognize_formulas(graph);
+  recognize_attention(graph);
   propagate_layout(graph);
   remove_dead_nodes(graph);
   move_data_as_integers(graph);

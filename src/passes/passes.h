@@ -15,6 +15,11 @@ void remove_dead_nodes(graph::Graph& graph);
 enum class Fold : uint8_t { all, all_but_dequantize };
 void fold_constants(graph::Graph& graph, Fold fold);
 
+/// Replaces normalisations, GELU and softmax that are written out by one node each.
+void recognize_formulas(graph::Graph& graph);
+/// Does the same for attention, and lets it do the work of the transposes around it.
+void recognize_attention(graph::Graph& graph);
+
 /// Pushes the transposes after convolutions and pools through the nodes that follow, and cancels
 /// those that meet.
 void propagate_layout(graph::Graph& graph);

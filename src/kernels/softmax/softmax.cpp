@@ -3,15 +3,13 @@
 #include "kernels/softmax/softmax.h"
 
 #include "kernels/body.h"
-#include "kernels/combiners.h"
+#include "kernels/row_sum.h"
 #include "simd/math.h"
 #include "simd/strip.h"
 
 namespace lowbit::kernels {
 namespace {
 
-/// How many terms a lane adds in f32 before its sum moves on to f64.
-constexpr size_t kChain = 32;
 constexpr float kLowest = -__builtin_inff();
 
 /// The second and third pass over one vector. An f32 output keeps the exponentials in between; an
@@ -49,27 +47,12 @@ LOWBIT_INLINE F32 row_peak(const T* input, size_t length) {
 }
 
 template <typename T>
-LOWBIT_INLINE float block_sum(const Exponentials<T>& terms, size_t begin, size_t length) {
-  Strip sums{};
-  for_each_piece<kStripLanes>(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
-    LOWBIT_UNROLL
-    for (size_t part = 0; part < kStripVectors; ++part) {
-      const size_t lanes = lanes_in_part(count, part);
-      if (lanes > 0) sums.parts[part] += terms.start(begin + offset + part * kLanes, lanes);
-    }
-  });
-  return fold(sums.parts, Sum{});
-}
-
-template <typename T>
 void softmax_row(const void* from, void* to, size_t length) {
-  constexpr size_t kBlock = kChain * kStripLanes;
   const auto* input = static_cast<const T*>(from);
   const Exponentials<T> terms = {input, static_cast<T*>(to), row_peak(input, length)};
-  double total = 0;
-  for (size_t begin = 0; begin < length; begin += kBlock) {
-    total += block_sum(terms, begin, min(length - begin, kBlock));
-  }
+  const double total = sum_row(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
+    return terms.start(offset, count);
+  });
   const F32 factor = splat(static_cast<float>(1 / total));
   for_each_piece<kLanes>(length, [&](size_t offset, size_t count)
                                      LOWBIT_INLINE_LAMBDA { terms.finish(offset, count, factor); });

@@ -14,11 +14,12 @@ import lowbit
 
 ROOT = Path(__file__).parents[3]
 REGISTRY = re.findall(r'OPERATOR\("(.*)", "(\w+)"', (ROOT / "src/nodes/operators.inc").read_text())
-OPERATORS = {name for domain, name in REGISTRY if not domain}
+# ONNX Runtime puts an operator of its own in the default domain.
+OPERATORS = {name for domain, name in REGISTRY if not domain} - {"SimplifiedLayerNormalization"}
 
 # Cases that must be refused, with part of the reason that is given.
 REFUSED = {
-    "FLOAT8|FLOAT4|e4m3|e5m2|float4|e8m0|BFLOAT16|bfloat16|STRING|string|INT2|int2": "element type",
+    "FLOAT8|FLOAT4|e4m3|e5m2|float4|e8m0|BFLOAT16|bf(loat)?16|STRING|string|INT2|int2": "element type",
     "identity_(opt|sequence)": "sequences",
     "training_dropout(_default)?(_mask)?$|batchnorm.*training": "training mode",
     "maxpool_with_argmax": "output 1",

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "nodes/import.h"
+#include "ops/attention.h"
+
+namespace lowbit::nodes {
+
+/// Its inputs are the operands of `spec`, in f32, and then one single value for each item of
+/// `divides`, which tells whether that divides the scale or multiplies it.
+NewOp attention_op(ops::AttentionSpec spec, std::vector<bool> divides = {});
+
+/// Attention over [batch, heads, sequence, size], in any float type.
+struct HeadAttention {
+  Value* queries;
+  Value* keys;
+  Value* values;
+  std::vector<Value*> masks = {};  ///< Floats to add, or booleans that are true for what is seen.
+  Value* positions = nullptr;
+  Value* key_counts = nullptr;
+  ops::AttentionSpec spec = {};  ///< What the above do not imply.
+
+  /// Puts cached keys and values, if there are any, before the new ones.
+  void prepend(Import& import, Value* past_keys, Value* past_values);
+  Value* add_to(Import& import) const;
+};
+
+/// From [batch, sequence, heads * size] to [batch, heads, sequence, size], and back.
+Value* split_heads(Import& import, Value* value, int64_t heads);
+Value* merge_heads(Import& import, Value* value);
+
+}  // namespace lowbit::nodes

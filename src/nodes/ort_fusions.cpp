@@ -1,0 +1,94 @@
+// The fused operators of ONNX Runtime's transformer optimiser, taken apart. Passes fuse the parts
+// in their own way.
+#include <algorithm>
+#include <numeric>
+
+#include "nodes/cast.h"
+#include "nodes/checks.h"
+#include "nodes/formula.h"
+#include "nodes/normalization.h"
+#include "nodes/transpose.h"
+
+namespace lowbit::nodes {
+namespace {
+
+Value* normalized(Import& import, Value* value, bool centers) {
+  const float epsilon = import.attributes.real("epsilon", 1e-12F);
+  return import.add(normalization_op({.epsilon = epsilon, .centers = centers}), {value});
+}
+
+// The bias comes first, where it can join the product that made the input.
+void import_skip_normalization(Import& import, bool centers) {
+  const Formula f(import);
+  Value* biased = f.plus(import.input(0), import.optional_input(centers ? 4 : 3));
+  Value* sum = f.plus(biased, import.input(1));
+  import.set_output(0, scale_and_shift(import, normalized(import, sum, centers), import.input(2),
+                                       centers ? import.optional_input(3) : nullptr));
+  import.set_output(3, sum);
+}
+
+void import_biased_gelu(Import& import, Value* bias, const std::string& approximation) {
+  const Formula f(import);
+  import.set_output(0, f("Gelu", {f.plus(import.input(0), bias)},
+                         {{ "approximate",
+                            approximation }}));
+}
+
+Value* transposed_operand(Import& import, size_t input, const std::string& letter) {
+  Value* value = import.input(input);
+  const bool moves_batch = import.attributes.flag("transBatch" + letter);
+  const bool swaps = import.attributes.flag("trans" + letter);
+  if (!moves_batch && !swaps) return value;
+  if (!value->type.shape) fail(ErrorCode::unsupported, "the rank of ", letter, " must be known");
+  AxisOrder order(value->type.shape->size());
+  if (order.size() < 2) return value;
+  std::iota(order.begin(), order.end(), 0);
+  if (moves_batch) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+  if (swaps) std::swap(order.end()[-2], order.back());
+  return import.add(transpose_op(order), {value});
+}
+
+}  // namespace
+
+void import_skip_layer_normalization(Import& import) { import_skip_normalization(import, true); }
+void import_skip_rms_normalization(Import& import) { import_skip_normalization(import, false); }
+
+void import_embed_layer_normalization(Import& import) {
+  import.attributes.ignore("mask_index_type");
+  const Formula f(import);
+  Value* tokens = import.input(0);
+  Value* positions = import.optional_input(8);
+  Value* sum = f.plus(f("Gather", {import.input(2), tokens}),
+                      positions ? f("Gather", {import.input(3), positions})
+                                : f("Slice", {import.input(3), f.list({0}), f.size(tokens, 1)}));
+  Value* segments = import.optional_input(1);
+  require(!segments == !import.optional_input(4),
+          "segment ids and their table must be given together");
+  if (segments) sum = f.plus(sum, f("Gather", {import.input(4), segments}));
+  import.set_output(
+      0, scale_and_shift(import, normalized(import, sum, true), import.input(5), import.input(6)));
+  import.set_output(2, sum);
+
+  // Without a mask, ONNX Runtime counts no tokens.
+  Value* mask = import.optional_input(7);
+  if (mask == nullptr) mask = f("Sub", {tokens, tokens});
+  Value* ones = cast(import, f("Equal", {mask, f.scalar(mask, 1)}), DType::f32);
+  Value* counts = f("Squeeze", {f("ReduceSum", {ones, f.list({1})}), f.list({1})});
+  import.set_output(1, cast(import, counts, DType::s32));
+}
+
+void import_ort_gelu(Import& import) { import_biased_gelu(import, nullptr, "none"); }
+void import_bias_gelu(Import& import) { import_biased_gelu(import, import.input(1), "none"); }
+void import_fast_gelu(Import& import) {
+  import_biased_gelu(import, import.optional_input(1), "tanh");
+}
+
+void import_fused_matmul(Import& import) {
+  const Formula f(import);
+  Value* product =
+      f("MatMul", {transposed_operand(import, 0, "A"), transposed_operand(import, 1, "B")});
+  const float alpha = import.attributes.real("alpha", 1);
+  import.set_output(0, alpha == 1 ? product : f("Mul", {product, f.scalar(product, alpha)}));
+}
+
+}  // namespace lowbit::nodes

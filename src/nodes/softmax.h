@@ -1,0 +1,9 @@
+#pragma once
+
+#include "nodes/import.h"
+
+namespace lowbit::nodes {
+
+NewOp softmax_op(int64_t axis);
+
+}  // namespace lowbit::nodes

@@ -1,0 +1,343 @@
+// A tile of keys and values is packed into panels, like weights. Each band of rows then multiplies
+// with the keys, turns its scores into weights against the highest score so far, and adds the
+// weighted values to its sums, which shrink whenever that peak rises.
+#include "ops/attention/block.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/attention/attention.h"
+#include "kernels/gemm/gemm.h"
+#include "kernels/transpose/transpose.h"
+
+namespace lowbit::ops {
+namespace {
+
+/// It decides how sums are rounded, so it is the same on every back end.
+constexpr size_t kTileKeys = 256;
+/// Keeps the rows of a band out of each other's cache sets.
+constexpr size_t kScoreStride = kTileKeys + 16;
+constexpr float kLowest = -std::numeric_limits<float>::infinity();
+constexpr std::array<float, kernels::kChannelSlack> kZeros = {};
+
+/// Where the parts of the scratch memory start, in floats. The keys come first.
+struct ScratchLayout {
+  ScratchLayout(const AttentionLayout& layout, const kernels::Table& table) {
+    const size_t width = round_up(layout.value_size, table.gemm.panel_columns);
+    values = checked_mul(layout.depth, kTileKeys);
+    products = checked_add(values, checked_mul(width, kTileKeys));
+    scores = checked_add(products, kAttentionBand * kTileKeys);
+    sums = checked_add(scores, kAttentionBand * kScoreStride);
+    end = checked_add(sums, checked_mul(width, std::min(layout.rows(), kMostAttentionRows)));
+  }
+
+  size_t values;
+  size_t products;
+  size_t scores;
+  size_t sums;
+  size_t end;
+};
+
+struct Range {
+  size_t begin;
+  size_t end;
+
+  size_t size() const { return end > begin ? end - begin : 0; }
+};
+
+struct Row {
+  size_t head;
+  size_t query;
+  Range keys;  // Those that it sees.
+  kernels::RunningSoftmax softmax;
+
+  size_t offset(const AttentionOperand& operand) const {
+    return head * operand.head_stride + query * operand.row_stride;
+  }
+};
+
+class Attender {
+ public:
+  Attender(const AttentionSpec& spec, const AttentionLayout& layout, const kernels::Table& table,
+           const Buffers& buffers, const AttentionBlock& block, std::byte* scratch)
+      : spec_(spec),
+        layout_(layout),
+        table_(table),
+        buffers_(buffers),
+        block_(block),
+        panel_(table.gemm.panel_columns),
+        scale_(spec.scale.value_or(
+            static_cast<float>(1 / std::sqrt(static_cast<double>(layout.depth))))),
+        scratch_(reinterpret_cast<float*>(scratch)),
+        parts_(layout, table),
+        output_(static_cast<float*>(buffers.outputs[0]) +
+                layout.unit_offset(layout.output, block.unit)) {}
+
+  void run() {
+    start_rows();
+    const bool attends = spec_.result == AttentionResult::values;
+    const Range seen = keys_of({0, block_.rows});
+    for (size_t first = seen.begin / kTileKeys * kTileKeys; first < seen.end; first += kTileKeys) {
+      tile_ = {first, std::min(first + kTileKeys, seen.end)};
+      pack_keys();
+      if (attends) pack_values();
+      for (size_t row = 0; row < block_.rows; row += kAttentionBand) {
+        const Range band = {row, std::min(row + kAttentionBand, block_.rows)};
+        const Range keys = keys_of(band);
+        if (keys.end <= tile_.begin || keys.begin >= tile_.end) continue;
+        const size_t count = std::min(keys.end, tile_.end) - tile_.begin;
+        score(band, count);
+        attends ? add_values(band, count) : keep_scores(band, count);
+      }
+    }
+    for (size_t row = 0; row < block_.rows; ++row) finish(row);
+  }
+
+ private:
+  template <typename T>
+  const T* input(size_t index) const {
+    return static_cast<const T*>(buffers_.inputs[index]) +
+           layout_.unit_offset(layout_.inputs[index], block_.unit);
+  }
+  float* scores(size_t row) const {
+    return scratch_ + parts_.scores + row % kAttentionBand * kScoreStride;
+  }
+  // As [panel][row][column].
+  float* sums(size_t row, size_t column = 0) const {
+    return scratch_ + parts_.sums + column * block_.rows + row * panel_;
+  }
+
+  void start_rows() {
+    // Far beyond any number of keys, and small enough to add up.
+    const auto bounded = [](int64_t value) {
+      constexpr int64_t kFar = int64_t{1} << 60;
+      return std::clamp(value, -kFar, kFar);
+    };
+    size_t operand = 3 + spec_.masks.size();
+    const int64_t start = spec_.has_positions ? bounded(*input<int64_t>(operand++)) : 0;
+    auto count = static_cast<int64_t>(layout_.unmasked_keys);
+    if (spec_.has_key_counts) count = std::clamp<int64_t>(*input<int64_t>(operand), 0, count);
+    size_t head = block_.first_row / layout_.queries;
+    size_t query = block_.first_row % layout_.queries;
+    for (Row& row : std::span(rows_).first(block_.rows)) {
+      const int64_t position = start + static_cast<int64_t>(query);
+      const int64_t begin = spec_.look_back < 0 ? 0 : position - bounded(spec_.look_back);
+      const int64_t end = spec_.look_ahead < 0 ? count : position + bounded(spec_.look_ahead) + 1;
+      const auto key = [&](int64_t at) { return static_cast<size_t>(std::clamp(at, {}, count)); };
+      row = {head, query, {key(begin), key(end)}, {kLowest, 0}};
+      if (spec_.result != AttentionResult::values) {
+        std::fill_n(output_ + row.offset(layout_.output), layout_.keys, kLowest);
+      }
+      query = query + 1 == layout_.queries ? 0 : query + 1;
+      head += query == 0 ? 1 : 0;
+    }
+    std::fill_n(sums(0), round_up(layout_.value_size, panel_) * block_.rows, 0.0F);
+  }
+
+  Range keys_of(Range rows) const {
+    Range keys = {layout_.keys, 0};
+    for (const Row& row : std::span(rows_).subspan(rows.begin, rows.size())) {
+      keys = {std::min(keys.begin, row.keys.begin), std::max(keys.end, row.keys.end)};
+    }
+    return keys;
+  }
+
+  size_t panel_width(size_t columns) const {
+    return round_up(std::min(columns, panel_), table_.gemm.lanes);
+  }
+
+  void pack_keys() const {
+    if (layout_.depth == 0) return;
+    const AttentionOperand& keys = layout_.inputs[1];
+    const float* first = input<float>(1);
+    for (size_t key = 0; key < tile_.size(); key += panel_) {
+      const float* from = first + (tile_.begin + key) * keys.row_stride;
+      float* to = scratch_ + key * layout_.depth;
+      const size_t count = std::min(panel_, tile_.size() - key);
+      const size_t width = panel_width(count);
+      if (keys.row_stride == 1) {
+        table_.attention.pack(from, keys.column_stride, layout_.depth, count, to);
+        continue;
+      }
+      if (count < width) std::fill_n(to, width * layout_.depth, 0.0F);
+      transpose(from, count, to, width);
+    }
+  }
+
+  void transpose(const float* from, size_t count, float* to, size_t width) const {
+    const AttentionOperand& keys = layout_.inputs[1];
+    if (keys.row_stride == 0) {  // One key, which a mask may broadcast.
+      for (size_t k = 0; k < layout_.depth; ++k) {
+        std::fill_n(to + k * width, count, from[k * keys.column_stride]);
+      }
+      return;
+    }
+    const auto bytes = [](size_t floats) { return static_cast<ptrdiff_t>(floats * sizeof(float)); };
+    table_.transpose.transpose(
+        {reinterpret_cast<const uint8_t*>(from), bytes(keys.row_stride),
+         reinterpret_cast<uint8_t*>(to), bytes(width), static_cast<ptrdiff_t>(count),
+         static_cast<ptrdiff_t>(layout_.depth)},
+        sizeof(float));
+  }
+
+  void pack_values() {
+    const size_t stride = layout_.inputs[2].row_stride;
+    const size_t size = layout_.value_size;
+    values_ = input<float>(2) + tile_.begin * stride;
+    if (stride == size && size == panel_width(size)) return;  // They are one panel as they lie.
+    float* packed = scratch_ + parts_.values;
+    for (size_t column = 0; column < size; column += panel_) {
+      table_.attention.pack(values_ + column, stride, tile_.size(), std::min(panel_, size - column),
+                            packed + column * kTileKeys);
+    }
+    values_ = packed;
+  }
+
+  /// The left matrix of a product: a band's rows, each `depth` floats at an offset in bytes.
+  struct Left {
+    const float* base;
+    size_t rows;
+    size_t depth;
+    std::array<size_t, kAttentionBand> offsets = {};
+  };
+
+  void multiply(const Left& left, const float* panel, size_t columns, const float* initial,
+                float* sums) const {
+    const kernels::Run run = {0, left.depth * sizeof(float)};
+    kernels::PanelJob job{};
+    job.rows = {reinterpret_cast<const std::byte*>(left.base),
+                left.offsets.data(),
+                left.rows,
+                &run,
+                1,
+                left.depth};
+    job.upcoming = job.weights = reinterpret_cast<const std::byte*>(panel);
+    job.vectors = panel_width(columns) / table_.gemm.lanes;
+    job.initial_sums = initial;
+    job.kept_sums = reinterpret_cast<int32_t*>(sums);
+    table_.gemm.multiply_floats(job);
+  }
+
+  // The band's scores for the tile's first `count` keys.
+  void score(Range band, size_t count) const {
+    Left queries = {input<float>(0), band.size(), layout_.depth};
+    for (size_t i = 0; i < band.size(); ++i) {
+      queries.offsets[i] = rows_[band.begin + i].offset(layout_.inputs[0]) * sizeof(float);
+    }
+    float* products = scratch_ + parts_.products;
+    if (layout_.depth == 0) std::fill_n(products, kAttentionBand * kTileKeys, 0.0F);
+    for (size_t key = 0; key < count && layout_.depth > 0; key += panel_) {
+      multiply(queries, scratch_ + key * layout_.depth, tile_.size() - key, kZeros.data(),
+               products + key * kAttentionBand);
+    }
+    for (size_t row = band.begin; row < band.end; ++row) {
+      table_.attention.scale({products + (row - band.begin) * panel_, panel_ * kAttentionBand,
+                              scores(row), panel_, panel_, count},
+                             scale_);
+      if (spec_.softcap > 0) table_.attention.cap(scores(row), count, spec_.softcap);
+    }
+    for (size_t mask = 0; mask < spec_.masks.size(); ++mask) apply_mask(mask, band, count);
+    for (size_t row = band.begin; row < band.end; ++row) {
+      const auto place = [&](size_t key) {
+        return scores(row) + (std::clamp(key, tile_.begin, tile_.begin + count) - tile_.begin);
+      };
+      std::fill(scores(row), place(rows_[row].keys.begin), kLowest);
+      std::fill(place(rows_[row].keys.end), scores(row) + count, kLowest);
+    }
+  }
+
+  void apply_mask(size_t index, Range band, size_t count) const {
+    const ScoreMask& mask = spec_.masks[index];
+    const AttentionOperand& operand = layout_.inputs[3 + index];
+    const void* data = buffers_.inputs[3 + index];
+    const size_t step = operand.column_stride;
+    const size_t start = layout_.unit_offset(operand, block_.unit) + tile_.begin * step;
+    for (size_t row = band.begin; row < band.end; ++row) {
+      const size_t at = start + rows_[row].offset(operand);
+      if (mask.kind == ScoreMask::add) {
+        table_.attention.add(scores(row), count, static_cast<const float*>(data) + at, step,
+                             spec_.zero_rows == ZeroRows::masked);
+      } else {
+        table_.attention.select(scores(row), count, static_cast<const uint8_t*>(data) + at, step,
+                                mask.kind == ScoreMask::keep_if_true, mask.fill);
+      }
+    }
+  }
+
+  void add_values(Range band, size_t count) {
+    const size_t stride = panel_ * block_.rows;
+    Left weights = {scores(band.begin), band.size(), count};
+    for (size_t row = band.begin; row < band.end; ++row) {
+      weights.offsets[row - band.begin] = (row - band.begin) * kScoreStride * sizeof(float);
+      const float factor = table_.attention.weigh(scores(row), count, rows_[row].softmax);
+      if (factor == 1) continue;
+      table_.attention.scale({sums(row), stride, sums(row), stride, panel_, layout_.value_size},
+                             factor);
+    }
+    for (size_t column = 0; column < layout_.value_size; column += panel_) {
+      multiply(weights, values_ + column * kTileKeys, layout_.value_size - column, nullptr,
+               sums(band.begin, column));
+    }
+  }
+
+  void keep_scores(Range band, size_t count) {
+    for (size_t row = band.begin; row < band.end; ++row) {
+      std::copy_n(scores(row), count, output_ + rows_[row].offset(layout_.output) + tile_.begin);
+      table_.attention.weigh(scores(row), count, rows_[row].softmax);
+    }
+  }
+
+  void finish(size_t index) const {
+    if (spec_.result == AttentionResult::scores) return;
+    const Row& row = rows_[index];
+    float* output = output_ + row.offset(layout_.output);
+    const bool attends = spec_.result == AttentionResult::values;
+    const double total = row.softmax.total;
+    const auto factor = static_cast<float>(1 / total);
+    if (layout_.keys == 0 || (total == 0 && spec_.zero_rows != ZeroRows::none) ||
+        (std::isnan(total) && spec_.zero_rows == ZeroRows::all)) {
+      std::fill_n(output, attends ? layout_.value_size : layout_.keys, 0.0F);
+    } else if (attends) {
+      table_.attention.scale(
+          {sums(index), panel_ * block_.rows, output, panel_, panel_, layout_.value_size}, factor);
+    } else {
+      turn_into_weights(output, row.softmax, factor);
+    }
+  }
+
+  void turn_into_weights(float* row, kernels::RunningSoftmax softmax, float factor) const {
+    for (size_t key = 0; key < layout_.keys; key += kTileKeys) {
+      const size_t count = std::min(kTileKeys, layout_.keys - key);
+      std::copy_n(row + key, count, scores(0));
+      table_.attention.weigh(scores(0), count, softmax);
+      table_.attention.scale({scores(0), 0, row + key, 0, kTileKeys, count}, factor);
+    }
+  }
+
+  const AttentionSpec& spec_;
+  const AttentionLayout& layout_;
+  const kernels::Table& table_;
+  const Buffers& buffers_;
+  AttentionBlock block_;
+  size_t panel_;
+  float scale_;
+  float* scratch_;
+  ScratchLayout parts_;
+  float* output_;
+  std::array<Row, kMostAttentionRows> rows_;
+  Range tile_ = {};
+  const float* values_ = nullptr;
+};
+
+}  // namespace
+
+size_t attention_scratch_size(const AttentionLayout& layout, const kernels::Table& table) {
+  return checked_mul(ScratchLayout(layout, table).end, sizeof(float));
+}
+
+void attend(const AttentionSpec& spec, const AttentionLayout& layout, const kernels::Table& table,
+            const Buffers& buffers, const AttentionBlock& block, std::byte* scratch) {
+  Attender(spec, layout, table, buffers, block, scratch).run();
+}
+
+}  // namespace lowbit::ops

@@ -1,0 +1,106 @@
+// The variance is taken in a second pass, around the mean: `E[x^2] - E[x]^2` would cancel.
+#include "ops/normalization.h"
+
+#include <cmath>
+
+#include "base/parallel.h"
+#include "kernels/normalization/normalization.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+
+namespace lowbit::ops {
+namespace {
+
+constexpr size_t kGrain = 8192;
+
+struct Statistics {
+  float mean;
+  float factor;
+};
+
+class Normalization final : public Prepared {
+ public:
+  Normalization(NormalizationSpec spec, const kernels::Table& table)
+      : spec_(std::move(spec)), table_(table) {}
+
+  Step reshape(std::span<const Shape> inputs) const override {
+    const std::span<const int64_t> shape = inputs[0];
+    const size_t axis = normalize_axis(spec_.axis, shape.size());
+    require(shape[axis] % spec_.groups == 0, "the ", shape[axis], " channels do not make ",
+            spec_.groups, " equal groups");
+    require(spec_.scale.empty() || std::ssize(spec_.scale) == shape.back(), "the input has ",
+            shape.back(), " channels, but there are ", spec_.scale.size(), " scales");
+    const int64_t rows = checked_mul(element_count(shape.first(axis)), spec_.groups);
+    const int64_t length = element_count(shape.subspan(axis)) / spec_.groups;
+    return {.output_shape = inputs[0],
+            .kernel = text("normalization/", table_.isa),
+            .operations = static_cast<double>(element_count(shape)),
+            .run = [this, rows, length](const Buffers& buffers, Executor& executor) {
+              run(static_cast<size_t>(rows), static_cast<size_t>(length), buffers, executor);
+            }};
+  }
+
+ private:
+  void run(size_t rows, size_t length, const Buffers& buffers, Executor& executor) const {
+    const size_t row_bytes = length * element_size(spec_.type);
+    parallel_ranges(executor, rows, kGrain / (length + 1), [&](size_t begin, size_t end, int) {
+      for (size_t row = begin; row < end; ++row) {
+        const void* input = static_cast<const std::byte*>(buffers.inputs[0]) + row * row_bytes;
+        void* output = static_cast<std::byte*>(buffers.outputs[0]) + row * row_bytes;
+        const Statistics statistics = spec_.type == DType::f64
+                                          ? normalize({static_cast<const double*>(input), length},
+                                                      static_cast<double*>(output))
+                                          : normalize(input, output, length);
+        if (!spec_.writes_statistics) continue;
+        static_cast<float*>(buffers.outputs[1])[row] = statistics.mean;
+        static_cast<float*>(buffers.outputs[2])[row] = statistics.factor;
+      }
+    });
+  }
+
+  double factor_of(double squares, size_t length) const {
+    return 1 / std::sqrt(squares / static_cast<double>(length) + spec_.epsilon);
+  }
+
+  Statistics normalize(const void* input, void* output, size_t length) const {
+    const kernels::NormalizationKernels& kernels = table_.normalization;
+    const double sum = spec_.centers ? kernels.sum[spec_.type](input, length) : 0;
+    const auto mean = static_cast<float>(sum / static_cast<double>(length));
+    const auto factor =
+        static_cast<float>(factor_of(kernels.sum_squares[spec_.type](input, length, mean), length));
+    const bool has_scale = !spec_.scale.empty();
+    const size_t piece = has_scale ? spec_.scale.size() : length;
+    for (size_t at = 0; at < length; at += piece) {
+      const size_t offset = at * (spec_.type == DType::f32 ? sizeof(float) : sizeof(Half));
+      kernels.write[spec_.type]({static_cast<const std::byte*>(input) + offset,
+                                 static_cast<std::byte*>(output) + offset, piece, mean, factor,
+                                 has_scale ? spec_.scale.data() : nullptr, spec_.shift.data()});
+    }
+    return {mean, factor};
+  }
+
+  Statistics normalize(std::span<const double> input, double* output) const {
+    double sum = 0;
+    for (const double value : input) sum += value;
+    const double mean = spec_.centers ? sum / static_cast<double>(input.size()) : 0;
+    double squares = 0;
+    for (const double value : input) squares += (value - mean) * (value - mean);
+    const double factor = factor_of(squares, input.size());
+    for (const double value : input) *output++ = (value - mean) * factor;
+    return {static_cast<float>(mean), static_cast<float>(factor)};
+  }
+
+  NormalizationSpec spec_;
+  const kernels::Table& table_;
+};
+
+}  // namespace
+
+std::unique_ptr<Prepared> prepare_normalization(NormalizationSpec spec,
+                                                const kernels::Table& table) {
+  require(is_float(spec.type), "only floats can be normalised, not ", spec.type);
+  require(spec.groups > 0, "the number of groups is ", spec.groups, ", but must be positive");
+  return std::make_unique<Normalization>(std::move(spec), table);
+}
+
+}  // namespace lowbit::ops

@@ -1,0 +1,163 @@
+// Attention, where an exporter has written it out: a product, scaling, masks, a softmax, perhaps a
+// guard against NaN, and a second product. It is matched backwards from that last one, and only if
+// nothing else needs the scores. A node that is left for its shape alone never runs.
+#include "nodes/attention.h"
+
+#include <algorithm>
+
+#include "graph/transposed_operands.h"
+#include "nodes/cast.h"
+#include "passes/matching.h"
+#include "passes/passes.h"
+
+namespace lowbit::passes {
+namespace {
+
+using namespace graph;
+
+// More nodes than any model puts between the product and the softmax.
+constexpr int kMostSteps = 6;
+
+struct Match {
+  Value* queries = nullptr;
+  Value* keys = nullptr;  // [..., depth, keys].
+  std::vector<Value*> masks = {};
+  std::vector<Value*> factors = {};
+  std::vector<bool> divides = {};
+  ops::AttentionSpec spec = {.scale = 1};
+
+  // Takes over the products and quotients with a single value that end in `value`.
+  Value* unscaled(Value* value) {
+    for (const Function function : {Function::multiply, Function::divide}) {
+      for (const auto [rest, factor] : operands_of(value, function)) {
+        if (!is_scalar_beside(*factor, *rest) || !sole_data_reader(*value)) continue;
+        if (std::ssize(factors) == kMostSteps) return value;
+        factors.push_back(factor);
+        divides.push_back(function == Function::divide);
+        return unscaled(rest);
+      }
+    }
+    return value;
+  }
+
+  Match& masked(Value* mask, ops::ScoreMask use) {
+    masks.push_back(mask);
+    spec.masks.push_back(use);
+    return *this;
+  }
+};
+
+// Constants are better served by a product that packs them once.
+bool is_varying_matrix(const Value* value) {
+  return value->type.shape && value->type.shape->size() >= 2 && !is_fixed(value);
+}
+
+std::optional<Match> match_product(Value* scores) {
+  Match match;
+  const Value* product = match.unscaled(scores);
+  const Node* node = computed_by(product, Function::matmul);
+  if (!node || !sole_data_reader(*product)) return {};
+  match.queries = match.unscaled(node->input(0));
+  match.keys = match.unscaled(node->input(1));
+  const std::optional<Shape>& shape = match.queries->type.shape;
+  if (!shape || shape->size() < 2 || !is_varying_matrix(match.keys)) return {};
+  return match;
+}
+
+std::optional<Match> match_scores(Value* scores, int steps) {
+  if (steps == 0 || !sole_data_reader(*scores)) return {};
+  for (const auto [rest, mask] : operands_of(scores, Function::add)) {
+    if (auto match = match_scores(rest, steps - 1)) return match->masked(mask, {});
+  }
+  const Node* where = computed_by(scores, Function::where);
+  for (size_t kept = 1; where && kept <= 2; ++kept) {
+    const std::optional<double> fill =
+        constant_beside(*where->input(3 - kept), *where->input(kept));
+    if (auto match = fill ? match_scores(where->input(kept), steps - 1) : std::nullopt) {
+      const auto kind = kept == 1 ? ops::ScoreMask::keep_if_true : ops::ScoreMask::keep_if_false;
+      return match->masked(where->input(0), {kind, static_cast<float>(*fill)});
+    }
+  }
+  return match_product(scores);
+}
+
+// The weights, if `value` is `Where(IsNaN(weights), 0, weights)` and nothing else reads them.
+const Value* before_guard(const Value* value) {
+  const Node* where = computed_by(value, Function::where);
+  if (where == nullptr) return nullptr;
+  const Value* weights = where->input(2);
+  const bool is_guard = argument_of(where->input(0), Function::is_nan) == weights &&
+                        constant_beside(*where->input(1), *weights) == 0;
+  const auto is_in_guard = [&](Use use) {
+    return use.node == where || use.node == where->input(0)->producer;
+  };
+  const bool is_private = where->input(0)->sole_reader() &&
+                          std::all_of(weights->uses.begin(), weights->uses.end(), is_in_guard);
+  return is_guard && is_private ? weights : nullptr;
+}
+
+std::optional<Match> match_weights(const Value* weights) {
+  if (!sole_data_reader(*weights)) return {};
+  const Value* guarded = before_guard(weights);
+  if (guarded != nullptr) weights = guarded;
+  if (axes_of(weights, Function::softmax) != Ints{-1}) return {};
+  std::optional<Match> match = match_scores(weights->producer->input(0), kMostSteps);
+  if (match && guarded) match->spec.zero_rows = ops::ZeroRows::all;
+  return match;
+}
+
+void replace_attention(Graph& graph, Node& last, Match match) {
+  const auto add = [&](NewOp op, const std::vector<Value*>& inputs) {
+    return &graph.insert(last, last.origin, std::move(op), inputs).output();
+  };
+  std::vector<Value*> inputs = {match.queries, match.keys, last.input(1)};
+  inputs.insert(inputs.end(), match.masks.begin(), match.masks.end());
+  for (Value*& input : inputs) {
+    if (input->type.dtype == DType::f16) input = add(nodes::cast_op(DType::f32), {input});
+  }
+  inputs.insert(inputs.end(), match.factors.begin(), match.factors.end());
+  AxisOrder& key_order = match.spec.input_orders[1];
+  while (key_order.size() < match.keys->type.shape->size()) {
+    key_order.push_back(static_cast<int>(key_order.size()));
+  }
+  std::swap(key_order.end()[-2], key_order.back());
+  Value* result = add(nodes::attention_op(match.spec, match.divides), inputs);
+  if (last.output().type.dtype == DType::f16) result = add(nodes::cast_op(DType::f16), {result});
+  graph.replace(last, *result);
+}
+
+std::optional<AxisOrder> order_of(const Node* node) {
+  const auto* transposes = node ? node->trait<Transposes>() : nullptr;
+  return transposes ? transposes->order(*node) : std::nullopt;
+}
+
+void absorb_transposes(Graph& graph, Node& node, AbsorbsTransposes& absorbs) {
+  for (size_t input = 0; input < node.input_count(); ++input) {
+    while (const std::optional<AxisOrder> order = order_of(node.input(input)->producer)) {
+      if (!absorbs.absorb_input_order(input, *order)) break;
+      node.set_input(input, node.input(input)->producer->input(0));
+    }
+  }
+  Node* reader = node.output().sole_reader();
+  const std::optional<AxisOrder> order = order_of(reader);
+  if (!order || !absorbs.absorb_output_order(*order)) return;
+  node.infer();
+  graph.replace(*reader, node.output());
+}
+
+}  // namespace
+
+void recognize_attention(Graph& graph) {
+  graph.for_each([&](Node& last) {
+    if (function_of(last) != Function::matmul || !is_varying_matrix(last.input(1))) return;
+    if (auto match = match_weights(last.input(0)))
+      replace_attention(graph, last, *std::move(match));
+  });
+  remove_dead_nodes(graph);
+  graph.for_each([&](Node& node) {
+    if (auto* absorbs = node.trait<AbsorbsTransposes>()) absorb_transposes(graph, node, *absorbs);
+  });
+  remove_dead_nodes(graph);
+}
+
+}  // namespace lowbit::passes

@@ -1,0 +1,203 @@
+// Layer and RMS normalisation, GELU and softmax, where an exporter has written them out. Each is
+// matched backwards from its last node. A value on the way that has other readers stays for them.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "nodes/normalization.h"
+#include "nodes/softmax.h"
+#include "nodes/unary.h"
+#include "ops/element_types.h"
+#include "passes/matching.h"
+#include "passes/passes.h"
+
+namespace lowbit::passes {
+namespace {
+
+using namespace graph;
+
+// The base, if `value` is its power with this exponent.
+Value* base_of(const Value* value, double exponent) {
+  for (const auto [base, power] : operands_of(value, Function::power)) {
+    if (constant_beside(*power, *base) == exponent) return base;
+  }
+  return nullptr;
+}
+
+Value* squared_in(const Value* value) {
+  const Node* product = computed_by(value, Function::multiply);
+  return product && product->input(0) == product->input(1) ? product->input(0) : base_of(value, 2);
+}
+
+Value* under_root(const Value* value) {
+  Value* argument = argument_of(value, Function::sqrt);
+  return argument ? argument : base_of(value, 0.5);
+}
+
+Value* under_inverse_root(const Value* value) {
+  if (const Value* root = argument_of(value, Function::reciprocal)) return under_root(root);
+  for (const auto [one, root] : operands_of(value, Function::divide)) {
+    if (constant_beside(*one, *root) == 1) return under_root(root);
+  }
+  return base_of(value, -0.5);
+}
+
+// `x`, if `value` is `x - reduction(x)` along these axes.
+Value* before_subtracting(const Value* value, Function reduction, const Ints& axes) {
+  for (const auto [x, reduced] : operands_of(value, Function::subtract)) {
+    if (argument_of(reduced, reduction) == x && axes_of(reduced, reduction) == axes) return x;
+  }
+  return nullptr;
+}
+
+// `last` divides `numerator` by the square root of `radicand`.
+bool replace_normalization(Graph& graph, Node& last, Value* numerator, const Value* radicand) {
+  for (const auto [variance, added] : operands_of(radicand, Function::add)) {
+    const std::optional<double> epsilon = constant_beside(*added, *variance);
+    const std::optional<Ints> axes = axes_of(variance, Function::mean);
+    if (!epsilon || !axes || axes->front() != -std::ssize(*axes)) continue;
+    const Value* deviation = squared_in(argument_of(variance, Function::mean));
+    Value* x = before_subtracting(numerator, Function::mean, *axes);
+    const bool centers = x != nullptr && x == before_subtracting(deviation, Function::mean, *axes);
+    if (!centers && deviation != numerator) continue;
+    const ops::NormalizationSpec spec{
+        .axis = axes->front(), .epsilon = static_cast<float>(*epsilon), .centers = centers};
+    replace_formula(graph, last, nodes::normalization_op(spec), centers ? x : numerator);
+    return true;
+  }
+  return false;
+}
+
+bool recognize_normalization(Graph& graph, Node& last) {
+  for (const auto [x, root] : operands_of(&last.output(), Function::divide)) {
+    if (replace_normalization(graph, last, x, under_root(root))) return true;
+  }
+  for (const auto [x, factor] : operands_of(&last.output(), Function::multiply)) {
+    if (replace_normalization(graph, last, x, under_inverse_root(factor))) return true;
+  }
+  return false;
+}
+
+bool recognize_softmax(Graph& graph, Node& last) {
+  if (function_of(last) != Function::divide) return false;
+  const std::optional<Ints> axes = axes_of(last.input(1), Function::sum);
+  if (!axes || axes->size() != 1 || argument_of(last.input(1), Function::sum) != last.input(0)) {
+    return false;
+  }
+  Value* x = before_subtracting(argument_of(last.input(0), Function::exp), Function::max, *axes);
+  if (x != nullptr) replace_formula(graph, last, nodes::softmax_op(axes->front()), x);
+  return x != nullptr;
+}
+
+// Exporters group GELU's factors in many ways, so its two halves are multiplied out: polynomials in
+// `x` and in the result of one erf or tanh, the gate.
+class Expansion {
+ public:
+  /// The coefficients of 1, x, x^2 and x^3, and of the same times the gate.
+  using Polynomial = std::array<double, 8>;
+  static constexpr size_t kGate = 4;
+
+  explicit Expansion(const Value& x) : x_(x) {}
+
+  const Node* gate() const { return gate_; }
+
+  /// Up to the rounding of the constants.
+  bool equals(const Value& value, const Polynomial& expected) {
+    const double tolerance = x_.type.dtype == DType::f16 ? 1e-3 : 1e-6;
+    const std::optional<Polynomial> found = expand(value, kDepth);
+    return found &&
+           std::equal(found->begin(), found->end(), expected.begin(),
+                      [&](double a, double b) { return std::abs(a - b) <= tolerance * b; });
+  }
+
+ private:
+  static constexpr int kDepth = 5;
+
+  std::optional<Polynomial> expand(const Value& value, int depth) {
+    if (&value == &x_) return Polynomial{0, 1};
+    if (const std::optional<double> constant = constant_beside(value, x_)) return {{*constant}};
+    if (depth == 0 || value.producer == nullptr) return {};
+    if (base_of(&value, 2) == &x_) return Polynomial{0, 0, 1};
+    if (base_of(&value, 3) == &x_) return Polynomial{0, 0, 0, 1};
+    const Node& node = *value.producer;
+    const Function function = function_of(node);
+    if ((function == Function::erf || function == Function::tanh) && (!gate_ || gate_ == &node)) {
+      gate_ = &node;
+      return Polynomial{0, 0, 0, 0, 1};
+    }
+    if (function != Function::add && function != Function::multiply &&
+        function != Function::divide) {
+      return {};
+    }
+    std::optional<Polynomial> a = expand(*node.input(0), depth - 1);
+    const std::optional<Polynomial> b = a ? expand(*node.input(1), depth - 1) : a;
+    if (!b || (function == Function::divide && !node.constant(1))) return {};
+    if (function == Function::multiply) return product(*a, *b);
+    if (function == Function::divide) return product(*a, {1 / b->front()});
+    for (size_t i = 0; i < a->size(); ++i) (*a)[i] += (*b)[i];
+    return a;
+  }
+
+  static std::optional<Polynomial> product(const Polynomial& a, const Polynomial& b) {
+    Polynomial result = {};
+    for (size_t i = 0; i < a.size(); ++i) {
+      for (size_t j = 0; j < b.size(); ++j) {
+        if (a[i] * b[j] == 0) continue;
+        if (i % kGate + j % kGate >= kGate || i + j >= result.size()) return {};
+        result[i + j] += a[i] * b[j];
+      }
+    }
+    return result;
+  }
+
+  const Value& x_;
+  const Node* gate_ = nullptr;
+};
+
+std::optional<ops::UnaryFunction> gelu_form(const Value& result, const Value& x) {
+  Expansion expansion(x);
+  if (!expansion.equals(result, {0, 0.5, 0, 0, 0, 0.5})) return {};
+  const Value& argument = *expansion.gate()->input(0);
+  if (function_of(*expansion.gate()) == Function::erf) {
+    if (expansion.equals(argument, {0, 1 / std::numbers::sqrt2})) return ops::UnaryFunction::gelu;
+    return {};
+  }
+  const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  if (expansion.equals(argument, {0, slope, 0, slope * 0.044715})) {
+    return ops::UnaryFunction::gelu_tanh;
+  }
+  return {};
+}
+
+bool scales(const Node* node) {
+  return node &&
+         (function_of(*node) == Function::multiply || function_of(*node) == Function::divide);
+}
+
+// `x` is a factor of the last product, or of one of its factors.
+void recognize_gelu(Graph& graph, Node& last) {
+  std::vector<Value*> factors = {last.input(0), last.input(1)};
+  for (size_t i = 0; i < 2; ++i) {
+    const Node* inner = last.input(i)->producer;
+    if (scales(inner)) factors.insert(factors.end(), {inner->input(0), inner->input(1)});
+  }
+  for (Value* x : factors) {
+    if (const std::optional<ops::UnaryFunction> form = gelu_form(last.output(), *x)) {
+      return replace_formula(graph, last, nodes::unary_op("Gelu", {*form}), x);
+    }
+  }
+}
+
+}  // namespace
+
+void recognize_formulas(Graph& graph) {
+  graph.for_each([&](Node& last) {
+    if (!scales(&last) || !ops::is_vector_float(last.output().type.dtype)) return;
+    if (recognize_normalization(graph, last) || recognize_softmax(graph, last)) return;
+    recognize_gelu(graph, last);
+  });
+  remove_dead_nodes(graph);
+}
+
+}  // namespace lowbit::passes

@@ -1,0 +1,152 @@
+"""What ONNX Runtime's transformer optimiser writes, against ONNX Runtime."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from building import Net, s32
+
+import lowbit
+
+MICROSOFT = {"domain": "com.microsoft"}
+
+
+def check(net, *outputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    peer = onnxruntime.InferenceSession(net.model(*outputs).SerializeToString(), options)
+    return [
+        node.op for node in net.check(*outputs, expected=peer.run(None, net.feeds), tolerance=4e-6)
+    ]
+
+
+def free(net, *shape):
+    return net.input(net.values(*shape), ["batch", *[None] * (len(shape) - 1)])
+
+
+MASKS = {
+    "none": lambda keys: None,
+    "ends": lambda keys: s32([keys, 3]),
+    "ends and starts": lambda keys: s32([keys, 4, 2, 1]),
+    "keys": lambda keys: (np.arange(2 * keys).reshape(2, keys) % 3 != 1).astype(s32),
+    "pairs": lambda keys: (np.arange(10 * keys).reshape(2, 5, keys) % 3 != 1).astype(s32),
+}
+
+
+def mask_input(net, form, keys):
+    mask = MASKS[form](keys)
+    return "" if mask is None else net.input(mask, [None] * mask.ndim)
+
+
+@pytest.mark.parametrize("mask", MASKS)
+def test_attention(mask):
+    net = Net()
+    inputs = [free(net, 2, 5, 6), net.values(6, 28) / 2, net.values(28), mask_input(net, mask, 5)]
+    options = {"num_heads": 2, "qkv_hidden_sizes": [8, 8, 12], "mask_filter_value": -3.0}
+    ran = check(net, net.Attention(*inputs, "", free(net, 2, 2, 5, 5), **options, **MICROSOFT))
+    assert "Transpose" not in ran
+
+
+def test_attention_with_a_past():
+    net = Net()
+    inputs = [free(net, 2, 5, 8), net.values(8, 24) / 2, net.values(24), mask_input(net, "keys", 8)]
+    past = net.input(net.values(2, 2, 2, 3, 4))
+    options = {"num_heads": 2, "unidirectional": 1, "scale": 0.3}
+    check(net, *net.Attention(*inputs, past, outputs=2, **options, **MICROSOFT))
+
+
+@pytest.mark.parametrize("mask", ["none", "ends", "keys", "pairs"])
+def test_multi_head_attention(mask):
+    net = Net()
+    inputs = [free(net, 2, 5, 8), free(net, 2, 7, 8), free(net, 2, 7, 12), net.values(28)]
+    masks = [mask_input(net, mask, 7), net.values(1, 2, 5, 7)]
+    check(net, net.MultiHeadAttention(*inputs, *masks, num_heads=2, **MICROSOFT))
+
+
+def test_multi_head_attention_with_a_past():
+    net = Net()
+    inputs = [free(net, 2, 5, 8) for _ in range(3)]
+    past = [free(net, 2, 2, 3, 4) for _ in range(2)]
+    options = {"num_heads": 2, "unidirectional": 1}
+    check(
+        net, *net.MultiHeadAttention(*inputs, "", "", "", *past, outputs=3, **options, **MICROSOFT)
+    )
+
+
+def test_multi_head_attention_on_cached_heads():
+    net = Net()
+    inputs = [free(net, 2, 5, 8), free(net, 2, 2, 7, 4), free(net, 2, 2, 7, 4), net.values(24)]
+    check(net, net.MultiHeadAttention(*inputs, num_heads=2, **MICROSOFT))
+
+
+@pytest.mark.parametrize("packed", [2, 3])
+def test_multi_head_attention_on_packed_heads(packed):
+    """ONNX Runtime runs these on a GPU only, so they are compared with the plain form."""
+    net = Net()
+    parts = [net.values(2, 5, 2, 4) for _ in range(3)]
+    plain = [net.input(part.reshape(2, 5, 8)) for part in parts]
+    inputs = [*plain[: 3 - packed], net.input(np.stack(parts[-packed:], 3))]
+    outputs = [net.MultiHeadAttention(*each, num_heads=2, **MICROSOFT) for each in (plain, inputs)]
+    np.testing.assert_array_equal(*net.session(*outputs).run(None, net.feeds))
+
+
+@pytest.mark.parametrize(("op", "vectors"), [("Skip", 1), ("Skip", 3), ("SkipSimplified", 2)])
+def test_skip_normalizations(op, vectors):
+    net = Net()
+    inputs = [free(net, 2, 5, 8), net.values(1, 5, 8), *net.values(vectors, 8)]
+    outputs = getattr(net, op + "LayerNormalization")(*inputs, outputs=4, epsilon=0.1, **MICROSOFT)
+    check(net, outputs[0], outputs[3])
+
+
+def test_simplified_layer_normalization():
+    net = Net()
+    check(net, net.SimplifiedLayerNormalization(free(net, 2, 5, 8), net.values(8), epsilon=0.1))
+
+
+@pytest.mark.parametrize("has_options", [True, False])
+def test_embed_layer_normalization(has_options):
+    net = Net()
+
+    def numbers(limit):
+        return net.input(net.random.integers(0, limit, (2, 5), s32), ["batch", "length"])
+
+    tables = [net.values(9, 8), net.values(7, 8), net.values(2, 8) if has_options else ""]
+    inputs = [numbers(9), numbers(2) if has_options else "", *tables, *net.values(2, 8)]
+    if has_options:
+        inputs += [net.input(s32([[1, 1, 1, 0, 0], [1] * 5])), numbers(7)]
+    check(net, *net.EmbedLayerNormalization(*inputs, outputs=3, **MICROSOFT))
+
+
+@pytest.mark.parametrize(
+    ("op", "biases"), [("Gelu", 0), ("BiasGelu", 1), ("FastGelu", 0), ("FastGelu", 1)]
+)
+def test_gelu(op, biases):
+    net = Net()
+    product = net.MatMul(free(net, 2, 5, 8), net.values(8, 8))
+    assert len(check(net, getattr(net, op)(product, *net.values(biases, 8), **MICROSOFT))) == 2
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["transA"], ["transB", "transBatchA"], ["transB", "transBatchB"]]
+)
+def test_fused_matmul(flags):
+    net = Net()
+    inputs = [free(net, 3, 3, 3, 3) for _ in range(2)]
+    check(net, net.FusedMatMul(*inputs, alpha=0.3, **dict.fromkeys(flags, 1), **MICROSOFT))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"do_rotary": 1}, "do_rotary is not supported"),
+        ({"qkv_hidden_sizes": [8, 8, 9]}, "24 columns are not"),
+        ({"num_heads": 3}, "do not make 3 equal heads"),
+    ],
+)
+def test_bad_attention(attributes, message):
+    net = Net()
+    y = net.Attention(
+        free(net, 2, 5, 8), net.values(8, 24), **{"num_heads": 2} | attributes, **MICROSOFT
+    )
+    with pytest.raises(lowbit.Error, match=message):
+        net.run(y)
