@@ -1,0 +1,62 @@
+#include "base/parallel.h"
+#include "nodes/cast.h"
+#include "nodes/checks.h"
+#include "ops/gguf_blocks.h"
+
+namespace lowbit::nodes {
+namespace {
+
+constexpr size_t kBlockGrain = 16;
+
+class DequantizePacked final : public Op {
+ public:
+  DequantizePacked(const ops::BlockFormat& format, Shape shape)
+      : format_(format),
+        shape_(std::move(shape)),
+        blocks_(static_cast<size_t>(element_count(shape_)) / format.elements) {
+    require(!shape_.empty() && static_cast<size_t>(shape_.back()) % format.elements == 0,
+            "the shape is ", shape_, ", but must end in a multiple of ", format.elements);
+  }
+
+  std::vector<TensorType> infer(const Node& /*node*/) const override {
+    return {{DType::f32, shape_}};
+  }
+
+  Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
+    return [this](std::span<const Shape> shapes) {
+      const Shape expected = {static_cast<int64_t>(checked_mul(blocks_, format_.bytes))};
+      require(shapes[0] == expected, "the input has shape ", shapes[0], ", but must have ",
+              expected);
+      const auto run = [this](const ops::Buffers& buffers, Executor& executor) {
+        parallel_ranges(executor, blocks_, kBlockGrain, [&](size_t begin, size_t end, int) {
+          for (size_t block = begin; block < end; ++block) decode(buffers, block);
+        });
+      };
+      return Binding{{.output_shape = shape_, .kernel = "blocks/loop", .run = run}};
+    };
+  }
+
+ private:
+  void decode(const ops::Buffers& buffers, size_t block) const {
+    const auto* bytes = static_cast<const uint8_t*>(buffers.inputs[0]) + block * format_.bytes;
+    auto* output = static_cast<float*>(buffers.outputs[0]) + block * format_.elements;
+    for (size_t i = 0; i < format_.elements; ++i) output[i] = format_.decode(bytes, i);
+  }
+
+  const ops::BlockFormat& format_;
+  Shape shape_;
+  size_t blocks_;
+};
+
+}  // namespace
+
+void import_dequantize_packed(Import& import) {
+  check_type(import.input(0), {DType::u8}, "the input");
+  const DType type = dtype_from_onnx(import.attributes.integer("output_dtype", 1));
+  require(is_float(type), "the output type is ", type, ", but must be a float type");
+  const ops::BlockFormat& format = ops::block_format(import.attributes.get<std::string>("format"));
+  NewOp op = import.make<DequantizePacked>(format, import.attributes.get<Ints>("shape"));
+  import.set_output(0, cast(import, import.add(std::move(op), {import.input(0)}), type));
+}
+
+}  // namespace lowbit::nodes

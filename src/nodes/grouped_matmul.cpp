@@ -1,0 +1,52 @@
+#include "nodes/cast.h"
+#include "nodes/checks.h"
+#include "ops/expert_matmul.h"
+
+namespace lowbit::nodes {
+namespace {
+
+enum Input : uint8_t { kData, kWeights, kIndices, kBias };
+
+class GroupedMatMul final : public Op {
+ public:
+  explicit GroupedMatMul(bool is_transposed) : is_transposed_(is_transposed) {}
+
+  std::vector<TensorType> infer(const Node& node) const override {
+    const TensorType& indices = node.input_type(kIndices);
+    const int64_t outputs = node.input_type(kWeights).dimension(is_transposed_ ? 1 : 2);
+    return {
+        {node.input_type(kData).dtype, Shape{indices.dimension(0), indices.dimension(1), outputs}}};
+  }
+
+  Need need(const Node& /*node*/, size_t input) const override {
+    return input == kWeights || input == kBias ? Need::value : Need::data;
+  }
+
+  Binder prepare(const Node& /*node*/, const Values& values) const override {
+    const Tensor& weights = *values[kWeights];
+    require(weights.rank() == 3, "the weights have shape ", weights.shape(),
+            ", but must have rank 3");
+    return binder_of(
+        ops::prepare_expert_matmul(is_transposed_ ? weights : weights.permute({0, 2, 1}),
+                                   values[kBias] ? std::optional(*values[kBias]) : std::nullopt));
+  }
+
+ private:
+  bool is_transposed_;
+};
+
+}  // namespace
+
+void import_grouped_matmul(Import& import) {
+  Value* data = import.input(kData);
+  Value* bias = import.optional_input(kBias);
+  check_type(data, {DType::f32, DType::f16, DType::f64}, "the input");
+  check_same_type(data, import.input(kWeights), "the weights");
+  check_same_type(data, bias, "the bias");
+  check_index_type(import.input(kIndices), "the indices");
+  Value* indices = cast(import, import.input(kIndices), DType::s64);
+  import.emit(import.make<GroupedMatMul>(import.attributes.flag("transB")),
+              {data, import.input(kWeights), indices, bias});
+}
+
+}  // namespace lowbit::nodes
