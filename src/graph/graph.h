@@ -2,7 +2,6 @@
 // edge that it touches, so a pass that visits each node once is linear.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <list>
 #include <memory>
@@ -125,8 +124,8 @@ struct NewOp {
 class Graph {
  public:
   Graph();
-  Graph(Graph&&) = default;
-  Graph& operator=(Graph&&) = default;
+  Graph(Graph&&) noexcept = default;
+  Graph& operator=(Graph&&) noexcept = default;
 
   Value* add_input(TensorType type);
   Value* add_constant(const Tensor& tensor);
@@ -160,7 +159,7 @@ class Graph {
   std::vector<Node*> snapshot();
   static void visit_all(const std::vector<Node*>& nodes, const std::function<void(Node&)>& visit);
 
-  std::deque<Value> values_;
+  std::list<Value> values_;
   std::vector<Value*> inputs_;
   std::list<Node> nodes_;
   std::list<Node> removed_;  // Kept until the next traversal, which may still point at them.

@@ -109,7 +109,7 @@ void import_dropout(Import& import) {
   Value* data = import.input(0);
   Value* ratio = import.optional_input(1);
   Value* training = import.optional_input(2);
-  if (training && !(training->constant && training->constant->item() == 0)) {
+  if (training && (!training->constant || training->constant->item() != 0)) {
     data = import.add(import.make<Dropout>(), {data, ratio, training});
   }
   import.set_output(0, data);

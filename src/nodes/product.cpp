@@ -94,7 +94,7 @@ bool Product::absorb_clamp(const Node& node, ops::Bounds bounds) {
 bool Product::absorb_channel_map(const Node& node, const ChannelMap& map) {
   const bool has_float_weights = node.constant(kWeights) && is_float(node.reads(kWeights).type);
   if (!is_open_to_fusion(node) || !is_unbounded(bounds_) || !fits(map, channels(node)) ||
-      !(has_float_weights || are_usable_scales(map.scale))) {
+      (!has_float_weights && !are_usable_scales(map.scale))) {
     return false;
   }
   map_ = map_ ? compose(*map_, map) : map;
@@ -106,7 +106,7 @@ bool Product::absorb_bias(Node& node, Value& bias) {
   const int64_t size = bias.type.size();
   const bool is_per_channel = size == channels(node) && size == bias.type.dimension(-1);
   if (!is_open_to_fusion(node) || has_fusions() || node.input(kBias) || !bias.type.shape ||
-      bias.type.shape->size() > (output ? output->size() : 1) || !(size == 1 || is_per_channel)) {
+      bias.type.shape->size() > (output ? output->size() : 1) || (size != 1 && !is_per_channel)) {
     return false;
   }
   node.set_input(kBias, &bias);
@@ -171,11 +171,11 @@ Binding Product::bind_broadcast_residual(const ops::PreparedProduct& fused, ops:
                                          std::span<const Shape> shapes) const {
   const ops::Residual residual = *spec.residual;
   spec.residual.reset();
-  ops::Step product = owning_step(pack(fused.unpack(), spec), shapes.first(1));
+  const ops::Step product = owning_step(pack(fused.unpack(), spec), shapes.first(1));
   const std::array addends = {product.output_shape, shapes[1]};
-  ops::Step sum = owning_step(
+  const ops::Step sum = owning_step(
       prepare_add({spec.output, residual.input, residual.output, residual.bounds}), addends);
-  return {ops::chain_steps(std::move(product), 1, spec.output.type, std::move(sum))};
+  return {ops::chain_steps(product, 1, spec.output.type, sum)};
 }
 
 std::vector<Value*> integer_product_inputs(Import& import) {

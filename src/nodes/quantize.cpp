@@ -70,12 +70,11 @@ class Quantize final : public Conversion, public Quantizes {
   Binder prepare(const Node& node, const Values& values) const override {
     const DType input = node.input_type(kData).dtype;
     const DType output = node.output().type.dtype;
-    QuantParams params = params_of(node.output_encoding, values);
+    const QuantParams params = params_of(node.output_encoding, values);
     if (const std::optional<Encoding> from = node.input_encoding(kData)) {
-      return binder_of(
-          ops::prepare_requantize({input, output, ops::params_of(*from), std::move(params)}));
+      return binder_of(ops::prepare_requantize({input, output, ops::params_of(*from), params}));
     }
-    return binder_of(ops::prepare_quantize({input, output, std::move(params)}));
+    return binder_of(ops::prepare_quantize({input, output, params}));
   }
 };
 
@@ -168,12 +167,13 @@ Encoding encoding_of(DType type, const Tensor* scale, const Tensor* zero_point) 
 std::optional<Encoding> take_encoding(Node& node, DType type, size_t scale) {
   if (!is_8_bit(type)) return {};
   for (const size_t input : {scale, scale + 1}) {
-    if (node.input(input) && !(node.constant(input) && node.constant(input)->size() == 1))
-      return {};
+    const Tensor* constant = node.constant(input);
+    if (node.input(input) && (!constant || constant->size() != 1)) return {};
   }
   const Encoding encoding = encoding_of(type, node.constant(scale), node.constant(scale + 1));
-  // Outside this range the products of scales, or of a scale and a level, could leave f32's.
-  if (!(encoding.scale >= 0x1p-100F && encoding.scale <= 0x1p100F)) return {};
+  // Outside this range DQ then Q might overflow or lose bits, which the passes assume it cannot.
+  if (std::isnan(encoding.scale) || encoding.scale < 0x1p-100F || encoding.scale > 0x1p100F)
+    return {};
   node.release_input(scale);
   node.release_input(scale + 1);
   return encoding;

@@ -91,6 +91,6 @@ struct DeclaredType {
   /// The shape, with -1 for each free axis.
   std::optional<Shape> sizes() const;
 };
-DeclaredType parse_type(Bytes type);
+DeclaredType parse_type(Bytes bytes);
 
 }  // namespace lowbit::onnx

@@ -43,10 +43,9 @@ struct TensorHeader {
 
 uint64_t parse_size(std::string_view key, std::string_view digits) {
   uint64_t size = 0;
-  const char* end = digits.data() + digits.size();
-  const auto result = std::from_chars(digits.data(), end, size);
-  require(result.ec == std::errc() && result.ptr == end, "the external data's ", key, " \"", digits,
-          "\" is not a size");
+  const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), size);
+  require(result.ec == std::errc() && result.ptr == digits.data() + digits.size(),
+          "the external data's ", key, " \"", digits, "\" is not a size");
   return size;
 }
 

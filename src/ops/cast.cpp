@@ -49,10 +49,11 @@ To narrow(Wide value) {
 // Calls `body` with a value of the C++ type of an element type that is not packed.
 template <typename Body>
 void with_type(DType type, const Body& body) {
-  if (type == DType::f32) return body(float{});
-  if (type == DType::f16) return body(Half{});
-  if (type == DType::boolean) return body(bool{});
-  with_plain_type(type, body);
+  const auto among = [&]<typename... T>(T... values) {
+    ((type == dtype_of<T>() ? body(values) : void()), ...);
+  };
+  among(float{}, Half{}, double{}, bool{}, uint8_t{}, int8_t{}, uint16_t{}, int16_t{}, uint32_t{},
+        int32_t{}, uint64_t{}, int64_t{});
 }
 
 template <typename Wide>

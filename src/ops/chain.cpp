@@ -8,7 +8,7 @@
 
 namespace lowbit::ops {
 
-Step chain_steps(Step first, size_t first_inputs, DType type, Step second) {
+Step chain_steps(const Step& first, size_t first_inputs, DType type, const Step& second) {
   const size_t between =
       round_up(storage_size(type, element_count(first.output_shape)), kAlignment);
   return {

@@ -7,6 +7,6 @@ namespace lowbit::ops {
 
 /// Runs `first`, which writes `type`, and then `second` with that result as its first input. The
 /// first `first_inputs` inputs are for `first`, and one more, if there is one, for `second`.
-Step chain_steps(Step first, size_t first_inputs, DType type, Step second);
+Step chain_steps(const Step& first, size_t first_inputs, DType type, const Step& second);
 
 }  // namespace lowbit::ops

@@ -72,7 +72,7 @@ class LayoutPass {
       if (!node.input_type(i).shape) return {};
       rank = std::max(rank, node.input_type(i).shape->size());
     }
-    const AxisOrder order = nodes::channels_first_order(rank);
+    AxisOrder order = nodes::channels_first_order(rank);
     for (size_t i = 0; i < inputs; ++i) {
       if (order_of(*node.input(i)) == order && !makes_tokens(*node.input(i)->producer))
         return order;

@@ -23,8 +23,8 @@ std::vector<Value*> convertible_group(Value& first, std::vector<bool>& seen) {
   };
   bool is_convertible = true;
   add(first);
-  for (size_t next = 0; next < group.size(); ++next) {
-    const Value& value = *group[next];
+  for (size_t next = 0; next < group.size();) {  // The group grows meanwhile.
+    const Value& value = *group[next++];
     const size_t sources = moved_inputs(value.producer);
     for (size_t i = 0; i < sources; ++i) add(*value.producer->input(i));
     is_convertible &= sources > 0 || (value.producer && value.producer->output_encoding);

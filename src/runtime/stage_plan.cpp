@@ -72,6 +72,7 @@ class Planner {
 
   void evaluate(const Instruction& instruction, const Binding& binding) {
     std::vector<const Tensor*> operands;
+    operands.reserve(instruction.operands.size());
     for (const auto [value, is_read] : instruction.operands) {
       operands.push_back(is_read ? slots_[value->id].tensor : nullptr);
     }
@@ -144,6 +145,7 @@ class Planner {
   void place_storages() {
     std::erase_if(storages_, [](const Storage& storage) { return storage.exported != nullptr; });
     std::vector<Lifetime> lifetimes;
+    lifetimes.reserve(storages_.size());
     for (const Storage& storage : storages_) lifetimes.push_back(storage.lifetime);
     const ArenaLayout layout = lay_out_arena(lifetimes);
     plan_.arena_size = checked_add(workspace_, layout.size);

@@ -29,8 +29,8 @@ TEST(ArenaLayout, LiveBuffersNeverOverlap) {
 }
 
 TEST(ArenaLayout, AChainNeedsTwoBuffers) {
-  std::vector<Lifetime> buffers;
-  for (size_t step = 0; step < 100; ++step) buffers.push_back({640, step, step + 1});
+  std::vector<Lifetime> buffers(100);
+  for (size_t step = 0; step < 100; ++step) buffers[step] = {640, step, step + 1};
   EXPECT_EQ(lay_out_arena(buffers).size, 1280U);
 }
 
