@@ -27,6 +27,7 @@ PUBLIC_HEADERS = {
     "export.h": "base",
     "quant_params.h": "tensor",
     "tensor.h": "tensor",
+    "value_info.h": "tensor",
     "session.h": "runtime",
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<(lowbit/[^>]+)>)')

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "lowbit/session.h"
+#include "lowbit/value_info.h"
 #include "onnx/source.h"
 
 namespace lowbit::onnx {

@@ -9,7 +9,8 @@
 #include <unordered_set>
 #include <vector>
 
-#include "lowbit/session.h"
+#include "lowbit/tensor.h"
+#include "lowbit/value_info.h"
 #include "onnx/wire.h"
 
 namespace lowbit::onnx {

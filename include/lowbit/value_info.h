@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lowbit/dtype.h"
+
+namespace lowbit {
+
+/// One axis of a model's input or output.
+struct Dimension {
+  int64_t size = -1;  ///< Negative if it is free.
+  std::string name;   ///< A free axis's name, if the model gives one.
+};
+
+struct ValueInfo {
+  std::string name;
+  DType type = DType::f32;
+  std::optional<std::vector<Dimension>> shape;  ///< Absent if the model does not state the rank.
+};
+
+}  // namespace lowbit
