@@ -125,18 +125,19 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
     find_pixels((tile.pixels - 1) * Stride + Width);
   }
 
-  // Large layers wait for memory. The next row's input and output are fetched in order and at the
-  // pace of the arithmetic, which a burst of requests would stall.
-  constexpr size_t kTileBytes = kTilePixels * kLanes * sizeof(Element);
-  const std::byte* upcoming_input =
-      job.upcoming_input + tile.done * Stride * Stride * sizeof(Element);
-  const std::byte* upcoming_output = job.upcoming_output + tile.done * sizeof(Element);
+  // Large layers wait for memory. Every other line of the next input is asked for, in order and at
+  // the pace of the arithmetic; hardware adds the lines between.
+  constexpr size_t kFreshBytes = Stride * Stride * sizeof(Element);
+  const std::byte* upcoming = job.upcoming_input + tile.done * kFreshBytes;
   const size_t weights_stride = job.weights_stride;
   const size_t end = tile.first + tile.channels / kLanes * kLanes;
   int32_t* out = tile.sums;
   for (size_t channel = tile.first; channel < end; channel += kLanes, out += kLanes) {
-    prefetch_lines<Stride * Stride * kTileBytes>(upcoming_input);
-    prefetch_lines<kTileBytes>(upcoming_output);
+    LOWBIT_UNROLL
+    for (size_t at = 0; at < kTilePixels * kLanes * kFreshBytes; at += 2 * kCacheLine) {
+      __builtin_prefetch(upcoming + at, 0, 2);
+    }
+    upcoming += kTilePixels * kLanes * kFreshBytes;
     F32 sums[kTilePixels] = {};
     const int32_t* weights = job.weights + channel;
     for (size_t y = 0; y < height; ++y) {

@@ -23,9 +23,7 @@ struct DepthwiseJob {
   const int32_t* weights;
   size_t weights_stride;
   const int32_t* initial_sums;
-  /// What the next row will read first and write; only fetched into cache.
-  const std::byte* upcoming_input;
-  const std::byte* upcoming_output;
+  const std::byte* upcoming_input;  ///< What the next row reads first; only fetched into cache.
   const OutputStage* stage;
   SumBlock output;  ///< A row for each pixel, with all channels. Its sums are not read.
 };

@@ -9,14 +9,6 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 
-/// Asks for the next `Bytes` of a stream, and moves on.
-template <size_t Bytes>
-LOWBIT_INLINE void prefetch_lines(const std::byte*& stream) {
-  LOWBIT_UNROLL
-  for (size_t at = 0; at < Bytes; at += kCacheLine) __builtin_prefetch(stream + at, 0, 2);
-  stream += Bytes;
-}
-
 /// Asks for a block's output and residual, so that they arrive while its sums are computed.
 LOWBIT_INLINE void prefetch_output(const OutputStage& stage, const SumBlock& block) {
   const size_t row_bytes = block.channels * stage.element_size;

@@ -85,15 +85,11 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
       const Indirection::Row row = indirection.compressed_row(piece.y);
       const auto image =
           static_cast<size_t>(piece.image * geometry.height.input * geometry.width.input);
-      // The last row of an image has nothing new to ask for.
       const WindowAxis& height = geometry.height;
-      const int64_t next_y = std::min(piece.y + 1, height.output - 1);
-      const int64_t fresh_y =
-          std::clamp<int64_t>(height.cell(next_y - 1, height.kernel - 1) + 1, 0, height.input);
-      const auto fresh_pixel = static_cast<size_t>(fresh_y * geometry.width.input +
-                                                   piece.x * height.stride * geometry.width.stride);
-      const size_t next_pixel =
-          piece.first_pixel + static_cast<size_t>((next_y - piece.y) * geometry.width.output);
+      const int64_t unread_y =
+          std::clamp<int64_t>(height.cell(piece.y, height.kernel - 1) + 1, 0, height.input);
+      const auto unread =
+          static_cast<size_t>(unread_y * geometry.width.input + piece.x * geometry.width.stride);
       convolve({
           .entries =
               table + row.first_entry + static_cast<size_t>(piece.x) * indirection.window_step(),
@@ -107,11 +103,8 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
           .weights = weights_.as<int32_t>(),
           .weights_stride = weights_stride_,
           .initial_sums = layer_.arithmetic.initial_sums(),
-          .upcoming_input = static_cast<const std::byte*>(buffers.inputs[0]) +
-                            (image + fresh_pixel) * pixel_bytes,
-          .upcoming_output =
-              static_cast<const std::byte*>(buffers.outputs[0]) +
-              next_pixel * layer_.shape.outputs() * layer_.arithmetic.stage().element_size,
+          .upcoming_input =
+              static_cast<const std::byte*>(buffers.inputs[0]) + (image + unread) * pixel_bytes,
           .stage = &layer_.arithmetic.stage(),
           .output = layer_.output_block(buffers, piece.first_pixel, piece.pixels, 0,
                                         layer_.shape.outputs()),
