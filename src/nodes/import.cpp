@@ -57,31 +57,13 @@ std::vector<Value*> Import::finish() {
 DType dtype_from_onnx(int64_t code) {
   using enum DType;
   // A name marks a type that lowbit lacks.
-  static constexpr std::array<std::variant<DType, const char*>, 25> kTypes = {"undefined",
-                                                                              f32,
-                                                                              u8,
-                                                                              s8,
-                                                                              u16,
-                                                                              s16,
-                                                                              s32,
-                                                                              s64,
-                                                                              "string",
-                                                                              boolean,
-                                                                              f16,
-                                                                              f64,
-                                                                              u32,
-                                                                              u64,
-                                                                              "complex64",
-                                                                              "complex128",
-                                                                              "bfloat16",
-                                                                              "float8e4m3fn",
-                                                                              "float8e4m3fnuz",
-                                                                              "float8e5m2",
-                                                                              "float8e5m2fnuz",
-                                                                              u4,
-                                                                              s4,
-                                                                              "float4e2m1",
-                                                                              "float8e8m0"};
+  // clang-format off
+  static constexpr std::array<std::variant<DType, const char*>, 29> kTypes = {
+      "undefined", f32, u8, s8, u16, s16, s32, s64, "string", boolean, f16, f64, u32, u64,
+      "complex64", "complex128", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+      "float8e5m2fnuz", u4, s4, "float4e2m1", "float8e8m0", "uint2", "int2", "float6e2m3",
+      "float6e3m2"};
+  // clang-format on
   if (code < 0 || code >= std::ssize(kTypes)) {
     fail(ErrorCode::unsupported, "the element type number ", code, " is not supported");
   }

@@ -18,8 +18,8 @@ LEFT_OUT_OPERATORS = {
     "signals": "DFT|STFT|.*Window|MelWeightMatrix",
     "others": "ImageDecoder|TfIdfVectorizer|DeformConv|Det|MaxUnpool|Col2Im|AffineGrid|Scan|Unique",
 }
-LEFT_OUT_DOMAINS = ("ai.onnx.ml", "ai.onnx.preview.training")
-LEFT_OUT_TYPES = "STRING|FLOAT8.*|FLOAT4.*"
+LEFT_OUT_DOMAINS = ("ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
+LEFT_OUT_TYPES = "STRING|FLOAT8.*|FLOAT4.*|BFLOAT16|U?INT2"
 
 
 def collect():
