@@ -1,16 +1,22 @@
-"""Times the models of prepare_models.py on a photograph, beside the peers, at batch 1.
+"""Checks and times the models of prepare_models.py on real inputs, beside the peers, at batch 1.
 
-A ratio is the median over the rounds of the peer's time divided by lowbit's: above 1, lowbit is the
-faster. A cosine compares an output with ONNX Runtime's when its optimisations are off. The exit
-status is 1 if lowbit's falls short of 0.995 for an int8 model or 0.99999 for a float one.
+A time is for one 224x224 photograph, for 128 tokens, or for one more token of a decoder whose cache
+holds 32 to 63. A model with "random" in its name has seeded random weights. A ratio is the median
+over the rounds of the peer's time divided by lowbit's: above 1, lowbit is the faster. A cosine and
+an error (the relative Euclidean distance) compare an output with ONNX Runtime's when its
+optimisations are off.
 
-On x86, ONNX Runtime runs part of a "qdq" model (s8 activations) in float. Its integer kernels are
-what the "qdq-u8" and "qoperator" rows measure.
+The exit status is 1 if lowbit cannot run a model, if its error exceeds 0.0001 for a float model or
+0.1 for a quantized one, or if its ratio to ONNX Runtime is below 0.9.
+
+On x86, ONNX Runtime runs part of a "qdq" model (s8 activations) in float. It gets the faster value
+of session.qdqisint8allowed there, but its best kernels are what "qdq-u8" and "qoperator" measure.
 """
 
 import argparse
 import sys
-from collections.abc import Callable
+import time
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,42 +25,23 @@ import numpy as np
 import environment
 import lowbit
 import report
-from lowbit import _onnxruntime
-from lowbit._cli.images import ImageOptions, read_images
 from lowbit._timing import Timing, cosine, race
+from model_suite import runtimes
+from model_suite.workloads import Workload, workload
 
-Run = Callable[[], np.ndarray]
-Feeds = dict[str, np.ndarray]
-
-
-def lowbit_run(path: Path, threads: int, feeds: Feeds) -> Run:
-    session = lowbit.InferenceSession(path, threads=threads)
-    return lambda: session.run(None, feeds)[0]
+FLOAT_ERROR, QUANTIZED_ERROR = 1e-4, 0.1
+LEAST_RATIO = 0.9
 
 
-def onnxruntime_run(path: Path, threads: int, feeds: Feeds) -> Run:
-    session = _onnxruntime.session(path, threads)
-    return lambda: session.run(None, feeds)[0]
+@dataclass(frozen=True)
+class Contestant:
+    work: Workload
+    load_seconds: float
+    cosine: float
+    error: float
 
 
-def openvino_run(path: Path, threads: int, feeds: Feeds) -> Run | None:
-    import openvino
-
-    settings = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",  # Not bf16, where the CPU has it.
-        "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than it is given.
-        "ENABLE_CPU_PINNING": False,  # It would pin the thread that the others run on too.
-    }
-    try:
-        request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
-    except RuntimeError:
-        return None  # It lacks some of ONNX Runtime's own operators.
-    return lambda: request.infer(feeds, share_inputs=True, share_outputs=True)[0]
-
-
-PEERS = {"onnxruntime": onnxruntime_run, "openvino": openvino_run}
+Key = tuple[str, int]  # A runtime, and its threads.
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -62,9 +49,10 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("patterns", nargs="*", metavar="TEXT", help="only models with one of these in their name")
     add("--folder", type=Path, default=Path(__file__).parent / "models")
-    add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    add("--peers", nargs="*", choices=runtimes.PEERS, default=["onnxruntime"])
     add("--threads", nargs="+", type=int, default=[1, 2])
-    add("--rounds", type=int, default=11)
+    add("--rounds", type=int, default=5)
+    add("--check", action="store_true", help="only check lowbit's outputs, and time nothing")
     environment.add_avx2_option(parser)
     args = parser.parse_args()
     args.paths = [
@@ -74,61 +62,94 @@ def parse_arguments() -> argparse.Namespace:
     ]
     if not args.paths:
         parser.error(f"no such model is in {args.folder}; bench/prepare_models.py writes them")
+    if args.check:
+        args.peers = []
     return args
 
 
-def print_rows(
-    name: str,
-    timings: dict[tuple[str, int], Timing],
-    cosines: dict[tuple[str, int], float],
-    args: argparse.Namespace,
-) -> None:
+def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
+    if actual.shape != expected.shape:
+        return float("nan")
+    return float(np.sqrt(np.square(actual - expected).sum() / np.square(expected).sum()))
+
+
+def load_contestants(path: Path, args: argparse.Namespace) -> dict[Key, Contestant]:
+    expected = workload(path, runtimes.oracle(path)).result()
+    contestants = {}
     for threads in args.threads:
-        ours = timings["lowbit", threads]
-        gain = ours.speedup_over(timings["lowbit", args.threads[0]])
-        cells = [name, str(threads), f"{ours.seconds * 1e3:.2f}", f"{gain:.2f}x"]
-        cells.append(f"{cosines['lowbit', threads]:.6f}")
-        for peer in args.peers:
-            if theirs := timings.get((peer, threads)):
-                gain = theirs.speedup_over(timings[peer, args.threads[0]])
-                cells += [f"{theirs.seconds * 1e3:.2f}", f"{gain:.2f}x"]
-                cells += [f"{cosines[peer, threads]:.6f}", f"**{ours.speedup_over(theirs):.2f}x**"]
-            else:
-                cells += ["cannot load", "", "", ""]
-        report.print_row(cells)
+        for name in ("lowbit", *args.peers):
+            load = runtimes.RUNTIMES[name](path, threads)
+            start = time.perf_counter()
+            if run := load():
+                seconds = time.perf_counter() - start
+                work = workload(path, run)
+                result = work.result()
+                agreement = cosine(result, expected), relative_error(result, expected)
+                contestants[name, threads] = Contestant(work, seconds, *agreement)
+    return contestants
 
 
-def compare(path: Path, args: argparse.Namespace) -> bool:
-    """Prints a model's rows, and returns whether lowbit's outputs are right."""
-    oracle = _onnxruntime.session(path, 1, optimised=False)
-    (value,) = oracle.get_inputs()
-    feeds = {value.name: read_images([args.folder / "cat.png"], value, ImageOptions())}
-    (expected,) = oracle.run(None, feeds)
+def headings(args: argparse.Namespace) -> list[str]:
+    if args.check:
+        return ["Model", "Threads", "Cosine", "Error"]
+    cells = ["Model", "Threads", "Cosine", "Error", "lowbit, ms", "Thread gain", "Load, ms"]
+    for peer in args.peers:
+        cells += [f"{peer}, ms", "Thread gain", "Load, ms", "Error", "Ratio"]
+    return cells
 
-    loaders = {"lowbit": lowbit_run} | {peer: PEERS[peer] for peer in args.peers}
-    runs = {
-        (name, threads): run
-        for threads in args.threads
-        for name, load in loaders.items()
-        if (run := load(path, threads, feeds))
-    }
-    timings = race(runs, rounds=args.rounds, threaded=max(args.threads) > 1)
-    cosines = {key: cosine(run(), expected) for key, run in runs.items()}
-    print_rows(path.stem, timings, cosines, args)
-    least = 0.99999 if ".f32" in path.suffixes else 0.995
-    return all(cosines["lowbit", threads] >= least for threads in args.threads)
+
+def speed_cells(
+    contestants: dict[Key, Contestant],
+    timings: dict[Key, Timing],
+    threads: int,
+    args: argparse.Namespace,
+) -> list[str]:
+    cells = []
+    for name in ("lowbit", *args.peers):
+        if (name, threads) not in timings:
+            cells += ["cannot load", "", "", "", ""]
+            continue
+        timing, contestant = timings[name, threads], contestants[name, threads]
+        gain = timing.speedup_over(timings[name, args.threads[0]])
+        cells += [f"{timing.seconds * 1e3:.2f}", f"{gain:.2f}x"]
+        cells.append(f"{contestant.load_seconds * 1e3:.0f}")
+        if name != "lowbit":
+            ratio = timings["lowbit", threads].speedup_over(timing)
+            cells += [f"{contestant.error:.1e}", f"**{ratio:.2f}x**"]
+    return cells
+
+
+def compare(path: Path, args: argparse.Namespace) -> list[str]:
+    """Prints a model's rows, and returns its failures."""
+    try:
+        contestants = load_contestants(path, args)
+    except lowbit.Error as error:
+        report.print_row([path.stem, "cannot run", *[""] * (len(headings(args)) - 2)])
+        return [f"{path.stem}: {error}"]
+    steps = {} if args.check else {key: each.work.step for key, each in contestants.items()}
+    timings = race(steps, rounds=args.rounds, threaded=max(args.threads) > 1)
+    allowed = FLOAT_ERROR if ".f32" in path.name else QUANTIZED_ERROR
+    failures = []
+    for threads in args.threads:
+        ours, case = contestants["lowbit", threads], f"{path.stem}, threads={threads}"
+        speeds = speed_cells(contestants, timings, threads, args) if timings else []
+        agreement = f"{ours.cosine:.6f}", f"{ours.error:.1e}"
+        report.print_row([path.stem, str(threads), *agreement, *speeds])
+        if not ours.error <= allowed:
+            failures.append(f"{case}: the error is {ours.error:.1e}, above {allowed}")
+        theirs = timings.get(("onnxruntime", threads))
+        if theirs and (ratio := timings["lowbit", threads].speedup_over(theirs)) < LEAST_RATIO:
+            failures.append(f"{case}: {ratio:.2f}x ONNX Runtime's speed, below {LEAST_RATIO}x")
+    return failures
 
 
 def main() -> None:
     args = parse_arguments()
     environment.prepare(avx2=args.avx2)
-    report.print_setting({peer: version(peer) for peer in args.peers})
-    headings = ["Model", "Threads", "lowbit, ms", "Thread gain", "Cosine"]
-    for peer in args.peers:
-        headings += [f"{peer}, ms", "Thread gain", "Cosine", "Ratio"]
-    report.print_headings(headings)
-    if wrong := [path.name for path in args.paths if not compare(path, args)]:
-        sys.exit(f"lowbit's output is wrong for {', '.join(wrong)}")
+    report.print_setting({peer: version(peer) for peer in ("onnxruntime", *args.peers)})
+    report.print_headings(headings(args))
+    if failures := [failure for path in args.paths for failure in compare(path, args)]:
+        sys.exit("\n".join(["", *failures]))
 
 
 if __name__ == "__main__":

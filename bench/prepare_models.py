@@ -1,49 +1,33 @@
-"""Exports pretrained ResNets to ONNX and quantizes them with ONNX Runtime's tools.
+"""Exports the model suite to ONNX, and quantizes it with ONNX Runtime's tools.
 
-Writes NAME.f32.onnx and NAME.FORM.onnx (qdq, qdq-u8, qoperator) for each model, the ImageNet
-labels, and cat.png (Stefan van der Walt, CC0, from scikit-image), which calibration never sees.
+Each model gets NAME.f32.onnx, its quantized forms NAME.FORM.onnx, and a real input in
+NAME.inputs.npz. Every export is checked against eager PyTorch. The folder also gets the ImageNet
+labels, and cat.png (Stefan van der Walt, CC0, from scikit-image).
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-import skimage.data
-import timm
-import torch
-from numpy.typing import NDArray
-from PIL import Image
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, ImageNetInfo
-from torchvision import transforms
-
-from exporting import FORMS, export, quantize
-
-MODELS = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
-PHOTOGRAPHS = ("astronaut", "coffee", "rocket", "camera", "coins", "clock", "grass", "brick")
-CROPS_PER_PHOTOGRAPH = 4
+from exporting import FORMS
+from model_suite import classifiers, decoder, encoders
 
 
-def calibration_batches() -> list[NDArray[np.float32]]:
-    """One batch of seeded random crops for each photograph that scikit-image bundles."""
-    torch.manual_seed(0)
-    crop = transforms.Compose(
-        [
-            transforms.RandomResizedCrop(224, scale=(0.3, 1.0)),
-            transforms.RandomHorizontalFlip(),
-            transforms.ToTensor(),
-            transforms.Normalize(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD),
-        ]
-    )
-    pixels = [getattr(skimage.data, name)() for name in PHOTOGRAPHS]
-    pixels.append(skimage.data.stereo_motorcycle()[0])
-    images = [Image.fromarray(array).convert("RGB") for array in pixels]
-    return [np.stack([crop(image) for _ in range(CROPS_PER_PHOTOGRAPH)]) for image in images]
+def _cnn(name: str, weights: str, **options: object) -> dict[str, partial[None]]:
+    return {name: partial(classifiers.cnn, name=name, weights=weights, **options)}
 
 
-def write_labels(path: Path) -> None:
-    info = ImageNetInfo()
-    labels = [info.index_to_description(index) for index in range(info.num_classes())]
-    path.write_text("".join(f"{label}\n" for label in labels), encoding="utf-8")
+MODELS = {
+    **_cnn("resnet18", "resnet18.a1_in1k", forms=FORMS),
+    **_cnn("resnet50", "resnet50.a1_in1k", forms=FORMS),
+    **_cnn("resnext50", "resnext50_32x4d.a1h_in1k"),
+    **_cnn("mobilenetv2", "mobilenetv2_100.ra_in1k", dynamo=True),
+    **_cnn("efficientnet-b0", "efficientnet_b0.ra_in1k"),
+    "vit-base": classifiers.vit,
+    "minilm": encoders.minilm,
+    "distilbert": encoders.distilbert,
+    "distilgpt2": decoder.distilgpt2,
+}
 
 
 def main() -> None:
@@ -53,15 +37,10 @@ def main() -> None:
     args = parser.parse_args()
 
     args.output.mkdir(parents=True, exist_ok=True)
-    write_labels(args.output / "imagenet_labels.txt")
-    Image.fromarray(skimage.data.chelsea()).save(args.output / "cat.png")
-    batches = calibration_batches()
+    classifiers.write_labels_and_photograph(args.output)
     for name in args.models:
-        source = args.output / f"{name}.f32.onnx"
-        export(timm.create_model(f"hf-hub:{MODELS[name]}", pretrained=True), batches[0], source)
-        for form in FORMS:
-            quantize(source, args.output / f"{name}.{form}.onnx", batches, form)
-        print(f"{name}: written to {args.output}")
+        MODELS[name](args.output)
+        print(f"{name}: written to {args.output}", flush=True)
 
 
 if __name__ == "__main__":
