@@ -11,6 +11,7 @@
 #define LOWBIT_KERNEL_FAMILIES(FAMILY) \
   FAMILY(AffineKernels, affine) \
   FAMILY(BinaryKernels, binary) \
+  FAMILY(BlendKernels, blend) \
   FAMILY(ClipKernels, clip) \
   FAMILY(AttentionKernels, attention) \
   FAMILY(NormalizationKernels, normalization) \

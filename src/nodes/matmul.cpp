@@ -5,6 +5,7 @@
 #include "nodes/binary.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
+#include "nodes/matmul.h"
 #include "nodes/product.h"
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"
@@ -176,8 +177,10 @@ Value* sums_in_s32(Import& import, const std::vector<Value*>& inputs) {
 }  // namespace
 
 void import_matmul(Import& import) {
-  import.set_output(0, multiply(import, import.input(0), import.input(1), false));
+  import.set_output(0, matmul(import, import.input(0), import.input(1)));
 }
+
+Value* matmul(Import& import, Value* a, Value* b) { return multiply(import, a, b, false); }
 
 // Passes fuse the scaling and the sum back into the product.
 void import_gemm(Import& import) {

@@ -29,8 +29,6 @@ int64_t padded_size(int64_t size, Margin margin) {
   return padded;
 }
 
-int64_t modulo(int64_t value, int64_t period) { return (value % period + period) % period; }
-
 int64_t source_index(Mode mode, int64_t size, Margin margin, int64_t index) {
   const int64_t first = -std::clamp<int64_t>(margin.before, -size, 0);
   const int64_t kept = size - first + std::clamp<int64_t>(margin.after, -size, 0);
@@ -38,10 +36,9 @@ int64_t source_index(Mode mode, int64_t size, Margin margin, int64_t index) {
   if (at >= 0 && at < kept) return first + at;
   if (mode == Mode::constant || mode == Mode::centered) return ops::kFilled;
   require(kept > 0, "an empty axis can only be padded with a constant");
-  if (mode == Mode::wrap) return first + modulo(at, kept);
+  if (mode == Mode::wrap) return first + (at % kept + kept) % kept;
   if (mode == Mode::edge || kept == 1) return at < 0 ? first : first + kept - 1;
-  const int64_t phase = modulo(at, 2 * (kept - 1));
-  return first + std::min(phase, 2 * (kept - 1) - phase);
+  return first + ops::reflect_index(at, kept, false);
 }
 
 class Pad : public ParameterizedOp, public KeepsModelAxes {

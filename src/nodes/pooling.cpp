@@ -1,10 +1,12 @@
-// MaxPool and AveragePool, channels-last. The global pools are reductions.
+// MaxPool, AveragePool and the Lp pools, channels-last. The other global pools are reductions.
 #include "ops/pooling.h"
 
+#include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"
 #include "nodes/window.h"
+#include "ops/plain_pooling.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -52,23 +54,117 @@ class AveragePool final : public Pool, public HasIntegerForm {
   bool count_include_pad_;
 };
 
+class PlainPool final : public Pool {
+ public:
+  PlainPool(Attributes& attributes, ops::PlainPool function, double power)
+      : Pool(attributes), function_(function), power_(power) {}
+
+  std::vector<TensorType> infer(const Node& node) const override {
+    return {{ops::gives_indices(function_) ? DType::s64 : DType::f64, Pool::infer(node)[0].shape}};
+  }
+
+  Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
+    return [this](std::span<const Shape> shapes) {
+      return Binding{ops::plain_pool_step(function_, resolve_window(window_, shapes[0]), power_)};
+    };
+  }
+
+ private:
+  ops::PlainPool function_;
+  double power_;
+};
+
+class GlobalLpPool final : public Op {
+ public:
+  explicit GlobalLpPool(double power) : power_(power) {}
+
+  std::vector<TensorType> infer(const Node& node) const override {
+    const std::optional<Shape>& shape = node.input_type(0).shape;
+    return {{DType::f64, shape ? std::optional(pooled(*shape)) : std::nullopt}};
+  }
+
+  Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
+    return [this](std::span<const Shape> shapes) {
+      const Shape& input = shapes[0];
+      const Shape output = pooled(input);
+      const int64_t cells = element_count(std::span(input).subspan(1, input.size() - 2));
+      const ops::WindowGeometry geometry{input.front(), {}, {}, {.input = cells, .kernel = cells},
+                                         input.back(),  1};
+      Binding binding{ops::plain_pool_step(ops::PlainPool::norm, geometry, power_)};
+      binding.step.output_shape = output;
+      return binding;
+    };
+  }
+
+ private:
+  static Shape pooled(Shape shape) {
+    require(shape.size() > 2, "the input has rank ", shape.size(), ", and so no spatial axes");
+    std::fill(shape.begin() + 1, shape.end() - 1, 1);
+    return shape;
+  }
+
+  double power_;
+};
+
 template <typename T>
 Value* pool_channels_first(Import& import, Value* input) {
   return to_channels_first(
       import, import.add(import.make<T>(import.attributes), {to_channels_last(import, input)}));
 }
 
+Value* pool_in_f64(Import& import, NewOp op) {
+  Value* input = cast(import, to_channels_last(import, import.input(0)), DType::f64);
+  return to_channels_first(import, import.add(std::move(op), {input}));
+}
+
+Value* plain_pool(Import& import, ops::PlainPool function) {
+  return pool_in_f64(import, import.make<PlainPool>(import.attributes, function, 1));
+}
+
+double read_power(Import& import) {
+  const int64_t power = import.attributes.integer("p", 2);
+  require(power >= 1, "p is ", power, ", but must be at least 1");
+  return static_cast<double>(power);
+}
+
+void emit_norm(Import& import, NewOp op) {
+  check_type(import.input(0), {DType::f32, DType::f16, DType::f64}, "the input");
+  import.set_output(0,
+                    cast(import, pool_in_f64(import, std::move(op)), import.input(0)->type.dtype));
+}
+
 }  // namespace
 
 void import_max_pool(Import& import) {
-  check_type(import.input(0), {DType::f32, DType::f16, DType::u8, DType::s8}, "the input");
-  import.attributes.ignore("storage_order");  // Of the indices, which are refused if wanted.
-  import.set_output(0, pool_channels_first<MaxPool>(import, import.input(0)));
+  using enum DType;
+  Value* input = import.input(0);
+  check_type(input, {f32, f16, f64, u8, s8}, "the input");
+  import.set_output(0, input->type.dtype == f64 ? plain_pool(import, ops::PlainPool::max)
+                                                : pool_channels_first<MaxPool>(import, input));
+  const bool is_reversed = import.attributes.flag("storage_order");
+  if (!import.wants_output(1)) return;
+  import.set_output(
+      1, plain_pool(import, is_reversed ? ops::PlainPool::reversed_index : ops::PlainPool::index));
 }
 
 void import_average_pool(Import& import) {
-  check_type(import.input(0), {DType::f32, DType::f16}, "the input");
-  import.set_output(0, pool_channels_first<AveragePool>(import, import.input(0)));
+  Value* input = import.input(0);
+  check_type(input, {DType::f32, DType::f16, DType::f64}, "the input");
+  if (input->type.dtype != DType::f64) {
+    return import.set_output(0, pool_channels_first<AveragePool>(import, input));
+  }
+  import.set_output(0, plain_pool(import, import.attributes.flag("count_include_pad")
+                                              ? ops::PlainPool::average_with_padding
+                                              : ops::PlainPool::average));
+}
+
+void import_lp_pool(Import& import) {
+  emit_norm(import,
+            import.make<PlainPool>(import.attributes, ops::PlainPool::norm, read_power(import)));
+}
+
+void import_global_lp_pool(Import& import) {
+  emit_norm(import, import.make<GlobalLpPool>(read_power(import)));
 }
 
 void import_qlinear_average_pool(Import& import) {

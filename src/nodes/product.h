@@ -58,7 +58,7 @@ class Product : public Op,
                                                      const ops::ProductSpec& spec) const = 0;
 
   /// The size of the output's last axis, or `kUnknown`.
-  int64_t channels(const Node& node) const;
+  virtual int64_t channels(const Node& node) const;
   bool has_fusions() const { return map_ || residual_ || !is_unbounded(bounds_); }
   /// The one encoding of the data, the weights or the output: whichever `scale` belongs to.
   static Encoding encoding(const Node& node, const Values& values, Input scale);

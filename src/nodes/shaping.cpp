@@ -31,7 +31,7 @@ Ints KeepsModelAxes::in_stored_order(const Ints& model) const {
 Binder ComputedOp::prepare(const Node& /*node*/, const Values& values) const {
   const DefaultFloatMode mode;
   return [result = compute(values)](std::span<const Shape> /*shapes*/) {
-    const auto run = [&result](const ops::Buffers& buffers, Executor& executor) {
+    const auto run = [result](const ops::Buffers& buffers, Executor& executor) {
       ops::copy_bytes(ops::output_bytes(buffers), static_cast<std::byte*>(result.raw_data()),
                       result.byte_size(), executor);
     };

@@ -21,13 +21,14 @@ Indices checked_indices(const Addressing& addressing, DType type, const Buffers&
 
 // Calls `body(item, offset)`, with the offset in elements of the data.
 template <typename Body>
-void for_each_item(const Addressing& addressing, Indices indices, size_t item, size_t end,
-                   const Body& body) {
-  size_t next = item * addressing.coordinates.size();
+[[gnu::flatten]] void for_each_item(const Addressing& addressing, Indices indices, size_t item,
+                                    size_t end, Body body) {
+  const std::span coordinates(addressing.coordinates);
+  size_t next = item * coordinates.size();
   for_each_offset(addressing.walk, static_cast<int64_t>(item), static_cast<int64_t>(end),
                   [&](int64_t first, int64_t /*unused*/) {
                     auto offset = static_cast<size_t>(first);
-                    for (const auto [length, stride] : addressing.coordinates) {
+                    for (const auto [length, stride] : coordinates) {
                       offset += indices.on_axis(next++, length) * stride;
                     }
                     body(item++, offset);
@@ -125,11 +126,13 @@ Step gather_items_step(DType type, DType index_type, Addressing addressing) {
   step.run = [=, addressing = std::move(addressing)](const Buffers& buffers, Executor& executor) {
     const Indices indices = checked_indices(addressing, index_type, buffers);
     const size_t bytes = addressing.item_size * size;
+    // Captured by value, since a store of bytes could change anything behind a reference.
+    const auto copy_one = [=, to = output_bytes(buffers), from = input_bytes(buffers)](
+                              size_t item, size_t offset) {
+      copy_item(to + item * bytes, from + offset * size, bytes);
+    };
     const auto copy = [&](size_t begin, size_t end, int) {
-      for_each_item(addressing, indices, begin, end, [&](size_t item, size_t offset) {
-        copy_item(output_bytes(buffers) + item * bytes, input_bytes(buffers) + offset * size,
-                  bytes);
-      });
+      for_each_item(addressing, indices, begin, end, copy_one);
     };
     if (bytes > 0) parallel_ranges(executor, addressing.count, kGrainBytes / bytes, copy);
   };

@@ -133,6 +133,13 @@ Step repeat_step(DType type, const Shape& input, const Shape& repeats) {
   return step;
 }
 
+Tensor repeat_vector(const Tensor& vector, int64_t count) {
+  return Tensor::wrap(vector.raw_data(), vector.dtype(), {count, vector.size()},
+                      {0, vector.strides()[0]})
+      .clone()
+      .reshape({checked_mul(count, vector.size())});
+}
+
 Step fill_step(DType type, Shape shape, Fill fill) {
   const size_t bytes = bytes_from(type, shape, 0);
   return {.output_shape = std::move(shape),

@@ -23,6 +23,9 @@ Step slice_step(DType type, const Shape& input, std::span<const AxisRange> range
 /// Lays `repeats[i]` copies of the input side by side along each axis `i`.
 Step repeat_step(DType type, const Shape& input, const Shape& repeats);
 
+/// A new vector of `count` copies of a vector.
+Tensor repeat_vector(const Tensor& vector, int64_t count);
+
 /// Reads no input.
 Step fill_step(DType type, Shape shape, Fill fill);
 

@@ -17,11 +17,11 @@ void optimize(graph::Graph& graph) {
   recognize_attention(graph);
   propagate_layout(graph);
   remove_dead_nodes(graph);
+  fuse_padding(graph);
   move_data_as_integers(graph);
   remove_dead_nodes(graph);
   fold_constants(graph, Fold::all_but_dequantize);
 
-  fuse_padding(graph);
   tabulate_functions(graph);
   fuse_gates(graph);
   fuse_biases(graph);

@@ -1,22 +1,47 @@
 #include "graph/padding.h"
 
+#include "nodes/transpose.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
+namespace {
 
 using namespace graph;
 
+Ints transposed_padding(const Ints& padding, const AxisOrder& order) {
+  Ints result;
+  for (const size_t side : {size_t{0}, order.size()}) {
+    for (const int axis : order) result.push_back(padding[side + static_cast<size_t>(axis)]);
+  }
+  return result;
+}
+
+// Padding of a model's input comes before the transpose to channels-last.
+void absorb(Graph& graph, Node& node, AbsorbsPadding& host) {
+  const Value* padded = node.input(0);
+  const auto* transposes = producer_trait<Transposes>(padded);
+  const std::optional<AxisOrder> order =
+      transposes ? transposes->order(*padded->producer) : std::nullopt;
+  if (order) padded = padded->producer->input(0);
+  const auto* pads = producer_trait<PadsWithZeros>(padded);
+  const std::optional<Ints> padding =
+      pads ? pads->zero_padding(*padded->producer, node.reads(0)) : std::nullopt;
+  if (!padding ||
+      !host.absorb_padding(node, order ? transposed_padding(*padding, *order) : *padding)) {
+    return;
+  }
+  Value* input = padded->producer->input(0);
+  if (order)
+    input = &graph.insert(node, node.origin, nodes::transpose_op(*order), {input}).output();
+  node.set_input(0, input, node.input_encoding(0));
+}
+
+}  // namespace
+
 // The padding node stays for as long as anything else reads it.
 void fuse_padding(Graph& graph) {
-  graph.for_each([](Node& node) {
-    auto* host = node.trait<AbsorbsPadding>();
-    const auto* pads = host ? producer_trait<PadsWithZeros>(node.input(0)) : nullptr;
-    if (pads == nullptr) return;
-    const Node& pad = *node.input(0)->producer;
-    const std::optional<Ints> padding = pads->zero_padding(pad, node.reads(0));
-    if (padding && host->absorb_padding(node, *padding)) {
-      node.set_input(0, pad.input(0), node.input_encoding(0));
-    }
+  graph.for_each([&](Node& node) {
+    if (auto* host = node.trait<AbsorbsPadding>()) absorb(graph, node, *host);
   });
   remove_dead_nodes(graph);
 }

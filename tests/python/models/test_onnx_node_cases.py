@@ -22,7 +22,6 @@ REFUSED = {
     "FLOAT8|FLOAT4|e4m3|e5m2|float4|e8m0|BFLOAT16|bf(loat)?16|STRING|string|INT2|int2": "element type",
     "identity_(opt|sequence)": "sequences",
     "training_dropout(_default)?(_mask)?$|batchnorm.*training": "training mode",
-    "maxpool_with_argmax": "output 1",
     "test_not_": "opset 1",
     "reduce_.*bool": "the type of the input",
 }

@@ -1,0 +1,123 @@
+// ConvTranspose, channels-last. The weights keep ONNX's layout: [input channels, output channels of
+// a group, kernel...].
+#include "ops/transposed_convolution.h"
+
+#include "nodes/checks.h"
+#include "nodes/product.h"
+#include "nodes/transpose.h"
+#include "nodes/window.h"
+#include "ops/movement.h"
+#include "ops/transpose.h"
+
+namespace lowbit::nodes {
+namespace {
+
+class TransposedConvolution final : public Product {
+ public:
+  TransposedConvolution(Attributes& attributes, DType output)
+      : Product(output),
+        window_{read_window(attributes), attributes.integers("output_padding"),
+                attributes.integers("output_shape")},
+        groups_(attributes.integer("group", 1)) {
+    require(groups_ >= 1, "the group count is ", groups_, ", but must be at least 1");
+  }
+
+  // The weights' parameters run along the channels of a group, so every group has the same.
+  bool adopt_integers(Graph& graph, Node& node) override {
+    if (!Product::adopt_integers(graph, node)) return false;
+    for (const size_t input : {kWeightScale, kWeightZeroPoint}) {
+      const Tensor* list = node.constant(input);
+      if (!list || list->size() == 1) continue;
+      node.set_input(input, graph.add_constant(ops::repeat_vector(*list, groups_)));
+    }
+    return true;
+  }
+
+  bool absorb_residual(Node& /*node*/, const Node& /*sum*/, size_t /*addend*/,
+                       ops::Bounds /*bounds*/) override {
+    return false;
+  }
+
+ private:
+  size_t channel_axis() const override { return 1; }
+
+  int64_t channels(const Node& node) const override {
+    return channels_of(node.input_type(kWeights));
+  }
+
+  int64_t channels_of(const TensorType& weights) const {
+    return known_product(Ints{weights.dimension(1), groups_});
+  }
+
+  ops::TransposedWindow window_for(const Ints& kernel) const {
+    ops::TransposedWindow result = window_;
+    require(result.window.kernel.empty() || result.window.kernel == kernel, "kernel_shape is ",
+            result.window.kernel, ", but that of the weights is ", kernel);
+    result.window.kernel = kernel;
+    // Some exporters list the batch and the channels too.
+    Ints& sizes = result.output_sizes;
+    if (sizes.size() == kernel.size() + 2) sizes.erase(sizes.begin(), sizes.begin() + 2);
+    ops::check_window(result);
+    return result;
+  }
+
+  void check_weights(const Shape& shape) const {
+    require(shape.size() >= 3, "the weights have shape ", shape, ", and so no spatial axes");
+    require(shape[0] == kUnknown || shape[0] % groups_ == 0, groups_, " groups do not divide the ",
+            shape[0], " input channels");
+  }
+
+  std::optional<Shape> output_shape(const TensorType& data,
+                                    const TensorType& weights) const override {
+    if (!weights.shape) return {};
+    check_weights(*weights.shape);
+    Shape shape(weights.shape->size(), kUnknown);
+    require(!data.shape || data.has_rank(shape.size()), "the input and the weights differ in rank");
+    shape.front() = data.dimension(0);
+    shape.back() = channels_of(weights);
+    const Ints kernel(weights.shape->begin() + 2, weights.shape->end());
+    if (known_product(kernel) == kUnknown) return shape;
+    const ops::TransposedWindow window = window_for(kernel);
+    for (size_t axis = 0; axis < kernel.size(); ++axis) {
+      const int64_t size = data.dimension(static_cast<int64_t>(axis) + 1);
+      if (size != kUnknown) shape[axis + 1] = ops::crop_axis(window, axis, size).size;
+    }
+    return shape;
+  }
+
+  Tensor arrange(const Tensor& weights) const override {
+    const Shape& shape = weights.shape();
+    check_weights(shape);
+    const int64_t inputs = shape[0] / groups_;
+    const int64_t taps = element_count(std::span(shape).subspan(2));
+    Shape arranged(shape.begin() + 1, shape.end());
+    arranged[0] = checked_mul(groups_, shape[1]);
+    arranged.push_back(inputs);
+    const Tensor grouped = weights.reshape({groups_, inputs, shape[1] * taps}).permute({0, 2, 1});
+    return ops::row_major(grouped, calling_thread()).reshape(arranged);
+  }
+
+  std::unique_ptr<ops::PreparedProduct> pack(const Tensor& arranged,
+                                             const ops::ProductSpec& spec) const override {
+    const Ints kernel(arranged.shape().begin() + 1, arranged.shape().end() - 1);
+    return ops::prepare_transposed_convolution(arranged, window_for(kernel), groups_, spec);
+  }
+
+  ops::TransposedWindow window_;
+  int64_t groups_;
+};
+
+}  // namespace
+
+void import_conv_transpose(Import& import) {
+  Value* data = import.input(0);
+  check_type(data, {DType::f32, DType::f16}, "the input");
+  check_same_type(data, import.input(1), "the weights");
+  check_same_type(data, import.optional_input(2), "the bias");
+  Value* result =
+      import.add(import.make<TransposedConvolution>(import.attributes, data->type.dtype),
+                 {to_channels_last(import, data), import.input(1), import.optional_input(2)});
+  import.set_output(0, to_channels_first(import, result));
+}
+
+}  // namespace lowbit::nodes

@@ -1,0 +1,170 @@
+// A row is the last axis that changes, with all the axes after it as its channels. For each row of
+// the output, the input's rows are blended into one of floats, and then that row's pixels.
+#include "ops/interpolation.h"
+
+#include "base/parallel.h"
+#include "ops/element_types.h"
+#include "ops/taps.h"
+
+namespace lowbit::ops {
+namespace {
+
+/// So few channels fill too little of a vector, so each counts as a pixel of its own.
+constexpr size_t kFewChannels = 3;
+constexpr size_t kTapsInLine = kAlignment / sizeof(BlendTap);
+
+/// `width` taps for each index of an output axis.
+struct AxisTaps {
+  size_t width = 1;
+  std::vector<BlendTap> taps;
+  std::vector<bool> is_filled;
+
+  size_t size() const { return is_filled.size(); }
+  std::span<const BlendTap> at(size_t index) const { return {&taps[index * width], width}; }
+};
+
+AxisTaps taps_of(const InterpolationSpec& spec, const InterpolatedAxis& axis, int64_t length,
+                 int64_t stride) {
+  AxisTaps result;
+  if (axis.positions.empty()) {
+    for (int64_t i = 0; i < length; ++i) result.taps.push_back({i * stride, 1});
+    result.is_filled.resize(result.taps.size());
+    return result;
+  }
+  const auto reach = static_cast<int64_t>(std::ceil((spec.is_cubic ? 2 : 1) * axis.spread));
+  result.width = static_cast<size_t>(2 * reach);
+  std::vector<double> weights(result.width);
+  for (const double given : axis.positions) {
+    result.is_filled.push_back(std::isnan(given));
+    const double position = std::isnan(given) ? 0 : given;
+    const int64_t first = static_cast<int64_t>(std::floor(position)) + 1 - reach;
+    double total = 0;
+    int64_t cell = first;
+    for (double& weight : weights) {
+      const double distance = (static_cast<double>(cell) - position) / axis.spread;
+      weight =
+          spec.is_cubic ? cubic_weight(distance, spec.cubic_coefficient) : linear_weight(distance);
+      if (spec.excludes_outside && (cell < 0 || cell >= length)) weight = 0;
+      total += weight;
+      ++cell;
+    }
+    cell = first;
+    for (const double weight : weights) {
+      result.taps.push_back({std::clamp<int64_t>(cell++, 0, length - 1) * stride,
+                             static_cast<float>(weight / total)});
+    }
+  }
+  return result;
+}
+
+class Interpolation {
+ public:
+  Interpolation(const InterpolationSpec& spec, const Shape& input,
+                std::span<const InterpolatedAxis> axes, const kernels::Table& table)
+      : spec_(spec), kernels_(table.blend) {
+    size_t last = 0;
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      if (!axes[axis].positions.empty()) last = axis;
+    }
+    const Strides strides = row_major_strides(input);
+    for (size_t axis = 0; axis < last; ++axis) {
+      outer_.push_back(taps_of(spec, axes[axis], input[axis], strides[axis]));
+      rows_ = checked_mul(rows_, outer_.back().size());
+      row_taps_ = checked_mul(row_taps_, outer_.back().width);
+    }
+    input_length_ = count_of(input, last, input.size());
+    arrange_pixels(taps_of(spec, axes[last], input[last], strides[last]),
+                   static_cast<size_t>(strides[last]));
+    if (is_8_bit(spec.output.type)) pixels_.range = byte_range(spec.output);
+    workspace_.per_thread =
+        checked_add(checked_mul(round_up(row_taps_, kTapsInLine), sizeof(BlendTap)),
+                    checked_mul(input_length_, sizeof(float)));
+  }
+
+  WorkspaceLayout workspace() const { return workspace_; }
+
+  void operator()(const Buffers& buffers, Executor& executor) const {
+    const size_t row_bytes = pixels_.pixels * pixels_.channels * element_size(spec_.output.type);
+    const size_t work = row_taps_ * input_length_ + weights_.size() * pixels_.channels;
+    parallel_ranges(executor, rows_, kGrainBytes / work, [&](size_t row, size_t end, int thread) {
+      auto* taps = reinterpret_cast<BlendTap*>(workspace_.thread_part(buffers.workspace, thread));
+      for (; row < end; ++row) {
+        std::byte* to = output_bytes(buffers) + row * row_bytes;
+        find_taps(row, taps) ? blend(buffers.inputs[0], taps, to) : spec_.fill(to, row_bytes);
+      }
+    });
+  }
+
+ private:
+  void arrange_pixels(const AxisTaps& axis, size_t channels) {
+    const size_t apart = channels <= kFewChannels ? channels : 1;
+    pixels_ = {.taps = axis.width, .pixels = axis.size() * apart, .channels = channels / apart};
+    for (size_t tap = 0; tap < axis.width; ++tap) {
+      for (size_t pixel = 0; pixel < pixels_.pixels; ++pixel) {
+        const BlendTap source = axis.at(pixel / apart)[tap];
+        offsets_.push_back(source.offset + static_cast<ptrdiff_t>(pixel % apart));
+        weights_.push_back(source.weight);
+        if (tap == 0 && axis.is_filled[pixel / apart]) filled_pixels_.push_back(pixel);
+      }
+    }
+  }
+
+  // False if the row takes the fill value.
+  bool find_taps(size_t row, BlendTap* taps) const {
+    taps[0] = {0, spec_.input.scale / spec_.output.scale};
+    size_t count = 1;
+    for (size_t axis = outer_.size(); axis-- > 0; row /= outer_[axis].size()) {
+      const size_t index = row % outer_[axis].size();
+      if (outer_[axis].is_filled[index]) return false;
+      count = cross_taps(taps, count, outer_[axis].at(index));
+    }
+    return true;
+  }
+
+  void blend(const void* input, BlendTap* taps, std::byte* to) const {
+    auto* row = reinterpret_cast<float*>(taps + round_up(row_taps_, kTapsInLine));
+    kernels_.rows[spec_.input.type](
+        {input, taps, row_taps_, row, input_length_, spec_.input.zero_point, false});
+    kernels::BlendPixels task = pixels_;
+    task.input = row;
+    task.offsets = offsets_.data();
+    task.weights = weights_.data();
+    task.output = to;
+    kernels_.pixels[spec_.output.type](task);
+    const size_t bytes = task.channels * element_size(spec_.output.type);
+    for (const size_t pixel : filled_pixels_) spec_.fill(to + pixel * bytes, bytes);
+  }
+
+  InterpolationSpec spec_;
+  const kernels::BlendKernels& kernels_;
+  std::vector<AxisTaps> outer_;
+  size_t rows_ = 1;
+  size_t row_taps_ = 1;
+  size_t input_length_ = 0;
+  kernels::BlendPixels pixels_ = {};
+  std::vector<ptrdiff_t> offsets_;
+  std::vector<float> weights_;
+  std::vector<size_t> filled_pixels_;
+  WorkspaceLayout workspace_;
+};
+
+}  // namespace
+
+Step interpolation_step(const InterpolationSpec& spec, const Shape& input,
+                        std::span<const InterpolatedAxis> axes, const kernels::Table& table) {
+  check_vector_type(spec.input.type);
+  check_vector_type(spec.output.type);
+  require(!input.empty() && element_count(input) > 0, "cannot resize an input of shape ", input);
+  const DefaultFloatMode mode;
+  Shape output = input;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (!axes[axis].positions.empty()) output[axis] = std::ssize(axes[axis].positions);
+  }
+  Interpolation interpolation(spec, input, axes, table);
+  return {.output_shape = std::move(output),
+          .kernel = text("blend/", table.isa),
+          .workspace = interpolation.workspace(),
+          .run = std::move(interpolation)};
+}
+
+}  // namespace lowbit::ops
