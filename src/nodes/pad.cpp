@@ -147,8 +147,7 @@ class ConstantPad final : public Pad, public HasIntegerForm, public PadsWithZero
     return [this, requantize, type = to.type, lists = lists_of(values),
             fill = ops::Fill(stored_value(node, values))](std::span<const Shape> shapes) {
       ops::Step step = step_for(type, shapes[0], lists, fill);
-      if (requantize)
-        step = ops::chain_steps(requantize->reshape(shapes), 1, type, std::move(step));
+      if (requantize) step = ops::chain_steps(requantize->reshape(shapes), 1, type, step);
       return Binding{std::move(step)};
     };
   }

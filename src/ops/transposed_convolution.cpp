@@ -122,7 +122,7 @@ class TransposedConvolution final : public PreparedProduct {
     int64_t covered = 0;
     std::vector<Step> steps;
     for (size_t i = 0; i < stacks_.size() && total > 0 && element_count(input) > 0; ++i) {
-      Step convolution = stacks_[i].convolution->reshape(inputs);
+      const Step convolution = stacks_[i].convolution->reshape(inputs);
       std::vector<PixelCopy> copies;
       for (size_t phase = 0; phase < stacks_[i].phases.size(); ++phase) {
         copies.push_back(placement(stacks_[i], phase, input, convolution.output_shape, pixels));
@@ -132,8 +132,8 @@ class TransposedConvolution final : public PreparedProduct {
         for (const PixelCopy& copy : copies)
           copy.run(input_bytes(buffers), output_bytes(buffers), executor);
       };
-      const Step& added = steps.emplace_back(chain_steps(std::move(convolution), 1, bias_.dtype(),
-                                                         {.kernel = "interleave", .run = place}));
+      const Step& added = steps.emplace_back(
+          chain_steps(convolution, 1, bias_.dtype(), {.kernel = "interleave", .run = place}));
       step.kernel = added.kernel;
       step.operations += added.operations;
       step.workspace = {std::max(step.workspace.shared, added.workspace.shared),
