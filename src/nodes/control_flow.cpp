@@ -20,8 +20,8 @@ bool is_true(const Tensor& condition) {
 }
 
 std::vector<TensorType> output_types(const Graph& graph) {
-  std::vector<TensorType> types;
-  for (size_t i = 0; i < graph.end().input_count(); ++i) types.push_back(graph.end().input_type(i));
+  std::vector<TensorType> types(graph.end().input_count());
+  for (size_t i = 0; i < types.size(); ++i) types[i] = graph.end().input_type(i);
   return types;
 }
 

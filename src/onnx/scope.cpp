@@ -134,6 +134,7 @@ std::vector<Value*> Scope::add_nodes() {
 
 void Scope::add_node(const NodeProto& node, const graph::Origin& origin) {
   std::vector<Value*> inputs;
+  inputs.reserve(node.inputs.size());
   for (const std::string_view name : node.inputs) {
     inputs.push_back(name.empty() ? nullptr : find(name));
   }
@@ -148,6 +149,7 @@ void Scope::add_node(const NodeProto& node, const graph::Origin& origin) {
 std::vector<Value*> Scope::add_operator(const NodeProto& node, const graph::Origin& origin,
                                         std::vector<Value*> inputs) {
   std::vector<bool> wanted;
+  wanted.reserve(node.outputs.size());
   for (const std::string_view name : node.outputs) wanted.push_back(read_.contains(name));
   nodes::Import import(graph_, origin, opset_of(context_.opsets, node.domain), std::move(inputs),
                        std::move(wanted));

@@ -123,6 +123,7 @@ void Execution::run_call(const Call& call) {
 void Execution::run_control(size_t stage) {
   const Instruction& instruction = program_.instructions()[program_.stages()[stage].begin];
   std::vector<Tensor> inputs;
+  inputs.reserve(instruction.operands.size());
   for (const Operand& operand : instruction.operands) inputs.push_back(tensor_of(*operand.value));
   const auto run_body = [&](size_t index, std::span<const Tensor> feeds) {
     const Program& body = *instruction.bodies[index];
@@ -152,10 +153,8 @@ std::vector<Tensor> Execution::run_as_body(std::span<const Tensor> inputs) {
       this, [](Execution* execution) { execution->release(); });
   for (size_t i = 0; i < inputs.size(); ++i) feed(i, inputs[i]);
   run();
-  std::vector<Tensor> results;
-  for (size_t i = 0; i < program_.graph().end().input_count(); ++i) {
-    results.push_back(take_output(i));
-  }
+  std::vector<Tensor> results(program_.graph().end().input_count());
+  for (size_t i = 0; i < results.size(); ++i) results[i] = take_output(i);
   return results;
 }
 

@@ -92,7 +92,7 @@ def test_a_value_that_passes_through_is_returned_as_a_copy():
     results = net.session(*outputs, net.Loop(s64(0), "", x, body=body)).run(None, net.feeds)
     for index, result in enumerate(results):
         assert_same(result, net.feeds[x])
-        assert not any(np.shares_memory(result, other) for other in [net.feeds[x], *results[:index]])
+        assert not any(np.shares_memory(result, each) for each in [net.feeds[x], *results[:index]])
 
 
 def test_nodes_are_sorted_by_what_their_subgraphs_read():

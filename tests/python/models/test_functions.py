@@ -11,7 +11,7 @@ X = np.array([[-2, 0.5], [1, 3]], f32)
 
 
 def load(nodes, *functions):
-    """A model from `x` to `y`. Each function is its text, or a tuple of more header and its text."""
+    """A model from `x` to `y`. Each function is its text, or a tuple of a header and its text."""
     opsets = 'opset_import: ["": 21, "local": 1]'
     text = f"<ir_version: 10, {opsets}> main (float[2, 2] x) => (float[2, 2] y) {{ {nodes} }}"
     for function in functions:
@@ -24,7 +24,10 @@ def run(nodes, *functions):
     return load(nodes, *functions).run(None, {"x": X})[0]
 
 
-SCALE = "Scale <by: float = 2.0> (x) => (y) { k = Constant <value_float: float = @by> () y = Mul(x, k) }"
+SCALE = """Scale <by: float = 2.0> (x) => (y) {
+    k = Constant <value_float: float = @by> ()
+    y = Mul(x, k)
+}"""
 OUTER = "Outer <factor> (a) => (b) { b = local.Scale <by: float = @factor> (a) }"
 
 

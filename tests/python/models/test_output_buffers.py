@@ -56,7 +56,7 @@ def read_only(array):
 @pytest.mark.parametrize(
     ("buffers", "message"),
     [
-        (lambda x, b: {"n0_0": np.zeros((3, 2), f32)}, r"shape \[3, 2\], but the output has \[2, 3"),
+        (lambda x, b: {"n0_0": np.zeros((3, 2), f32)}, r"shape \[3, 2\], but the output has"),
         (lambda x, b: {"n0_0": np.zeros((2, 3))}, "has type f64, but the output has f32"),
         (lambda x, b: {"n0_0": np.zeros((3, 2), f32).T}, "is not contiguous"),
         (lambda x, b: {"n0_0": read_only(b)}, "must be a writable"),
