@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "nodes/quantize.h"
 #include "nodes/shaping.h"
 #include "ops/movement.h"
 
@@ -145,6 +146,15 @@ void import_concat(Import& import) {
   std::vector<Value*> inputs = {import.input(0)};
   for (size_t i = 1; i < import.input_count(); ++i) inputs.push_back(import.input(i));
   import.emit(import.make<Concat>(import.attributes.get<int64_t>("axis")), inputs);
+}
+
+void import_qlinear_concat(Import& import) {
+  std::vector<Value*> parts = {dequantized_input(import, 2)};
+  for (size_t i = 5; i < import.input_count(); i += 3) {
+    parts.push_back(dequantized_input(import, i));
+  }
+  Value* whole = import.add(import.make<Concat>(import.attributes.get<int64_t>("axis")), parts);
+  import.set_output(0, quantized_like(import, whole, 0, import.input(2)));
 }
 
 void import_gather(Import& import) {

@@ -1,8 +1,12 @@
 #include "nodes/softmax.h"
 
 #include "graph/function.h"
+#include "nodes/binary.h"
+#include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "nodes/quantize.h"
+#include "nodes/reduction.h"
+#include "nodes/unary.h"
 #include "ops/softmax.h"
 
 namespace lowbit::nodes {
@@ -10,10 +14,7 @@ namespace {
 
 class Softmax final : public Op, public AnyLayout, public Computes, public WorksAlongAxes {
  public:
-  explicit Softmax(int64_t axis) : flattens_(false), axis_(axis) {}
-  /// Before opset 13, all axes from `axis` on count as one.
-  Softmax(Attributes& attributes, int64_t opset)
-      : flattens_(opset < 13), axis_(attributes.integer("axis", flattens_ ? 1 : -1)) {}
+  explicit Softmax(SoftmaxAxes axes) : flattens_(axes.flattens), axis_(axes.axis) {}
 
   std::vector<TensorType> infer(const Node& node) const override {
     check_type(node.input(0), {DType::f32, DType::f16}, "the input");
@@ -55,16 +56,38 @@ class Softmax final : public Op, public AnyLayout, public Computes, public Works
   int64_t axis_;
 };
 
+void import_decomposed(Import& import, bool takes_log) {
+  using enum ops::BinaryFunction;
+  const SoftmaxAxes axes = read_softmax_axes(import.attributes, import.opset());
+  const DType type = import.input(0)->type.dtype;
+  check_floats(import.input(0), "the input");
+  Value* x = cast(import, import.input(0), computed_as(type));
+  x = apply(import, subtract, x, reduce_along(import, ops::Fold::max, x, axes));
+  Value* terms = apply(import, {ops::UnaryFunction::exp}, x);
+  Value* total = reduce_along(import, ops::Fold::sum, terms, axes);
+  Value* result = takes_log
+                      ? apply(import, subtract, x, apply(import, {ops::UnaryFunction::log}, total))
+                      : apply(import, divide, terms, total);
+  import.set_output(0, cast(import, result, type));
+}
+
 }  // namespace
 
-NewOp softmax_op(int64_t axis) { return {"Softmax", std::make_unique<Softmax>(axis)}; }
+NewOp softmax_op(int64_t axis) {
+  return {"Softmax", std::make_unique<Softmax>(SoftmaxAxes{axis, false})};
+}
+
+void import_log_softmax(Import& import) { import_decomposed(import, true); }
 
 void import_softmax(Import& import) {
-  import.emit(import.make<Softmax>(import.attributes, import.opset()), {import.input(0)});
+  if (import.input(0)->type.dtype == DType::f64) return import_decomposed(import, false);
+  import.emit(import.make<Softmax>(read_softmax_axes(import.attributes, import.opset())),
+              {import.input(0)});
 }
 
 void import_qlinear_softmax(Import& import) {
-  NewOp softmax = import.make<Softmax>(import.attributes, import.attributes.get<int64_t>("opset"));
+  NewOp softmax = import.make<Softmax>(
+      read_softmax_axes(import.attributes, import.attributes.get<int64_t>("opset")));
   quantize_output(import, import.add(std::move(softmax), {dequantized_input(import, 0)}), 3);
 }
 

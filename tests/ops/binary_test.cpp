@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "ops/pairwise.h"
 #include "support/reference.h"
 #include "tensor/shape.h"
 
@@ -160,6 +161,87 @@ TEST(QuantizedAdd, FollowsItsFormulaForEveryMixOfSigns) {
           }));
       if (a.size() == sum.size()) expect_in_place(prepare, {a, b}, 0, sum);
     }
+  }
+}
+
+TEST(QuantizedMultiply, FollowsItsFormulaForEveryMixOfSigns) {
+  Random random(11);
+  for (const auto& [a_shape, b_shape] : kShapePairs) {
+    const auto encoding = [&](float scale) {
+      const bool is_signed = random_int(random, 0, 1) != 0;
+      return Encoding{is_signed ? DType::s8 : DType::u8, scale * random_float(random, 0.5F, 2),
+                      static_cast<int32_t>(random_int(random, 0, 255)) - (is_signed ? 128 : 0)};
+    };
+    const ops::QuantizedBinarySpec spec = {encoding(0.05F), encoding(0.02F), encoding(0.1F)};
+    const Tensor a = random_tensor(random, spec.a.type, a_shape);
+    const Tensor b = random_tensor(random, spec.b.type, b_shape);
+    const auto prepare = [&](const kernels::Table& table) {
+      return ops::prepare_quantized_multiply(spec, table);
+    };
+    const auto scale = static_cast<float>(double{spec.a.scale} * spec.b.scale / spec.output.scale);
+    expect_values(run_everywhere(prepare, {a, b}, spec.output.type),
+                  broadcast(a, b, [&](double x, double y) {
+                    const double levels = (x - spec.a.zero_point) * (y - spec.b.zero_point);
+                    return encode_level(static_cast<float>(levels) * scale, spec.output);
+                  }));
+  }
+}
+
+/// Few different values, so that many pairs are equal.
+Tensor coarse_tensor(Random& random, DType type, const Shape& shape) {
+  const double choices[] = {-INFINITY, -2, -0.5, 0, 0.5, 3, INFINITY, NAN};
+  std::vector<double> values(static_cast<size_t>(element_count(shape)));
+  for (double& value : values) value = choices[random_int(random, 0, 7)];
+  return tensor_of(type, shape, values);
+}
+
+TEST(Pairwise, KernelsFollowTheirFormulas) {
+  using enum ops::PairFunction;
+  using Formula = double (*)(double, double);
+  const std::pair<ops::PairFunction, Formula> formulas[] = {
+      {equal, [](double x, double y) { return x == y ? 1.0 : 0.0; }},
+      {less, [](double x, double y) { return x < y ? 1.0 : 0.0; }},
+      {less_or_equal, [](double x, double y) { return x <= y ? 1.0 : 0.0; }},
+      {unordered, [](double x, double y) { return std::isunordered(x, y) ? 1.0 : 0.0; }},
+      {minimum, [](double x, double y) { return std::isunordered(x, y) ? NAN : std::min(x, y); }},
+      {maximum, [](double x, double y) { return std::isunordered(x, y) ? NAN : std::max(x, y); }},
+      {prelu, [](double x, double y) { return x < 0 ? x * y : x; }}};
+  Random random(12);
+  for (const auto& [a_shape, b_shape] : kShapePairs) {
+    for (const auto& formula : formulas) {
+      const DType type = random_int(random, 0, 1) == 0 ? DType::f32 : DType::f16;
+      const Tensor a = coarse_tensor(random, type, a_shape);
+      const Tensor b = coarse_tensor(random, type, b_shape);
+      const auto prepare = [&](const kernels::Table& table) {
+        return ops::prepare_pairwise(formula.first, type, type, table);
+      };
+      const DType output = ops::is_comparison(formula.first) ? DType::boolean : type;
+      expect_values(run_everywhere(prepare, {a, b}, output), broadcast(a, b, formula.second));
+    }
+  }
+}
+
+TEST(Select, BroadcastsAllThreeInputs) {
+  Random random(13);
+  const auto prepare = [](const kernels::Table& table) {
+    return ops::prepare_select(DType::s32, table);
+  };
+  for (const auto& [first, second] : kShapePairs) {
+    const Shape all = broadcast_shapes(first, second);
+    std::vector<Shape> shapes = {first, second, random_int(random, 0, 1) == 0 ? all : Shape{}};
+    std::shuffle(shapes.begin(), shapes.end(), random);
+    std::vector<double> flags(static_cast<size_t>(element_count(shapes[0])));
+    for (double& flag : flags) flag = static_cast<double>(random_int(random, 0, 1));
+    const std::vector inputs = {tensor_of(DType::boolean, shapes[0], flags),
+                                random_tensor(random, DType::s32, shapes[1]),
+                                random_tensor(random, DType::s32, shapes[2])};
+    const std::vector<double> values[] = {flags, values_of(inputs[1]), values_of(inputs[2])};
+    std::vector<double> expected;
+    for_each_index(all, [&](const Index& index) {
+      const size_t chosen = flags[position_of(index, shapes[0])] != 0 ? 1 : 2;
+      expected.push_back(values[chosen][position_of(index, shapes[chosen])]);
+    });
+    expect_values(run_everywhere(prepare, inputs, DType::s32), expected);
   }
 }
 

@@ -7,21 +7,12 @@
 
 #include "kernels/dispatch.h"
 #include "simd/probes.h"
+#include "support/reference.h"
 
 namespace lowbit::test {
 namespace {
 
 constexpr double kExpUlps = 0.91;
-
-/// In units of the spacing of floats at `exact`. Overflow counts as the next power of two.
-double ulp_error(float actual, double exact) {
-  if (std::isnan(exact) || std::isnan(actual)) {
-    return std::isnan(exact) && std::isnan(actual) ? 0 : INFINITY;
-  }
-  exact = std::min(exact, 0x1p128);
-  const int exponent = std::clamp(std::ilogb(exact), -126, 127);
-  return std::ldexp(std::abs(std::min(double{actual}, 0x1p128) - exact), 23 - exponent);
-}
 
 /// Over every `step`-th float.
 double worst_exp_error(const Probes& probes, uint64_t step) {

@@ -40,6 +40,15 @@ double stored_as(DType type, float value) {
   return type == DType::f16 ? to_float(to_half(value)) : value;
 }
 
+double ulp_error(float actual, double exact) {
+  if (std::isnan(exact) || std::isnan(actual)) {
+    return std::isnan(exact) && std::isnan(actual) ? 0 : INFINITY;
+  }
+  const auto capped = [](double value) { return std::clamp(value, -0x1p128, 0x1p128); };
+  const int exponent = std::clamp(std::ilogb(capped(exact)), -126, 127);
+  return std::ldexp(std::abs(capped(actual) - capped(exact)), 23 - exponent);
+}
+
 void expect_near(const Tensor& actual, const std::vector<double>& expected, double relative,
                  double absolute) {
   const std::vector<double> values = values_of(actual);

@@ -22,6 +22,9 @@ double encode_level(float level, const Encoding& encoding);
 /// `value` after it is stored as f32 or f16.
 double stored_as(DType type, float value);
 
+/// In units of the spacing of floats at `exact`. Overflow counts as the next power of two.
+double ulp_error(float actual, double exact);
+
 /// Fails the test at the first element that is further than `absolute + relative * |expected|` from
 /// its expected value. An expected NaN or infinity must be met exactly.
 void expect_near(const Tensor& actual, const std::vector<double>& expected, double relative,

@@ -19,16 +19,17 @@ OPERATORS = {name for domain, name in REGISTRY if not domain} - {"SimplifiedLaye
 
 # Cases that must be refused, with part of the reason that is given.
 REFUSED = {
+    "logcumsumexp.*expanded": "Scan",
     "FLOAT8|FLOAT4|e4m3|e5m2|float4|e8m0|BFLOAT16|bf(loat)?16|STRING|string|INT2|int2": "element type",
     "identity_(opt|sequence)": "sequences",
     "training_dropout(_default)?(_mask)?$|batchnorm.*training": "training mode",
     "test_not_": "opset 1",
-    "reduce_.*bool": "the type of the input",
 }
 
 
 # Cases whose expected values the specification does not back.
 DISPUTED = {
+    "logsoftmax_small_log_probability_float16.*expanded": "its own f16 sum rounds to 1",
     "cast(like)?_FLOAT(16)?_to_U?INT4": "it casts floats that are out of range, which is undefined",
     "large_count_include_pad_is_1_ceil_mode_is_True": "it counts ceil_mode's overhang as padding",
 }
