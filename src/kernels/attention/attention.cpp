@@ -59,30 +59,38 @@ void select(float* scores, size_t length, const uint8_t* mask, size_t step, bool
 }
 
 // Weights that cannot matter beside the peak's 1 would make subnormal products, which are slow.
-LOWBIT_INLINE F32 weight(F32 distance) {
-  return exp(distance < -64.0F ? splat(kLowest) : distance);
+LOWBIT_INLINE F32 weight(F32 distance) { return distance < -64.0F ? F32{} : decay(distance); }
+
+LOWBIT_INLINE F32 load_scores(const float* from, size_t count) {
+  const F32 scores = load<F32>(from);
+  return count == kLanes ? scores : (first_lanes(count) ? scores : splat(kLowest));
 }
 
 // The peak may miss a NaN, since the total will not.
-float weigh(float* scores, size_t length, RunningSoftmax& softmax) {
-  const auto read = [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
-    const F32 score = load<F32>(scores + at);
-    return count == kLanes ? score : (first_lanes(count) ? score : splat(kLowest));
-  };
+LOWBIT_INLINE void raise_peak(const float* scores, size_t length, RunningSoftmax& softmax) {
   F32 peaks = splat(softmax.peak);
-  for_each_piece<kLanes>(length, [&](size_t at, size_t count)
-                                     LOWBIT_INLINE_LAMBDA { peaks = max(read(at, count), peaks); });
-  const float peak = fold_within<kLanes / 2>(peaks, [](F32 a, F32 b) { return max(a, b); })[0];
-  const float origin = peak == kLowest ? 0 : peak;
-  const double total = sum_row(length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
-    const F32 weights = weight(read(at, count) - origin);
-    store(scores + at, weights);
-    return weights;
+  for_each_piece<kLanes>(length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
+    peaks = max(load_scores(scores + at, count), peaks);
   });
-  const bool stays = peak == softmax.peak || softmax.peak == kLowest;
-  const float factor = stays ? 1 : weight(splat(softmax.peak - peak))[0];
-  softmax = {peak, softmax.total * factor + total};
-  return factor;
+  const float peak = fold_within<kLanes / 2>(peaks, [](F32 a, F32 b) { return max(a, b); })[0];
+  const bool stays = softmax.peak == kLowest || peak == softmax.peak;
+  softmax.shrinkage = stays ? 1 : weight(splat(softmax.peak - peak))[0];
+  softmax.peak = peak;
+}
+
+// With all peaks found first, no row's exponentials wait for the chain of its maximum.
+void weigh(float* scores, size_t stride, size_t rows, size_t length, RunningSoftmax* softmaxes) {
+  for (size_t row = 0; row < rows; ++row) raise_peak(scores + row * stride, length, softmaxes[row]);
+  for (size_t row = 0; row < rows; ++row, scores += stride) {
+    RunningSoftmax& softmax = softmaxes[row];
+    const F32 origin = splat(softmax.peak == kLowest ? 0 : softmax.peak);
+    const double total = sum_row(length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
+      const F32 weights = weight(load_scores(scores + at, count) - origin);
+      store(scores + at, weights);
+      return weights;
+    });
+    softmax.total = softmax.total * softmax.shrinkage + total;
+  }
 }
 
 }  // namespace

@@ -18,8 +18,9 @@ struct PiecewiseRow {
 
 /// A softmax over the scores seen so far.
 struct RunningSoftmax {
-  float peak;    ///< Starts as -inf.
-  double total;  ///< Of `exp(score - peak)`.
+  float peak;       ///< Starts as -inf.
+  float shrinkage;  ///< What brings earlier weights to the latest peak.
+  double total;     ///< Of `exp(score - peak)`.
 };
 
 /// Scores are readable and writable in whole vectors. A mask has one value for each score, or with
@@ -36,9 +37,9 @@ struct AttentionKernels {
   /// Replaces a score by `fill` unless its mask, as a truth value, equals `keep`.
   void (*select)(float* scores, size_t count, const uint8_t* mask, size_t step, bool keep,
                  float fill);
-  /// Takes more scores into a softmax and turns them into `exp(score - peak)`, or 0 where that is
-  /// below e^-64. Returns the factor that brings earlier weights to the new peak.
-  float (*weigh)(float* scores, size_t count, RunningSoftmax& softmax);
+  /// Takes `count` more scores of each row into its softmax, and turns them into
+  /// `exp(score - peak)`, or 0 where that is below e^-64.
+  void (*weigh)(float* scores, size_t stride, size_t rows, size_t count, RunningSoftmax* softmaxes);
 };
 
 }  // namespace lowbit::kernels

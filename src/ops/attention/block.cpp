@@ -49,7 +49,6 @@ struct Row {
   size_t head;
   size_t query;
   Range keys;  // Those that it sees.
-  kernels::RunningSoftmax softmax;
 
   size_t offset(const AttentionOperand& operand) const {
     return head * operand.head_stride + query * operand.row_stride;
@@ -87,7 +86,9 @@ class Attender {
         if (keys.end <= tile_.begin || keys.begin >= tile_.end) continue;
         const size_t count = std::min(keys.end, tile_.end) - tile_.begin;
         score(band, count);
-        attends ? add_values(band, count) : keep_scores(band, count);
+        if (!attends) keep_scores(band, count);
+        table_.attention.weigh(scores(row), kScoreStride, band.size(), count, &softmaxes_[row]);
+        if (attends) add_values(band, count);
       }
     }
     for (size_t row = 0; row < block_.rows; ++row) finish(row);
@@ -124,13 +125,14 @@ class Attender {
       const int64_t begin = spec_.look_back < 0 ? 0 : position - bounded(spec_.look_back);
       const int64_t end = spec_.look_ahead < 0 ? count : position + bounded(spec_.look_ahead) + 1;
       const auto key = [&](int64_t at) { return static_cast<size_t>(std::clamp(at, {}, count)); };
-      row = {head, query, {key(begin), key(end)}, {kLowest, 0}};
+      row = {head, query, {key(begin), key(end)}};
       if (spec_.result != AttentionResult::values) {
         std::fill_n(output_ + row.offset(layout_.output), layout_.keys, kLowest);
       }
       query = query + 1 == layout_.queries ? 0 : query + 1;
       head += query == 0 ? 1 : 0;
     }
+    std::fill_n(softmaxes_.begin(), block_.rows, kernels::RunningSoftmax{kLowest, 1, 0});
     std::fill_n(sums(0), round_up(layout_.value_size, panel_) * block_.rows, 0.0F);
   }
 
@@ -238,6 +240,7 @@ class Attender {
     }
     for (size_t mask = 0; mask < spec_.masks.size(); ++mask) apply_mask(mask, band, count);
     for (size_t row = band.begin; row < band.end; ++row) {
+      if (rows_[row].keys.begin <= tile_.begin && rows_[row].keys.end >= tile_.end) continue;
       const auto place = [&](size_t key) {
         return scores(row) + (std::clamp(key, tile_.begin, tile_.begin + count) - tile_.begin);
       };
@@ -264,12 +267,12 @@ class Attender {
     }
   }
 
-  void add_values(Range band, size_t count) {
+  void add_values(Range band, size_t count) const {
     const size_t stride = panel_ * block_.rows;
     Left weights = {scores(band.begin), band.size(), count};
     for (size_t row = band.begin; row < band.end; ++row) {
       weights.offsets[row - band.begin] = (row - band.begin) * kScoreStride * sizeof(float);
-      const float factor = table_.attention.weigh(scores(row), count, rows_[row].softmax);
+      const float factor = softmaxes_[row].shrinkage;
       if (factor == 1) continue;
       table_.attention.scale({sums(row), stride, sums(row), stride, panel_, layout_.value_size},
                              factor);
@@ -280,10 +283,9 @@ class Attender {
     }
   }
 
-  void keep_scores(Range band, size_t count) {
+  void keep_scores(Range band, size_t count) const {
     for (size_t row = band.begin; row < band.end; ++row) {
       std::copy_n(scores(row), count, output_ + rows_[row].offset(layout_.output) + tile_.begin);
-      table_.attention.weigh(scores(row), count, rows_[row].softmax);
     }
   }
 
@@ -292,7 +294,7 @@ class Attender {
     const Row& row = rows_[index];
     float* output = output_ + row.offset(layout_.output);
     const bool attends = spec_.result == AttentionResult::values;
-    const double total = row.softmax.total;
+    const double total = softmaxes_[index].total;
     const auto factor = static_cast<float>(1 / total);
     if (layout_.keys == 0 || (total == 0 && spec_.zero_rows != ZeroRows::none) ||
         (std::isnan(total) && spec_.zero_rows == ZeroRows::all)) {
@@ -301,7 +303,7 @@ class Attender {
       table_.attention.scale(
           {sums(index), panel_ * block_.rows, output, panel_, panel_, layout_.value_size}, factor);
     } else {
-      turn_into_weights(output, row.softmax, factor);
+      turn_into_weights(output, softmaxes_[index], factor);
     }
   }
 
@@ -309,7 +311,7 @@ class Attender {
     for (size_t key = 0; key < layout_.keys; key += kTileKeys) {
       const size_t count = std::min(kTileKeys, layout_.keys - key);
       std::copy_n(row + key, count, scores(0));
-      table_.attention.weigh(scores(0), count, softmax);
+      table_.attention.weigh(scores(0), 0, 1, count, &softmax);
       table_.attention.scale({scores(0), 0, row + key, 0, kTileKeys, count}, factor);
     }
   }
@@ -325,6 +327,7 @@ class Attender {
   ScratchLayout parts_;
   float* output_;
   std::array<Row, kMostAttentionRows> rows_;
+  std::array<kernels::RunningSoftmax, kMostAttentionRows> softmaxes_;
   Range tile_ = {};
   const float* values_ = nullptr;
 };

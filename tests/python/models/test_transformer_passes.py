@@ -156,6 +156,19 @@ def test_rows_without_a_softmax(is_guarded):
     ]
 
 
+def test_keys_that_are_transposed_between_reshapes():
+    """As PyTorch's dynamo exporter writes them."""
+    net = Net()
+    queries, keys = heads(net, 5), heads(net, 7)
+    batch, length, depth = (net.Shape(keys, start=a, end=b) for a, b in [(0, 2), (2, 3), (3, 4)])
+    keys = net.Reshape(keys, net.Concat(ints(-1), length, depth, axis=0))
+    keys = net.Reshape(
+        net.Transpose(keys, perm=[0, 2, 1]), net.Concat(batch, depth, length, axis=0)
+    )
+    weights = net.Softmax(net.MatMul(net.Mul(queries, f32(0.6)), net.Mul(keys, f32(0.6))))
+    assert ops(net.check(attended(net, weights), tolerance=3e-6)) == ["Attention"]
+
+
 def test_a_mask_may_take_its_shape_from_the_scores():
     net = Net()
     scores = product(net)
