@@ -119,7 +119,7 @@ TEST(Attention, AppliesBroadcastMasksInOrder) {
     std::vector<Tensor> inputs = random_inputs(random, {5, 270, 4, 4});
     std::vector<double> flags;
     for_each_index(shape, [&](const Index&) { flags.push_back(random_int(random, 0, 3) > 0); });
-    const Tensor condition = tensor_of(DType::boolean, shape, flags);
+    const Tensor condition = tensor_of(DType::u8, shape, flags);  // A boolean is a byte.
     inputs.insert(inputs.end(), {condition, random_tensor(random, DType::f32, shape), condition});
     check(
         {.masks = {{ScoreMask::keep_if_false, 2}, {ScoreMask::add}, {ScoreMask::keep_if_true, -1}}},
