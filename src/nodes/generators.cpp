@@ -46,9 +46,8 @@ class Range final : public ComputedOp {
     const int64_t delta = integer_of(*values[2], "the delta");
     require(values[2]->item() != 0, "the delta is zero");
     const DType type = values[0]->dtype();
-    const Tensor wide = is_float(type)
-                            ? reals(values[0]->item(), values[1]->item(), values[2]->item())
-                            : integers(start, limit, delta);
+    Tensor wide = is_float(type) ? reals(values[0]->item(), values[1]->item(), values[2]->item())
+                                 : integers(start, limit, delta);
     if (wide.dtype() == type) return wide;
     Tensor result = Tensor::empty(type, wide.shape());
     ops::cast_elements(wide, type, result.raw_data());

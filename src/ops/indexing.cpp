@@ -48,8 +48,9 @@ T combined(Combine combine, T value, T update) {
 
 template <typename T>
 T mean_of(T sum, T count) {
-  if constexpr (std::is_same_v<T, int64_t>) return sum / count - (sum % count < 0 ? 1 : 0);
-  return sum / count;
+  T mean = sum / count;
+  if constexpr (std::is_same_v<T, int64_t>) mean -= sum % count < 0 ? 1 : 0;
+  return mean;
 }
 
 template <typename T>
@@ -69,7 +70,8 @@ void combine_items(const Addressing& addressing, Indices indices, Combine combin
     }
   });
   for (size_t i = 0; i < places * size; ++i) {
-    data[i] = mean_of(data[i], static_cast<T>(counts[i / size]));
+    const int64_t count = counts[i / size];
+    data[i] = mean_of(data[i], static_cast<T>(count));
   }
 }
 

@@ -122,7 +122,7 @@ class Interpolation {
   }
 
   void blend(const void* input, BlendTap* taps, std::byte* to) const {
-    auto* row = reinterpret_cast<float*>(taps + round_up(row_taps_, kTapsInLine));
+    auto* row = reinterpret_cast<float*>(taps + ceil_div(row_taps_, kTapsInLine) * kTapsInLine);
     kernels_.rows[spec_.input.type](
         {input, taps, row_taps_, row, input_length_, spec_.input.zero_point, false});
     kernels::BlendPixels task = pixels_;
