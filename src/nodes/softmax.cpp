@@ -56,6 +56,17 @@ class Softmax final : public Op, public AnyLayout, public Computes, public Works
   int64_t axis_;
 };
 
+// The logarithm of a sum of terms of which the greatest is 1. Those below 1 are summed apart, since
+// next to a 1 they could vanish.
+Value* log_of_sum(Import& import, Value* terms, SoftmaxAxes axes) {
+  using enum ops::BinaryFunction;
+  Value* ones = apply(import, {ops::UnaryFunction::floor}, terms);
+  Value* count = reduce_along(import, ops::Fold::sum, ones, axes);
+  Value* ties = apply(import, subtract, count, scalar_like(import, count, 1));
+  Value* rest = reduce_along(import, ops::Fold::sum, apply(import, subtract, terms, ones), axes);
+  return apply(import, {ops::UnaryFunction::log1p}, apply(import, add, ties, rest));
+}
+
 void import_decomposed(Import& import, bool takes_log) {
   using enum ops::BinaryFunction;
   const SoftmaxAxes axes = read_softmax_axes(import.attributes, import.opset());
@@ -64,10 +75,9 @@ void import_decomposed(Import& import, bool takes_log) {
   Value* x = cast(import, import.input(0), computed_as(type));
   x = apply(import, subtract, x, reduce_along(import, ops::Fold::max, x, axes));
   Value* terms = apply(import, {ops::UnaryFunction::exp}, x);
-  Value* total = reduce_along(import, ops::Fold::sum, terms, axes);
-  Value* result = takes_log
-                      ? apply(import, subtract, x, apply(import, {ops::UnaryFunction::log}, total))
-                      : apply(import, divide, terms, total);
+  Value* result =
+      takes_log ? apply(import, subtract, x, log_of_sum(import, terms, axes))
+                : apply(import, divide, terms, reduce_along(import, ops::Fold::sum, terms, axes));
   import.set_output(0, cast(import, result, type));
 }
 

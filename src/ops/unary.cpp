@@ -56,7 +56,7 @@ Definition definition_of(UnaryFunction function, const kernels::UnaryKernels& ke
     LOWBIT_FAST(exp, std::exp(x));
     LOWBIT_RARE(expm1, std::expm1(x));
     LOWBIT_FAST(log, std::log(x));
-    LOWBIT_RARE(log1p, std::log1p(x));
+    LOWBIT_FAST(log1p, std::log1p(x));
     LOWBIT_FAST(erf, std::erf(x));
     LOWBIT_RARE(sin, std::sin(x));
     LOWBIT_RARE(cos, std::cos(x));

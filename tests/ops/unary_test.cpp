@@ -51,6 +51,7 @@ const Case kCases[] = {
     {{hard_swish, 0.25F, 0.5F}, [](double x) { return x * ramp(x); }, kExact},
     {{exp}, [](double x) { return std::exp(x); }, 0.91},
     {{log}, [](double x) { return std::log(x); }, 1},
+    {{log1p}, [](double x) { return std::log1p(x); }, 2},
     {{erf}, [](double x) { return std::erf(x); }, 3},
     {{tanh}, [](double x) { return std::tanh(x); }, 3},
     {{sigmoid}, logistic, 3, -87},

@@ -33,6 +33,8 @@ void with_elements(const Tensor& tensor, const Body& body) {
       return body(tensor.data<int32_t>());
     case DType::s64:
       return body(tensor.data<int64_t>());
+    case DType::boolean:
+      return body(tensor.data<bool>());
     default:
       FAIL() << "the harness has no " << name_of(tensor.dtype());
   }

@@ -70,12 +70,14 @@ LOWBIT_INLINE F32 elu(F32 x, F32 alpha, F32 beta) {
   return beta * (x < 0.0F ? alpha * decay_minus_one(-abs(x)) : x);
 }
 
-LOWBIT_INLINE F32 softplus(F32 x) {
-  const F32 small = decay(-abs(x));
-  const F32 sum = small + 1.0F;
-  // The quotient makes up for what the sum lost.
-  return max(F32{}, x) + (log(sum) + (small - (sum - 1.0F)) / sum);
+LOWBIT_INLINE F32 log1p(F32 x) {
+  const F32 sum = x + 1.0F;
+  // The quotient makes up for what the sum lost; it is NaN where the logarithm is infinite.
+  const F32 lost = (x - (sum - 1.0F)) / sum;
+  return sum == 1.0F ? x : log(sum) + (abs(lost) < 1.0F ? lost : F32{});
 }
+
+LOWBIT_INLINE F32 softplus(F32 x) { return max(F32{}, x) + log1p(decay(-abs(x))); }
 
 LOWBIT_INLINE F32 mish(F32 x) {
   // tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2), which is 1 long before n overflows.
@@ -138,6 +140,7 @@ LOWBIT_DEFINE_KERNELS(UnaryKernels, unary) = {
     .half_power = map<plain<half_power>>,
     .exp = map<plain<exp>>,
     .log = map<plain<log>>,
+    .log1p = map<plain<log1p>>,
     .erf = map<plain<erf>>,
     .tanh = map<plain<tanh>>,
     .sigmoid = map<plain<sigmoid>>,

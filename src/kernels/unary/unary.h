@@ -29,6 +29,7 @@ struct UnaryKernels {
   FloatUnary* half_power;
   FloatUnary* exp;
   FloatUnary* log;
+  FloatUnary* log1p;
   FloatUnary* erf;
   FloatUnary* tanh;
   FloatUnary* sigmoid;

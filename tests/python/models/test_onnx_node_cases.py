@@ -29,7 +29,7 @@ REFUSED = {
 
 # Cases whose expected values the specification does not back.
 DISPUTED = {
-    "logsoftmax_small_log_probability_float16.*expanded": "its own f16 sum rounds to 1",
+    "logsoftmax_small_log_probability.*expanded": "its own sum rounds to 1",
     "cast(like)?_FLOAT(16)?_to_U?INT4": "it casts floats that are out of range, which is undefined",
     "large_count_include_pad_is_1_ceil_mode_is_True": "it counts ceil_mode's overhang as padding",
 }

@@ -93,6 +93,12 @@ def test_nan_infinities_and_large_values(dtype):
     np.testing.assert_array_equal(net.run(net.LogCumSumExp(x, axis=1))[:, 1:], top)
 
 
+def test_a_log_probability_near_zero_keeps_its_digits():
+    net = Net()
+    result = net.run(net.LogSoftmax(net.input(np.array([[0, -30, -30], [2, 2, -200]], f32))))
+    np.testing.assert_allclose(result[:, 0], [-2 * np.exp(-30), -np.log(2)], rtol=1e-6)
+
+
 def test_halves_are_summed_in_a_wider_type():
     net = Net()
     x = net.input(np.ones(4096, f16))
