@@ -19,6 +19,7 @@ enum class Function : uint8_t {
   equal,
   where,
   is_nan,
+  cast,
   negate,
   reciprocal,
   sqrt,

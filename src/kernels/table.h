@@ -26,6 +26,8 @@
   FAMILY(InterleavedDepthwiseKernels, interleaved_depthwise) \
   FAMILY(WinogradKernels, winograd) \
   FAMILY(GemmKernels, gemm) \
+  FAMILY(BlockProductKernels, block_product) \
+  FAMILY(DynamicKernels, dynamic) \
   FAMILY(OutputStageKernels, output_stage) \
   FAMILY(StagingKernels, staging) \
   /* One line for each family. */

@@ -1,17 +1,20 @@
 #include "nodes/cast.h"
 
+#include "graph/function.h"
 #include "nodes/checks.h"
 
 namespace lowbit::nodes {
 namespace {
 
-class Cast final : public Op, public AnyLayout {
+class Cast final : public Op, public AnyLayout, public Computes {
  public:
   explicit Cast(DType type) : type_(type) {}
 
   std::vector<TensorType> infer(const Node& node) const override {
     return {{type_, node.input_type(0).shape}};
   }
+
+  Function function(const Node& /*node*/) const override { return Function::cast; }
 
   std::optional<AxisOrder> adopt_layout(const Node& /*node*/, const AxisOrder& order) override {
     return is_4_bit(type_) ? std::nullopt : std::optional(order);

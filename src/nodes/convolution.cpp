@@ -117,7 +117,10 @@ void import_conv(Import& import) {
 }
 
 void import_conv_integer(Import& import) {
-  add_convolution(import, integer_product_inputs(import), DType::s32);
+  add_convolution(import,
+                  integer_product_inputs(import.input(0), import.input(1), import.optional_input(2),
+                                         import.optional_input(3)),
+                  DType::s32);
 }
 
 void import_qlinear_conv(Import& import) {

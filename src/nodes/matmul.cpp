@@ -1,7 +1,8 @@
 // MatMul, Gemm, MatMulInteger, QLinearMatMul and QGemm.
-#include "ops/matmul.h"
+#include "nodes/matmul.h"
 
 #include "graph/function.h"
+#include "graph/matrix_traits.h"
 #include "nodes/binary.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
@@ -10,6 +11,7 @@
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"
 #include "nodes/views.h"
+#include "ops/matmul.h"
 #include "ops/plain_matmul.h"
 
 namespace lowbit::nodes {
@@ -38,7 +40,7 @@ struct MatMulForm {
   float weight_factor = 1;
 };
 
-class MatMul final : public Product, public Computes {
+class MatMul final : public Product, public Computes, public MultipliesMatrices {
  public:
   explicit MatMul(DType output, MatMulForm form = {})
       : Product(output, form.weight_factor), form_(form) {}
@@ -56,7 +58,24 @@ class MatMul final : public Product, public Computes {
          encoding(node, values, kOutputScale), form_.is_transposed}));
   }
 
+  std::optional<MatrixOperands> matrix_operands(const Node& node) const override {
+    if (has_fusions() || node.input(kBias) ||
+        (is_8_bit(node.input_type(kData).dtype) && node.output().type.dtype != DType::s32)) {
+      return {};
+    }
+    return MatrixOperands{node.input(kData), node.input(kWeights), form_.is_transposed,
+                          node.input(kDataZeroPoint), node.input(kWeightZeroPoint)};
+  }
+
+  bool absorb_transpose(const Node& node) override {
+    if (packs_weights(node)) return false;
+    form_.is_transposed = !form_.is_transposed;
+    return true;
+  }
+
  private:
+  size_t batch_axes(size_t rank) const override { return rank - 1; }
+
   bool packs_weights(const Node& node) const override {
     return form_.always_packs ||
            (node.input_type(kWeights).has_rank(2) && is_fixed(node.input(kWeights)));
@@ -67,8 +86,9 @@ class MatMul final : public Product, public Computes {
   std::optional<Shape> output_shape(const TensorType& data,
                                     const TensorType& weights) const override {
     if (!data.shape || !weights.shape) return {};
-    const Shape& b = *weights.shape;
-    return product_shape(*data.shape, form_.is_transposed ? Shape(b.rbegin(), b.rend()) : b);
+    Shape b = *weights.shape;
+    if (form_.is_transposed && b.size() > 1) std::swap(b.back(), b[b.size() - 2]);
+    return product_shape(*data.shape, b);
   }
 
   Tensor arrange(const Tensor& weights) const override {
@@ -196,11 +216,17 @@ void import_gemm(Import& import) {
   import.set_output(0, result);
 }
 
-void import_matmul_integer(Import& import) {
-  const std::vector<Value*> inputs = integer_product_inputs(import);
+Value* integer_matmul(Import& import, Value* a, Value* b, Value* a_zero_point,
+                      Value* b_zero_point) {
+  const std::vector<Value*> inputs = integer_product_inputs(a, b, a_zero_point, b_zero_point);
   const std::optional<MatMulForm> form = kernel_form(inputs);
-  if (form) return import.emit(import.make<MatMul>(DType::s32, *form), inputs);
-  import.set_output(0, sums_in_s32(import, inputs));
+  return form ? import.add(import.make<MatMul>(DType::s32, *form), inputs)
+              : sums_in_s32(import, inputs);
+}
+
+void import_matmul_integer(Import& import) {
+  import.set_output(0, integer_matmul(import, import.input(0), import.input(1),
+                                      import.optional_input(2), import.optional_input(3)));
 }
 
 void import_qlinear_matmul(Import& import) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "graph/matrix_traits.h"
 #include "nodes/quantize.h"
 #include "nodes/shaping.h"
 #include "ops/movement.h"
@@ -50,9 +51,11 @@ class Concat final : public Op, public MovesData, public AnyLayout {
   int64_t axis_;
 };
 
-class Gather final : public Op, public MovesData {
+class Gather final : public Op, public MovesData, public Gathers {
  public:
   explicit Gather(int64_t axis) : axis_(axis) {}
+
+  int64_t gather_axis() const override { return axis_; }
 
   std::vector<TensorType> infer(const Node& node) const override {
     check_index_type(node.input(1), "the indices");

@@ -8,18 +8,10 @@
 #include "nodes/product_numbers.h"
 #include "nodes/quantize.h"
 #include "ops/chain.h"
+#include "ops/dynamic_quantization.h"
 
 namespace lowbit::nodes {
 namespace {
-
-// Equal where both are known, and not bound to broadcast where one is.
-bool may_be_equal(const TensorType& a, const TensorType& b) {
-  const auto agree = [](int64_t x, int64_t y) {
-    return x == y || (std::min(x, y) == kUnknown && std::max(x, y) != 1);
-  };
-  return a.shape && b.shape &&
-         std::equal(a.shape->begin(), a.shape->end(), b.shape->begin(), b.shape->end(), agree);
-}
 
 std::vector<Value*> operands(Value* data, Value* weights) {
   std::vector<Value*> inputs(Product::kInputCount);
@@ -32,13 +24,34 @@ std::vector<Value*> operands(Value* data, Value* weights) {
 
 }  // namespace
 
+bool may_be_equal(const TensorType& a, const TensorType& b) {
+  const auto agree = [](int64_t x, int64_t y) {
+    return x == y || (std::min(x, y) == kUnknown && std::max(x, y) != 1);
+  };
+  return a.shape && b.shape &&
+         std::equal(a.shape->begin(), a.shape->end(), b.shape->begin(), b.shape->end(), agree);
+}
+
+bool is_channel_vector(const TensorType& vector, const TensorType& output, int64_t channels) {
+  const int64_t size = vector.size();
+  return size != kUnknown && vector.shape->size() <= (output.shape ? output.shape->size() : 1) &&
+         (size == 1 || (size == channels && size == vector.dimension(-1)));
+}
+
 std::vector<TensorType> Product::infer(const Node& node) const {
   check_same_type(node.input(kData), node.input(kDataZeroPoint), "the input's zero point");
   check_same_type(node.input(kWeights), node.input(kWeightZeroPoint), "the weights' zero point");
   return {{output_, output_shape(node.input_type(kData), node.input_type(kWeights))}};
 }
 
+// A zero point that changes from run to run must not cost the packed weights.
+bool Product::has_late_zero_point(const Node& node) const {
+  return output_ == DType::s32 && packs_weights(node) && node.input(kDataZeroPoint) &&
+         !node.constant(kDataZeroPoint);
+}
+
 Need Product::need(const Node& node, size_t input) const {
+  if (input == kDataZeroPoint && has_late_zero_point(node)) return Need::data;
   if (input == kWeights) return packs_weights(node) ? Need::value : Need::data;
   return input == kData || input == kResidual ? Need::data : Need::value;
 }
@@ -102,11 +115,8 @@ bool Product::absorb_channel_map(const Node& node, const ChannelMap& map) {
 }
 
 bool Product::absorb_bias(Node& node, Value& bias) {
-  const std::optional<Shape>& output = node.output().type.shape;
-  const int64_t size = bias.type.size();
-  const bool is_per_channel = size == channels(node) && size == bias.type.dimension(-1);
-  if (!is_open_to_fusion(node) || has_fusions() || node.input(kBias) || !bias.type.shape ||
-      bias.type.shape->size() > (output ? output->size() : 1) || (size != 1 && !is_per_channel)) {
+  if (!is_open_to_fusion(node) || has_fusions() || node.input(kBias) ||
+      !is_channel_vector(bias.type, node.output().type, channels(node))) {
     return false;
   }
   node.set_input(kBias, &bias);
@@ -156,6 +166,12 @@ Binder Product::prepare(const Node& node, const Values& values) const {
   ops::ProductSpec spec = spec_of(node, values, weights.shape()[0]);
   if (map_) fold_channel_map(*map_, weights, spec);
   const std::shared_ptr packed = pack(weights, spec);
+  if (has_late_zero_point(node)) {
+    return [this, packed, type = spec.input.type](std::span<const Shape> shapes) {
+      return Binding{
+          ops::with_late_zero_point(*packed, type, shapes, batch_axes(shapes[0].size()))};
+    };
+  }
   if (!residual_) return binder_of(packed);
   const TensorType weight_type{weights.dtype(), values[kWeights]->shape()};
   return [this, packed, spec, weight_type](std::span<const Shape> shapes) {
@@ -178,10 +194,11 @@ Binding Product::bind_broadcast_residual(const ops::PreparedProduct& fused, ops:
   return {ops::chain_steps(product, 1, spec.output.type, sum)};
 }
 
-std::vector<Value*> integer_product_inputs(Import& import) {
-  std::vector<Value*> inputs = operands(import.input(0), import.input(1));
-  inputs[Product::kDataZeroPoint] = import.optional_input(2);
-  inputs[Product::kWeightZeroPoint] = import.optional_input(3);
+std::vector<Value*> integer_product_inputs(Value* data, Value* weights, Value* data_zero_point,
+                                           Value* weight_zero_point) {
+  std::vector<Value*> inputs = operands(data, weights);
+  inputs[Product::kDataZeroPoint] = data_zero_point;
+  inputs[Product::kWeightZeroPoint] = weight_zero_point;
   return inputs;
 }
 

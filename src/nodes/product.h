@@ -48,6 +48,8 @@ class Product : public Op,
  protected:
   /// False if the weights are read in each run like the data. Nothing is fused into such a node.
   virtual bool packs_weights(const Node& /*node*/) const { return true; }
+  /// How many leading axes of the data hold independent items.
+  virtual size_t batch_axes(size_t /*rank*/) const { return 1; }
   /// The axis of the weights that becomes the output's last.
   virtual size_t channel_axis() const = 0;
   virtual std::optional<Shape> output_shape(const TensorType& data,
@@ -64,6 +66,7 @@ class Product : public Op,
   static Encoding encoding(const Node& node, const Values& values, Input scale);
 
  private:
+  bool has_late_zero_point(const Node& node) const;
   bool is_open_to_fusion(const Node& node) const;
   ops::ProductSpec spec_of(const Node& node, const Values& values, int64_t channels) const;
   Binding bind_broadcast_residual(const ops::PreparedProduct& fused, ops::ProductSpec spec,
@@ -82,8 +85,14 @@ class Product : public Op,
   std::optional<FusedResidual> residual_;
 };
 
+/// Equal in shape where both are known, and not bound to broadcast where one is.
+bool may_be_equal(const TensorType& a, const TensorType& b);
+/// Whether `vector` has one value, or one for each channel, and adds no axes to `output`.
+bool is_channel_vector(const TensorType& vector, const TensorType& output, int64_t channels);
+
 /// The inputs of ConvInteger or MatMulInteger, in `Product`'s order.
-std::vector<Value*> integer_product_inputs(Import& import);
+std::vector<Value*> integer_product_inputs(Value* data, Value* weights, Value* data_zero_point,
+                                           Value* weight_zero_point);
 /// The first six inputs of QLinearConv, QLinearMatMul or QGemm, and the output's scale and zero
 /// point, which are inputs `output_scale` and the next.
 std::vector<Value*> qlinear_product_inputs(Import& import, size_t output_scale);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/matrix_traits.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "ops/quantize.h"
@@ -10,11 +11,6 @@ namespace lowbit::nodes {
 namespace {
 
 enum Input : size_t { kData, kScale, kZeroPoint };
-
-struct Spread {
-  int64_t axis = 1;
-  int64_t block_size = 0;
-};
 
 // What the two directions share.
 class Conversion : public ParameterizedOp, public AnyLayout {
@@ -78,9 +74,11 @@ class Quantize final : public Conversion, public Quantizes {
   }
 };
 
-class Dequantize final : public Conversion, public Dequantizes {
+class Dequantize final : public Conversion, public Dequantizes, public DequantizesBySpread {
  public:
   using Conversion::Conversion;
+
+  Spread spread() const override { return spread_; }
 
   void simplify(Node& node) override {
     if (output_ != DType::f32) return;

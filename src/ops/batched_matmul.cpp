@@ -1,11 +1,11 @@
 // The product of two inputs. A first pass packs each right matrix into the workspace, as if it were
 // constant weights; the second is the usual one.
 #include <algorithm>
-#include <cstring>
 
 #include "base/parallel.h"
 #include "ops/matmul.h"
 #include "ops/product/gemm_schedule.h"
+#include "ops/product/matrix_packer.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 
@@ -61,11 +61,6 @@ ProductSpec product_spec(const BatchedMatMulSpec& spec) {
           .weight_zero_points = {spec.b.zero_point}};
 }
 
-float to_plain(float value) { return value; }
-float to_plain(Half value) { return to_float(value); }
-int8_t to_plain(int8_t value) { return value; }
-int8_t to_plain(uint8_t value) { return static_cast<int8_t>(value - 128); }
-
 class BatchedProduct {
  public:
   BatchedProduct(const BatchedMatMulSpec& spec, Dimensions dimensions, const kernels::Table& table)
@@ -73,6 +68,7 @@ class BatchedProduct {
         dimensions_(std::move(dimensions)),
         panels_({1, dimensions_.columns, 1, dimensions_.depth}, 1, is_8_bit(spec.b.type),
                 table.gemm),
+        packer_(panels_, spec.b.type, spec.transpose_b, table),
         arithmetic_(product_spec(spec), panels_.shape(),
                     plain_zero_points(product_spec(spec), spec.b.type, panels_.shape()),
                     worst_filter_sums(), table),
@@ -84,12 +80,13 @@ class BatchedProduct {
         matrix_size_(checked_add(round_up(panels_.size(), kAlignment), 2 * sums_size_)) {}
 
   WorkspaceLayout workspace() const {
-    return {checked_mul(dimensions_.b_count, matrix_size_), schedule_.thread_workspace()};
+    return {checked_mul(dimensions_.b_count, matrix_size_),
+            std::max(schedule_.thread_workspace(), packer_.scratch_size())};
   }
 
   void run(const Buffers& buffers, Executor& executor) const {
-    parallel_for(executor, dimensions_.b_count * panels_.count(), [&](size_t index, int) {
-      pack(buffers, index / panels_.count(), panels_[index % panels_.count()]);
+    parallel_for(executor, dimensions_.b_count * panels_.count(), [&](size_t index, int thread) {
+      pack(buffers, index / panels_.count(), panels_[index % panels_.count()], thread);
     });
     schedule_.run(
         static_cast<size_t>(element_count(dimensions_.batch)),
@@ -116,45 +113,23 @@ class BatchedProduct {
             start + 2 * sums_size_};
   }
 
-  void pack(const Buffers& buffers, size_t matrix, const Panel& panel) const {
-    switch (spec_.b.type) {
-      case DType::u8:
-        return pack<uint8_t>(buffers, matrix, panel);
-      case DType::s8:
-        return pack<int8_t>(buffers, matrix, panel);
-      case DType::f16:
-        return pack<Half>(buffers, matrix, panel);
-      default:
-        return pack<float>(buffers, matrix, panel);
-    }
-  }
-
-  template <typename Element>
-  void pack(const Buffers& buffers, size_t matrix, const Panel& panel) const {
-    using Plain = decltype(to_plain(Element{}));
-    constexpr size_t kPerStep = kernels::kStepBytes / sizeof(Plain);
-    const size_t depth = dimensions_.depth;
-    const size_t depth_stride = spec_.transpose_b ? 1 : dimensions_.columns;
-    const size_t column_stride = spec_.transpose_b ? depth : 1;
-    const Element* from = static_cast<const Element*>(buffers.inputs[1]) +
-                          matrix * depth * dimensions_.columns + panel.first_output * column_stride;
+  void pack(const Buffers& buffers, size_t matrix, const Panel& panel, int thread) const {
+    const size_t bytes = dimensions_.depth * dimensions_.columns * element_size(spec_.b.type);
     const PackedMatrix packed = packed_matrix(buffers, matrix);
-    auto* weights = reinterpret_cast<Plain*>(packed.weights + panel.offset);
-    int64_t* totals = packed.wide_initial_sums + panel.first_output;
-    std::memset(weights, 0, panel.columns * panels_.column_bytes());
-    std::fill_n(totals, panel.columns, 0);
-    for (size_t k = 0; k < depth; ++k, from += depth_stride) {
-      Plain* to = weights + k / kPerStep * kPerStep * panel.columns + k % kPerStep;
-      for (size_t column = 0; column < panel.outputs; ++column) {
-        const Plain value = to_plain(from[column * column_stride]);
-        to[column * kPerStep] = value;
-        if constexpr (kPerStep > 1) totals[column] += value;
-      }
+    packer_.pack(static_cast<const std::byte*>(buffers.inputs[1]) + matrix * bytes, panel,
+                 packed.weights, workspace().thread_part(buffers.workspace, thread));
+    int32_t* initial = packed.initial_sums + panel.first_output;
+    if (!arithmetic_.is_integer()) {
+      std::fill_n(initial, panel.columns, 0);
+      return;
     }
-    const int64_t zero_total = arithmetic_.weight_zero_points()[0] * static_cast<int64_t>(depth);
+    int64_t* totals = packed.wide_initial_sums + panel.first_output;
+    packer_.sum_columns(packed.weights, panel, totals);
+    const int64_t zero_total =
+        arithmetic_.weight_zero_points()[0] * static_cast<int64_t>(dimensions_.depth);
     for (size_t column = 0; column < panel.columns; ++column) {
       totals[column] = -arithmetic_.input_zero_point() * (totals[column] - zero_total);
-      packed.initial_sums[panel.first_output + column] = static_cast<int32_t>(totals[column]);
+      initial[column] = static_cast<int32_t>(totals[column]);
     }
   }
 
@@ -181,6 +156,7 @@ class BatchedProduct {
   BatchedMatMulSpec spec_;
   Dimensions dimensions_;
   PanelLayout panels_;
+  MatrixPacker packer_;
   ProductArithmetic arithmetic_;
   GemmSchedule schedule_;
   size_t sums_size_;

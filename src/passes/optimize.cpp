@@ -24,6 +24,8 @@ void optimize(graph::Graph& graph) {
 
   tabulate_functions(graph);
   fuse_gates(graph);
+  keep_weights_quantized(graph);
+  fuse_dynamic_products(graph);
   fuse_biases(graph);
   fuse_channel_maps(graph);
   fuse_clamps(graph);
@@ -35,6 +37,7 @@ void optimize(graph::Graph& graph) {
   fuse_padding(graph);
   prefer_unsigned(graph);
   fuse_residuals(graph);
+  fuse_transposes(graph);
 
   graph.for_each([](graph::Node& node) {
     if (auto* control = node.trait<graph::ControlFlow>()) {

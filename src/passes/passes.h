@@ -40,6 +40,14 @@ void prefer_unsigned(graph::Graph& graph);
 void fuse_padding(graph::Graph& graph);
 /// Turns `x * g(x)` into one function, where there is one.
 void fuse_gates(graph::Graph& graph);
+/// Gives float products and tables the 4- or 8-bit constants behind their DQ nodes.
+void keep_weights_quantized(graph::Graph& graph);
+
+/// Joins an integer product with the Cast and the Mul that scale its sums.
+void fuse_dynamic_products(graph::Graph& graph);
+/// Lets a product read its second input from before a swap of the last two axes.
+void fuse_transposes(graph::Graph& graph);
+
 void fuse_biases(graph::Graph& graph);
 /// Folds per-channel scales and shifts into the node before, or else into one channel affine node.
 void fuse_channel_maps(graph::Graph& graph);

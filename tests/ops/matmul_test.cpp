@@ -153,6 +153,7 @@ TEST(BatchedMatMul, BroadcastsInEveryType) {
       spec.transpose_b = transpose_b;
       check_batched(random, spec, random_int(random, 1, 20), random_int(random, 1, 50),
                     random_int(random, 1, 150));
+      check_batched(random, spec, 2, 263, 67);
     }
     check_batched(random, spec, 16, 0, 16);
   }

@@ -8,13 +8,12 @@
 #include "kernels/gemm/gemm.h"
 
 #include "kernels/body.h"
+#include "kernels/gemm/panel_width.h"
 #include "kernels/output_stage/prefetch.h"
 
 namespace lowbit::kernels {
 namespace {
 
-constexpr size_t kPanelVectors = kRegisters >= 32 ? 4 : 2;
-constexpr size_t kPanelColumns = kPanelVectors * kLanes;
 // Each row takes a general register for its address.
 constexpr size_t kMostRows = 8;
 

@@ -62,6 +62,7 @@ class GemmSchedule::Task {
       : schedule_(schedule),
         arithmetic_(schedule.arithmetic_),
         operands_(operands),
+        stage_(operands.stage != nullptr ? *operands.stage : arithmetic_.stage()),
         scratch_(scratch),
         box_index_(index / schedule.panels_.count()),
         panel_(schedule.panels_[index % schedule.panels_.count()]) {
@@ -90,7 +91,7 @@ class GemmSchedule::Task {
     if (arithmetic_.needs_wide_sums()) return run_wide();
     for (size_t block = 0; block < blocks; ++block) {
       job_.initial_sums = block == 0 ? initial : nullptr;
-      job_.stage = block + 1 == blocks ? &arithmetic_.stage() : nullptr;
+      job_.stage = block + 1 == blocks ? &stage_ : nullptr;
       multiply(block);
     }
   }
@@ -128,7 +129,7 @@ class GemmSchedule::Task {
   void write(const int32_t* sums, size_t stride) {
     job_.output.sums = sums;
     job_.output.sums_stride = stride;
-    arithmetic_.stage().write(arithmetic_.stage(), job_.output);
+    stage_.write(stage_, job_.output);
   }
 
   void multiply(size_t block_index) {
@@ -173,6 +174,7 @@ class GemmSchedule::Task {
   const GemmSchedule& schedule_;
   const ProductArithmetic& arithmetic_;
   const GemmOperands& operands_;
+  const kernels::OutputStage& stage_;
   std::byte* scratch_;
   size_t box_index_;
   Panel panel_;

@@ -21,6 +21,7 @@ struct GemmOperands {
   const std::byte* weights;
   const int32_t* initial_sums;
   const int64_t* wide_initial_sums;
+  const kernels::OutputStage* stage = nullptr;  ///< In place of the arithmetic's.
 };
 
 class GemmSchedule {

@@ -1,0 +1,278 @@
+#include "kernels/block_product/block_product.h"
+
+#include "kernels/body.h"
+#include "kernels/gemm/panel_width.h"
+#include "kernels/output_stage/prefetch.h"
+
+namespace lowbit::kernels {
+namespace {
+
+// One word of every column.
+constexpr size_t kWordRowBytes = kPanelVectors * kBytes;
+
+// A product of few rows waits for memory, and the hardware does not prefetch across pages.
+LOWBIT_INLINE void prefetch_later(const std::byte* word_row) {
+  constexpr size_t kAhead = 4096;
+  LOWBIT_UNROLL
+  for (size_t at = 0; at < kWordRowBytes; at += kCacheLine) {
+    __builtin_prefetch(word_row + kAhead + at, 0, 2);
+  }
+}
+
+struct BlockParams {
+  F32 scales[kPanelVectors];
+  F32 negated_zero_points[kPanelVectors];
+};
+
+LOWBIT_INLINE BlockParams read_params(const BlockFormat& format, const std::byte* record) {
+  prefetch_later(record);
+  BlockParams params;
+  const std::byte* stored = record + kWordRowBytes;
+  LOWBIT_UNROLL
+  for (size_t v = 0; v < kPanelVectors; ++v) {
+    params.scales[v] = load<F32>(record + v * kBytes);
+    params.negated_zero_points[v] =
+        -(format.zero_points == ZeroPoints::shared ? splat(format.shared_zero_point)
+          : format.zero_points == ZeroPoints::bytes
+              ? to_float(widen_low(load_bytes(stored + v * kLanes, kLanes)))
+              : load<F32>(stored + v * kBytes));
+  }
+  return params;
+}
+
+// Calls `use(k, vector, weights)` in the order of k.
+template <size_t Bits, typename Use>
+LOWBIT_INLINE void for_each_weight(const BlockFormat& format, const std::byte* record, size_t depth,
+                                   const Use& use) {
+  constexpr size_t kPerWord = 32 / Bits;
+  constexpr uint32_t kMask = (1U << Bits) - 1;
+  for (size_t k = 0; k < depth; record += format.record_bytes) {
+    const BlockParams params = read_params(format, record);
+    const std::byte* words = record + format.words_offset;
+    // A level stays where it is in its word if it can: the exact scaling down saves the shift.
+    const auto use_level = [&](size_t shift, size_t place) LOWBIT_INLINE_LAMBDA {
+      const F32 unit = splat(1.0F / static_cast<float>(1U << place));
+      LOWBIT_UNROLL
+      for (size_t v = 0; v < kPanelVectors; ++v) {
+        const F32 level =
+            to_float(as<I32>(load<U32>(words + v * kBytes) >> shift & kMask << place));
+        use(k, v, fma(level, unit, params.negated_zero_points[v]) * params.scales[v]);
+      }
+      ++k;
+    };
+    const size_t end = min(k + format.block_size, depth);
+    for (; k + kPerWord <= end; words += kWordRowBytes) {
+      prefetch_later(words);
+      LOWBIT_UNROLL
+      for (size_t place = 0; place < 32 - Bits; place += Bits) use_level(0, place);
+      use_level(32 - Bits, 0);
+    }
+    for (size_t shift = 0; k < end; shift += Bits) use_level(shift, 0);
+  }
+}
+
+template <size_t Bits>
+void multiply_row(const BlockFormat& format, const std::byte* panel, const float* row, float* out) {
+  F32 sums[kPanelVectors] = {};
+  for_each_weight<Bits>(format, panel, format.depth,
+                        [&](size_t k, size_t v, F32 weights) LOWBIT_INLINE_LAMBDA {
+                          sums[v] = fma(splat(row[k]), weights, sums[v]);
+                        });
+  LOWBIT_UNROLL
+  for (size_t v = 0; v < kPanelVectors; ++v) store(out + v * kLanes, sums[v]);
+}
+
+void multiply_any_row(const BlockFormat& format, const std::byte* panel, const float* row,
+                      float* sums) {
+  (format.bits == 4 ? multiply_row<4> : multiply_row<8>)(format, panel, row, sums);
+}
+
+template <size_t Bits>
+void dequantize(const BlockFormat& format, const std::byte* records, size_t depth, float* to) {
+  for_each_weight<Bits>(format, records, depth,
+                        [=](size_t k, size_t v, F32 weights) LOWBIT_INLINE_LAMBDA {
+                          store(to + k * kPanelColumns + v * kLanes, weights);
+                        });
+}
+
+void dequantize_any(const BlockFormat& format, const std::byte* records, size_t depth,
+                    bool rounds_to_f16, float* to) {
+  (format.bits == 4 ? dequantize<4> : dequantize<8>)(format, records, depth, to);
+  for (size_t at = 0; rounds_to_f16 && at < depth * kPanelColumns; at += kLanes) {
+    store(to + at, from_halves(to_halves(load<F32>(to + at))));
+  }
+}
+
+// Every lane gets the result.
+template <typename Combine>
+LOWBIT_INLINE I32 combine_lanes(I32 values, const Combine& combine) {
+  I32 lanes{};
+  LOWBIT_UNROLL
+  for (size_t lane = 0; lane < kLanes; ++lane) lanes[lane] = static_cast<int32_t>(lane);
+  LOWBIT_UNROLL
+  for (int32_t distance = 1; distance < int32_t{kLanes}; distance *= 2) {
+    values = combine(values, permute_lanes(values, lanes ^ distance));
+  }
+  return values;
+}
+
+// As integers, magnitudes keep their order and a NaN is the largest.
+LOWBIT_INLINE F32 largest_magnitude(const float* values, size_t count) {
+  I32 bits{};
+  for_each_piece<kLanes>(count, [&](size_t at, size_t lanes) LOWBIT_INLINE_LAMBDA {
+    bits = max(bits, as<I32>(load_lanes(values + at, lanes)) & INT32_MAX);
+  });
+  return as<F32>(combine_lanes(bits, [](I32 a, I32 b) LOWBIT_INLINE_LAMBDA { return max(a, b); }));
+}
+
+// The low halves of a 4-bit word's bytes are its even levels, so a row has those first too.
+LOWBIT_INLINE U8 level_order(size_t bits) {
+  U8 order{};
+  U8 evens_first{};
+  LOWBIT_UNROLL
+  for (size_t i = 0; i < kBytes; ++i) {
+    order[i] = static_cast<uint8_t>(i % 16);
+    evens_first[i] = static_cast<uint8_t>((i & 8) + i % 4 * 2 + i / 4 % 2);
+  }
+  return bits == 4 ? evens_first : order;
+}
+
+void quantize_row(const BlockFormat& shared_format, const float* row, std::byte* to) {
+  const BlockFormat format = shared_format;  // A copy that stores cannot alias.
+  constexpr size_t kPiece = 2 * kLanes;
+  const U8 order = level_order(format.bits);
+  for (size_t first = 0; first < format.depth; first += format.block_size) {
+    const size_t count = min(format.block_size, format.depth - first);
+    const F32 largest = largest_magnitude(row + first, count);
+    const F32 factor = splat(min(127.0F / largest[0], __FLT_MAX__));
+    const auto levels_at = [&](size_t at) LOWBIT_INLINE_LAMBDA {
+      if (at + kLanes <= count) return round_to_int(load_lanes(row + first + at) * factor);
+      return at < count ? round_to_int(load_lanes(row + first + at, count - at) * factor) : I32{};
+    };
+    std::byte* levels = to + sizeof(RowBlockHead);
+    I32 total{};
+    for_each_piece<kPiece>(format.padded_size, [&](size_t at, size_t bytes) LOWBIT_INLINE_LAMBDA {
+      const I32 a = levels_at(at);
+      const I32 b = levels_at(at + kLanes);
+      total = wrapping_add(total, wrapping_add(a, b));
+      const U8 narrowed = narrow(a, b, a, b, splat(int16_t{128})) ^ 0x80;
+      store_bytes(levels + at, shuffle_in_blocks(narrowed, order), bytes);
+    });
+    total =
+        combine_lanes(total, [](I32 a, I32 b) LOWBIT_INLINE_LAMBDA { return wrapping_add(a, b); });
+    const float nan_unless_finite = largest[0] * 0.0F;
+    store(to, RowBlockHead{largest[0] / 127.0F + nan_unless_finite, static_cast<float>(total[0])});
+    to = levels + format.padded_size;
+  }
+}
+
+// Beside the sums: the words, their unpacked halves, and four for constants and temporaries.
+constexpr size_t kTileRows = (kRegisters - 2 * kPanelVectors - 4) / kPanelVectors;
+
+template <size_t Bits>
+LOWBIT_INLINE I32 add_products(I32 sums, U8 weights, S8 levels) {
+#if LOWBIT_HAS_QUICK_DOT
+  if constexpr (Bits == 4) return dot_quick(sums, weights, levels);  // Too small to saturate.
+#endif
+  return dot(sums, weights, levels);
+}
+
+template <size_t Bits, size_t Rows>
+LOWBIT_INLINE void add_word(const std::byte* words, const std::byte* levels, size_t row_bytes,
+                            I32 (&dots)[Rows][kPanelVectors]) {
+  LOWBIT_UNROLL
+  for (size_t half = 0; half < 8 / Bits; ++half) {
+    U8 weights[kPanelVectors];
+    LOWBIT_UNROLL
+    for (size_t v = 0; v < kPanelVectors; ++v) {
+      const U32 word = load<U32>(words + v * kBytes);
+      weights[v] = as<U8>(Bits == 4 ? word >> (4 * half) & 0x0F0F0F0F : word);
+    }
+    LOWBIT_UNROLL
+    for (size_t r = 0; r < Rows; ++r) {
+      const S8 four = as<S8>(splat(load<int32_t>(levels + r * row_bytes + 4 * half)));
+      LOWBIT_UNROLL
+      for (size_t v = 0; v < kPanelVectors; ++v) {
+        dots[r][v] = add_products<Bits>(dots[r][v], weights[v], four);
+      }
+    }
+  }
+}
+
+template <size_t Bits, size_t Rows>
+[[gnu::noinline]] void multiply_tile(const BlockFormat& shared_format, const std::byte* record,
+                                     const std::byte* rows, size_t row_bytes, float* sums) {
+  const BlockFormat format = shared_format;
+  LOWBIT_UNROLL
+  for (size_t at = 0; at < Rows * kPanelColumns; at += kLanes) store(sums + at, F32{});
+  for (const std::byte* end = rows + row_bytes; rows < end; record += format.record_bytes) {
+    const std::byte* heads = rows;
+    const std::byte* words = record + format.words_offset;
+    rows += sizeof(RowBlockHead);
+    const std::byte* block_end = rows + format.padded_size;
+    I32 dots[Rows][kPanelVectors] = {};
+    do {
+      prefetch_later(words);
+      add_word<Bits, Rows>(words, rows, row_bytes, dots);
+      words += kWordRowBytes;
+      rows += 32 / Bits;
+    } while (rows < block_end);
+
+    // Without this step and its fence, g++ 12 keeps the float sums in registers and spills `dots`.
+    F32 rounded[Rows][kPanelVectors];
+    LOWBIT_UNROLL
+    for (size_t r = 0; r < Rows; ++r) {
+      LOWBIT_UNROLL
+      for (size_t v = 0; v < kPanelVectors; ++v) rounded[r][v] = to_float(dots[r][v]);
+    }
+    asm volatile("" ::: "memory");
+    const BlockParams params = read_params(format, record);
+    LOWBIT_UNROLL
+    for (size_t r = 0; r < Rows; ++r) {
+      const std::byte* head = heads + r * row_bytes;
+      const F32 scale = splat(load<float>(head + offsetof(RowBlockHead, scale)));
+      const F32 level_sum = splat(load<float>(head + offsetof(RowBlockHead, level_sum)));
+      LOWBIT_UNROLL
+      for (size_t v = 0; v < kPanelVectors; ++v) {
+        float* sum = sums + r * kPanelColumns + v * kLanes;
+        const F32 centred = fma(params.negated_zero_points[v], level_sum, rounded[r][v]);
+        store(sum, fma(centred, scale * params.scales[v], load<F32>(sum)));
+      }
+    }
+  }
+}
+
+template <size_t Bits, size_t Rows = kTileRows>
+LOWBIT_INLINE auto tile_kernel(size_t rows) {
+  if constexpr (Rows > 1) {
+    if (rows < Rows) return tile_kernel<Bits, Rows - 1>(rows);
+  }
+  return &multiply_tile<Bits, Rows>;
+}
+
+void multiply_quantized(const BlockFormat& format, const QuantizedRowsJob& job) {
+  alignas(kCacheLine) float sums[kTileRows * kPanelColumns];
+  SumBlock block = job.output;
+  block.sums = sums;
+  block.sums_stride = kPanelColumns;
+  for (size_t row = 0; row < job.output.rows; row += kTileRows) {
+    block.rows = min(kTileRows, job.output.rows - row);
+    block.first_output = job.output.first_output + row * block.output_stride;
+    prefetch_output(*job.stage, block);
+    const auto multiply =
+        format.bits == 4 ? tile_kernel<4>(block.rows) : tile_kernel<8>(block.rows);
+    multiply(format, job.panel, job.rows + row * job.row_bytes, job.row_bytes, sums);
+    job.stage->write(*job.stage, block);
+  }
+}
+
+}  // namespace
+
+LOWBIT_DEFINE_KERNELS(BlockProductKernels, block_product) = {
+    .multiply_row = multiply_any_row,
+    .dequantize = dequantize_any,
+    .quantize_row = quantize_row,
+    .multiply_quantized = multiply_quantized,
+};
+
+}  // namespace lowbit::kernels

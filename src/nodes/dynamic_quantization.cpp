@@ -1,0 +1,90 @@
+// DynamicQuantizeLinear, and the products of ONNX Runtime that take its results.
+#include "nodes/dynamic_quantization.h"
+
+#include "nodes/binary.h"
+#include "nodes/cast.h"
+#include "nodes/checks.h"
+#include "nodes/matmul.h"
+#include "nodes/product_numbers.h"
+#include "ops/dynamic_quantization.h"
+
+namespace lowbit::nodes {
+namespace {
+
+using ops::BinaryFunction;
+
+class DynamicQuantize final : public Op {
+ public:
+  std::vector<TensorType> infer(const Node& node) const override {
+    check_type(node.input(0), {DType::f32}, "the input");
+    return {{DType::u8, node.input_type(0).shape}, {DType::f32, Shape{}}, {DType::u8, Shape{}}};
+  }
+
+  Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
+    return [prepared =
+                std::shared_ptr(ops::prepare_dynamic_quantize())](std::span<const Shape> shapes) {
+      return Binding{.step = prepared->reshape(shapes), .further_shapes = {Shape{}, Shape{}}};
+    };
+  }
+};
+
+class DynamicMatMul final : public RowProduct {
+ public:
+  using RowProduct::RowProduct;
+
+ private:
+  std::unique_ptr<ops::Prepared> pack(const Node& node, const Values& values,
+                                      const ops::Epilogue& epilogue) const override {
+    const Tensor* zero_points = values[kWeightZeroPoint];
+    return ops::prepare_dynamic_matmul(
+        values[kWeights]->permute({1, 0}),
+        {node.input_type(kData).dtype,
+         ops::elements_as<float>(per_channel(*values[kWeightScale], channels(), "weight scale")),
+         zero_points
+             ? ops::elements_as<int32_t>(per_channel(*zero_points, channels(), "weight zero point"))
+             : std::vector{0},
+         epilogue});
+  }
+};
+
+// A pass fuses these nodes again.
+void emit_scaled_sums(Import& import, Value* sums, Value* data_scale, Value* weight_scale,
+                      Value* bias) {
+  using enum DType;
+  check_type(data_scale, {f32, f16}, "the input's scale");
+  check_same_type(data_scale, weight_scale, "the weights' scale");
+  check_same_type(data_scale, bias, "the bias");
+  const auto real = [&](Value* value) { return cast(import, value, f32); };
+  Value* factor = apply(import, BinaryFunction::multiply, real(data_scale), real(weight_scale));
+  Value* result = apply(import, BinaryFunction::multiply, real(sums), factor);
+  if (bias != nullptr) result = apply(import, BinaryFunction::add, result, real(bias));
+  import.set_output(0, cast(import, result, data_scale->type.dtype));
+}
+
+}  // namespace
+
+std::unique_ptr<Op> dynamic_matmul_op(const Shape& weights) {
+  return std::make_unique<DynamicMatMul>(DType::f32, weights[0], weights[1]);
+}
+
+void import_dynamic_quantize_linear(Import& import) {
+  import.emit(import.make<DynamicQuantize>(), {import.input(0)});
+}
+
+void import_dynamic_quantize_matmul(Import& import) {
+  const Node& quantize =
+      *import
+           .add({"DynamicQuantizeLinear", std::make_unique<DynamicQuantize>()}, {import.input(0)})
+           ->producer;
+  Value* sums = integer_matmul(import, &quantize.output(0), import.input(1), &quantize.output(2),
+                               import.optional_input(3));
+  emit_scaled_sums(import, sums, &quantize.output(1), import.input(2), import.optional_input(4));
+}
+
+void import_matmul_integer_to_float(Import& import) {
+  Value* sums = integer_matmul(import, import.input(0), import.input(1), import.optional_input(4),
+                               import.optional_input(5));
+  emit_scaled_sums(import, sums, import.input(2), import.input(3), import.optional_input(6));
+}
+
+}  // namespace lowbit::nodes

@@ -1,0 +1,238 @@
+#include "ops/dynamic_quantization.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <new>
+
+#include "base/parallel.h"
+#include "kernels/dynamic/dynamic.h"
+#include "kernels/quantize/quantize.h"
+#include "ops/cast.h"
+#include "ops/product/gemm_schedule.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+
+namespace lowbit::ops {
+namespace {
+
+/// The elements that repay waking a thread.
+constexpr size_t kGrain = 8192;
+
+void check_single(const Shape& shape, const char* role) {
+  require(element_count(shape) == 1, "the input's ", role, " has shape ", shape,
+          ", but must be one value");
+}
+
+int32_t read_zero_point(const void* stored, DType type) {
+  return type == DType::u8 ? int32_t{*static_cast<const uint8_t*>(stored)}
+                           : int32_t{*static_cast<const int8_t*>(stored)};
+}
+
+Encoding encoding_for(kernels::RangeBits range) {
+  const DefaultFloatMode mode;
+  const auto low = std::bit_cast<float>(range.low);
+  const auto high = std::bit_cast<float>(range.high);
+  const float scale = high == low ? 1.0F : (high - low) / 255.0F;
+  const float zero_point = -low / scale;
+  return {DType::u8, scale,
+          zero_point > 0 ? static_cast<int32_t>(std::rint(std::min(zero_point, 255.0F))) : 0};
+}
+
+class DynamicQuantize final : public Prepared {
+ public:
+  explicit DynamicQuantize(const kernels::Table& table) : table_(table) {}
+
+  Step reshape(std::span<const Shape> inputs) const override {
+    const auto count = static_cast<size_t>(element_count(inputs[0]));
+    return {.output_shape = inputs[0],
+            .kernel = text("dynamic-quantize/", table_.isa),
+            .workspace = kWorkspace,
+            .run = [this, count](const Buffers& buffers, Executor& executor) {
+              quantize(buffers, count, encoding_for(find_range(buffers, count, executor)),
+                       executor);
+            }};
+  }
+
+ private:
+  static constexpr WorkspaceLayout kWorkspace = {.per_thread = sizeof(kernels::RangeBits)};
+
+  kernels::RangeBits find_range(const Buffers& buffers, size_t count, Executor& executor) const {
+    const auto part = [&](int thread) {
+      return reinterpret_cast<kernels::RangeBits*>(
+          kWorkspace.thread_part(buffers.workspace, thread));
+    };
+    for (int thread = 0; thread < executor.threads(); ++thread) {
+      new (part(thread)) kernels::RangeBits;
+    }
+    const auto* values = static_cast<const float*>(buffers.inputs[0]);
+    parallel_ranges(executor, count, kGrain, [&](size_t begin, size_t end, int thread) {
+      table_.dynamic.widen_range(values + begin, end - begin, *part(thread));
+    });
+    kernels::RangeBits range;
+    for (int thread = 0; thread < executor.threads(); ++thread) {
+      range = {std::max(range.low, part(thread)->low), std::max(range.high, part(thread)->high)};
+    }
+    return range;
+  }
+
+  void quantize(const Buffers& buffers, size_t count, Encoding encoding, Executor& executor) const {
+    *static_cast<float*>(buffers.outputs[1]) = encoding.scale;
+    *static_cast<uint8_t*>(buffers.outputs[2]) = static_cast<uint8_t>(encoding.zero_point);
+    const std::array<float, 1 + kernels::kParamPadding> scales = {encoding.scale};
+    const std::array<int32_t, 1 + kernels::kParamPadding> zero_points = {encoding.zero_point};
+    const kernels::ParamRuns params = {.scales = scales.data(),
+                                       .zero_points = zero_points.data(),
+                                       .run = std::max(count, kernels::kLongRun)};
+    parallel_ranges(executor, count, kGrain, [&](size_t begin, size_t end, int /*thread*/) {
+      table_.quantize.quantize_dividing(static_cast<const float*>(buffers.inputs[0]) + begin,
+                                        static_cast<uint8_t*>(buffers.outputs[0]) + begin,
+                                        DType::u8, end - begin, params);
+    });
+  }
+
+  const kernels::Table& table_;
+};
+
+// The weights are packed as for a zero point of 0. Each run moves the initial sums, and sets the
+// multipliers of the output stage.
+class DynamicMatMul final : public RowProduct {
+ public:
+  DynamicMatMul(const Tensor& filters, const FilterShape& shape,
+                const std::vector<int32_t>& zero_points, const DynamicMatMulSpec& spec,
+                const kernels::Table& table)
+      : DynamicMatMul(filters, shape, zero_points, sum_filters(filters, zero_points), spec, table) {
+  }
+
+ private:
+  enum Input : size_t { kData, kScale, kZeroPoint, kResidual };
+
+  DynamicMatMul(const Tensor& filters, const FilterShape& shape,
+                const std::vector<int32_t>& zero_points, const std::vector<FilterSums>& sums,
+                const DynamicMatMulSpec& spec, const kernels::Table& table)
+      : RowProduct(shape.depth(), shape.outputs(), spec.epilogue, kResidual, DType::f32,
+                   table.output_stage.integer_to_f32),
+        table_(table),
+        arithmetic_({.input = {spec.input}, .output = {DType::s32}}, shape, zero_points, sums,
+                    table),
+        panels_(shape, 1, true, table.gemm),
+        packed_(panels_.pack(filters)),
+        padded_(shape.outputs() + kernels::kChannelSlack),
+        scales_(spec.weight_scales) {
+    for (const FilterSums& filter : sums) totals_.push_back(static_cast<int32_t>(filter.total));
+    totals_.resize(padded_);
+    scales_.resize(padded_);
+  }
+
+  Step plan(size_t rows, std::span<const Shape> inputs,
+            const kernels::OutputStage& stage) const override {
+    check_single(inputs[kScale], "scale");
+    check_single(inputs[kZeroPoint], "zero point");
+    GemmSchedule schedule(matrix_geometry(static_cast<int64_t>(rows), inputs[kData].back()),
+                          panels_, arithmetic_, table_);
+    const WorkspaceLayout layout = {padded_ * (sizeof(int32_t) + sizeof(float)),
+                                    schedule.thread_workspace()};
+    return {.kernel = text("dynamic-gemm/", table_.isa),
+            .workspace = layout,
+            .run = [this, &stage, layout, schedule = std::move(schedule)](const Buffers& buffers,
+                                                                          Executor& executor) {
+              kernels::OutputStage scaled = stage;
+              const GemmOperands operands = operands_for(buffers, scaled);
+              schedule.run(
+                  1, [&operands](size_t /*product*/) { return operands; },
+                  layout.thread_part(buffers.workspace, 0), executor);
+            }};
+  }
+
+  GemmOperands operands_for(const Buffers& buffers, kernels::OutputStage& stage) const {
+    const DefaultFloatMode mode;
+    auto* initial_sums = reinterpret_cast<int32_t*>(buffers.workspace);
+    auto* multipliers = reinterpret_cast<float*>(initial_sums + padded_);
+    table_.dynamic.subtract_multiples(
+        arithmetic_.initial_sums(),
+        read_zero_point(buffers.inputs[kZeroPoint], arithmetic_.input_type()), totals_.data(),
+        padded_, initial_sums);
+    table_.dynamic.scale(*static_cast<const float*>(buffers.inputs[kScale]), scales_.data(),
+                         padded_, multipliers);
+    stage.multipliers = multipliers;
+    return {.input = buffers.inputs[kData],
+            .residual = residual(buffers),
+            .output = buffers.outputs[0],
+            .weights = packed_.data(),
+            .initial_sums = initial_sums,
+            .stage = &stage};
+  }
+
+  const kernels::Table& table_;
+  ProductArithmetic arithmetic_;
+  PanelLayout panels_;
+  AlignedBuffer packed_;
+  size_t padded_;
+  std::vector<float> scales_;
+  std::vector<int32_t> totals_;
+};
+
+// The product of one item of ones: what each unit of the zero point takes from each result.
+Tensor response_to_ones(const Prepared& product, DType type, Shape shape, size_t batch_axes) {
+  std::fill_n(shape.begin(), batch_axes, 1);
+  const Step step = product.reshape({&shape, 1});
+  const Tensor ones = filled(type, shape, 1);
+  Tensor response = Tensor::empty(DType::s32, step.output_shape);
+  const void* input = ones.raw_data();
+  void* output = response.raw_data();
+  const AlignedBuffer workspace(step.workspace.size(1));
+  step.run({{&input, 1}, {&output, 1}, workspace.data()}, calling_thread());
+  return response;
+}
+
+}  // namespace
+
+std::unique_ptr<Prepared> prepare_dynamic_quantize(const kernels::Table& table) {
+  return std::make_unique<DynamicQuantize>(table);
+}
+
+std::unique_ptr<Prepared> prepare_dynamic_matmul(const Tensor& weights,
+                                                 const DynamicMatMulSpec& spec,
+                                                 const kernels::Table& table) {
+  require(weights.rank() == 2 && is_8_bit(weights.dtype()) &&
+              std::ssize(spec.weight_scales) == weights.shape()[0],
+          "the weights are ", weights.dtype(), " ", weights.shape(), " with ",
+          spec.weight_scales.size(), " scales, but must be an 8-bit matrix with one for each row");
+  const FilterShape shape = {1, spec.weight_scales.size(), 1,
+                             static_cast<size_t>(weights.shape()[1])};
+  const ProductSpec sums = {
+      .input = {spec.input}, .output = {DType::s32}, .weight_zero_points = spec.weight_zero_points};
+  check_product(sums, weights.dtype(), shape);
+  return std::make_unique<DynamicMatMul>(to_plain_filters(weights, table), shape,
+                                         plain_zero_points(sums, weights.dtype(), shape), spec,
+                                         table);
+}
+
+Step with_late_zero_point(const Prepared& product, DType type, std::span<const Shape> inputs,
+                          size_t batch_axes, const kernels::Table& table) {
+  check_single(inputs[1], "zero point");
+  Step step = product.reshape(inputs.first(1));
+  const auto count = static_cast<size_t>(element_count(step.output_shape));
+  if (count == 0) return step;
+  step.kernel += "+zero-point";
+  step.run = [type, count, &table, multiply = std::move(step.run),
+              response = response_to_ones(product, type, inputs[0], batch_axes)](
+                 const Buffers& buffers, Executor& executor) {
+    multiply({buffers.inputs.first(1), buffers.outputs, buffers.workspace}, executor);
+    const int32_t zero_point = read_zero_point(buffers.inputs[1], type);
+    const auto item = static_cast<size_t>(response.size());
+    const int32_t* unit = response.data<int32_t>();
+    auto* sums = static_cast<int32_t*>(buffers.outputs[0]);
+    parallel_ranges(executor, count, kGrain, [&](size_t begin, size_t end, int /*thread*/) {
+      while (begin < end) {
+        const size_t length = std::min(end - begin, item - begin % item);
+        table.dynamic.subtract_multiples(sums + begin, zero_point, unit + begin % item, length,
+                                         sums + begin);
+        begin += length;
+      }
+    });
+  };
+  return step;
+}
+
+}  // namespace lowbit::ops

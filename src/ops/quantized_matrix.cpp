@@ -1,0 +1,138 @@
+#include "ops/quantized_matrix.h"
+
+#include "base/parallel.h"
+#include "kernels/quantize/quantize.h"
+#include "ops/cast.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+
+namespace lowbit::ops {
+namespace {
+
+class QuantizedGather final : public Prepared {
+ public:
+  QuantizedGather(const QuantizedMatrix& matrix, DType index_type, DType output,
+                  const kernels::Table& table)
+      : convert_(table.quantize),
+        index_type_(index_type),
+        output_(output),
+        levels_(matrix.levels.clone()),
+        columns_(static_cast<size_t>(matrix.columns)),
+        tile_rows_(static_cast<size_t>(matrix.tile_rows)),
+        run_(static_cast<size_t>(matrix.tile_columns)),
+        row_tiles_(ceil_div(columns_, run_)),
+        scales_(elements_as<float>(matrix.scales)),
+        quotients_(kernels::kLongRun + kernels::kParamPadding) {
+    // Without zero points of their own, all rows share one list.
+    zero_points_ = matrix.zero_points ? elements_as<int32_t>(*matrix.zero_points)
+                                      : std::vector(row_tiles_, matrix.default_zero_point);
+    zero_point_stride_ = matrix.zero_points ? row_tiles_ : 0;
+    scales_.resize(scales_.size() + kernels::kParamPadding);
+    zero_points_.resize(zero_points_.size() + kernels::kParamPadding);
+    for (size_t i = 0; i < quotients_.size(); ++i) quotients_[i] = static_cast<int32_t>(i / run_);
+  }
+
+  Step reshape(std::span<const Shape> inputs) const override {
+    const auto count = static_cast<size_t>(element_count(inputs[0]));
+    Step step{.output_shape = inputs[0], .kernel = "quantized-gather", .workspace = workspace()};
+    step.output_shape.push_back(static_cast<int64_t>(columns_));
+    step.run = [this, count](const Buffers& buffers, Executor& executor) {
+      const int64_t rows = levels_.shape()[0];
+      for (size_t item = 0; item < count; ++item) {
+        const int64_t index = index_at(buffers, item);
+        require(index >= -rows && index < rows, "the index ", index,
+                " is out of range for an axis of size ", rows);
+      }
+      if (columns_ == 0) return;
+      constexpr size_t kGrain = 8192;
+      parallel_ranges(executor, count, kGrain / columns_,
+                      [&](size_t begin, size_t end, int thread) {
+                        for (size_t item = begin; item < end; ++item)
+                          write_row(buffers, item, thread);
+                      });
+    };
+    return step;
+  }
+
+ private:
+  // A row of floats, and one of unpacked levels with the one before it.
+  WorkspaceLayout workspace() const { return {.per_thread = columns_ * (sizeof(float) + 1) + 1}; }
+
+  int64_t index_at(const Buffers& buffers, size_t item) const {
+    return index_type_ == DType::s32 ? static_cast<const int32_t*>(buffers.inputs[0])[item]
+                                     : static_cast<const int64_t*>(buffers.inputs[0])[item];
+  }
+
+  void write_row(const Buffers& buffers, size_t item, int thread) const {
+    const int64_t index = index_at(buffers, item);
+    const auto row = static_cast<size_t>(index < 0 ? index + levels_.shape()[0] : index);
+    auto* floats = reinterpret_cast<float*>(workspace().thread_part(buffers.workspace, thread));
+    const size_t first = row * static_cast<size_t>(levels_.shape()[1]);
+    const auto* levels = static_cast<const uint8_t*>(levels_.raw_data());
+    const bool is_signed = levels_.dtype() == DType::s4 || levels_.dtype() == DType::s8;
+    if (is_4_bit(levels_.dtype())) {
+      auto* unpacked = reinterpret_cast<uint8_t*>(floats + columns_);
+      convert_.unpack_4_bit(levels + first / 2, unpacked, first % 2 + columns_, is_signed);
+      levels = unpacked + first % 2;
+    } else {
+      levels += first;
+    }
+    if (output_ == DType::f32) floats = static_cast<float*>(buffers.outputs[0]) + item * columns_;
+    convert_.dequantize(levels, is_signed ? DType::s8 : DType::u8, floats, columns_,
+                        {.scales = &scales_[row / tile_rows_ * row_tiles_],
+                         .zero_points = &zero_points_[row / tile_rows_ * zero_point_stride_],
+                         .run = run_,
+                         .quotients = quotients_.data()});
+    if (output_ == DType::f32) return;
+    convert_.narrow_to_halves(floats, static_cast<Half*>(buffers.outputs[0]) + item * columns_,
+                              columns_);
+  }
+
+  const kernels::QuantizeKernels& convert_;
+  DType index_type_;
+  DType output_;
+  Tensor levels_;
+  size_t columns_;
+  size_t tile_rows_;
+  size_t run_;
+  size_t row_tiles_;
+  std::vector<float> scales_;
+  std::vector<int32_t> quotients_;
+  std::vector<int32_t> zero_points_;
+  size_t zero_point_stride_;
+};
+
+}  // namespace
+
+void check_matrix(const QuantizedMatrix& matrix) {
+  const Tensor& levels = matrix.levels;
+  require((is_4_bit(levels.dtype()) || is_8_bit(levels.dtype())) && levels.rank() == 2 &&
+              matrix.columns >= 0 && matrix.columns <= levels.shape()[1],
+          "the levels are ", levels.dtype(), " ", levels.shape(),
+          ", but must be a 4- or 8-bit matrix of ", matrix.columns, " columns");
+  require(matrix.tile_rows > 0 && matrix.tile_columns > 0, "a block size is not positive");
+  require(matrix.scales.shape() == matrix.tiles(), "the scales have shape ", matrix.scales.shape(),
+          ", but the blocks make ", matrix.tiles());
+  if (!matrix.zero_points) return;
+  require(matrix.zero_points->shape() == matrix.tiles(), "the zero points have shape ",
+          matrix.zero_points->shape(), ", but the blocks make ", matrix.tiles());
+}
+
+QuantizedMatrix transposed(const QuantizedMatrix& matrix) {
+  const auto flipped = [](const Tensor& tensor) { return tensor.permute({1, 0}); };
+  return {flipped(matrix.levels.slice(1, 0, matrix.columns)),
+          matrix.rows(),
+          matrix.tile_columns,
+          matrix.tile_rows,
+          flipped(matrix.scales),
+          matrix.zero_points ? std::optional(flipped(*matrix.zero_points)) : std::nullopt,
+          matrix.default_zero_point};
+}
+
+std::unique_ptr<Prepared> prepare_quantized_gather(const QuantizedMatrix& matrix, DType index_type,
+                                                   DType output, const kernels::Table& table) {
+  check_matrix(matrix);
+  return std::make_unique<QuantizedGather>(matrix, index_type, output, table);
+}
+
+}  // namespace lowbit::ops

@@ -1,0 +1,104 @@
+// Products and tables take their matrix from further up: from before its DequantizeLinear, so that
+// it stays quantized, or from before its Transpose.
+#include "nodes/quantized_weights.h"
+#include "nodes/transpose.h"
+#include "passes/passes.h"
+#include "passes/qdq.h"
+#include "tensor/dtype.h"
+
+namespace lowbit::passes {
+namespace {
+
+using namespace graph;
+
+// The value that becomes `value` when its last two axes are swapped, or null.
+Value* before_swap(const Value* value) {
+  const auto* transposes = producer_trait<Transposes>(value);
+  std::optional<AxisOrder> order = transposes ? transposes->order(*value->producer) : std::nullopt;
+  if (!order || order->size() < 2) return nullptr;
+  std::swap(order->back(), (*order)[order->size() - 2]);
+  return order == nodes::identity_order(order->size()) ? value->producer->input(0) : nullptr;
+}
+
+struct Weights {
+  const Node& dequantize;
+  nodes::MatrixReader read;
+  ops::QuantizedMatrix matrix;
+};
+
+// A DQ node with an encoding has no scale input, and is left to the passes for integer operators.
+std::optional<Weights> quantized_weights(const Value* value, bool transpose) {
+  const auto* dequantizes = producer_trait<DequantizesBySpread>(value);
+  if (!dequantizes || !is_fixed(value) || !value->type.has_rank(2) || value->type.size() == 0) {
+    return {};
+  }
+  const Node& node = *value->producer;
+  const DType type = node.input_type(0).dtype;
+  if (!node.input(1) || !(is_4_bit(type) || is_8_bit(type))) return {};
+  const nodes::MatrixReader read = nodes::dequantize_reader(dequantizes->spread(), transpose);
+  return Weights{node, read, at_node(node.origin, [&] {
+                   return read(*node.constant(0), *node.constant(1), node.constant(2));
+                 })};
+}
+
+void replace(Graph& graph, Node& node, std::unique_ptr<Op> op, std::vector<Value*> inputs,
+             const Weights& weights) {
+  for (size_t i = 0; i < 3; ++i) inputs.push_back(weights.dequantize.input(i));
+  graph.replace(node,
+                graph.insert(node, node.origin, {node.label, std::move(op)}, inputs).output());
+}
+
+void keep_product_quantized(Graph& graph, Node& node, const MatrixOperands& operands) {
+  const Value* swapped = before_swap(operands.weights);
+  const std::optional<Weights> weights = quantized_weights(
+      swapped ? swapped : operands.weights, operands.is_transposed == (swapped != nullptr));
+  if (!weights) return;
+  const ops::QuantizedMatrix& matrix = weights->matrix;
+  if (matrix.tile_columns == 1 && matrix.columns > 1) return;  // A scale for each step of the sum.
+  const bool has_integer_form = dequantized_from(*operands.data) &&
+                                is_8_bit(matrix.levels.dtype()) &&
+                                quantized_constant(operands.weights);
+  if (has_integer_form) return;
+  const DType type = node.output().type.dtype;
+  const auto arithmetic =
+      type == DType::f16 ? ops::BlockArithmetic::rounded_weights : ops::BlockArithmetic::floats;
+  replace(graph, node,
+          nodes::block_matmul_op(type, matrix.columns, matrix.rows(), arithmetic, weights->read),
+          {operands.data, nullptr, nullptr, nullptr}, *weights);
+}
+
+void keep_table_quantized(Graph& graph, Node& node, int64_t axis) {
+  const std::optional<Weights> weights = quantized_weights(node.input(0), false);
+  if (!weights || (axis != 0 && axis != -2)) return;
+  replace(
+      graph, node,
+      nodes::quantized_gather_op(node.output().type.dtype, weights->matrix.columns, weights->read),
+      {node.input(1)}, *weights);
+}
+
+}  // namespace
+
+void keep_weights_quantized(Graph& graph) {
+  graph.for_each([&](Node& node) {
+    if (const auto* gathers = node.trait<Gathers>()) {
+      return keep_table_quantized(graph, node, gathers->gather_axis());
+    }
+    const auto* multiplies = node.trait<MultipliesMatrices>();
+    const auto operands = multiplies ? multiplies->matrix_operands(node) : std::nullopt;
+    if (operands) keep_product_quantized(graph, node, *operands);
+  });
+  remove_dead_nodes(graph);
+}
+
+void fuse_transposes(Graph& graph) {
+  graph.for_each([&](Node& node) {
+    auto* multiplies = node.trait<MultipliesMatrices>();
+    Value* source = multiplies ? before_swap(node.input(1)) : nullptr;
+    if (!source || !node.input(1)->sole_reader() || !multiplies->absorb_transpose(node)) return;
+    Node& transpose = *node.input(1)->producer;
+    node.set_input(1, source, node.input_encoding(1));
+    graph.remove(transpose);
+  });
+}
+
+}  // namespace lowbit::passes
