@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "nodes/checks.h"
+#include "nodes/reshape_target.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -41,8 +42,18 @@ class Reshape final : public View {
  public:
   explicit Reshape(bool allow_zero) : allow_zero_(allow_zero) {}
 
+  void simplify(Node& node) override {
+    if (node.input(1) == nullptr) return;
+    target_ = fixed_target(node, allow_zero_);
+    if (!target_) return;
+    allow_zero_ = false;
+    node.release_input(1);
+    node.infer();
+  }
+
  private:
-  std::optional<Shape> output_shape(const Shape& input, const Ints& list) const override {
+  std::optional<Shape> output_shape(const Shape& input, const Ints& given_list) const override {
+    const Ints& list = target_ ? *target_ : given_list;
     const auto check = [&](bool fits) { require(fits, "cannot reshape ", input, " to ", list); };
     Shape shape = list;
     int64_t* free = nullptr;
@@ -63,9 +74,12 @@ class Reshape final : public View {
     return shape;
   }
 
-  int64_t output_rank(const Node& node) const override { return node.input_type(1).size(); }
+  int64_t output_rank(const Node& node) const override {
+    return target_ ? std::ssize(*target_) : node.input_type(1).size();
+  }
 
   bool allow_zero_;
+  std::optional<Ints> target_;  // Stands in for the second input.
 };
 
 class Flatten final : public View {

@@ -1,0 +1,15 @@
+// Exporters compute a Reshape's target from its input's own sizes, with several nodes for each.
+// Evaluating those for every new input shape would cost more than binding the rest of the model.
+#pragma once
+
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace lowbit::nodes {
+
+/// The target as a list in which 0 keeps the input's size, if every element of it is either fixed
+/// or that size.
+std::optional<Shape> fixed_target(const graph::Node& reshape, bool allow_zero);
+
+}  // namespace lowbit::nodes
