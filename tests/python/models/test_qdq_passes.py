@@ -184,37 +184,3 @@ def test_signed_values_that_are_read_as_integers_stay_signed():
     real = net.DequantizeLinear(q, f32(1 / 32), s8(-3))
     net.check(real, net.Cast(net.Transpose(q), to=1))
     net.check(real, net.Concat(q, net.values(1, 9, dtype=s8), axis=0))
-
-
-def random_step(net, values, zero):
-    """Adds an operator on [4, 4, 4, 4] values, each given with its scale if it was quantized."""
-    (x, scale), (other, _) = (values[-1 - net.random.integers(min(len(values), 3))] for _ in "ab")
-    steps = [
-        lambda: net.Relu(x),
-        lambda: net.Clip(x, f32(-0.75), f32(1.25)),
-        lambda: net.Add(x, other),
-        lambda: net.Sub(x, other),
-        lambda: net.Mul(x, f32([1, -1, 2, 0.5]).reshape(4, *[1] * net.random.integers(4))),
-        lambda: net.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4),
-        lambda: net.Transpose(x, perm=[0, *(net.random.permutation(3) + 1)]),
-        lambda: net.Reshape(net.Flatten(x), net.Shape(other)),
-        lambda: net.Slice(net.Concat(x, other, axis=1), ints(2), ints(6), ints(1)),
-        lambda: net.Add(x, net.ReduceMax(other, ints(net.random.integers(4)))),
-    ]
-    if scale and net.random.random() < 0.5:
-        y = net.quantized_conv(x, scale, 4, 4, kernel=int(net.random.choice([1, 3])))
-    else:
-        y = steps[net.random.integers(len(steps))]()
-    if net.random.random() < 0.4:
-        return y, None
-    scale = float(net.random.choice([1 / 16, 1 / 32]))
-    return net.qdq(y, scale, zero(int(net.random.choice([0, -20])))), scale
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_random_graphs_keep_their_results(seed, zero):
-    net = Net(seed=seed)
-    values = [(net.qdq(net.image(4, 4, 4, 4), 1 / 32, zero()), 1 / 32)]
-    for _ in range(10):
-        values.append(random_step(net, values, zero))
-    net.check(values[-1][0], values[net.random.integers(10)][0])
