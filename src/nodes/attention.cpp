@@ -50,7 +50,7 @@ class Attention final : public Op, public AbsorbsTransposes {
   bool absorb_input_order(size_t input, const AxisOrder& order) override {
     if (input >= spec_.input_orders.size()) return false;
     const AxisOrder whole = chained(order, spec_.input_orders[input]);
-    if (!keeps_last_axis(whole) && !(input == 1 && keeps_last_axis(whole, 2))) return false;
+    if (!keeps_last_axis(whole) && (input != 1 || !keeps_last_axis(whole, 2))) return false;
     spec_.input_orders[input] = whole;
     return true;
   }

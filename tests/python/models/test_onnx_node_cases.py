@@ -20,7 +20,7 @@ OPERATORS = {name for domain, name in REGISTRY if not domain} - {"SimplifiedLaye
 # Cases that must be refused, with part of the reason that is given.
 REFUSED = {
     "logcumsumexp.*expanded": "Scan",
-    "FLOAT8|FLOAT4|e4m3|e5m2|float4|e8m0|BFLOAT16|bf(loat)?16|STRING|string|INT2|int2": "element type",
+    "FLOAT[48]|e4m3|e5m2|float4|e8m0|BFLOAT|bf(loat)?16|STRING|string|INT2|int2": "element type",
     "identity_(opt|sequence)": "sequences",
     "training_dropout(_default)?(_mask)?$|batchnorm.*training": "training mode",
     "test_not_": "opset 1",
