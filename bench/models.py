@@ -7,7 +7,11 @@ an error (the relative Euclidean distance) compare an output with ONNX Runtime's
 optimisations are off.
 
 The exit status is 1 if lowbit cannot run a model, if its error exceeds 0.0001 for a float model or
-0.1 for a quantized one, or if its ratio to ONNX Runtime is below 0.9.
+0.1 for a quantized one, or if its ratio to ONNX Runtime is below 0.9. In a "dynamic" model one
+rounding that falls the other way changes every later scale, so even ONNX Runtime's own
+optimisations move its output by up to 0.09. Such a model may exceed 0.1 if its error is less than
+what quantizing costs, and lowbit's output is as near the float model's as ONNX Runtime's is, within
+2%.
 
 On x86, ONNX Runtime runs part of a "qdq" model (s8 activations) in float. It gets the faster value
 of session.qdqisint8allowed there, but its best kernels are what "qdq-u8" and "qoperator" measure.
@@ -39,6 +43,7 @@ class Contestant:
     load_seconds: float
     cosine: float
     error: float
+    is_right: bool
 
 
 Key = tuple[str, int]  # A runtime, and its threads.
@@ -73,6 +78,18 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     return float(np.sqrt(np.square(actual - expected).sum() / np.square(expected).sum()))
 
 
+def is_right(path: Path, result: np.ndarray, expected: np.ndarray) -> bool:
+    error = relative_error(result, expected)
+    if error <= (FLOAT_ERROR if ".f32" in path.name else QUANTIZED_ERROR):
+        return True
+    if ".dynamic" not in path.suffixes:
+        return False
+    source = path.with_name(path.name.replace(".dynamic", ".f32"))
+    unquantized = workload(source, runtimes.oracle(source)).result()
+    cost = relative_error(expected, unquantized)
+    return error < cost and relative_error(result, unquantized) <= 1.02 * cost
+
+
 def load_contestants(path: Path, args: argparse.Namespace) -> dict[Key, Contestant]:
     expected = workload(path, runtimes.oracle(path)).result()
     contestants = {}
@@ -85,7 +102,8 @@ def load_contestants(path: Path, args: argparse.Namespace) -> dict[Key, Contesta
                 work = workload(path, run)
                 result = work.result()
                 agreement = cosine(result, expected), relative_error(result, expected)
-                contestants[name, threads] = Contestant(work, seconds, *agreement)
+                passes = name != "lowbit" or is_right(path, result, expected)
+                contestants[name, threads] = Contestant(work, seconds, *agreement, passes)
     return contestants
 
 
@@ -128,15 +146,14 @@ def compare(path: Path, args: argparse.Namespace) -> list[str]:
         return [f"{path.stem}: {error}"]
     steps = {} if args.check else {key: each.work.step for key, each in contestants.items()}
     timings = race(steps, rounds=args.rounds, threaded=max(args.threads) > 1)
-    allowed = FLOAT_ERROR if ".f32" in path.name else QUANTIZED_ERROR
     failures = []
     for threads in args.threads:
         ours, case = contestants["lowbit", threads], f"{path.stem}, threads={threads}"
         speeds = speed_cells(contestants, timings, threads, args) if timings else []
         agreement = f"{ours.cosine:.6f}", f"{ours.error:.1e}"
         report.print_row([path.stem, str(threads), *agreement, *speeds])
-        if not ours.error <= allowed:
-            failures.append(f"{case}: the error is {ours.error:.1e}, above {allowed}")
+        if not ours.is_right:
+            failures.append(f"{case}: the output is wrong, with an error of {ours.error:.1e}")
         theirs = timings.get(("onnxruntime", threads))
         if theirs and (ratio := timings["lowbit", threads].speedup_over(theirs)) < LEAST_RATIO:
             failures.append(f"{case}: {ratio:.2f}x ONNX Runtime's speed, below {LEAST_RATIO}x")

@@ -26,7 +26,9 @@ SENTENCES = [
 
 def embed(session: lowbit.InferenceSession, tokenizer: Tokenizer, text: str) -> np.ndarray:
     """The mean of the tokens' vectors, at length 1."""
-    ids = np.array([tokenizer.encode(text).ids], np.int64)
+    encoding = tokenizer.encode(text)
+    length = np.sum(encoding.attention_mask)  # Each text runs at its own length, without padding.
+    ids = np.array([encoding.ids[:length]], np.int64)
     feeds = {
         "input_ids": ids,
         "attention_mask": np.ones_like(ids),
@@ -46,7 +48,8 @@ def main() -> None:
 
     session = lowbit.InferenceSession(hf_hub_download(REPOSITORY, "onnx/model_quantized.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.no_padding()  # A new length costs lowbit little, so each text runs at its own.
+    if hasattr(tokenizer, "compile"):  # From version 1 of tokenizers.
+        tokenizer = tokenizer.compile()
 
     question = embed(session, tokenizer, args.question)
     scores = [embed(session, tokenizer, sentence) @ question for sentence in sentences]
