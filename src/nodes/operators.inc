@@ -1,5 +1,5 @@
 // Every supported operator: its domain, its name, and its importer, which is defined in the file of
-// its family. docs/onnx.md is checked against this list.
+// its family. docs/operators.md is checked against this list.
 OPERATOR("", "Abs", import_abs)
 OPERATOR("", "Acos", import_acos)
 OPERATOR("", "Acosh", import_acosh)
@@ -22,6 +22,7 @@ OPERATOR("", "BitwiseOr", import_bitwise_or)
 OPERATOR("", "BitwiseXor", import_bitwise_xor)
 OPERATOR("", "Cast", import_cast)
 OPERATOR("", "CastLike", import_cast_like)
+OPERATOR("", "CausalConvWithState", import_causal_conv_with_state)
 OPERATOR("", "Ceil", import_ceil)
 OPERATOR("", "Celu", import_celu)
 OPERATOR("", "CenterCropPad", import_center_crop_pad)

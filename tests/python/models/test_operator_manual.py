@@ -1,0 +1,31 @@
+"""docs/operators.md, against the registry and ONNX's own list."""
+
+import re
+from pathlib import Path
+
+import onnx
+from conformance import LEFT_OUT_OPERATORS
+
+ROOT = Path(__file__).parents[3]
+REGISTRY = re.findall(r'OPERATOR\("(.*)", "(\w+)"', (ROOT / "src/nodes/operators.inc").read_text())
+STANDARD = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+
+
+def listed(heading, column):
+    section = (ROOT / "docs/operators.md").read_text().split(f"## {heading}")[1].split("\n## ")[0]
+    cells = [line.split("|")[column] for line in section.splitlines() if line.startswith("| ")]
+    return sorted(name for cell in cells for name in re.findall(r"`(\w+)`", cell))
+
+
+def test_the_supported_operators_are_the_registrys():
+    assert len(set(REGISTRY)) == len(REGISTRY)
+    assert listed("Supported", 1) == sorted({name for _, name in REGISTRY})
+
+
+def test_the_rest_of_the_default_domain_is_listed_as_refused():
+    assert listed("Refused", 2) == sorted(STANDARD - {n for domain, n in REGISTRY if not domain})
+
+
+def test_conformance_leaves_out_just_the_refused_operators():
+    left_out = "|".join(LEFT_OUT_OPERATORS.values())
+    assert listed("Refused", 2) == sorted(n for n in STANDARD if re.fullmatch(left_out, n))
