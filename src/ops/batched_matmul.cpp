@@ -85,13 +85,14 @@ class BatchedProduct {
   }
 
   void run(const Buffers& buffers, Executor& executor) const {
+    std::byte* scratch = workspace().thread_part(buffers.workspace, 0);
     parallel_for(executor, dimensions_.b_count * panels_.count(), [&](size_t index, int thread) {
-      pack(buffers, index / panels_.count(), panels_[index % panels_.count()], thread);
+      pack(buffers, index / panels_.count(), panels_[index % panels_.count()],
+           scratch + static_cast<size_t>(thread) * packer_.scratch_size());
     });
     schedule_.run(
         static_cast<size_t>(element_count(dimensions_.batch)),
-        [this, &buffers](size_t product) { return operands(buffers, product); },
-        workspace().thread_part(buffers.workspace, 0), executor);
+        [this, &buffers](size_t product) { return operands(buffers, product); }, scratch, executor);
   }
 
  private:
@@ -113,11 +114,11 @@ class BatchedProduct {
             start + 2 * sums_size_};
   }
 
-  void pack(const Buffers& buffers, size_t matrix, const Panel& panel, int thread) const {
+  void pack(const Buffers& buffers, size_t matrix, const Panel& panel, std::byte* scratch) const {
     const size_t bytes = dimensions_.depth * dimensions_.columns * element_size(spec_.b.type);
     const PackedMatrix packed = packed_matrix(buffers, matrix);
     packer_.pack(static_cast<const std::byte*>(buffers.inputs[1]) + matrix * bytes, panel,
-                 packed.weights, workspace().thread_part(buffers.workspace, thread));
+                 packed.weights, scratch);
     int32_t* initial = packed.initial_sums + panel.first_output;
     if (!arithmetic_.is_integer()) {
       std::fill_n(initial, panel.columns, 0);

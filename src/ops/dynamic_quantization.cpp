@@ -55,12 +55,12 @@ class DynamicQuantize final : public Prepared {
   }
 
  private:
-  static constexpr WorkspaceLayout kWorkspace = {.per_thread = sizeof(kernels::RangeBits)};
+  static constexpr WorkspaceLayout kWorkspace = {.per_thread = kAlignment};
 
   kernels::RangeBits find_range(const Buffers& buffers, size_t count, Executor& executor) const {
     const auto part = [&](int thread) {
-      return reinterpret_cast<kernels::RangeBits*>(
-          kWorkspace.thread_part(buffers.workspace, thread));
+      return reinterpret_cast<kernels::RangeBits*>(buffers.workspace +
+                                                   static_cast<size_t>(thread) * kAlignment);
     };
     for (int thread = 0; thread < executor.threads(); ++thread) {
       new (part(thread)) kernels::RangeBits;

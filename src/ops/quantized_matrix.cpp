@@ -18,6 +18,8 @@ class QuantizedGather final : public Prepared {
         output_(output),
         levels_(matrix.levels.clone()),
         columns_(static_cast<size_t>(matrix.columns)),
+        // A row of floats, and one of unpacked levels with the one before it.
+        scratch_size_(round_up(columns_ * (sizeof(float) + 1) + 1, kAlignment)),
         tile_rows_(static_cast<size_t>(matrix.tile_rows)),
         run_(static_cast<size_t>(matrix.tile_columns)),
         row_tiles_(ceil_div(columns_, run_)),
@@ -34,7 +36,9 @@ class QuantizedGather final : public Prepared {
 
   Step reshape(std::span<const Shape> inputs) const override {
     const auto count = static_cast<size_t>(element_count(inputs[0]));
-    Step step{.output_shape = inputs[0], .kernel = "quantized-gather", .workspace = workspace()};
+    Step step{.output_shape = inputs[0],
+              .kernel = "quantized-gather",
+              .workspace = {.per_thread = scratch_size_}};
     step.output_shape.push_back(static_cast<int64_t>(columns_));
     step.run = [this, count](const Buffers& buffers, Executor& executor) {
       const int64_t rows = levels_.shape()[0];
@@ -55,9 +59,6 @@ class QuantizedGather final : public Prepared {
   }
 
  private:
-  // A row of floats, and one of unpacked levels with the one before it.
-  WorkspaceLayout workspace() const { return {.per_thread = columns_ * (sizeof(float) + 1) + 1}; }
-
   int64_t index_at(const Buffers& buffers, size_t item) const {
     return index_type_ == DType::s32 ? static_cast<const int32_t*>(buffers.inputs[0])[item]
                                      : static_cast<const int64_t*>(buffers.inputs[0])[item];
@@ -66,7 +67,8 @@ class QuantizedGather final : public Prepared {
   void write_row(const Buffers& buffers, size_t item, int thread) const {
     const int64_t index = index_at(buffers, item);
     const auto row = static_cast<size_t>(index < 0 ? index + levels_.shape()[0] : index);
-    auto* floats = reinterpret_cast<float*>(workspace().thread_part(buffers.workspace, thread));
+    auto* floats =
+        reinterpret_cast<float*>(buffers.workspace + static_cast<size_t>(thread) * scratch_size_);
     const size_t first = row * static_cast<size_t>(levels_.shape()[1]);
     const auto* levels = static_cast<const uint8_t*>(levels_.raw_data());
     const bool is_signed = levels_.dtype() == DType::s4 || levels_.dtype() == DType::s8;
@@ -93,6 +95,7 @@ class QuantizedGather final : public Prepared {
   DType output_;
   Tensor levels_;
   size_t columns_;
+  size_t scratch_size_;
   size_t tile_rows_;
   size_t run_;
   size_t row_tiles_;

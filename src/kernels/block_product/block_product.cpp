@@ -58,16 +58,16 @@ LOWBIT_INLINE void for_each_weight(const BlockFormat& format, const std::byte* r
             to_float(as<I32>(load<U32>(words + v * kBytes) >> shift & kMask << place));
         use(k, v, fma(level, unit, params.negated_zero_points[v]) * params.scales[v]);
       }
-      ++k;
     };
     const size_t end = min(k + format.block_size, depth);
     for (; k + kPerWord <= end; words += kWordRowBytes) {
       prefetch_later(words);
       LOWBIT_UNROLL
-      for (size_t place = 0; place < 32 - Bits; place += Bits) use_level(0, place);
+      for (size_t place = 0; place < 32 - Bits; place += Bits, ++k) use_level(0, place);
       use_level(32 - Bits, 0);
+      ++k;
     }
-    for (size_t shift = 0; k < end; shift += Bits) use_level(shift, 0);
+    for (size_t shift = 0; k < end; shift += Bits, ++k) use_level(shift, 0);
   }
 }
 
