@@ -117,7 +117,7 @@ class Widened final : public Prepared {
  public:
   /// `make(T{}, shape)` gives the step for elements of type `T`.
   template <typename Make>
-  Widened(DType type, Make make)
+  Widened(DType type, const Make& make)
       : type_(type),
         wide_(is_float(type) ? DType::f64 : (type == DType::u64 ? type : DType::s64)),
         widen_(prepare_cast(type, wide_)),
@@ -131,9 +131,8 @@ class Widened final : public Prepared {
     Step step = make_(inputs[0]);
     step.operations = static_cast<double>(element_count(inputs[0]));
     if (type_ == wide_) return step;
-    Step narrow = narrow_->reshape({&step.output_shape, 1});
-    return chain_steps(chain_steps(widen_->reshape(inputs), 1, wide_, std::move(step)), 1, wide_,
-                       std::move(narrow));
+    const Step narrow = narrow_->reshape({&step.output_shape, 1});
+    return chain_steps(chain_steps(widen_->reshape(inputs), 1, wide_, step), 1, wide_, narrow);
   }
 
  private:

@@ -151,12 +151,12 @@ Step top_k_step(const Ranking& ranking, int64_t k, const Shape& shape) {
   const auto kept = static_cast<size_t>(k);
   Step step = ranking_step("top-k/loop", shape, lines, k);
   step.workspace.per_thread = lines.count == 0 ? 0 : checked_mul(kept, 2 * sizeof(Candidate));
-  step.run = [lines, kept, reader = KeyReader(ranking, lines), layout = step.workspace,
+  step.run = [lines, kept, reader = KeyReader(ranking, lines), pool_bytes = step.workspace.size(1),
               size = element_size(ranking.type)](const Buffers& buffers, Executor& executor) {
     if (kept == 0) return;
     const auto* input = static_cast<const std::byte*>(buffers.inputs[0]);
     lines.for_each(executor, [&](size_t line, int thread) {
-      auto* best = reinterpret_cast<Candidate*>(layout.thread_part(buffers.workspace, thread));
+      auto* best = reinterpret_cast<Candidate*>(buffers.workspace + pool_bytes * thread);
       find_best(reader, input, line, kept, best);
       const size_t from = lines.start(line, lines.length);
       for (size_t i = 0, to = lines.start(line, kept); i < kept; ++i, to += lines.stride) {

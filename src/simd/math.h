@@ -119,8 +119,11 @@ constexpr float kErfLimit = 4;
 
 /// log(1 - erf(t)) for t from 0 to `kErfLimit`, fitted for the least relative error in erf.
 LOWBIT_INLINE F32 log_erfc(F32 t) {
-  return t * polynomial(t, {-0x1.241926p-15F, 0x1.6834eep-12F, -0x1.307898p-10F, -0x1.443ba4p-12F,
-                            0x1.3d8552p-6F, -0x1.a53046p-4F, -0x1.45f26cp-1F, -0x1.20dd76p0F});
+  // With -t kept apart, the leading coefficient is small and so rounds less.
+  return fma(t,
+             polynomial(t, {-0x1.54ecacp-15F, 0x1.8efb48p-12F, -0x1.47c0e6p-10F, -0x1.b3d4f4p-13F,
+                            0x1.3c97b0p-6F, -0x1.a52152p-4F, -0x1.45f296p-1F, -0x1.06ebaep-3F}),
+             -t);
 }
 
 /// Within 3 ULP.
