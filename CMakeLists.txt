@@ -19,6 +19,7 @@ list(REMOVE_ITEM sources ${lowbit_kernel_bodies})
 add_library(lowbit STATIC ${sources} ${lowbit_backend_objects})
 add_library(lowbit::lowbit ALIAS lowbit)
 lowbit_set_compile_options(lowbit)
+lowbit_precompile_headers(lowbit)
 # Only the kernels are hot; the rest is kept small and quick to build.
 target_compile_options(lowbit PRIVATE $<$<CONFIG:Release>:-O2>)
 target_include_directories(lowbit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -25,6 +25,8 @@ endif
 
 missing = $(if $(shell command -v $(1)),,$(1))
 export CMAKE_CXX_COMPILER_LAUNCHER ?= $(if $(call missing,ccache),,ccache)
+# Without this, ccache skips every file that uses a precompiled header.
+export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 PIP := "$(PYTHON)" -m pip install --quiet --disable-pip-version-check
 # `env` looks the tool up when it runs, after .venv may have supplied it.
 CMAKE := env cmake
@@ -32,7 +34,7 @@ CONFIGURE := $(CMAKE) --log-level=WARNING -DLOWBIT_BUILD_PYTHON=ON -DPython_EXEC
 BUILD := $(CMAKE) --build
 CTEST := env ctest --parallel $(JOBS) --no-tests=error
 CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
-  -name '*.h' -o -name '*.c' -o -name '*.cpp')
+  -name '*.h' -o -name '*.hpp' -o -name '*.cpp')
 
 .PHONY: demo test lint check-all extension pytest configure
 .NOTPARALLEL:
@@ -54,7 +56,8 @@ lint: $(call environment,lint)
 	"$(PYTHON)" -m ruff format --check
 	"$(PYTHON)" -m ruff check
 	"$(PYTHON)" -m mypy
-	$(CONFIGURE) --preset dev -B build/lint -DLOWBIT_BUILD_BENCHMARKS=ON
+	$(CONFIGURE) --preset dev -B build/lint -DLOWBIT_BUILD_BENCHMARKS=ON \
+	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
 
 check-all: test lint

@@ -14,3 +14,9 @@ function(lowbit_set_compile_options target)
     -Wall -Wextra -Wshadow -Wno-missing-field-initializers
     $<$<BOOL:${LOWBIT_WERROR}>:-Werror>)
 endfunction()
+
+# Parsing these again for each of many small files would take a quarter of the build.
+function(lowbit_precompile_headers target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <deque> <functional>
+    <list> <memory> <numeric> <optional> <span> <stdexcept> <string> <variant> <vector> ${ARGN})
+endfunction()

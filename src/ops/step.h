@@ -22,8 +22,11 @@ struct WorkspaceLayout {
     return checked_add(round_up(shared, kAlignment),
                        checked_mul(round_up(per_thread, kAlignment), static_cast<size_t>(threads)));
   }
-  std::byte* thread_part(std::byte* workspace, int thread) const {
-    return workspace + size(thread);
+  /// For use inside tasks, which must not throw: `size` has checked the arithmetic.
+  std::byte* thread_part(std::byte* workspace, int thread) const noexcept {
+    const size_t lines = ceil_div(shared, kAlignment) +
+                         ceil_div(per_thread, kAlignment) * static_cast<size_t>(thread);
+    return workspace + lines * kAlignment;
   }
 };
 

@@ -18,7 +18,7 @@ struct AttentionOperand {
 
 struct AttentionLayout {
   /// Throws if the shapes do not fit each other.
-  AttentionLayout(const AttentionSpec& spec, std::span<const Shape> inputs);
+  AttentionLayout(const AttentionSpec& spec, std::span<const Shape> shapes);
 
   size_t rows() const { return shared_heads * queries; }
   size_t unit_offset(const AttentionOperand& operand, size_t unit) const;
