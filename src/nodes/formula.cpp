@@ -9,7 +9,10 @@ Value* Formula::operator()(std::string_view op, std::vector<Value*> inputs,
   constexpr int64_t kOpset = 21;
   Import part = import_.part(op, kOpset, std::move(inputs));
   for (const auto& [name, value] : attributes) part.attributes.add(name, value);
-  find_importer("", op)(part);
+  const Importer importer = find_importer("", op);
+  if (importer == nullptr)
+    fail(ErrorCode::unsupported, "it is built on ", op, ", which is missing");
+  importer(part);
   return part.finish()[0];
 }
 

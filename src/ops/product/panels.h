@@ -33,7 +33,8 @@ class PanelLayout {
         panel_columns_(gemm.panel_columns),
         group_panels_(ceil_div(shape.group_outputs, panel_columns_)),
         steps_(runs() * ceil_div(run_bytes(), kernels::kStepBytes)),
-        group_bytes_(checked_mul(round_up(shape.group_outputs, lanes_), column_bytes())) {}
+        group_bytes_(checked_mul(round_up(shape.group_outputs, lanes_), column_bytes())),
+        size_(checked_mul(shape.groups, group_bytes_)) {}
 
   const FilterShape& shape() const { return shape_; }
   size_t element_size() const { return element_size_; }
@@ -42,15 +43,15 @@ class PanelLayout {
   size_t run_bytes() const { return run_taps_ * shape_.group_inputs * element_size_; }
   size_t steps() const { return steps_; }
   size_t column_bytes() const { return steps_ * kernels::kStepBytes; }
-  size_t size() const { return checked_mul(shape_.groups, group_bytes_); }
+  size_t size() const { return size_; }
 
   size_t count() const { return shape_.groups * group_panels_; }
   Panel operator[](size_t index) const {
     const size_t group = index / group_panels_;
     const size_t column = index % group_panels_ * panel_columns_;
     const size_t outputs = std::min(panel_columns_, shape_.group_outputs - column);
-    return {group, group * shape_.group_outputs + column, outputs, round_up(outputs, lanes_),
-            group * group_bytes_ + column * column_bytes()};
+    return {group, group * shape_.group_outputs + column, outputs,
+            ceil_div(outputs, lanes_) * lanes_, group * group_bytes_ + column * column_bytes()};
   }
 
   /// From and to plain filters.
@@ -75,6 +76,7 @@ class PanelLayout {
   size_t group_panels_;
   size_t steps_;
   size_t group_bytes_;
+  size_t size_;
 };
 
 }  // namespace lowbit::ops
