@@ -250,6 +250,9 @@ ConvolutionCase random_case(Random& random, bool is_integer, const Shape& input,
     spec.output = {pick(random, floats)};
   }
   layer.input = random_tensor(random, spec.input.type, input);
+  // Knowing how small the image is keeps many channels on the direct path, which this reference is.
+  const Shape output = layer.output_shape();
+  layer.spec.image_size.assign(output.begin() + 1, output.end() - 1);
   spec.bounds = random_bounds(random);
   if (!spec.bias && random_int(random, 0, 2) > 0) {
     spec.bias = random_tensor(random, pick(random, floats), {weights[0]});
