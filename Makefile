@@ -3,7 +3,7 @@
 #   make demo        run a small CNN in float and int8
 #   make test        the C++ and Python tests, and the checks of the architecture
 #   make lint        clang-format, clang-tidy, ruff and mypy
-#   make check-all   test and lint, then the C++ tests under the sanitizers
+#   make check-all   test and lint, then the slow C++ tests, and the others under the sanitizers
 #   make extension   rebuild the Python extension in python/lowbit
 #   make pytest      that, then the Python tests; ARGS="-k session" picks some
 #
@@ -61,6 +61,7 @@ lint: $(call environment,lint)
 	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
 
 check-all: test lint
+	build/dev/tests/lowbit_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED_*'
 	$(CMAKE) --preset asan
 	$(BUILD) --preset asan --parallel $(JOBS)
 	$(CTEST) --preset asan

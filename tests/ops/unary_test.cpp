@@ -102,7 +102,7 @@ PrepareFunction unary(ops::UnaryFormula formula, DType type) {
 
 TEST(Unary, StaysWithinItsStatedErrors) { expect_stated_errors(40009); }
 
-// Run it with --gtest_also_run_disabled_tests after any change to a function.
+// Slow, so only `make check-all` runs it.
 TEST(Unary, DISABLED_StaysWithinItsStatedErrorsOnManyFloats) { expect_stated_errors(127); }
 
 TEST(Unary, IsTheSameEverywhereAndRightAtTheLimits) {

@@ -53,8 +53,11 @@ TEST(Session, WritesToTheCallersBuffers) {
   EXPECT_EQ(session.run(feed({-2, 4}), {}, {{"y", buffer}}).at(0).raw_data(), buffer.raw_data());
   expect_values(buffer, {-2, 6});
   expect_error([&] { session.run(feed({1, 2, 3}), {}, {{"y", buffer}}); }, "has shape [2]");
-  expect_error([&] { session.run({{"x", buffer[1].reshape({1})}}, {}, {{"y", buffer}}); },
-               "overlaps input");
+  expect_error(
+      [&] {
+        session.run({{"x", buffer[1].reshape({1})}}, {}, {{"y", buffer}});
+      },
+      "overlaps input");
 }
 
 // Protobuf libraries cannot write this one.

@@ -38,7 +38,7 @@ TEST(Exp, StaysWithinItsStatedError) {
   }
 }
 
-// Takes minutes: run it with --gtest_also_run_disabled_tests after any change to `exp`.
+// Slow, so only `make check-all` runs it.
 TEST(Exp, DISABLED_StaysWithinItsStatedErrorOnEveryFloat) {
   EXPECT_LE(worst_exp_error(probes_of(kernels::active().isa), 1), kExpUlps);
 }
