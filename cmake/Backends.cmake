@@ -9,8 +9,7 @@ function(lowbit_add_backend isa)
   lowbit_set_compile_options(${target})
   # Link-time optimisation could move wide instructions into code that every CPU runs.
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
-  target_compile_options(${target} PRIVATE ${ARGN} -fno-lto -fno-exceptions
-    $<$<CONFIG:Release>:-O2>)
+  target_compile_options(${target} PRIVATE ${ARGN} -fno-lto -fno-exceptions ${lowbit_optimize})
   target_compile_definitions(${target} PRIVATE
     LOWBIT_ISA=${isa} LOWBIT_ISA_NAME="${isa}" LOWBIT_SIMD_HEADER="simd/${isa}.h")
   set(lowbit_backends ${lowbit_backends} ${isa} PARENT_SCOPE)

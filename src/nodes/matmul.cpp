@@ -6,7 +6,6 @@
 #include "nodes/binary.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
-#include "nodes/matmul.h"
 #include "nodes/product.h"
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"

@@ -35,6 +35,7 @@ class Reference {
     std::vector<double> output;
     for_each_index({shapes_[0].begin(), shapes_[0].end() - 1}, [&](const Index& row) {
       std::vector<double> weights;
+      weights.reserve(static_cast<size_t>(shapes_[1][2]));
       for (int64_t key = 0; key < shapes_[1][2]; ++key) weights.push_back(score(row, key));
       const double peak = *std::max_element(weights.begin(), weights.end());
       double total = 0;

@@ -111,9 +111,10 @@ void randomize_integers(Random& random, ConvolutionCase& layer, const Shape& wei
   const std::vector<int64_t> counts = {1, layer.spec.groups, outputs};
   spec.weight_scales.resize(static_cast<size_t>(pick(random, counts)));
   // The sums then have a spread of a few units, so that few outputs saturate.
-  const auto depth = static_cast<float>(layer.weights.size() / outputs + 1);
-  for (float& scale : spec.weight_scales)
-    scale = random_float(random, 0.003F, 0.01F) / std::sqrt(depth);
+  const int64_t depth = layer.weights.size() / outputs + 1;
+  for (float& scale : spec.weight_scales) {
+    scale = random_float(random, 0.003F, 0.01F) / std::sqrt(static_cast<float>(depth));
+  }
   if (random_int(random, 0, 1) == 1) {
     const IntegerRange range = range_of(weight_type);
     spec.weight_zero_points.resize(static_cast<size_t>(pick(random, counts)));
