@@ -9,17 +9,43 @@
 
 namespace lowbit {
 
-/// Element types. The 4-bit types pack two elements a byte, the first in the low half.
-enum class DType : uint8_t { f32, f16, f64, u8, s8, u16, s16, u32, s32, u64, s64, u4, s4, boolean };
+/// Element types. Those of 4 and 2 bits fill each byte from its lowest bits up.
+enum class DType : uint8_t {
+  f32,
+  f16,
+  f64,
+  u8,
+  s8,
+  u16,
+  s16,
+  u32,
+  s32,
+  u64,
+  s64,
+  u4,
+  s4,
+  boolean,
+  bf16,
+  u2,
+  s2
+};
 
 /// IEEE binary16, as a storage type: operators compute in f32 and round once.
 struct Half {
   uint16_t bits;
 };
 
+/// The upper half of an f32. A storage type, like `Half`.
+struct BFloat16 {
+  uint16_t bits;
+};
+
 LOWBIT_API float to_float(Half value) noexcept;
+LOWBIT_API float to_float(BFloat16 value) noexcept;
 /// Rounds to the nearest binary16 value, ties to even.
 LOWBIT_API Half to_half(float value) noexcept;
+/// Rounds to the nearest bfloat16 value, ties to even.
+LOWBIT_API BFloat16 to_bfloat16(float value) noexcept;
 
 /// The enumerator's spelling, such as "f32" or "u8"; "bool" for `boolean`.
 LOWBIT_API std::string_view name_of(DType type) noexcept;
@@ -33,6 +59,8 @@ constexpr DType dtype_of() {
     return DType::f32;
   } else if constexpr (std::is_same_v<U, Half>) {
     return DType::f16;
+  } else if constexpr (std::is_same_v<U, BFloat16>) {
+    return DType::bf16;
   } else if constexpr (std::is_same_v<U, double>) {
     return DType::f64;
   } else if constexpr (std::is_same_v<U, bool>) {

@@ -94,7 +94,7 @@ class LOWBIT_API Tensor {
 
   std::shared_ptr<void> data_;
   DType dtype_ = DType::f32;
-  bool starts_mid_byte_ = false;  ///< The first 4-bit element is in the high half of its byte.
+  uint8_t place_in_byte_ = 0;  ///< How many packed elements precede the first in its byte.
   Shape shape_ = {0};
   Strides strides_ = {1};
   std::shared_ptr<const QuantParams> params_;

@@ -40,6 +40,9 @@ constexpr auto kTypes = std::to_array<TypeEntry>({
     {DType::u4, Code::UInt, "uint4"},
     {DType::s4, Code::Int, "int4"},
     {DType::boolean, Code::Bool, "bool"},
+    {DType::bf16, Code::Bfloat, "bfloat16"},
+    {DType::u2, Code::UInt, "uint2"},
+    {DType::s2, Code::Int, "int2"},
 });
 
 const TypeEntry& entry_of(DType type) {
@@ -57,7 +60,7 @@ std::optional<Tensor> try_view(nb::handle object) {
   if (object.is_none() || !nb::try_cast(object, array, /*convert=*/false)) return std::nullopt;
   if (reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() != 0) return std::nullopt;
   for (const TypeEntry& entry : kTypes) {
-    if (is_4_bit(entry.type) || dlpack_type(entry) != array.dtype()) continue;
+    if (is_sub_byte(entry.type) || dlpack_type(entry) != array.dtype()) continue;
     // The deleter only holds the array, whose release takes the GIL by itself.
     return Tensor::wrap(const_cast<void*>(array.data()), entry.type,
                         Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
@@ -95,7 +98,7 @@ bool is_writable_array(nb::handle array) {
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  require(!is_4_bit(tensor.dtype()), "NumPy has no packed 4-bit type to hold a ", tensor.dtype(),
+  require(!is_sub_byte(tensor.dtype()), "NumPy has no packed type to hold a ", tensor.dtype(),
           " tensor");
   auto kept = std::make_unique<Tensor>(tensor);
   const nb::capsule owner(kept.get(),

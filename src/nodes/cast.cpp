@@ -17,7 +17,7 @@ class Cast final : public Op, public AnyLayout, public Computes {
   Function function(const Node& /*node*/) const override { return Function::cast; }
 
   std::optional<AxisOrder> adopt_layout(const Node& /*node*/, const AxisOrder& order) override {
-    return is_4_bit(type_) ? std::nullopt : std::optional(order);
+    return is_sub_byte(type_) ? std::nullopt : std::optional(order);
   }
 
   Binder prepare(const Node& node, const Values& /*values*/) const override {

@@ -56,7 +56,7 @@ class Broadcast final : public Prepared {
   explicit Broadcast(BroadcastSpec spec)
       : spec_(std::move(spec)), output_bytes_(element_size(spec_.output)) {
     for (const DType type : spec_.inputs) {
-      if (is_4_bit(type)) fail(ErrorCode::unsupported, type, " elements cannot be broadcast");
+      if (is_sub_byte(type)) fail(ErrorCode::unsupported, type, " elements cannot be broadcast");
       input_bytes_.push_back(element_size(type));
     }
   }

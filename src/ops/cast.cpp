@@ -12,26 +12,29 @@
 #include "kernels/unary/unary.h"
 #include "ops/element_types.h"
 #include "ops/elementwise.h"
+#include "tensor/packed.h"
 
 namespace lowbit::ops {
 namespace {
 
-constexpr size_t kChunk = 256;  // Even, so that no two chunks share a byte.
+constexpr size_t kChunk = 256;  // So that no two chunks share a byte.
 constexpr size_t kGrain = 32 * kChunk;
 
 // Rounding to odd first keeps the second rounding from being a double one.
-Half nearest_half(double value) {
+float rounded_to_odd(double value) {
   auto single = static_cast<float>(value);
   if (std::isfinite(single) && single != value && (std::bit_cast<uint32_t>(single) & 1) == 0) {
     single = std::nextafter(single, value > single ? HUGE_VALF : -HUGE_VALF);
   }
-  return to_half(single);
+  return single;
 }
 
 template <typename To, typename Wide>
 To narrow(Wide value) {
   if constexpr (std::is_same_v<To, Half>) {
-    return nearest_half(static_cast<double>(value));
+    return to_half(rounded_to_odd(static_cast<double>(value)));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return to_bfloat16(rounded_to_odd(static_cast<double>(value)));
   } else if constexpr (std::is_same_v<To, bool>) {
     return value != 0;
   } else if constexpr (std::is_integral_v<Wide> || std::is_floating_point_v<To>) {
@@ -52,18 +55,18 @@ void with_type(DType type, const Body& body) {
   const auto among = [&]<typename... T>(T... values) {
     ((type == dtype_of<T>() ? body(values) : void()), ...);
   };
-  among(float{}, Half{}, double{}, bool{}, uint8_t{}, int8_t{}, uint16_t{}, int16_t{}, uint32_t{},
-        int32_t{}, uint64_t{}, int64_t{});
+  among(float{}, Half{}, BFloat16{}, double{}, bool{}, uint8_t{}, int8_t{}, uint16_t{}, int16_t{},
+        uint32_t{}, int32_t{}, uint64_t{}, int64_t{});
 }
 
 template <typename Wide>
 void store(const Wide* values, size_t count, DType type, void* destination, size_t first) {
-  if (is_4_bit(type)) {
-    auto* bytes = static_cast<uint8_t*>(destination) + first / 2;
-    for (size_t i = 0; i < count; i += 2) {
-      const int high = i + 1 < count ? narrow<uint8_t>(values[i + 1]) : 0;
-      bytes[i / 2] = static_cast<uint8_t>((narrow<uint8_t>(values[i]) & 15) | high << 4);
-    }
+  if (is_sub_byte(type)) {
+    auto* bytes =
+        static_cast<uint8_t*>(destination) + storage_size(type, static_cast<int64_t>(first));
+    const auto length = static_cast<int64_t>(count);
+    std::memset(bytes, 0, storage_size(type, length));
+    for (int64_t i = 0; i < length; ++i) write_packed(bytes, type, i, narrow<uint8_t>(values[i]));
     return;
   }
   with_type(type, [&]<typename To>(To) {
@@ -81,14 +84,13 @@ void convert_plainly(DType from, DType to, const void* source, void* destination
       store(wide.data(), count, to, destination, first);
     }
   };
-  if (is_4_bit(from)) {
-    const int64_t sign = from == DType::s4 ? 8 : 0;
-    const auto* bytes = static_cast<const uint8_t*>(source);
-    return convert([&](size_t i) { return ((bytes[i / 2] >> (i % 2 * 4) & 15) ^ sign) - sign; });
+  if (is_sub_byte(from)) {
+    return convert(
+        [&](size_t i) { return int64_t{read_packed(source, from, static_cast<int64_t>(i))}; });
   }
   with_type(from, [&]<typename From>(From) {
     convert([in = static_cast<const From*>(source)](size_t i) {
-      if constexpr (std::is_same_v<From, Half>) {
+      if constexpr (std::is_same_v<From, Half> || std::is_same_v<From, BFloat16>) {
         return double{to_float(in[i])};
       } else if constexpr (std::is_floating_point_v<From>) {
         return double{in[i]};
@@ -114,7 +116,8 @@ Converter::Converter(DType from, DType to, const kernels::Table& table) : from_(
 void Converter::operator()(const void* source, void* destination, size_t count) const {
   if (count == 0) return;
   if (kernel_) return kernel_(source, destination, count);
-  if (from_ != to_ || is_4_bit(to_)) return convert_plainly(from_, to_, source, destination, count);
+  if (from_ != to_ || is_sub_byte(to_))
+    return convert_plainly(from_, to_, source, destination, count);
   std::memcpy(destination, source, count * element_size(to_));
 }
 

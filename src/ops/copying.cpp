@@ -12,7 +12,8 @@ size_t count_of(const Shape& shape, size_t begin, size_t end) {
 }
 
 size_t bytes_from(DType type, const Shape& shape, size_t axis) {
-  if (is_4_bit(type)) fail(ErrorCode::unsupported, "moving ", type, " elements is not supported");
+  if (is_sub_byte(type))
+    fail(ErrorCode::unsupported, "moving ", type, " elements is not supported");
   return checked_mul(count_of(shape, axis, shape.size()), element_size(type));
 }
 

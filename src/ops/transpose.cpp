@@ -110,7 +110,8 @@ class Transpose final : public Prepared {
  public:
   Transpose(const TransposeSpec& spec, const kernels::Table& table)
       : type_(spec.type), order_(normalize_order(spec.order, spec.order.size())), table_(table) {
-    if (is_4_bit(type_)) fail(ErrorCode::unsupported, "transposing ", type_, " is not supported");
+    if (is_sub_byte(type_))
+      fail(ErrorCode::unsupported, "transposing ", type_, " is not supported");
   }
 
   Step reshape(std::span<const Shape> inputs) const override {
@@ -152,7 +153,7 @@ Step strided_copy_step(DType type, const Shape& shape, const Strides& strides, i
 void copy_row_major(const Tensor& source, void* destination, Executor& executor,
                     const kernels::Table& table) {
   if (source.size() == 0) return;
-  if (is_4_bit(source.dtype())) {
+  if (is_sub_byte(source.dtype())) {
     std::memcpy(destination, source.contiguous().raw_data(), source.byte_size());
     return;
   }

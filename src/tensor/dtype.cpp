@@ -15,7 +15,7 @@ struct TypeFacts {
 };
 
 // In the order of the enumerators.
-constexpr std::array<TypeFacts, 14> kTypes = {{{"f32", 32, true},
+constexpr std::array<TypeFacts, 17> kTypes = {{{"f32", 32, true},
                                                {"f16", 16, true},
                                                {"f64", 64, true},
                                                {"u8", 8, false},
@@ -28,7 +28,10 @@ constexpr std::array<TypeFacts, 14> kTypes = {{{"f32", 32, true},
                                                {"s64", 64, true},
                                                {"u4", 4, false},
                                                {"s4", 4, true},
-                                               {"bool", 8, false}}};
+                                               {"bool", 8, false},
+                                               {"bf16", 16, true},
+                                               {"u2", 2, false},
+                                               {"s2", 2, true}}};
 
 const TypeFacts& facts(DType type) { return kTypes[static_cast<size_t>(type)]; }
 
@@ -44,7 +47,8 @@ size_t bit_width(DType type) noexcept { return facts(type).bits; }
 
 size_t storage_size(DType type, int64_t count) {
   const auto elements = static_cast<size_t>(count);
-  return is_4_bit(type) ? ceil_div(elements, 2) : checked_mul(elements, element_size(type));
+  return is_sub_byte(type) ? ceil_div(elements, 8 / bit_width(type))
+                           : checked_mul(elements, element_size(type));
 }
 
 IntegerRange range_of(DType type) {
@@ -57,7 +61,7 @@ IntegerRange range_of(DType type) {
 
 void append_text(std::string& out, DType type) { out += name_of(type); }
 
-// Both conversions are free of rounding arithmetic, so the floating-point mode does not matter.
+// The conversions are free of rounding arithmetic, so the floating-point mode does not matter.
 float to_float(Half value) noexcept {
   const uint32_t sign = (value.bits & 0x8000U) << 16;
   const uint32_t magnitude = value.bits & 0x7FFFU;
@@ -83,6 +87,16 @@ Half to_half(float value) noexcept {
     half = shift_right_to_even((magnitude & 0x7FFFFFU) | 0x800000U, 126 - exponent);
   }
   return {static_cast<uint16_t>(((bits >> 16) & 0x8000U) | half)};
+}
+
+float to_float(BFloat16 value) noexcept { return std::bit_cast<float>(uint32_t{value.bits} << 16); }
+
+BFloat16 to_bfloat16(float value) noexcept {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  if ((bits & 0x7FFFFFFFU) <= 0x7F800000)
+    return {static_cast<uint16_t>(shift_right_to_even(bits, 16))};
+  const bool keeps_payload = (bits & 0x7F0000) != 0;
+  return {static_cast<uint16_t>(bits >> 16 | (keeps_payload ? 0 : 0x40))};
 }
 
 }  // namespace lowbit

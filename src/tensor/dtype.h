@@ -10,12 +10,17 @@
 namespace lowbit {
 
 constexpr bool is_float(DType type) {
-  return type == DType::f32 || type == DType::f16 || type == DType::f64;
+  return type == DType::f32 || type == DType::f16 || type == DType::f64 || type == DType::bf16;
 }
 
 constexpr bool is_8_bit(DType type) { return type == DType::u8 || type == DType::s8; }
 
 constexpr bool is_4_bit(DType type) { return type == DType::u4 || type == DType::s4; }
+
+/// Whether elements are packed, several to a byte.
+constexpr bool is_sub_byte(DType type) {
+  return is_4_bit(type) || type == DType::u2 || type == DType::s2;
+}
 
 /// The bytes of one element of a type that is not packed.
 inline size_t element_size(DType type) { return bit_width(type) / 8; }

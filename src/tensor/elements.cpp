@@ -5,6 +5,7 @@
 #include "base/float_mode.h"
 #include "lowbit/tensor.h"
 #include "tensor/dtype.h"
+#include "tensor/packed.h"
 #include "tensor/quant_params.h"
 #include "tensor/strided.h"
 
@@ -18,22 +19,14 @@ T read(const void* from) {
   return value;
 }
 
-unsigned read_half_byte(const void* data, int64_t index) {
-  return (static_cast<const uint8_t*>(data)[index >> 1] >> (index & 1) * 4) & 0xFU;
-}
-
-void write_half_byte(void* data, int64_t index, unsigned value) {
-  uint8_t& byte = static_cast<uint8_t*>(data)[index >> 1];
-  byte =
-      static_cast<uint8_t>((index & 1) != 0 ? (byte & 0x0FU) | value << 4 : (byte & 0xF0U) | value);
-}
-
-double stored_value(const void* data, DType type, bool mid_byte) {
+double stored_value(const void* data, DType type, int place_in_byte) {
   switch (type) {
     case DType::f32:
       return read<float>(data);
     case DType::f16:
       return to_float(read<Half>(data));
+    case DType::bf16:
+      return to_float(read<BFloat16>(data));
     case DType::f64:
       return read<double>(data);
     case DType::u8:
@@ -55,10 +48,11 @@ double stored_value(const void* data, DType type, bool mid_byte) {
       return static_cast<double>(read<int64_t>(data));
     case DType::u4:
     case DType::s4:
+    case DType::u2:
+    case DType::s2:
       break;
   }
-  const auto bits = static_cast<int>(read_half_byte(data, mid_byte ? 1 : 0));
-  return type == DType::s4 ? (bits ^ 8) - 8 : bits;
+  return read_packed(data, type, place_in_byte);
 }
 
 template <int64_t Size>
@@ -84,7 +78,7 @@ void copy_elements(std::span<const CopyAxis> axes, int64_t count, const void* so
 double Tensor::item() const {
   require(size() == 1, "item needs a tensor of one element, but the shape is ", shape_);
   const DefaultFloatMode mode;
-  const double stored = stored_value(raw_data(), dtype_, starts_mid_byte_);
+  const double stored = stored_value(raw_data(), dtype_, place_in_byte_);
   if (!params_) return stored;
   return dequantized(static_cast<int64_t>(stored), static_cast<float>(params_->scales()[0]),
                      params_->zero_points()[0]);
@@ -121,8 +115,8 @@ void Tensor::write_elements(const Tensor& from) const {
       return copy_elements<8>(axes, size(), from.raw_data(), raw_data());
     default:
       for_each_offset(axes, 0, size(), [&](int64_t in, int64_t out) {
-        write_half_byte(raw_data(), out + (starts_mid_byte_ ? 1 : 0),
-                        read_half_byte(from.raw_data(), in + (from.starts_mid_byte_ ? 1 : 0)));
+        write_packed(raw_data(), dtype_, out + place_in_byte_,
+                     read_packed(from.raw_data(), dtype_, in + from.place_in_byte_));
       });
   }
 }

@@ -27,8 +27,9 @@ std::vector<CopyAxis> merge_axes(const Shape& shape, const Strides& from, const 
 AddressRange address_range(const Tensor& tensor) {
   if (tensor.size() == 0) return {};
   int64_t before = 0;
-  // A 4-bit view may start in the second half of its byte.
-  int64_t after = is_4_bit(tensor.dtype()) && !tensor.is_contiguous() ? 2 : 1;
+  // A packed view may start at the last element of its byte.
+  const bool may_start_late = is_sub_byte(tensor.dtype()) && !tensor.is_contiguous();
+  int64_t after = may_start_late ? static_cast<int64_t>(8 / bit_width(tensor.dtype())) : 1;
   for (size_t axis = 0; axis < tensor.shape().size(); ++axis) {
     const int64_t reach = (tensor.shape()[axis] - 1) * tensor.strides()[axis];
     (reach < 0 ? before : after) += std::abs(reach);

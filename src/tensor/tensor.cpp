@@ -49,8 +49,8 @@ Tensor Tensor::empty(DType type, Shape shape) {
   const auto buffer = std::make_shared<AlignedBuffer>(storage_size(type, element_count(shape)));
   Tensor tensor = wrap(buffer->data(), type, std::move(shape));
   tensor.data_ = {buffer, buffer->data()};
-  // No element covers the last half byte of an odd count, so nothing else would define it.
-  if (is_4_bit(type) && buffer->size() > 0) buffer->data()[buffer->size() - 1] = std::byte{0};
+  // The elements may not fill the last byte, and nothing else would define the rest.
+  if (is_sub_byte(type) && buffer->size() > 0) buffer->data()[buffer->size() - 1] = std::byte{0};
   return tensor;
 }
 
@@ -88,7 +88,7 @@ bool Tensor::is_contiguous() const noexcept {
   for (size_t axis = shape_.size(); axis-- > 0; expected *= shape_[axis]) {
     if (shape_[axis] != 1 && strides_[axis] != expected) return false;
   }
-  return !starts_mid_byte_;
+  return place_in_byte_ == 0;
 }
 
 void Tensor::expect_dtype(DType type) const {
@@ -97,10 +97,11 @@ void Tensor::expect_dtype(DType type) const {
 
 void Tensor::advance(int64_t distance) {
   int64_t bytes = distance * static_cast<int64_t>(element_size(dtype_));
-  if (is_4_bit(dtype_)) {
-    const int64_t halves = distance + (starts_mid_byte_ ? 1 : 0);
-    starts_mid_byte_ = (halves & 1) != 0;
-    bytes = halves >> 1;
+  if (is_sub_byte(dtype_)) {
+    const auto bits = static_cast<int64_t>(bit_width(dtype_));
+    const int64_t bit = (distance + place_in_byte_) * bits;
+    place_in_byte_ = static_cast<uint8_t>((bit & 7) / bits);
+    bytes = bit >> 3;
   }
   data_ = {data_, static_cast<std::byte*>(data_.get()) + bytes};
 }

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cmath>
 
 #include "support/harness.h"
@@ -41,6 +42,20 @@ TEST(Half, EveryTieGoesToEvenAndItsNeighboursToNearest) {
   }
   EXPECT_EQ(to_half(1e30F).bits, 0x7C00);
   EXPECT_EQ(to_half(-1e-45F).bits, 0x8000);
+}
+
+TEST(BFloat16, EveryPatternMakesTheTripAndEveryTieGoesToEven) {
+  for (uint32_t bits = 0; bits < 0x10000; ++bits) {
+    const float value = to_float(BFloat16{static_cast<uint16_t>(bits)});
+    ASSERT_EQ(to_bfloat16(value).bits, bits);
+    if (!std::isfinite(value)) continue;
+    const uint32_t tie = bits << 16 | 0x8000;
+    ASSERT_EQ(to_bfloat16(std::bit_cast<float>(tie - 1)).bits, bits);
+    ASSERT_EQ(to_bfloat16(std::bit_cast<float>(tie)).bits, bits + bits % 2);
+    ASSERT_EQ(to_bfloat16(std::bit_cast<float>(tie + 1)).bits, bits + 1);
+  }
+  EXPECT_EQ(to_float(BFloat16{0xC020}), -2.5F);
+  EXPECT_TRUE(std::isnan(to_float(to_bfloat16(std::bit_cast<float>(0x7F800001U)))));
 }
 
 TEST(DType, MatchesTheTypesOfTheLanguage) {
