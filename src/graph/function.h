@@ -16,10 +16,12 @@ enum class Function : uint8_t {
   multiply,
   divide,
   power,
+  maximum,  ///< Of two inputs.
   equal,
   where,
   is_nan,
   cast,
+  abs,
   negate,
   reciprocal,
   sqrt,

@@ -63,6 +63,23 @@ class IntegerReader {
   bool is_rounded_;
 };
 
+class ScaledRowReader {
+ public:
+  LOWBIT_INLINE void bind(const OutputStage& stage, size_t channel) {
+    multiplier_ = load<F32>(stage.multipliers + channel);
+    offset_ = load<F32>(stage.offsets + channel);
+  }
+  LOWBIT_INLINE void begin_row(F32 multiplier) { row_multiplier_ = multiplier; }
+  LOWBIT_INLINE F32 operator()(const int32_t* sums) const {
+    return to_float(load<I32>(sums)) * row_multiplier_ * multiplier_ + offset_;
+  }
+
+ private:
+  F32 row_multiplier_;
+  F32 multiplier_;
+  F32 offset_;
+};
+
 // Calls `body(sums, output index)` for each row of the columns from `column` on.
 template <typename Body>
 LOWBIT_INLINE void for_each_row(const SumBlock& block, size_t column, const Body& body) {
@@ -94,7 +111,15 @@ struct FloatWriter {
     const F32 sum_high = splat(stage.residual.max);
     auto* output = static_cast<Out*>(block.output);
     const auto* residual = static_cast<const Out*>(block.residual);
+    constexpr bool kScalesRows = requires { &Reader::begin_row; };
+    [[maybe_unused]] const float* row_multipliers =
+        kScalesRows ? stage.row_multipliers + block.first_output / block.output_stride : nullptr;
     for_each_row(block, column, [&](const int32_t* sums, size_t index) LOWBIT_INLINE_LAMBDA {
+      if constexpr (kScalesRows) {
+        const F32 multiplier = splat(*row_multipliers++);
+        LOWBIT_UNROLL
+        for (size_t v = 0; v < Vectors; ++v) read[v].begin_row(multiplier);
+      }
       LOWBIT_UNROLL
       for (size_t at = 0; at < Vectors * kLanes; at += kLanes) {
         F32 value = clamp(read[at / kLanes](sums + at), low, high);
@@ -217,6 +242,8 @@ LOWBIT_DEFINE_KERNELS(OutputStageKernels, output_stage) = {
                        write_block<FloatWriter<IntegerReader, float, true>>},
     .integer_to_f16 = {write_block<FloatWriter<IntegerReader, Half, false>>,
                        write_block<FloatWriter<IntegerReader, Half, true>>},
+    .scaled_rows_to_f32 = {write_block<FloatWriter<ScaledRowReader, float, false>>,
+                           write_block<FloatWriter<ScaledRowReader, float, true>>},
     .integer_to_bytes = {write_block<ByteWriter<IntegerReader, false>>,
                          write_block<ByteWriter<IntegerReader, true>>},
     .plain_to_bytes = {write_block<ByteWriter<PlainReader, false>>,

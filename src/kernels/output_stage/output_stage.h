@@ -52,6 +52,8 @@ struct OutputStage {
   int32_t max_sum;
   ByteRange range;
   ResidualStage residual;
+  /// One for each row of an output whose rows are `output_stride` apart.
+  const float* row_multipliers;
 };
 
 /// Each pair is without and with a residual.
@@ -62,6 +64,8 @@ struct OutputStageKernels {
   /// `clamp(float(sum) * multiplier + offset)`.
   OutputStage::Write integer_to_f32[2];
   OutputStage::Write integer_to_f16[2];
+  /// `clamp((float(sum) * row_multiplier) * multiplier + offset)`.
+  OutputStage::Write scaled_rows_to_f32[2];
   /// `float(sum) * multiplier + offset`, encoded in `range`.
   OutputStage::Write integer_to_bytes[2];
   /// The same without offsets, late bias or rounded sums, where nothing to round reaches 2^31.
