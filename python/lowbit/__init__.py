@@ -23,12 +23,15 @@ from ._quantize import (
     quantize_value,
     requantize_value,
 )
+from ._quantizer import quantize_model
+from ._quantizer.report import BudgetError, Quality, QuantizationReport
 from ._session import InferenceSession, NodeArg, NodeReport, SessionOptions
 from ._tensor import QuantizedTensor
 
 __version__: str = _core.version()
 
 __all__ = [
+    "BudgetError",
     "ChannelAffine",
     "Convolution",
     "CpuInfo",
@@ -44,7 +47,9 @@ __all__ = [
     "NodeReport",
     "Operator",
     "Plan",
+    "Quality",
     "QuantParams",
+    "QuantizationReport",
     "QuantizedTensor",
     "Reduction",
     "SessionOptions",
@@ -53,6 +58,7 @@ __all__ = [
     "cpu_info",
     "dequantize_value",
     "quantize",
+    "quantize_model",
     "quantize_per_block",
     "quantize_per_channel",
     "quantize_per_tensor",

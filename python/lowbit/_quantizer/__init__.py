@@ -1,0 +1,60 @@
+"""Quantizing ONNX models. This file and `report` load without the `onnx` package."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+
+from numpy.typing import ArrayLike
+
+from .._session import InferenceSession
+from .options import Budget, Options
+from .report import Progress, QuantizationReport, no_progress
+
+
+def quantize_model(
+    source: str | os.PathLike[str],
+    target: str | os.PathLike[str],
+    calibration: Iterable[Mapping[str, ArrayLike]] | None = None,
+    *,
+    mode: str = "auto",
+    symmetric: bool = False,
+    block_size: int = 32,
+    matmul_nbits: bool = False,
+    exclude: Iterable[str] = (),
+    min_sqnr: float | None = None,
+    min_agreement: float | None = None,
+    metric: Callable[[InferenceSession], float] | None = None,
+    min_metric: float | None = None,
+    threads: int = 0,
+    progress: Progress | None = None,
+) -> QuantizationReport:
+    """Quantizes the ONNX file `source` into `target`, which is written whole or not at all.
+
+    `calibration` yields feed dicts, as `InferenceSession.run` takes them. It is read once, and
+    memory does not grow with its length. Static mode sets its ranges from four samples in five and
+    measures quality on the fifth; the other modes use samples only to measure.
+
+    `mode` is one of:
+    - "static": int8 weights and activations in QDQ form; needs `calibration`. Activations are u8,
+      or with `symmetric`, s8 with a zero point of 0.
+    - "dynamic": int8 matrix products, whose inputs get a scale for each row as the model runs.
+    - "weight8", "weight4": only the weights of matrix products, in blocks of `block_size`, behind
+      DequantizeLinear or, with `matmul_nbits`, in ONNX Runtime's MatMulNBits.
+    - "f16": half-precision floats.
+    - "auto": static for a convolutional model, and dynamic for any other.
+
+    `exclude` names nodes that stay as they are.
+
+    A budget keeps as few layers in float as it takes to reach all of these that are given:
+    `min_sqnr`, in dB, for each output against the source's; `min_agreement`, the share of rows of
+    the first output whose largest element stays the same; and `min_metric`, for the value that
+    `metric` gives to a session of the quantized model. It needs `calibration`. If no layer can be
+    quantized within it, `BudgetError` is raised and nothing is written.
+
+    `threads` counts the caller; 0 means every CPU. `progress(stage, done, total)` is called as each
+    stage of the work advances; `total` is None while it is not known.
+    """
+    from .pipeline import quantize  # It imports onnx, which is slow.
+
+    options = Options(mode, symmetric, block_size, matmul_nbits, threads)
+    budget = Budget(min_sqnr, min_agreement, metric, min_metric)
+    return quantize(source, target, calibration, options, exclude, budget, progress or no_progress)

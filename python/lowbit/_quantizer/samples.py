@@ -1,0 +1,83 @@
+"""Calibration samples, checked once and kept on disk, so that a generator can be read again."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._errors import InvalidArgumentError
+from .._session import InferenceSession, dtype_of
+from .report import Progress, tracked
+from .saving import Workspace
+
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+
+_HELD_OUT_EVERY = 5
+
+
+@dataclass(frozen=True)
+class Samples:
+    workspace: Workspace
+    keys: Sequence[tuple[int, int]]
+    """For each sample, those of its feeds and of the source model's outputs."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def feeds(self) -> Iterator[Arrays]:
+        return (self.workspace.fetch(key) for key, _ in self.keys)
+
+    def expected(self) -> Iterator[Arrays]:
+        return (self.workspace.fetch(key) for _, key in self.keys)
+
+    def at_most(self, count: int) -> "Samples":
+        """Evenly spaced ones, since a set is often sorted by class."""
+        count = min(count, len(self))
+        return Samples(self.workspace, [self.keys[i * len(self) // count] for i in range(count)])
+
+    def split(self, *, must_hold_out: bool) -> tuple["Samples", "Samples"]:
+        """Those that set ranges, and those that judge the result."""
+        period = min(_HELD_OUT_EVERY, len(self)) if must_hold_out else _HELD_OUT_EVERY
+        if period < 2:
+            raise InvalidArgumentError(
+                "a budget needs at least two calibration samples: one to set ranges, one to judge"
+            )
+        fitting = [key for i, key in enumerate(self.keys, 1) if i % period]
+        held_out = self.keys[period - 1 :: period]
+        return Samples(self.workspace, fitting), Samples(self.workspace, held_out)
+
+
+def read_samples(
+    calibration: Iterable[Mapping[str, ArrayLike]],
+    source: InferenceSession,
+    workspace: Workspace,
+    progress: Progress,
+) -> Samples:
+    if isinstance(calibration, Mapping | str | bytes) or not isinstance(calibration, Iterable):
+        raise InvalidArgumentError(
+            "calibration must be an iterable of feed dicts, such as [{'input': array}], "
+            f"not {type(calibration).__name__}"
+        )
+    total = len(calibration) if isinstance(calibration, Sized) else None
+    names = [output.name for output in source.get_outputs()]
+    keys = []
+    for count, sample in enumerate(tracked(calibration, progress, "Reading samples", total), 1):
+        try:
+            results = dict(zip(names, source.run(None, sample), strict=True))
+            feeds = {v.name: np.asarray(sample[v.name], dtype_of(v)) for v in source.get_inputs()}
+            _refuse_nan(feeds, "input")
+            _refuse_nan(results, "the float model's output")
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"calibration sample {count}: {error}") from None
+        keys.append((workspace.store(feeds), workspace.store(results)))
+    if not keys:
+        raise InvalidArgumentError("the calibration set is empty")
+    return Samples(workspace, keys)
+
+
+def _refuse_nan(arrays: Arrays, what: str) -> None:
+    for name, array in arrays.items():
+        if array.dtype.kind == "f" and np.isnan(array).any():
+            raise InvalidArgumentError(f'{what} "{name}" holds NaN')
