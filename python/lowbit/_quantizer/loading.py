@@ -32,13 +32,14 @@ _SMALL = 64
 _RANKS_OPSET = 14
 
 
-def load(path: Path) -> tuple[Graph, set[Path]]:
+def load(path: Path, *, may_be_quantized: bool = False) -> tuple[Graph, set[Path]]:
     """The model, and the files that hold it. The runtime must have accepted it, which vouches for
     its structure and for the places of its external data."""
     model = onnx.load(path, format="protobuf", load_external_data=False)
     if model.functions:
         model = onnx.inliner.inline_local_functions(model, convert_version=True)
-    _refuse_quantized(model.graph, path)
+    if not may_be_quantized:
+        _refuse_quantized(model.graph, path)
     files = {path}
     for tensor in _inner_tensors(model.graph):
         if tensor.data_location == TensorProto.EXTERNAL:
@@ -116,6 +117,8 @@ def _array(tensor: TensorProto, model: Path, files: set[Path]) -> NDArray[Any]:
     dtype, shape = helper.tensor_dtype_to_np_dtype(tensor.data_type), tuple(tensor.dims)
     if 0 in shape:
         return np.empty(shape, dtype)
+    if dtype.kind == "V" and dtype.itemsize == 1:  # It may be packed, several to a byte.
+        return numpy_helper.to_array(tensor, str(model.parent))
     return np.asarray(np.memmap(file, dtype, "r", int(fields.get("offset", 0)), shape))
 
 

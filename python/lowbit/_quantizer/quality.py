@@ -13,21 +13,36 @@ from .report import Progress, Quality, no_progress, tracked
 from .samples import Samples
 
 
+def _squares(values: NDArray[Any]) -> float:
+    flat = np.ravel(values)  # Not np.dot, which would wake BLAS's threads.
+    return float(np.einsum("i,i->", flat, flat, dtype=np.float64))
+
+
 @dataclass
-class _Energy:
+class Energy:
+    """Sums for the ratio of signal to noise."""
+
     signal: float = 0.0
     noise: float = 0.0
 
     def add(self, expected: NDArray[Any], actual: NDArray[Any]) -> None:
+        if actual.shape == expected.shape:
+            wide = np.result_type(expected, actual, np.float32)
+            with np.errstate(all="ignore"):
+                sums = _squares(expected), _squares(np.subtract(expected, actual, dtype=wide))
+            if math.isfinite(sum(sums)):
+                self.signal += sums[0]
+                self.noise += sums[1]
+                return
         # An infinity, as in a mask, is no signal, and is no noise if it is reproduced.
-        signal = expected[np.isfinite(expected)].astype(np.float64)
-        self.signal += float(signal @ signal)
+        signal = _squares(expected[np.isfinite(expected)])
+        self.signal += signal
         if actual.shape != expected.shape:
-            self.noise += float(signal @ signal)
+            self.noise += signal
             return
         differs = expected != actual
         noise = expected[differs].astype(np.float64) - actual[differs]
-        self.noise += float(noise @ noise) if np.isfinite(noise).all() else math.inf
+        self.noise += _squares(noise) if np.isfinite(noise).all() else math.inf
 
     def decibels(self) -> float:
         if self.noise == 0:
@@ -43,19 +58,33 @@ def _decisions(output: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(output.argmax(-1)) if has_choice else np.empty(0)
 
 
+@dataclass
+class Agreement:
+    """Counts the rows whose largest element, or whose integer, stays the same."""
+
+    rows: int = 0
+    agreeing: int = 0
+
+    def add(self, expected: NDArray[Any], actual: NDArray[Any]) -> None:
+        wanted, made = _decisions(expected), _decisions(actual)
+        self.rows += wanted.size
+        self.agreeing += int(np.sum(wanted == made)) if wanted.shape == made.shape else 0
+
+    def share(self) -> float | None:
+        return self.agreeing / self.rows if self.rows else None
+
+
 def measure(
     session: InferenceSession, samples: Samples, progress: Progress = no_progress
 ) -> Quality:
-    energies: defaultdict[str, _Energy] = defaultdict(_Energy)
-    rows = agreeing = 0
+    energies: defaultdict[str, Energy] = defaultdict(Energy)
+    agreement = Agreement()
     pairs = zip(samples.feeds(), samples.expected(), strict=True)
     for feeds, expected in tracked(pairs, progress, "Measuring quality", len(samples)):
         results = session.run(list(expected), feeds)
         for (name, reference), result in zip(expected.items(), results, strict=True):
             if reference.dtype.kind == "f":
                 energies[name].add(reference, result)
-        wanted, made = _decisions(next(iter(expected.values()))), _decisions(results[0])
-        rows += wanted.size
-        agreeing += int(np.sum(wanted == made)) if wanted.shape == made.shape else 0
+        agreement.add(next(iter(expected.values())), results[0])
     sqnr = min((energy.decibels() for energy in energies.values()), default=None)
-    return Quality(len(samples), sqnr, agreeing / rows if rows else None, None)
+    return Quality(len(samples), sqnr, agreement.share(), None)
