@@ -1,4 +1,4 @@
-"""The `lowbit` command: one module for each subcommand, with its `add_parser` and `execute`."""
+"""The `lowbit` command: a module for each subcommand, with its `add_parser` and `execute`."""
 
 import argparse
 import io
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from .._errors import Error
-from . import bench, demo, inspect, run
+from . import bench, compare, demo, inspect, run
 from .arguments import Parser
 from .display import printable
 
@@ -19,12 +19,12 @@ _BROKEN_PIPE = 141
 def _parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="lowbit",
-        description="Runs quantized and float ONNX models on the CPU.",
+        description="Quantizes ONNX models, and runs them on the CPU.",
         epilog="Start with `lowbit demo`. `lowbit COMMAND --help` has options and examples.",
     )
     parser.add_argument("--version", action="version", version=f"lowbit {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (run, bench, inspect, demo):
+    for command in (run, bench, inspect, compare, demo):
         command.add_parser(commands).set_defaults(execute=command.execute)
     return parser
 

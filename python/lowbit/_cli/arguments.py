@@ -3,6 +3,7 @@
 import argparse
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
@@ -49,6 +50,15 @@ def numbers(text: str) -> tuple[float, ...]:
     return values
 
 
+def number(text: str, wanted: str, is_valid: Callable[[float], bool] = math.isfinite) -> float:
+    try:
+        if is_valid(value := float(text)):
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
+
+
 def sizes(text: str) -> Shape:
     parts = [part.strip() for part in re.split("[x,]", text.strip("[]()"))]
     if not all(part.isdecimal() for part in parts):
@@ -69,6 +79,10 @@ def add_threads(parser: Parser) -> None:
     parser.add_argument(
         "--threads", type=positive_int, metavar="N", help="default: every CPU that is allowed"
     )
+
+
+def add_json(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def add_shapes(parser: Parser) -> None:

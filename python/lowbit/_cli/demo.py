@@ -11,7 +11,8 @@ from .._timing import describe_machine, race
 from . import arguments, display
 
 DATA = Path(__file__).parents[1] / "demo_data"
-MODELS = {"float32": DATA / "fashion.f32.onnx", "int8": DATA / "fashion.int8.onnx"}
+MODEL = DATA / "fashion.f32.onnx"
+MODELS = {"float32": MODEL, "int8": DATA / "fashion.int8.onnx"}
 
 _TIMED_BATCH = 50
 

@@ -1,10 +1,16 @@
 """Lines and tables for the terminal. Text is shown as it is, never read as markup."""
 
+import json
+import math
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from .._quantizer.report import Progress, no_progress
 
 # Wide enough that no piped line is folded.
 _PIPED_WIDTH = 100_000
+_MOST_WARNINGS = 5
 
 
 def printable(text: str) -> str:
@@ -14,6 +20,55 @@ def printable(text: str) -> str:
 
 def line(text: str = "") -> None:
     print(printable(text))
+
+
+def warn(messages: Sequence[str]) -> None:
+    shown = list(messages[:_MOST_WARNINGS])
+    if len(messages) > len(shown):
+        shown.append(f"and {len(messages) - len(shown)} more")
+    for message in shown:
+        print("lowbit: warning:", printable(message), file=sys.stderr)
+
+
+def as_json(value: object) -> None:
+    print(json.dumps(_with_finite_numbers(value), indent=2, allow_nan=False))
+
+
+def _with_finite_numbers(value: object) -> object:
+    """JSON has no other numbers. Python's float() and JavaScript's Number() read these strings."""
+    if isinstance(value, Mapping):
+        return {key: _with_finite_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_finite_numbers(item) for item in value]
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Shows the current stage on standard error, if nothing is piped, and clears it afterwards."""
+    if not (sys.stdout.isatty() and sys.stderr.isatty()):
+        yield no_progress
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    ) as bars:
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            for task in bars.tasks:
+                if task.description != stage:
+                    bars.remove_task(task.id)
+            bar = bars.task_ids[0] if bars.tasks else bars.add_task(stage, total=total)
+            bars.update(bar, completed=done, total=total)
+
+        yield show
 
 
 def table(
@@ -49,3 +104,13 @@ def duration_text(seconds: float) -> str:
 
 def count_text(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def size_text(size: int) -> str:
+    if size < 1e6:
+        return f"{size / 1e3:.0f} kB" if size >= 1e3 else f"{size} B"
+    return f"{size / 1e6:.1f} MB" if size < 1e9 else f"{size / 1e9:.2f} GB"
+
+
+def decibel_text(sqnr: float) -> str:
+    return "exact" if sqnr == math.inf else f"{sqnr:.1f} dB"

@@ -68,8 +68,6 @@ def read_inputs(session: InferenceSession, args: argparse.Namespace) -> Inputs:
 
 def _named_arrays(name: str, path: Path) -> Feeds:
     arrays = read_arrays(path)
-    if not isinstance(arrays, dict):
-        return {name: arrays}
     if not name:
         return arrays
     if name not in arrays and len(arrays) > 1:

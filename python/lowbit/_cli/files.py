@@ -1,22 +1,26 @@
 """Reading and writing the command line's arrays and labels."""
 
+import io
+import math
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+import numpy.lib.format as npy
 from numpy.typing import NDArray
 
-from .._errors import FileError
+from .._errors import FileError, InvalidArgumentError
 
 _NUMPY_SIGNATURES = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")
 _LFS_SIGNATURE = b"version https://git-lfs"
 _DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
+_PIECE = 1 << 24
 
 
 @contextmanager
@@ -41,35 +45,96 @@ def holds_arrays(path: Path) -> bool:
     return start.startswith(_NUMPY_SIGNATURES)
 
 
-def read_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
-    """The array of an .npy file, or those of an .npz file by name. Nothing is unpickled."""
+@contextmanager
+def _decoding(path: Path) -> Iterator[None]:
     try:
-        with naming(path), path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                return loaded
-            arrays = dict(loaded)
+        with naming(path):
+            yield
     except _DAMAGE as error:
         raise FileError(f"{path} is not a whole .npy or .npz file of numbers: {error}") from None
-    if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
-        raise FileError(f"{path} is a zip archive, but not of arrays as numpy.savez writes them")
-    return arrays
 
 
-def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
-    """Writes an .npz file whole or not at all."""
+class StoredArray:
+    """An array in an open file. It is read piece by piece, so it may be larger than memory."""
+
+    def __init__(self, path: Path, file: IO[bytes]) -> None:
+        self._path, self._file = path, file
+        with _decoding(path):
+            is_first_version = npy.read_magic(file) == (1, 0)
+            header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+            self.shape, is_transposed, self.dtype = header(file)
+            if self.dtype.hasobject:
+                raise ValueError("it holds pickled objects, which are never loaded")
+            if min(self.shape, default=0) < 0:
+                raise ValueError("it has a negative size")
+        if is_transposed:
+            self._file = io.BytesIO(self.take(self.shape[::-1]).T.tobytes())
+
+    def take(self, shape: tuple[int, ...]) -> NDArray[Any]:
+        """The next elements, in this shape."""
+        size = math.prod(shape) * self.dtype.itemsize
+        data = bytearray()
+        with _decoding(self._path):
+            # In pieces, because a damaged header may ask for any size.
+            while len(data) < size:
+                if not (piece := self._file.read(min(size - len(data), _PIECE))):
+                    raise EOFError("it ends too early")
+                data += piece
+            return np.frombuffer(data, self.dtype).reshape(shape)
+
+
+@contextmanager
+def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
+    """The arrays of an .npz file by name, or that of an .npy file under the empty name."""
+    with ExitStack() as stack:
+        with _decoding(path):
+            file = stack.enter_context(path.open("rb"))
+            members: dict[str, IO[bytes]] = {"": file}
+            if file.peek().startswith(b"PK"):
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                members = {n: stack.enter_context(archive.open(n)) for n in archive.namelist()}
+        if not members or not all(name.endswith(".npy") for name in members if name):
+            raise FileError(
+                f"{path} is a zip archive, but not of arrays as numpy.savez writes them"
+            )
+        yield {name.removesuffix(".npy"): StoredArray(path, data) for name, data in members.items()}
+
+
+def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    """All that `open_arrays` finds, in memory."""
+    with open_arrays(path) as arrays:
+        return {name: array.take(array.shape) for name, array in arrays.items()}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which then takes the place of `path` whole or not at all."""
     target = path.resolve()
     partial = target.with_name(f".lowbit-{os.getpid()}.partial")
     with naming(path, "write"):
         try:
-            # Not numpy.savez, which takes the names as keywords and so refuses "file".
-            with zipfile.ZipFile(partial, "w") as archive:
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array)
+            yield partial
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
+    # Not numpy.savez, which takes the names as keywords and so refuses "file".
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+
+
+def check_target(target: Path, flag: str, sources: Iterable[Path]) -> None:
+    """Refuses, before any work is done, a file that cannot be written or is one of `sources`."""
+    if target.is_dir():
+        raise FileError(f"{target} is a folder; {flag} takes the name of a file")
+    if not target.parent.is_dir():
+        raise FileError(f"{target}: cannot write it: there is no folder {target.parent}")
+    if target.exists() and any(path.exists() and path.samefile(target) for path in sources):
+        raise InvalidArgumentError(f"{target} is an input too; choose another {flag}")
 
 
 def read_labels(path: Path) -> list[str]:

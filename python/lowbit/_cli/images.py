@@ -44,6 +44,16 @@ class ImageOptions:
     def from_args(cls, args: argparse.Namespace) -> Self:
         return cls(**{field.name: getattr(args, field.name) for field in fields(cls)})
 
+    def flags(self) -> list[str]:
+        """The words of a command line that gives these options."""
+        words = []
+        for field in fields(self):
+            if (value := getattr(self, field.name)) != field.default:
+                flag = f"--{field.name.replace('_', '-')}"
+                text = ",".join(map(str, value)) if isinstance(value, tuple) else value
+                words.append(flag if value is True else f"{flag}={text}")
+        return words
+
 
 def _size(text: str) -> tuple[int, int]:
     sizes = arguments.sizes(text)
@@ -53,10 +63,7 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def _fraction(text: str) -> float:
-    values = arguments.numbers(text)
-    if len(values) != 1 or not 0 < values[0] <= 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and at most 1")
-    return values[0]
+    return arguments.number(text, "a number above 0 and at most 1", lambda value: 0 < value <= 1)
 
 
 def add_options(parser: arguments.Parser) -> None:

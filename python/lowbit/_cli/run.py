@@ -45,7 +45,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 
 def execute(args: argparse.Namespace) -> None:
     if args.output:
-        _refuse_to_overwrite_inputs(args)
+        files.check_target(args.output, "--output", [split_input(each)[1] for each in args.inputs])
     labels = files.read_labels(args.labels) if args.labels else None
     session = InferenceSession(args.model, threads=args.threads)
     inputs = read_inputs(session, args)
@@ -65,12 +65,6 @@ def execute(args: argparse.Namespace) -> None:
     else:
         paths = next(iter(inputs.image_paths.values()), [])
         classes.show(rows, args.top or _DEFAULT_TOP, labels, paths)
-
-
-def _refuse_to_overwrite_inputs(args: argparse.Namespace) -> None:
-    for _, path in map(split_input, args.inputs):
-        if path.exists() and args.output.exists() and path.samefile(args.output):
-            raise InvalidArgumentError(f"{args.output} is an input too; choose another --output")
 
 
 def _run(session: InferenceSession, inputs: Inputs, names: list[str]) -> Feeds:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from lowbit._cli import main
@@ -18,6 +20,19 @@ def succeeds(capsys):
         assert (status, err) == (0, "")
         assert "\x1b" not in out
         return [line.split() for line in out.splitlines()]
+
+    return run
+
+
+@pytest.fixture
+def reports(capsys):
+    """Runs the command line with --json, and parses its output as strictly as JSON is defined."""
+
+    def run(*arguments):
+        status = main([*map(str, arguments), "--json"])
+        out, err = capsys.readouterr()
+        assert (status, err) == (0, "")
+        return json.loads(out, parse_constant=pytest.fail)
 
     return run
 

@@ -1,0 +1,75 @@
+"""`lowbit compare`."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from ..._compare.report import Comparison
+from ..._session import InferenceSession
+from ..._timing import describe_machine
+from .. import arguments, display, files, samples
+from ..samples import Samples
+from . import wording
+from .page import page
+
+
+def add_parser(commands: arguments.Commands) -> arguments.Parser:
+    parser = arguments.add_command(
+        commands,
+        "compare",
+        "show which layers of a quantized model, from any tool, lose its accuracy",
+        "lowbit compare resnet18.onnx resnet18.int8.onnx --data photos/ --html report.html",
+        "lowbit compare minilm.onnx minilm.int8.onnx --data sentences.npz --json",
+    )
+    add = parser.add_argument
+    add("reference", type=Path, metavar="FLOAT", help="the ONNX file that was quantized")
+    add("quantized", type=Path, metavar="QUANTIZED", help="the result, in any form")
+    samples.add_options(parser, "--data", required=True)
+    add("--html", type=Path, metavar="FILE", help="also write one self-contained page with plots")
+    arguments.add_json(parser)
+    arguments.add_threads(parser)
+    return parser
+
+
+def execute(args: argparse.Namespace) -> None:
+    from ..._compare.measuring import compare  # It imports onnx, which is slow.
+
+    paths = args.reference, args.quantized
+    if args.html:
+        files.check_target(args.html, "--html", [*paths, args.data])
+    sessions = [InferenceSession(path, threads=args.threads) for path in paths]
+    data = Samples(args.data, sessions[0].get_inputs(), args)
+    with display.progress_bar() as progress:
+        result = compare(paths, sessions, data.tracked(progress, "Comparing"))
+    display.warn(data.unreadable)
+
+    machine = f"{describe_machine()}, {display.count_text(sessions[0].threads, 'thread')}"
+    if args.json:
+        display.as_json({"samples": data.count, "machine": machine} | dataclasses.asdict(result))
+    else:
+        _show(result, [data.summary(), machine])
+    if args.html:
+        text = page(result, paths, [data.summary(), machine])
+        with files.replacing(args.html) as partial:
+            partial.write_text(text, encoding="utf-8")
+
+
+def _show(result: Comparison, context: list[str]) -> None:
+    rows = [[str(i), *wording.layer_cells(layer)] for i, layer in enumerate(result.layers, 1)]
+    display.table(["#", *wording.LAYER_HEADINGS], rows, numeric=("#", *wording.LAYER_FIGURES))
+    display.line()
+    display.line("own: the SQNR of the layer alone; so far: with all before it. Less is worse.")
+    for text in (wording.time_text(result), *context):
+        display.line(text)
+    if result.unmatched:
+        display.line()
+        display.line("These layers have no figures of their own:")
+        for layer in result.unmatched:
+            display.line(f"  {layer.name}: {wording.unmatched_text(layer)}")
+    if worst := result.worst(wording.WORST_COUNT):
+        display.line()
+        rows = [[*rows[i][:2], display.decibel_text(result.layers[i].own_sqnr)] for i in worst]
+        display.table(["#", "adds the most error", "own"], rows, numeric=("#", "own"))
+    display.line()
+    rows = [wording.output_cells(output) for output in result.outputs]
+    display.table(wording.OUTPUT_HEADINGS, rows, numeric=wording.OUTPUT_HEADINGS[1:])

@@ -1,0 +1,165 @@
+"""Running samples through both models, and keeping only sums."""
+
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import InvalidArgumentError
+from .._quantizer import loading
+from .._quantizer.quality import Agreement, Energy
+from .._quantizer.saving import Workspace
+from .._session import InferenceSession, NodeArg, NodeReport, dtype_of
+from .layers import Boundary, find_layers
+from .report import Comparison, Layer, Output
+from .sessions import Arrays, Cut, Tapped, for_inputs
+from .trace import Trace
+
+_PROFILED_RUNS = 10
+
+
+@dataclass
+class _LayerSums:
+    boundary: Boundary
+    own: Energy = field(default_factory=Energy)
+    so_far: Energy = field(default_factory=Energy)
+    clipped: int = 0
+    count: int = 0
+
+    def count_clipped(self, values: NDArray[Any]) -> None:
+        if limits := self.boundary.limits:
+            self.clipped += int(np.count_nonzero((values < limits[0]) | (values > limits[1])))
+            self.count += values.size
+
+    def result(self, profile: Sequence[NodeReport]) -> Layer:
+        layer = self.boundary
+        nodes = [node for node in profile if node.name in layer.node_names]
+        return Layer(
+            layer.name,
+            layer.operators,
+            layer.tensor,
+            layer.twin,
+            max(nodes, key=_weight).precision if nodes else None,
+            self.own.decibels(),
+            self.so_far.decibels(),
+            self.clipped / self.count if self.count else None,
+            sum(node.seconds for node in nodes) if nodes else None,
+        )
+
+
+def _weight(node: NodeReport) -> tuple[bool, float]:
+    """A layer runs in the precision of the node that does its work, not of its conversions."""
+    return not node.op.startswith(("Quantize", "Dequantize", "Cast", "Transpose")), node.operations
+
+
+class _Layers:
+    """Both models twice: whole, for the error so far, and cut up, for each layer's own."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        feeds: Sequence[Arrays],
+        aliases: Mapping[str, str],
+        threads: int,
+    ) -> None:
+        ours, theirs = (loading.load(path, may_be_quantized=True)[0] for path in paths)
+        with tempfile.TemporaryDirectory(prefix="lowbit-") as folder:
+            workspace = Workspace(Path(folder), Path(folder), (), threads)
+            boundaries, self.unmatched = find_layers(
+                Trace(ours, feeds[0], workspace), Trace(theirs, feeds[1], workspace), aliases
+            )
+            tensors = {each.tensor: each.example for each in boundaries}
+            twins = {each.twin: each.storage.encode(each.example) for each in boundaries}
+            self._whole = Tapped(ours, tensors, workspace), Tapped(theirs, twins, workspace)
+            self._cut = Cut(ours, tensors, workspace), Cut(theirs, twins, workspace)
+        self.sums = [_LayerSums(each) for each in boundaries]
+
+    def add(self, feeds: Arrays, twin_feeds: Arrays) -> None:
+        expected, actual = self._whole[0].run(feeds), self._whole[1].run(twin_feeds)
+        # Both layers get an input as the quantized one receives it: rounded. So each rounding
+        # counts once, for the layer that does it.
+        rounded, stored = dict(feeds), dict(twin_feeds)
+        for sums in self.sums:
+            layer, values = sums.boundary, expected[sums.boundary.tensor]
+            sums.so_far.add(values, layer.storage.decode(actual.pop(layer.twin)))
+            sums.count_clipped(values)
+            stored[layer.twin] = layer.storage.encode(values)
+            decoded = layer.storage.decode(stored[layer.twin])
+            rounded[layer.tensor] = decoded.astype(values.dtype, copy=False)
+        expected, actual = feeds | self._cut[0].run(rounded), self._cut[1].run(stored)
+        for sums in self.sums:
+            layer = sums.boundary
+            sums.own.add(expected[layer.tensor], layer.storage.decode(actual[layer.twin]))
+
+
+@dataclass
+class _OutputSums:
+    value: NodeArg
+    energy: Energy = field(default_factory=Energy)
+
+    def add(self, expected: NDArray[Any], actual: NDArray[Any]) -> None:
+        if expected.dtype.kind == "f":
+            if np.isnan(expected).any():
+                name = self.value.name
+                raise InvalidArgumentError(f'the float model\'s output "{name}" holds NaN')
+            self.energy.add(expected, actual)
+
+    def result(self, agreement: float | None) -> Output:
+        sqnr = self.energy.decibels() if dtype_of(self.value).kind == "f" else None
+        return Output(self.value.name, sqnr, agreement)
+
+
+def compare(
+    paths: Sequence[Path], sessions: Sequence[InferenceSession], samples: Iterable[Arrays]
+) -> Comparison:
+    """The float model comes first in `paths` and `sessions`. There must be a sample."""
+    ours, theirs = sessions
+    inputs = _counterparts("input", ours.get_inputs(), theirs.get_inputs(), paths)
+    outputs = _counterparts("output", ours.get_outputs(), theirs.get_outputs(), paths)
+    sources = _counterparts("input", theirs.get_inputs(), ours.get_inputs(), paths[::-1])
+    output_sums = [_OutputSums(value) for value in ours.get_outputs()]
+    agreement, layers = Agreement(), None
+    with np.errstate(all="ignore"):
+        for feeds in samples:
+            twin_feeds = for_inputs(theirs, (feeds[name] for name in sources.values()))
+            results = ours.run(None, feeds), theirs.run(outputs.values(), twin_feeds)
+            for sums, expected, actual in zip(output_sums, *results, strict=True):
+                sums.add(expected, actual)
+            agreement.add(results[0][0], results[1][0])
+            if layers is None:
+                profile = theirs.profile(twin_feeds, _PROFILED_RUNS)
+                layers = _Layers(paths, (feeds, twin_feeds), inputs | outputs, ours.threads)
+            layers.add(feeds, twin_feeds)
+    assert layers is not None
+    return Comparison(
+        [sums.result(None if i else agreement.share()) for i, sums in enumerate(output_sums)],
+        [sums.result(profile) for sums in layers.sums],
+        layers.unmatched,
+        sum(node.seconds for node in profile),
+    )
+
+
+def _counterparts(
+    what: str, wanted: Sequence[NodeArg], offered: Sequence[NodeArg], paths: Sequence[Path]
+) -> dict[str, str]:
+    """The name among `offered` for each of `wanted`: its own, or else the one in its place."""
+    by_name = {value.name: value for value in offered}
+    missing = [value.name for value in wanted if value.name not in by_name]
+    if missing and len(wanted) != len(offered):
+        raise InvalidArgumentError(
+            f'{paths[0]} has the {what} "{missing[0]}", but {paths[1]} has not; '
+            "they must be forms of one model"
+        )
+    spare = (value for value in offered if all(value.name != each.name for each in wanted))
+    found = [by_name.get(value.name) or next(spare) for value in wanted]
+    for value, other in zip(wanted, found, strict=True):
+        if value.type != other.type and {dtype_of(value).kind, dtype_of(other).kind} != {"f"}:
+            raise InvalidArgumentError(
+                f'the {what} "{value.name}" is {dtype_of(value)} in {paths[0]}, '
+                f"but {dtype_of(other)} in {paths[1]}"
+            )
+    return {value.name: other.name for value, other in zip(wanted, found, strict=True)}
