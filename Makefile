@@ -4,6 +4,7 @@
 #   make test        the C++ and Python tests, and the checks of the architecture
 #   make lint        clang-format, clang-tidy, ruff and mypy
 #   make check-all   test and lint, then the slow C++ tests, and the others under the sanitizers
+#   make bench       every table and the chart of docs/performance.md; ARGS=--help tells more
 #   make extension   rebuild the Python extension in python/lowbit
 #   make pytest      that, then the Python tests; ARGS="-k session" picks some
 #
@@ -36,7 +37,7 @@ CTEST := env ctest --parallel $(JOBS) --no-tests=error
 CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
   -name '*.h' -o -name '*.hpp' -o -name '*.cpp')
 
-.PHONY: demo test lint check-all extension pytest configure
+.PHONY: demo test lint check-all bench extension pytest configure
 .NOTPARALLEL:
 
 demo: $(call environment,base)
@@ -66,6 +67,10 @@ check-all: test lint
 	$(BUILD) --preset asan --parallel $(JOBS)
 	$(CTEST) --preset asan
 
+bench: extension $(call environment,bench)
+	$(BUILD) --preset dev --target lowbit_probes
+	"$(PYTHON)" bench/run_all.py $(ARGS)
+
 extension: configure
 	$(BUILD) --preset dev --parallel $(JOBS) --target lowbit_python
 
@@ -91,4 +96,8 @@ EDITABLE := $(PIP) --no-build-isolation -Cwheel.cmake=false -Ceditable.mode=inpl
 
 .venv/lint.stamp: .venv/test.stamp
 	$(EDITABLE) ".[lint]"
+	touch $@
+
+.venv/bench.stamp: .venv/test.stamp bench/requirements.txt
+	$(PIP) --requirement bench/requirements.txt
 	touch $@

@@ -26,7 +26,7 @@ FORMS = {
 }
 
 
-def _tensors(feeds: Feeds) -> tuple[torch.Tensor, ...]:
+def tensors(feeds: Feeds) -> tuple[torch.Tensor, ...]:
     return tuple(torch.from_numpy(array) for array in feeds.values())
 
 
@@ -47,7 +47,7 @@ def write(
         options = {"dynamic_axes": {**inputs, **outputs}, "opset_version": 17}
     torch.onnx.export(
         module.eval(),
-        _tensors(sample),
+        tensors(sample),
         path,
         input_names=list(inputs),
         output_names=list(outputs),
@@ -63,7 +63,7 @@ def check(module: torch.nn.Module, path: Path, *cases: Feeds) -> None:
     session = onnxruntime.InferenceSession(path, options)
     for feeds in cases:
         with torch.no_grad():
-            eager = module(*_tensors(feeds))
+            eager = module(*tensors(feeds))
         results = eager if isinstance(eager, tuple) else (eager,)
         for exported, expected in zip(session.run(None, feeds), results, strict=True):
             np.testing.assert_allclose(exported, expected, atol=1e-4 * float(expected.abs().max()))

@@ -1,6 +1,6 @@
 """Making the image classifiers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,10 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, ImageNetInfo
 import exporting
 
 from . import photographs
+from .original import Original
 
 VIT = "google/vit-base-patch16-224"
+IMAGENET = IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 
 def write_labels_and_photograph(folder: Path) -> None:
@@ -40,28 +42,34 @@ def _with_random_weights(architecture: str, images: np.ndarray) -> torch.nn.Modu
     return module
 
 
-def cnn(
-    folder: Path,
-    name: str,
-    weights: str,
-    *,
-    forms: Iterable[str] = ("qdq-u8",),
-    dynamo: bool = False,
-) -> None:
-    """A timm model. If its weights cannot be had they are random, and its name says so."""
-    normalisation = IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+def _classifier(
+    name: str, module: torch.nn.Module, *normalisation: Sequence[float], convolutional: bool
+) -> Original:
     batches = photographs.calibration_batches(*normalisation)
+    calibration = [{exporting.INPUT: batch[:1]} for batch in batches]
+    feeds = {exporting.INPUT: photographs.cat_batch(*normalisation)}
+    return Original(name, module.eval(), feeds, calibration, convolutional=convolutional)
+
+
+def cnn(name: str, weights: str) -> Original:
+    """A timm model. If its weights cannot be had they are random, and its name says so."""
     try:
         module = timm.create_model(f"hf-hub:timm/{weights}", pretrained=True)
     except (HfHubHTTPError, LocalEntryNotFoundError):
         print(f"timm/{weights} cannot be downloaded, so {name} gets random weights")
-        images = np.stack([batch[0] for batch in batches])
+        images = np.stack([batch[0] for batch in photographs.calibration_batches(*IMAGENET)])
         module, name = _with_random_weights(weights.split(".")[0], images), f"{name}-random"
-    np.savez(folder / f"{name}.inputs.npz", image=photographs.cat_batch(*normalisation))
-    source = folder / f"{name}.f32.onnx"
-    exporting.export(module, batches[0], source, dynamo=dynamo)
+    return _classifier(name, module, *IMAGENET, convolutional=True)
+
+
+def export_cnn(
+    original: Original, folder: Path, *, forms: Iterable[str] = ("qdq-u8",), dynamo: bool = False
+) -> None:
+    batches = photographs.calibration_batches(*IMAGENET)
+    source = original.file(folder, "f32")
+    exporting.export(original.module, batches[0], source, dynamo=dynamo)
     for form in forms:
-        exporting.quantize(source, folder / f"{name}.{form}.onnx", batches, form)
+        exporting.quantize(source, original.file(folder, form), batches, form)
 
 
 class _Logits(torch.nn.Module):
@@ -73,12 +81,14 @@ class _Logits(torch.nn.Module):
         return self.model(image).logits
 
 
-def vit(folder: Path) -> None:
+def vit(name: str) -> Original:
     from transformers import ViTForImageClassification  # Slow, and no CNN needs it.
 
-    image = photographs.cat_batch([0.5] * 3, [0.5] * 3)
-    np.savez(folder / "vit-base.inputs.npz", image=image)
-    source = folder / "vit-base.f32.onnx"
-    sample = np.concatenate([image, image[..., ::-1]])
-    exporting.export(_Logits(ViTForImageClassification.from_pretrained(VIT)), sample, source)
-    exporting.quantize_dynamically(source, folder / "vit-base.dynamic.onnx")
+    module = _Logits(ViTForImageClassification.from_pretrained(VIT))
+    return _classifier(name, module, [0.5] * 3, [0.5] * 3, convolutional=False)
+
+
+def export_vit(original: Original, folder: Path) -> None:
+    image, source = original.feeds[exporting.INPUT], original.file(folder, "f32")
+    exporting.export(original.module, np.concatenate([image, image[..., ::-1]]), source)
+    exporting.quantize_dynamically(source, original.file(folder, "dynamic"))

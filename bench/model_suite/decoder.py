@@ -11,6 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 import exporting
 
+from .original import Original
 from .texts import tokens
 
 DISTILGPT2 = "distilbert/distilgpt2"
@@ -65,14 +66,20 @@ def _feeds(config: transformers.GPT2Config, ids: np.ndarray, past: int) -> expor
     } | {name: random.standard_normal(shape, np.float32) for name in names}
 
 
-def _export(path: Path, prompt: np.ndarray) -> exporting.Feeds:
-    """Writes the float model, and returns the feeds of its first step."""
+def distilgpt2(name: str) -> Original:
     model = transformers.AutoModelForCausalLM.from_pretrained(
         DISTILGPT2, attn_implementation="eager"
     )
     _use_linear_layers(model)
-    module, config = _Step(model), model.config
-    sample = _feeds(config, prompt[:, :6].reshape(2, 3), past=5)
+    prompt = tokens(DISTILGPT2, PROMPT_LENGTH)
+    step = _feeds(model.config, prompt[:, :6].reshape(2, 3), past=5)
+    feeds = _feeds(model.config, prompt, past=0)
+    return Original(name, _Step(model).eval(), feeds, [step], has_cache=True)
+
+
+def _export_float(original: Original, path: Path) -> None:
+    module, config = original.module, original.module.model.config
+    prompt, sample = original.feeds["input_ids"], original.samples[0]
     new = {0: "batch", 1: "sequence"}
     inputs = {name: {0: "batch", 2: "past"} for name in sample}
     inputs |= {"input_ids": new, "attention_mask": {0: "batch", 1: "total"}, "position_ids": new}
@@ -81,16 +88,14 @@ def _export(path: Path, prompt: np.ndarray) -> exporting.Feeds:
     exporting.write(module, sample, path, inputs=inputs, outputs=outputs, dynamo=False)
     cases = _feeds(config, prompt[:, :7], past=0), _feeds(config, prompt[:, :1], past=9)
     exporting.check(module, path, *cases)
-    return _feeds(config, prompt, past=0)
 
 
-def distilgpt2(folder: Path) -> None:
-    source = folder / "distilgpt2.f32.onnx"
-    feeds = _export(source, tokens(DISTILGPT2, PROMPT_LENGTH))
-    np.savez(folder / "distilgpt2.inputs.npz", **feeds)
+def export_distilgpt2(original: Original, folder: Path) -> None:
+    source = original.file(folder, "f32")
+    _export_float(original, source)
     quantizer = MatMulNBitsQuantizer(
         onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=4
     )
     quantizer.process()
-    onnx.save(quantizer.model.model, folder / "distilgpt2.int4.onnx")
-    exporting.quantize_dynamically(source, folder / "distilgpt2.dynamic.onnx")
+    onnx.save(quantizer.model.model, original.file(folder, "int4"))
+    exporting.quantize_dynamically(source, original.file(folder, "dynamic"))

@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from . import files
+
 Feeds = dict[str, np.ndarray]
 Run = Callable[[Feeds], Sequence[np.ndarray]]
 
@@ -26,7 +28,7 @@ class SingleRun:
         return self._run(self._feeds)[0]
 
     def result(self) -> np.ndarray:
-        return self.step()
+        return self.step().copy()  # A runtime may write the next one over it.
 
 
 class Decoding:
@@ -37,7 +39,7 @@ class Decoding:
 
     def __init__(self, run: Run, feeds: Feeds) -> None:
         self._run, self._ids = run, feeds["input_ids"]
-        self._cache_names = _cache_names(feeds)
+        self._cache_names = cache_names(feeds)
         self._prompt_length = self._ids.shape[1] // 2
         self._position, self._cache = 0, [feeds[name] for name in self._cache_names]
         self._prompt_logits = self._read(self._prompt_length)
@@ -47,8 +49,8 @@ class Decoding:
         start, end = self._position, self._position + count
         feeds = dict(zip(self._cache_names, self._cache, strict=True))
         feeds["input_ids"] = self._ids[:, start:end]
-        feeds["attention_mask"] = np.ones((1, end), np.int64)
-        feeds["position_ids"] = np.arange(start, end)[None]
+        feeds["attention_mask"] = np.ones((len(self._ids), end), np.int64)
+        feeds["position_ids"] = np.arange(start, end)[None].repeat(len(self._ids), axis=0)
         logits, *self._cache = self._run(feeds)
         self._position = end
         return logits
@@ -68,12 +70,17 @@ class Decoding:
         return logits - logits.mean(axis=-1, keepdims=True)
 
 
-def _cache_names(feeds: Feeds) -> list[str]:
+def cache_names(feeds: Feeds) -> list[str]:
     return [name for name in feeds if name.startswith("past_key_values")]
 
 
-def workload(model: Path, run: Run) -> Workload:
-    """The work for a file of prepare_models.py, from the inputs that lie beside it."""
-    with np.load(model.with_name(f"{model.name.split('.')[0]}.inputs.npz")) as file:
-        feeds = dict(file)
-    return (Decoding if _cache_names(feeds) else SingleRun)(run, feeds)
+def feeds_of(model: Path) -> Feeds:
+    """The real input that lies beside a file of prepare_models.py."""
+    with np.load(files.inputs_of(model)) as file:
+        return dict(file)
+
+
+def workload(model: Path, run: Run, batch: int = 1) -> Workload:
+    """The work for such a file, on `batch` copies of its input."""
+    feeds = {name: array.repeat(batch, axis=0) for name, array in feeds_of(model).items()}
+    return (Decoding if cache_names(feeds) else SingleRun)(run, feeds)

@@ -50,6 +50,18 @@ class Case:
     def expected(self) -> np.ndarray:
         raise NotImplementedError
 
+    def is_right(self, actual: np.ndarray) -> bool:
+        """Integers may be one step off, since the libraries round their multipliers differently."""
+        expected = self._expected
+        tolerance = 1 if expected.dtype == np.uint8 else 1e-4 * max(1, np.abs(expected).max())
+        return actual.shape == expected.shape and bool(
+            np.all(np.abs(actual.astype(np.float64) - expected) <= tolerance)
+        )
+
+    @cached_property
+    def _expected(self) -> np.ndarray:
+        return self.expected()
+
     def tiny(self) -> Self:
         """The same call with next to nothing to compute: it shows the overhead of a call."""
         return replace(self, shape=tuple(min(size, 2) for size in self.shape))
@@ -57,40 +69,78 @@ class Case:
 
 @dataclass(frozen=True)
 class ImageCase(Case):
-    """The shape is NHWC, and there are as many output as input channels."""
+    """The channels are the last axis."""
 
     @property
     def channels(self) -> int:
-        return self.shape[3]
-
-    @cached_property
-    def bias(self) -> np.ndarray:
-        return floats(self.channels, seed=1)
-
-    def tiny(self) -> Self:
-        return replace(self, shape=(1, 2, 2, self.channels))
-
-
-def convolve(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """3x3 with padding 1, in float64. The weights are [channels][3][3][channels per group]."""
-    _, height, width, channels = x.shape
-    size = weights.shape[3]
-    padded = np.pad(x[0].astype(np.float64), [(1, 1), (1, 1), (0, 0)])
-    pixels = padded.reshape(height + 2, width + 2, channels // size, size)
-    taps = weights.astype(np.float64).reshape(channels // size, size, 3, 3, size)
-    total = sum(
-        np.einsum("hwgc,gkc->hwgk", pixels[r : r + height, s : s + width], taps[:, :, r, s])
-        for r, s in np.ndindex(3, 3)
-    )
-    return total.reshape(x.shape)
+        return self.shape[-1]
 
 
 @dataclass(frozen=True)
-class Int8Convolution(ImageCase):
-    """3x3, padding 1, full-range u8 by s8, with a bias and a weight scale for each channel."""
+class Convolution(ImageCase):
+    """With a bias, and padded by half its window. With no kernel axes it is a matrix product."""
+
+    outputs: int
+    kernel: tuple[int, ...] = ()
+    groups: int = 1
+    stride: int = 1
+    dilation: int = 1
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups == self.channels == self.outputs
+
+    @property
+    def weight_shape(self) -> tuple[int, ...]:
+        return (self.outputs, *self.kernel, self.channels // self.groups)
+
+    @property
+    def strides(self) -> list[int]:
+        return [self.stride] * len(self.kernel)
+
+    @property
+    def dilations(self) -> list[int]:
+        return [self.dilation] * len(self.kernel)
+
+    @property
+    def padding(self) -> list[int]:
+        return [size // 2 * self.dilation for size in self.kernel]
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        sizes = (-(-size // self.stride) for size in self.shape[1:-1])  # Every kernel is odd.
+        return (self.shape[0], *sizes, self.outputs)
+
+    @cached_property
+    def bias(self) -> np.ndarray:
+        return floats(self.outputs, seed=1)
+
+    def convolve(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """In float64, as a matrix product for each tap and group."""
+        padded = np.pad(x.astype(np.float64), [(size, size) for size in (0, *self.padding, 0)])
+        filters = weights.astype(np.float64).reshape(self.groups, -1, *self.weight_shape[1:])
+        total = 0
+        for tap in np.ndindex(self.kernel):
+            window = [
+                slice(index * self.dilation, index * self.dilation + size, self.stride)
+                for index, size in zip(tap, self.shape[1:-1], strict=True)
+            ]
+            rows = padded[:, *window].reshape(-1, self.groups, weights.shape[-1])
+            total = total + rows.swapaxes(0, 1) @ filters[:, :, *tap].swapaxes(1, 2)
+        return total.swapaxes(0, 1).reshape(self.output_shape)
+
+    def tiny(self) -> Self:
+        channels = 16 if self.is_depthwise else 4
+        shape = (1, *[2] * len(self.kernel), channels)
+        groups = channels if self.is_depthwise else 1
+        return replace(self, shape=shape, outputs=channels, groups=groups)
+
+
+@dataclass(frozen=True)
+class Int8Convolution(Convolution):
+    """Full-range u8 by s8, with a weight scale for each channel."""
 
     kind = "int8_convolution"
-    groups: int
     x_scale: ClassVar = 2.0**-5
     x_zero_point: ClassVar = 120
     y_scale: ClassVar = 2.0**-4
@@ -102,11 +152,11 @@ class Int8Convolution(ImageCase):
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return integers((self.channels, 3, 3, self.channels // self.groups), -127, 127, np.int8)
+        return integers(self.weight_shape, -127, 127, np.int8)
 
     @cached_property
     def weight_scales(self) -> np.ndarray:
-        scales = np.linspace(0.007, 0.014, self.channels) / np.sqrt(self.weights[0].size)
+        scales = np.linspace(0.007, 0.014, self.outputs) / np.sqrt(self.weights[0].size)
         return scales.astype(np.float32)
 
     @cached_property
@@ -114,23 +164,32 @@ class Int8Convolution(ImageCase):
         return np.rint(self.bias / (self.x_scale * self.weight_scales)).astype(np.int32)
 
     def expected(self) -> np.ndarray:
-        sums = convolve(self.x - np.float64(self.x_zero_point), self.weights) + self.integer_bias
+        sums = self.convolve(self.x - np.float64(self.x_zero_point), self.weights)
+        sums += self.integer_bias
         steps = np.rint(sums * self.x_scale * self.weight_scales / self.y_scale)
         return (steps + self.y_zero_point).clip(0, 255).astype(np.uint8)
 
 
 @dataclass(frozen=True)
-class FloatDepthwise(ImageCase):
-    """3x3, padding 1, with a bias."""
+class Int8Product(Int8Convolution):
+    kind = "int8_product"
 
-    kind = "float_depthwise"
+
+@dataclass(frozen=True)
+class FloatConvolution(Convolution):
+    kind = "float_convolution"
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return floats((self.channels, 3, 3, 1), seed=2)
+        return floats(self.weight_shape, seed=2)
 
     def expected(self) -> np.ndarray:
-        return convolve(self.x, self.weights) + self.bias
+        return self.convolve(self.x, self.weights) + self.bias
+
+
+@dataclass(frozen=True)
+class FloatProduct(FloatConvolution):
+    kind = "float_product"
 
 
 @dataclass(frozen=True)
@@ -138,11 +197,18 @@ class ChannelAffine(ImageCase):
     kind = "channel_affine"
 
     @cached_property
+    def bias(self) -> np.ndarray:
+        return floats(self.channels, seed=1)
+
+    @cached_property
     def scale(self) -> np.ndarray:
         return floats(self.channels, seed=2)
 
     def expected(self) -> np.ndarray:
         return self.x.astype(np.float64) * self.scale + self.bias
+
+    def tiny(self) -> Self:
+        return replace(self, shape=(1, 2, 2, self.channels))
 
 
 @dataclass(frozen=True)
@@ -196,13 +262,19 @@ class Dequantize(Conversion):
 
 
 def all_cases() -> Iterator[tuple[str, Case]]:
+    for channels, size in ((64, 56), (128, 28), (256, 14), (512, 7)):
+        name = f"dense 3x3 int8, {channels} ch, {size}x{size}"
+        yield name, Int8Convolution((1, size, size, channels), channels, (3, 3))
+    yield "1x1 int8, 256 to 64 ch, 56x56", Int8Convolution((1, 56, 56, 256), 64, (1, 1))
+    for m, n, k in ((1, 4096, 4096), (128, 768, 768), (1024, 1024, 1024)):
+        yield f"GEMM int8, M={m}, N={n}, K={k}", Int8Product((m, k), n)
     for channels in (128, 256, 512):
         name = f"grouped 3x3 int8, 32 groups, {channels} ch, 56x56"
-        yield name, Int8Convolution((1, 56, 56, channels), groups=32)
+        yield name, Int8Convolution((1, 56, 56, channels), channels, (3, 3), groups=32)
     for channels, size in ((144, 56), (32, 112)):
-        shape, sizes = (1, size, size, channels), f"{channels} ch, {size}x{size}"
-        yield f"depthwise 3x3 int8, {sizes}", Int8Convolution(shape, groups=channels)
-        yield f"depthwise 3x3 f32, {sizes}", FloatDepthwise(shape)
+        for precision, kind in (("int8", Int8Convolution), ("f32", FloatConvolution)):
+            name = f"depthwise 3x3 {precision}, {channels} ch, {size}x{size}"
+            yield name, kind((1, size, size, channels), channels, (3, 3), groups=channels)
     yield "channel affine f32, 64 ch, 56x56", ChannelAffine((1, 56, 56, 64))
     for conversion in (Quantize, Dequantize):
         for axis, how in ((None, "per tensor"), (0, "axis 0"), (1, "axis 1")):

@@ -26,22 +26,35 @@ def planned(operator: lowbit.Operator, x: np.ndarray) -> Call:
     return call(partial(plan.run, aligned(x), y, workspace), y)
 
 
+def window(case: cases.Convolution) -> dict[str, object]:
+    sizes = {"strides": case.strides, "dilations": case.dilations, "padding": case.padding * 2}
+    return {"groups": case.groups, **sizes}
+
+
+def encodings(case: cases.Int8Convolution) -> dict[str, object]:
+    return {
+        "input": lowbit.Encoding(np.uint8, case.x_scale, case.x_zero_point),
+        "output": lowbit.Encoding(np.uint8, case.y_scale, case.y_zero_point),
+        "weight_scales": case.weight_scales,
+    }
+
+
 def int8_convolution(case: cases.Int8Convolution) -> Iterator[Call]:
-    convolution = lowbit.Convolution(
-        case.weights,
-        case.integer_bias,
-        groups=case.groups,
-        padding=1,
-        input=lowbit.Encoding(np.uint8, case.x_scale, case.x_zero_point),
-        output=lowbit.Encoding(np.uint8, case.y_scale, case.y_zero_point),
-        weight_scales=case.weight_scales,
-    )
-    yield planned(convolution, case.x)
+    options = window(case) | encodings(case)
+    yield planned(lowbit.Convolution(case.weights, case.integer_bias, **options), case.x)
 
 
-def float_depthwise(case: cases.FloatDepthwise) -> Iterator[Call]:
-    convolution = lowbit.Convolution(case.weights, case.bias, groups=case.channels, padding=1)
-    yield planned(convolution, case.x)
+def int8_product(case: cases.Int8Product) -> Iterator[Call]:
+    product = lowbit.MatMul(case.weights, case.integer_bias, transposed=True, **encodings(case))
+    yield planned(product, case.x)
+
+
+def float_convolution(case: cases.FloatConvolution) -> Iterator[Call]:
+    yield planned(lowbit.Convolution(case.weights, case.bias, **window(case)), case.x)
+
+
+def float_product(case: cases.FloatProduct) -> Iterator[Call]:
+    yield planned(lowbit.MatMul(case.weights, case.bias, transposed=True), case.x)
 
 
 def channel_affine(case: cases.ChannelAffine) -> Iterator[Call]:

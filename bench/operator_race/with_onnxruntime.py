@@ -1,6 +1,6 @@
 """ONNX Runtime: one-node models with bound buffers, in the layouts it uses inside a network."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from .cases import Call
 
 BLOCKED = "com.microsoft.nchwc"
 OPSETS = {"": 17, "com.microsoft": 1, BLOCKED: 1}
+INT8 = {"domain": "com.microsoft", "output_type": np.uint8}
 
 
 def call(
@@ -22,6 +23,7 @@ def call(
     *,
     output_type: type = np.float32,
     restore: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    settings: Mapping[str, str] | None = None,
     **attributes: object,
 ) -> Call:
     def value(name: str, dtype: type, shape: Sequence[int] | None) -> object:
@@ -36,7 +38,7 @@ def call(
     )
     opsets = [helper.make_opsetid(*entry) for entry in OPSETS.items()]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
-    session = _onnxruntime.session(model.SerializeToString(), threads=1)
+    session = _onnxruntime.session(model.SerializeToString(), threads=1, settings=settings)
 
     from_numpy = _onnxruntime.module().OrtValue.ortvalue_from_numpy
     x = cases.aligned(x)
@@ -53,24 +55,36 @@ def call(
     return Call("ONNX Runtime", run, result)
 
 
-def channels_first(array: np.ndarray) -> np.ndarray:
-    return array.transpose(0, 3, 1, 2)
+channels_first = partial(np.moveaxis, source=-1, destination=1)
+channels_last = partial(np.moveaxis, source=1, destination=-1)
 
 
-def int8_convolution(case: cases.Int8Convolution) -> Iterator[Call]:
+def window(case: cases.Convolution) -> dict[str, object]:
+    sizes = {"strides": case.strides, "dilations": case.dilations, "pads": case.padding * 2}
+    return {"group": case.groups, **sizes}
+
+
+def int8_convolution(case: cases.Int8Convolution, **options: object) -> Iterator[Call]:
     constants = [
         *(np.float32(case.x_scale), np.uint8(case.x_zero_point)),
         *(channels_first(case.weights), case.weight_scales, np.int8(0)),
         *(np.float32(case.y_scale), np.uint8(case.y_zero_point)),
         case.integer_bias,
     ]
-    window = {"channels_last": 1, "group": case.groups, "pads": [1] * 4}
-    yield call(
-        "QLinearConv", case.x, constants, output_type=np.uint8, domain="com.microsoft", **window
-    )
+    yield call("QLinearConv", case.x, constants, channels_last=1, **window(case), **INT8, **options)
 
 
-def blocked_depthwise(case: cases.ImageCase, weights: np.ndarray) -> Call:
+def int8_product(case: cases.Int8Product, **options: object) -> Iterator[Call]:
+    constants = [
+        *(np.float32(case.x_scale), np.uint8(case.x_zero_point)),
+        *(case.weights.T, case.weight_scales, np.zeros(case.outputs, np.int8)),
+        case.integer_bias,
+        *(np.float32(case.y_scale), np.uint8(case.y_zero_point)),
+    ]
+    yield call("QGemm", case.x, constants, **INT8, **options)
+
+
+def blocked_depthwise(case: cases.ImageCase, weights: np.ndarray, **attributes: object) -> Call:
     """In the layout of channel blocks, into which ONNX Runtime's own operators put the data."""
 
     def blocked(image: np.ndarray) -> np.ndarray:
@@ -82,22 +96,27 @@ def blocked_depthwise(case: cases.ImageCase, weights: np.ndarray) -> Call:
         ).result()
 
     filters = blocked(weights.transpose(3, 1, 2, 0)).swapaxes(0, 1)
-    window = {"group": case.channels, "pads": [weights.shape[1] // 2] * 4}
-    return call(
-        "Conv", blocked(case.x), [filters, case.bias], restore=restore, domain=BLOCKED, **window
-    )
+    constants = [filters, case.bias]
+    return call("Conv", blocked(case.x), constants, restore=restore, domain=BLOCKED, **attributes)
 
 
-def float_depthwise(case: cases.FloatDepthwise) -> Iterator[Call]:
-    yield blocked_depthwise(case, case.weights)
+def float_convolution(case: cases.FloatConvolution) -> Iterator[Call]:
+    if case.is_depthwise and len(case.kernel) == 2 and case.channels % 16 == 0:
+        yield blocked_depthwise(case, case.weights, **window(case))
+    else:
+        constants = [channels_first(case.weights), case.bias]
+        yield call("Conv", channels_first(case.x), constants, restore=channels_last, **window(case))
+
+
+def float_product(case: cases.FloatProduct) -> Iterator[Call]:
+    yield call("Gemm", case.x, [case.weights.T, case.bias])
 
 
 def channel_affine(case: cases.ChannelAffine) -> Iterator[Call]:
-    yield blocked_depthwise(case, case.scale.reshape(-1, 1, 1, 1))
+    yield blocked_depthwise(case, case.scale.reshape(-1, 1, 1, 1), group=case.channels)
     constants = [case.scale, case.bias, np.zeros_like(case.bias), np.ones_like(case.bias)]
-    restore = partial(np.moveaxis, source=1, destination=3)
     yield call(
-        "BatchNormalization", channels_first(case.x), constants, restore=restore, epsilon=0.0
+        "BatchNormalization", channels_first(case.x), constants, restore=channels_last, epsilon=0.0
     )
 
 

@@ -1,7 +1,7 @@
 """FBGEMM, oneDNN and PyTorch's own kernels: channels last, with weights packed beforehand."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,6 @@ torch.set_num_threads(1)
 torch.set_grad_enabled(False)
 warnings.filterwarnings("ignore", message=".*quantized tensor.*deprecated")
 
-ONES = [1, 1]
 QUANTIZED_ENGINES = {"FBGEMM": "fbgemm", "oneDNN": "onednn"}
 
 
@@ -23,7 +22,7 @@ def tensor(array: np.ndarray) -> torch.Tensor:
 
 
 def channels_last(array: np.ndarray) -> torch.Tensor:
-    return tensor(array).permute(0, 3, 1, 2)
+    return tensor(array).movedim(-1, 1)
 
 
 def call(library: str, run: partial, *, image: bool = False) -> Call:
@@ -35,25 +34,36 @@ def call(library: str, run: partial, *, image: bool = False) -> Call:
     return Call(library, run, result)
 
 
-def int8_convolution(case: cases.Int8Convolution) -> Iterator[Call]:
+def int8_calls(case: cases.Int8Convolution, pack: Callable, multiply: Callable) -> Iterator[Call]:
     x = torch._make_per_tensor_quantized_tensor(
         channels_last(case.x), case.x_scale, case.x_zero_point
     )
     scales = tensor(case.weight_scales)
-    zero_points = torch.zeros(case.channels, dtype=torch.int64)
+    zero_points = torch.zeros(case.outputs, dtype=torch.int64)
     weights = torch._make_per_channel_quantized_tensor(
         channels_last(case.weights).contiguous(), scales.double(), zero_points, 0
     )
     bias = tensor(case.integer_bias) * scales * case.x_scale
     for library, engine in QUANTIZED_ENGINES.items():
         torch.backends.quantized.engine = engine
-        packed = torch.ops.quantized.conv2d_prepack(weights, bias, ONES, ONES, ONES, case.groups)
-        run = partial(torch.ops.quantized.conv2d.new, x, packed, case.y_scale, case.y_zero_point)
-        yield call(library, run, image=True)
+        run = partial(multiply, x, pack(weights, bias), case.y_scale, case.y_zero_point)
+        yield call(library, run, image=bool(case.kernel))
 
 
-def float_depthwise(case: cases.FloatDepthwise) -> Iterator[Call]:
-    x, window = channels_last(case.x), (ONES, ONES, ONES, case.channels)
+def int8_convolution(case: cases.Int8Convolution) -> Iterator[Call]:
+    def pack(weights: torch.Tensor, bias: torch.Tensor) -> object:
+        window = case.strides, case.padding, case.dilations, case.groups
+        return torch.ops.quantized.conv2d_prepack(weights, bias, *window)
+
+    return int8_calls(case, pack, torch.ops.quantized.conv2d.new)
+
+
+def int8_product(case: cases.Int8Product) -> Iterator[Call]:
+    return int8_calls(case, torch.ops.quantized.linear_prepack, torch.ops.quantized.linear.default)
+
+
+def float_convolution(case: cases.FloatConvolution) -> Iterator[Call]:
+    x, window = channels_last(case.x), (case.padding, case.strides, case.dilations, case.groups)
     weights = torch.ops.mkldnn._reorder_convolution_weight(
         channels_last(case.weights).contiguous(), *window, list(x.shape)
     )

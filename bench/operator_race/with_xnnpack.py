@@ -101,20 +101,30 @@ def depthwise(x: Value, weights: Value, bias: Value, y: Value) -> Call:
     return call(Op.DEPTHWISE_CONV_2D, x, [filters, bias], y, options)
 
 
+def convolve(case: cases.Convolution, x: Value, weights: Value, bias: Value, y: Value) -> Call:
+    """With a stride and dilation of 1."""
+    if not case.kernel:
+        return call(Op.FULLY_CONNECTED, x, [weights, bias], y, schema.FullyConnectedOptionsT())
+    if case.is_depthwise:
+        return depthwise(x, weights, bias, y)
+    options = filled(schema.Conv2DOptionsT(), strideW=1, strideH=1)
+    return call(Op.CONV_2D, x, [weights, bias], y, options)
+
+
 def int8_convolution(case: cases.Int8Convolution) -> Iterator[Call]:
     x = signed(case.x, case.x_scale, case.x_zero_point)
-    y = signed(case.x, case.y_scale, case.y_zero_point)
+    y = signed(np.zeros(case.output_shape, np.uint8), case.y_scale, case.y_zero_point)
     weights = Value(case.weights, case.weight_scales)
     bias = Value(case.integer_bias, case.weight_scales * case.x_scale)
-    if case.groups == case.channels:
-        yield depthwise(x, weights, bias, y)
-    else:
-        options = filled(schema.Conv2DOptionsT(), strideW=1, strideH=1)
-        yield call(Op.CONV_2D, x, [weights, bias], y, options)
+    yield convolve(case, x, weights, bias, y)
 
 
-def float_depthwise(case: cases.FloatDepthwise) -> Iterator[Call]:
-    yield depthwise(Value(case.x), Value(case.weights), Value(case.bias), Value(case.x))
+int8_product = int8_convolution
+
+
+def float_convolution(case: cases.FloatConvolution) -> Iterator[Call]:
+    y = Value(np.zeros(case.output_shape, np.float32))
+    yield convolve(case, Value(case.x), Value(case.weights), Value(case.bias), y)
 
 
 def channel_affine(case: cases.ChannelAffine) -> Iterator[Call]:

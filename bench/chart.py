@@ -1,0 +1,82 @@
+"""The README's chart: lowbit's speed over ONNX Runtime, and over the fastest peer of each model."""
+
+from pathlib import Path
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from model_suite import files, model_table, targets
+from model_suite.runtimes import PEERS
+from parts import Measurement, Measurements, Results
+
+# The background is the page's, so these are middle tones that show on white and on black.
+INK, BLUE, ORANGE = "#78818c", "#3b82d6", "#d9730d"
+STYLE = {
+    "font.size": 10.5,
+    "svg.hashsalt": "lowbit",  # The same figures give the same file.
+    **dict.fromkeys(["text.color", "axes.edgecolor", "xtick.color", "ytick.color"], INK),
+}
+THREADS = "1"
+BAR = 0.38
+
+
+def _label(stem: str) -> str:
+    bits = ", 4-bit" if stem.endswith(".int4") else ""
+    return targets.title_of(stem) + bits + ("*" if "-random" in stem else "")
+
+
+def _ratios(model: Measurement) -> dict[str, float]:
+    peers = model_table.timed_peers(model)
+    return {peer: model_table.ratios(model, peer)[THREADS] for peer in peers}
+
+
+def _draw_panel(axes: Axes, title: str, models: Measurements) -> None:
+    ratios = [_ratios(model) for model in models.values()]
+    fastest = [min(each, key=each.get) for each in ratios]
+    series = [
+        ("over ONNX Runtime", BLUE, -BAR / 2, [(each["onnxruntime"], "") for each in ratios]),
+        (
+            "over the fastest peer",
+            ORANGE,
+            BAR / 2,
+            [(each[peer], PEERS[peer].title) for each, peer in zip(ratios, fastest, strict=True)],
+        ),
+    ]
+    for name, colour, offset, values in series:
+        places = [index + offset for index in range(len(values))]
+        bars = axes.barh(places, [x for x, _ in values], BAR * 0.9, color=colour, label=name)
+        axes.bar_label(bars, [f"{x:.2f}x  {peer}" for x, peer in values], padding=4, fontsize=9.5)
+    axes.axvline(1, color=INK, linewidth=1, linestyle=(0, (3, 2)))
+    axes.set_yticks(range(len(models)), map(_label, models))
+    axes.set_ylim(len(models) - 0.5, -0.5)
+    axes.set_title(title, loc="left", fontweight="bold")
+    axes.margins(x=0.25)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.tick_params(axis="y", length=0)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def draw(results: Results, path: Path) -> None:
+    """Draws the models that have a target and ran beside ONNX Runtime, if there are any."""
+    panels: dict[str, Measurements] = {}
+    for stem, model in results.cases.items():
+        if targets.target_of(stem) and THREADS in model["runs"].get("onnxruntime", {}):
+            panels.setdefault("f32" if files.is_float(Path(f"{stem}.onnx")) else "int8", {})[
+                stem
+            ] = model
+    if not panels:
+        return
+    heights = [len(models) for models in panels.values()]
+    with mpl.rc_context(STYLE):
+        figure = Figure(figsize=(8, 1.7 + 0.42 * sum(heights)), layout="constrained")
+        grid = figure.subplots(len(panels), sharex=True, height_ratios=heights, squeeze=False)
+        for axes, (title, models) in zip(grid.flat, panels.items(), strict=True):
+            _draw_panel(axes, title, models)
+        handles, names = grid.flat[0].get_legend_handles_labels()
+        names = [f"lowbit's speed {name}" for name in names]
+        figure.legend(handles, names, loc="outside upper center", ncols=2, frameon=False)
+        random = "  * Random weights." if any("-random" in stem for stem in results.cases) else ""
+        machine = results.setting.split(";")[0]
+        figure.supxlabel(f"One thread, batch 1. {machine}.{random}", fontsize=9)
+        figure.savefig(path, transparent=True, metadata={"Date": None})

@@ -1,0 +1,86 @@
+"""Races int8 on full-range random data against ONNX Runtime's exact option, on one thread.
+
+Such data defeats any fast path that depends on small values. The operators get random bytes, and
+the static int8 models get images of random black and white values. The option,
+session.x64quantprecision=1, changes nothing on a CPU with VNNI, where the default is exact.
+
+The exit status is 1 if lowbit is the slower, or if its output is wrong.
+"""
+
+import statistics
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import report
+from model_suite import runtimes, targets
+from model_suite.agreement import QUANTIZED_ERROR, relative_error
+from model_suite.workloads import feeds_of
+from operator_race.cases import Call, Int8Convolution, all_cases
+from operator_race.timing import round_times
+from parts import Arguments, Measurement, Measurements, Part, matching, speedup
+
+EXACT = {"session.x64quantprecision": "1"}
+OPERATORS = [name for name, case in all_cases() if isinstance(case, Int8Convolution)]
+
+
+def compare(ours: Call, theirs: Call, rounds: int) -> Measurement:
+    times = round_times([ours, theirs], rounds)
+    return {"ours": times[ours], "theirs": times[theirs]}
+
+
+def measure_operator(name: str, rounds: int) -> Measurement:
+    from operator_race import with_lowbit, with_onnxruntime
+
+    case = dict(all_cases())[name]
+    (ours,) = getattr(with_lowbit, case.kind)(case)
+    (theirs,) = getattr(with_onnxruntime, case.kind)(case, settings=EXACT)
+    return compare(ours, theirs, rounds) | {"right": case.is_right(ours.result())}
+
+
+def measure_model(path: Path, rounds: int) -> Measurement:
+    random = np.random.default_rng(0)
+    feeds = {
+        name: random.choice([image.min(), image.max()], image.shape)
+        for name, image in feeds_of(path).items()
+    }
+    runs = runtimes.with_lowbit(path, 1), runtimes.with_onnx_runtime(path, 1, EXACT)
+    ours, theirs = (Call("", partial(run, feeds), lambda run=run: run(feeds)[0]) for run in runs)
+    right = relative_error(ours.result(), theirs.result()) <= QUANTIZED_ERROR
+    return compare(ours, theirs, rounds) | {"right": right}
+
+
+def measure(name: str, args: Arguments) -> Measurement:
+    if name in OPERATORS:
+        return measure_operator(name, args.rounds)
+    return measure_model(args.folder / f"{name}.onnx", args.rounds)
+
+
+def names(args: Arguments) -> list[str]:
+    models = [stem for stem in targets.choose(args) if stem.endswith(".qdq-u8")]
+    return [*matching(OPERATORS, args), *models]
+
+
+def misses(_name: str, case: Measurement) -> Iterator[str]:
+    if not case["right"]:
+        yield "lowbit's output is wrong"
+    if (ratio := speedup(case["ours"], case["theirs"])) < 1:
+        yield f"{ratio:.3f}x the speed of ONNX Runtime's exact option"
+
+
+def render(measured: Measurements) -> str:
+    def row(name: str, case: Measurement) -> list[str]:
+        sides = case["ours"], case["theirs"]
+        times = (report.microseconds(statistics.median(rounds)) for rounds in sides)
+        return [name if name in OPERATORS else f"`{name}`", *times, report.ratio(speedup(*sides))]
+
+    headings = ["One thread, microseconds", "lowbit", "ONNX Runtime, exact", "Ratio"]
+    return report.table(headings, (row(name, case) for name, case in measured.items()))
+
+
+PART = Part(__doc__, names, measure, render, misses, rounds=15)
+
+if __name__ == "__main__":
+    PART.main()

@@ -1,0 +1,44 @@
+"""Running a measurement in a process of its own, so that a crash or a hang loses nothing else."""
+
+import multiprocessing
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import TypeVar
+
+Value = TypeVar("Value")
+
+TIMEOUT_SECONDS = 600
+
+
+class MeasurementError(Exception):
+    pass
+
+
+def _answer(work: Callable[[], object], pipe: Connection) -> None:
+    try:
+        pipe.send(work())
+    except Exception as error:  # Each library has exceptions of its own.
+        traceback.print_exc()
+        pipe.send(MeasurementError(f"{type(error).__name__}: {' '.join(str(error).split())}"))
+
+
+def isolated(work: Callable[[], Value]) -> Value:
+    """Forks, so the caller may have imported libraries, but must not have started their threads."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=_answer, args=(work, sender))
+    child.start()
+    sender.close()
+    try:
+        if not receiver.poll(TIMEOUT_SECONDS):
+            raise MeasurementError(f"no answer came in {TIMEOUT_SECONDS} s")
+        answer = receiver.recv()
+    except EOFError:
+        child.join()
+        raise MeasurementError(f"its process ended with status {child.exitcode}") from None
+    finally:
+        child.kill()
+        child.join()
+    if isinstance(answer, MeasurementError):
+        raise answer
+    return answer
