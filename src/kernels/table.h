@@ -23,8 +23,10 @@
   FAMILY(TransposeKernels, transpose) \
   FAMILY(DepthwiseKernels, depthwise) \
   FAMILY(GroupedKernels, grouped) \
+  FAMILY(GroupedKernels, float_grouped) \
   FAMILY(InterleavedDepthwiseKernels, interleaved_depthwise) \
-  FAMILY(WinogradKernels, winograd) \
+  FAMILY(WinogradKernels, float_winograd) \
+  FAMILY(WinogradKernels, integer_winograd) \
   FAMILY(GemmKernels, gemm) \
   FAMILY(BlockProductKernels, block_product) \
   FAMILY(DynamicKernels, dynamic) \

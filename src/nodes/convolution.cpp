@@ -2,11 +2,13 @@
 #include <algorithm>
 
 #include "graph/padding.h"
+#include "graph/rows.h"
 #include "nodes/checks.h"
 #include "nodes/product.h"
 #include "nodes/product_numbers.h"
 #include "nodes/transpose.h"
 #include "nodes/window.h"
+#include "tensor/dtype.h"
 #include "tensor/strided.h"
 
 namespace lowbit::nodes {
@@ -20,7 +22,10 @@ void check_weight_rank(const Shape& weights) {
   require(weights.size() >= 3, "the weights have shape ", weights, ", and so no spatial axes");
 }
 
-class Convolution final : public Product, public MapsChannels, public AbsorbsPadding {
+class Convolution final : public Product,
+                          public MapsChannels,
+                          public AbsorbsPadding,
+                          public WorksByRows {
  public:
   Convolution(Attributes& attributes, DType output)
       : Product(output),
@@ -64,6 +69,12 @@ class Convolution final : public Product, public MapsChannels, public AbsorbsPad
     }
     window_.padding = std::move(sums);
     return true;
+  }
+
+  std::optional<size_t> row_weight_bytes(const Node& node) const override {
+    const Tensor* weights = node.constant(kWeights);
+    if (!weights || weights->shape().size() != 4 || node.input(kDataZeroPoint)) return {};
+    return storage_size(is_float(weights->dtype()) ? DType::f32 : DType::s8, weights->size());
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include "base/float_mode.h"
 #include "ops/product/algorithm.h"
+#include "ops/strips.h"
 #include "tensor/shape.h"
 
 namespace lowbit::ops {
@@ -30,12 +31,14 @@ FilterShape filter_shape(const Tensor& weights, const Window& window, int64_t gr
 
 std::unique_ptr<ConvolutionAlgorithm> choose_algorithm(const Layer& layer, const Tensor& filters) {
   if (!layer.arithmetic.needs_wide_sums() && layer.shape.groups > 1 && filters.size() > 0) {
-    for (const auto make :
-         {make_grouped_algorithm, make_interleaved_depthwise_algorithm, make_depthwise_algorithm}) {
+    for (const auto make : {make_grouped_algorithm, make_float_grouped_algorithm,
+                            make_interleaved_depthwise_algorithm, make_depthwise_algorithm}) {
       if (auto algorithm = make(layer, filters)) return algorithm;
     }
   }
-  if (auto algorithm = make_winograd_algorithm(layer, filters)) return algorithm;
+  for (const auto make : {make_float_winograd_algorithm, make_integer_winograd_algorithm}) {
+    if (auto algorithm = make(layer, filters)) return algorithm;
+  }
   return make_gemm_algorithm(layer, filters);
 }
 
@@ -65,6 +68,7 @@ class PreparedConvolution final : public PreparedProduct {
     const int64_t results = element_count(output);
     Step step = results > 0 ? algorithm_->reshape(geometry)
                             : Step{.kernel = "empty", .run = [](const Buffers&, Executor&) {}};
+    if (results > 0 && geometry.spatial_rank == 2) step.rows = row_rule(geometry);
     step.output_shape = std::move(output);
     step.kernel += text("/", layer_.table.isa);
     step.operations =
@@ -80,6 +84,12 @@ class PreparedConvolution final : public PreparedProduct {
   }
 
  private:
+  std::shared_ptr<const RowRule> row_rule(const WindowGeometry& geometry) const {
+    return std::make_shared<RowRule>(
+        RowRule{geometry, algorithm_->row_granule(),
+                [this](const WindowGeometry& strip) { return algorithm_->reshape(strip); }});
+  }
+
   void check_channels(int64_t channels) const {
     const FilterShape& shape = layer_.shape;
     const size_t expected = checked_mul(shape.groups, shape.group_inputs);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -38,6 +39,8 @@ struct Buffers {
   std::byte* workspace = nullptr;
 };
 
+struct RowRule;
+
 /// An operator bound to its input shapes. It may refer to the `Prepared` that made it. `run`
 /// allocates nothing, and many threads may call it at once.
 struct Step {
@@ -46,6 +49,8 @@ struct Step {
   double operations = 0;  ///< A multiply-add counts as two.
   WorkspaceLayout workspace = {};
   std::function<void(const Buffers&, Executor&)> run;
+  /// Set if the step can also compute a few rows of an image at a time; see ops/strips.h.
+  std::shared_ptr<const RowRule> rows = {};
 };
 
 /// An operator with its options checked and its weights packed; immutable.

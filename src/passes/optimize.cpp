@@ -38,6 +38,7 @@ void optimize(graph::Graph& graph) {
   prefer_unsigned(graph);
   fuse_residuals(graph);
   fuse_transposes(graph);
+  fuse_strips(graph);
 
   graph.for_each([](graph::Node& node) {
     if (auto* control = node.trait<graph::ControlFlow>()) {

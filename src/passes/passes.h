@@ -53,5 +53,7 @@ void fuse_biases(graph::Graph& graph);
 void fuse_channel_maps(graph::Graph& graph);
 void fuse_clamps(graph::Graph& graph);
 void fuse_residuals(graph::Graph& graph);
+/// Makes one node of consecutive convolutions on large images, which runs them by strips of rows.
+void fuse_strips(graph::Graph& graph);
 
 }  // namespace lowbit::passes

@@ -32,6 +32,11 @@ struct IntegerDot {
   static LOWBIT_INLINE I32 add(I32 sums, I32 a, I32 b) { return dot(sums, as<U8>(a), as<S8>(b)); }
 };
 
+struct ShortDot : IntegerDot {
+  static constexpr size_t kSpare = 2;
+  static LOWBIT_INLINE I32 add(I32 sums, I32 a, I32 b) { return dot(sums, as<I16>(a), as<I16>(b)); }
+};
+
 // 32 registers give 6 x 4 vectors of sums; 16 give 6 x 2 in f32.
 template <typename Dot>
 constexpr size_t tile_rows(size_t vectors) {
@@ -240,8 +245,11 @@ LOWBIT_DEFINE_KERNELS(GemmKernels, gemm) = {
     .lanes = kLanes,
     .panel_columns = kPanelColumns,
     .tile_rows = tile_rows<FloatDot>(kPanelVectors),
+    .byte_rate = LOWBIT_HAS_QUICK_DOT ? kBytes : 2 * kBytes,
+    .short_rate = LOWBIT_HAS_QUICK_DOT ? 0.75F * kBytes : kBytes,
     .multiply_floats = multiply<FloatDot>,
     .multiply_integers = multiply<IntegerDot>,
+    .multiply_shorts = multiply<ShortDot>,
 #if LOWBIT_HAS_QUICK_DOT
     .multiply_and_repair = multiply<QuickDot, RepairHotSteps>,
     .find_hot_steps = find_hot_steps,

@@ -63,12 +63,18 @@ struct GemmKernels {
   size_t lanes;          ///< The columns of a vector.
   size_t panel_columns;  ///< The most columns of a panel.
   size_t tile_rows;      ///< Row counts that are multiples of this run best.
+  /// Roughly the multiply-adds of a cycle, for choosing between algorithms that are all exact.
+  float byte_rate;
+  float short_rate;
 
   /// Each sum is one chain of fused multiply-adds, in the order of the steps.
   Multiply multiply_floats;
   /// Exact modulo 2^32.
   Multiply multiply_integers;
-  /// The same result, faster, given all of the rows' hot steps. Null where nothing can saturate.
+  /// The same for steps of two s16 values, on both sides. The weights are packed like floats.
+  Multiply multiply_shorts;
+  /// The same result as `multiply_integers`, faster, given all of the rows' hot steps. Null where
+  /// nothing can saturate.
   Multiply multiply_and_repair;
   /// Lists the hot steps by row. Returns their number, or more than `capacity` if they do not fit.
   size_t (*find_hot_steps)(const LeftRows& rows, HotStep* hot_steps, size_t capacity);

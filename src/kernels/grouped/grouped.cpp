@@ -11,13 +11,13 @@ constexpr size_t kTilePixels = kRegisters >= 32 ? 6 : 2;
 // The output stage is called once for this many.
 constexpr size_t kBlockPixels = 6;
 
-template <size_t Quads, size_t Round, size_t... Lane>
+template <size_t Rounds, size_t Round, size_t... Lane>
 LOWBIT_INLINE U8 read_round(const std::byte* from) {
   if constexpr (sizeof...(Lane) < kLanes) {
-    return read_round<Quads, Round, Lane..., sizeof...(Lane)>(from);
+    return read_round<Rounds, Round, Lane..., sizeof...(Lane)>(from);
   } else {
     const F32 lanes = load<F32>(from);
-    return as<U8>(__builtin_shufflevector(lanes, lanes, source_lane(Lane, Round, Quads)...));
+    return as<U8>(__builtin_shufflevector(lanes, lanes, source_lane(Lane, Round, Rounds)...));
   }
 }
 
@@ -36,26 +36,26 @@ struct Tile {
   I32 sums[kTilePixels][4];
 };
 
-template <size_t Quads, size_t Round = 0>
-LOWBIT_INLINE void add_tap(Tile& tile, size_t offset, const int8_t* weights) {
+template <size_t Rounds, size_t Round = 0>
+LOWBIT_INLINE void add_tap(Tile& tile, size_t offset, const std::byte* weights) {
   S8 columns[4];
   LOWBIT_UNROLL
   for (size_t a = 0; a < 4; ++a) columns[a] = load<S8>(weights + a * kBytes);
   LOWBIT_UNROLL
   for (size_t p = 0; p < kTilePixels; ++p) {
-    const U8 input = read_round<Quads, Round>(tile.pixels[p] + offset);
+    const U8 input = read_round<Rounds, Round>(tile.pixels[p] + offset);
     LOWBIT_UNROLL
     for (size_t a = 0; a < 4; ++a) tile.sums[p][a] = dot(tile.sums[p][a], input, columns[a]);
   }
-  if constexpr (Round + 1 < Quads) {
+  if constexpr (Round + 1 < Rounds) {
     // Keeps the compiler from holding every pixel's input in registers across rounds.
     asm volatile("" : "+r"(offset));
-    add_tap<Quads, Round + 1>(tile, offset, weights + 4 * kBytes);
+    add_tap<Rounds, Round + 1>(tile, offset, weights + 4 * kBytes);
   }
 }
 
 // A short last tile repeats its last pixel.
-template <size_t Quads>
+template <size_t Rounds>
 [[gnu::noinline]] void accumulate(const GroupedJob& job, size_t first_pixel, int32_t* out) {
   Tile tile;
   LOWBIT_UNROLL
@@ -66,7 +66,7 @@ template <size_t Quads>
   }
   size_t tap = 0;
   do {
-    add_tap<Quads>(tile, job.tap_offsets[tap], job.weights + tap * Quads * 4 * kBytes);
+    add_tap<Rounds>(tile, job.tap_offsets[tap], job.weights + tap * Rounds * 4 * kBytes);
   } while (++tap < job.taps);
 
   LOWBIT_UNROLL
@@ -82,9 +82,9 @@ template <size_t Quads>
 }
 
 void convolve(const GroupedJob& job) {
-  const auto accumulate_tile = job.quads == 1   ? accumulate<1>
-                               : job.quads == 2 ? accumulate<2>
-                                                : accumulate<4>;
+  const auto accumulate_tile = job.rounds == 1   ? accumulate<1>
+                               : job.rounds == 2 ? accumulate<2>
+                                                 : accumulate<4>;
   alignas(kCacheLine) int32_t sums[kBlockPixels * kBytes];
   SumBlock block = job.output;
   block.sums = sums;
@@ -102,6 +102,7 @@ void convolve(const GroupedJob& job) {
 
 }  // namespace
 
-LOWBIT_DEFINE_KERNELS(GroupedKernels, grouped) = {.chunk_channels = kBytes, .convolve = convolve};
+LOWBIT_DEFINE_KERNELS(GroupedKernels, grouped) = {
+    .chunk_channels = kBytes, .most_rounds = 4, .convolve = convolve};
 
 }  // namespace lowbit::kernels

@@ -4,26 +4,30 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace lowbit::kernels {
 
-/// F(4, 3) interpolates at 0, these two, their negatives and infinity. Their powers are exact in
-/// f32, and they lose fewer bits than the usual 1 and 2. F(2, 3) uses 0, 1, -1 and infinity.
+/// In floats, F(4, 3) interpolates at 0, these two, their negatives and infinity. Their powers are
+/// exact in f32, and they lose fewer bits than 1 and 2, which the integer form uses. F(2, 3) uses
+/// 0, 1, -1 and infinity.
 inline constexpr float kNearPoint = 0.625F;
 inline constexpr float kFarPoint = 1.5F;
 
-/// Channels are read and written in whole vectors. Strides count floats.
+/// Channels are read and written in whole vectors of the wider side. Strides count bytes, and
+/// positions run column by column.
 struct WinogradTransforms {
-  /// `to[position * position_stride + channel]` from the tile's (m + 2)^2 input pixels.
-  /// Positions run column by column.
-  void (*transform_input)(const float* from, size_t row_stride, size_t pixel_stride,
-                          size_t channels, float* to, size_t position_stride);
-  /// `to[pixel * pixel_stride + channel]` for the tile's m^2 pixels. Returns false if some result
-  /// may not be finite.
-  bool (*transform_output)(const float* from, size_t position_stride, size_t channels, float* to,
-                           size_t pixel_stride);
+  /// From the tile's (m + 2)^2 input pixels to as many positions: f32 to f32, or u8 to s16.
+  void (*transform_input)(const std::byte* from, size_t row_stride, size_t pixel_stride,
+                          size_t channels, std::byte* to, size_t position_stride);
+  /// From the positions' 32-bit products to the sums of the tile's m^2 pixels. Integer products
+  /// carry the filters' factor of 4 or 576, which is divided out before `initial_sums` are added.
+  /// Returns false if some float may not be finite.
+  bool (*transform_output)(const std::byte* from, size_t position_stride, size_t channels,
+                           const int32_t* initial_sums, std::byte* to, size_t pixel_stride);
 };
 
+/// One of these serves floats and one integers.
 struct WinogradKernels {
   WinogradTransforms two;
   WinogradTransforms four;

@@ -1,4 +1,4 @@
-// The ways to compute a convolution. All but Winograd's give the same bits.
+// The ways to compute a convolution. All but float Winograd give the same bits.
 #pragma once
 
 #include <memory>
@@ -17,6 +17,8 @@ class ConvolutionAlgorithm {
 
   /// Fills in the step's `kernel` (without the back end), `workspace` and `run`.
   virtual Step reshape(const WindowGeometry& geometry) const = 0;
+  /// An image may be cut before each multiple of this many output rows without changing a result.
+  virtual int64_t row_granule() const { return 1; }
   /// Writes the plain filters that were packed.
   virtual void unpack(const Tensor& filters) const = 0;
 };
@@ -27,6 +29,10 @@ class ConvolutionAlgorithm {
 std::unique_ptr<ConvolutionAlgorithm> make_grouped_algorithm(const Layer& layer,
                                                              const Tensor& filters);
 
+/// Float layers of the same kind, whose groups are narrower than a vector.
+std::unique_ptr<ConvolutionAlgorithm> make_float_grouped_algorithm(const Layer& layer,
+                                                                   const Tensor& filters);
+
 /// 8-bit 2-D depthwise layers with small windows, whose weights less their zero points fit s8.
 std::unique_ptr<ConvolutionAlgorithm> make_interleaved_depthwise_algorithm(const Layer& layer,
                                                                            const Tensor& filters);
@@ -36,8 +42,12 @@ std::unique_ptr<ConvolutionAlgorithm> make_depthwise_algorithm(const Layer& laye
                                                                const Tensor& filters);
 
 /// Dense 3x3 float layers of stride 1, where a cost model expects a clear gain.
-std::unique_ptr<ConvolutionAlgorithm> make_winograd_algorithm(const Layer& layer,
-                                                              const Tensor& filters);
+std::unique_ptr<ConvolutionAlgorithm> make_float_winograd_algorithm(const Layer& layer,
+                                                                    const Tensor& filters);
+
+/// The same in 8 bits, where the weights also prove it exact.
+std::unique_ptr<ConvolutionAlgorithm> make_integer_winograd_algorithm(const Layer& layer,
+                                                                      const Tensor& filters);
 
 /// Suits every layer.
 std::unique_ptr<ConvolutionAlgorithm> make_gemm_algorithm(const Layer& layer,

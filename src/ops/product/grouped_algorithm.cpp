@@ -1,23 +1,16 @@
-// Few channels per group, on kernels/grouped. Groups of two pair up into groups of four, with zeros
-// where they do not meet.
+// Few 8-bit channels per group, on kernels/grouped. Groups of two pair up into groups of four, with
+// zeros where they do not meet.
 //
 // The kernel knows no weight zero points. `w - w_zp` is packed instead; where that does not fit s8
 // it is split into two or three parts that do, and the window is passed over once for each. The sum
 // is the same integer.
 #include <algorithm>
 
-#include "base/parallel.h"
-#include "kernels/grouped/grouped.h"
 #include "ops/product/algorithm.h"
-#include "ops/product/boxes.h"
+#include "ops/product/grouped_schedule.h"
 
 namespace lowbit::ops {
 namespace {
-
-// A box's input stays in the second-level cache while its chunks of channels take turns.
-constexpr int64_t kBoxInputBytes = int64_t{96} << 10;
-constexpr int64_t kLeastBoxPixels = 64;
-constexpr int64_t kMostBoxPixels = 256;
 
 class GroupedAlgorithm final : public ConvolutionAlgorithm {
  public:
@@ -45,20 +38,10 @@ class GroupedAlgorithm final : public ConvolutionAlgorithm {
   }
 
   Step reshape(const WindowGeometry& geometry) const override {
-    const int64_t pixels =
-        std::clamp(kBoxInputBytes / geometry.channels, kLeastBoxPixels, kMostBoxPixels);
-    const size_t excess = chunks_ * chunk_channels_ - layer_.shape.outputs();
-    Schedule schedule{Boxes(geometry, layer_.arithmetic, pixels, excess, layer_.table)};
-    schedule.pixel_offsets = schedule.boxes.pixel_offsets();
-    for (size_t part = 0; part < parts_; ++part) {
-      for (const size_t tap : schedule.boxes.tap_offsets()) schedule.tap_offsets.push_back(tap);
-    }
-    schedule.workspace = {.per_thread = schedule.boxes.staging_size()};
-    return {.kernel = "grouped",
-            .workspace = schedule.workspace,
-            .run = [this, schedule](const Buffers& buffers, Executor& executor) {
-              run(schedule, buffers, executor);
-            }};
+    return grouped_step(layer_,
+                        {layer_.table.grouped, quads_, parts_, weights_.data(),
+                         parts_ * part_bytes_, initial_sums_.data()},
+                        geometry);
   }
 
   void unpack(const Tensor& filters) const override {
@@ -71,13 +54,6 @@ class GroupedAlgorithm final : public ConvolutionAlgorithm {
   }
 
  private:
-  struct Schedule {
-    Boxes boxes;
-    std::vector<size_t> pixel_offsets = {};
-    std::vector<size_t> tap_offsets = {};
-    WorkspaceLayout workspace = {};
-  };
-
   int8_t* chunk_weights(size_t chunk) const {
     return weights_.as<int8_t>() + chunk * parts_ * part_bytes_;
   }
@@ -100,29 +76,6 @@ class GroupedAlgorithm final : public ConvolutionAlgorithm {
         }
       }
     }
-  }
-
-  void run(const Schedule& schedule, const Buffers& buffers, Executor& executor) const {
-    const auto staging = [&](int thread) {
-      return schedule.workspace.thread_part(buffers.workspace, thread);
-    };
-    for (int thread = 0; thread < executor.threads(); ++thread) Boxes::clear(staging(thread));
-    parallel_for(executor, schedule.boxes.count() * chunks_, [&](size_t task, int thread) {
-      const Box box = schedule.boxes[task / chunks_];
-      const size_t first = task % chunks_ * chunk_channels_;
-      const size_t channels = std::min(chunk_channels_, layer_.shape.outputs() - first);
-      layer_.table.grouped.convolve({
-          .input = schedule.boxes.stage(task / chunks_, buffers.inputs[0], staging(thread)) + first,
-          .pixel_offsets = schedule.pixel_offsets.data(),
-          .tap_offsets = schedule.tap_offsets.data(),
-          .taps = schedule.tap_offsets.size(),
-          .quads = quads_,
-          .initial_sums = initial_sums_.data() + first,
-          .weights = chunk_weights(task % chunks_),
-          .stage = &layer_.arithmetic.stage(),
-          .output = layer_.output_block(buffers, box.first_pixel, box.pixels(), first, channels),
-      });
-    });
   }
 
   const Layer& layer_;

@@ -1,0 +1,80 @@
+// Joins layers that would mostly wait for memory: those with large images and few weights.
+#include "nodes/strips.h"
+
+#include <algorithm>
+
+#include "graph/rows.h"
+#include "passes/passes.h"
+#include "tensor/dtype.h"
+
+namespace lowbit::passes {
+namespace {
+
+using namespace graph;
+
+// A smaller image stays in the second-level cache as it is.
+constexpr double kLeastImageBytes = 384 << 10;
+// Every strip reads all the chain's weights.
+constexpr size_t kMostWeightBytes = size_t{128} << 10;
+// Each layer adds rows that a thread's first strip computes again.
+constexpr size_t kMostLayers = 8;
+
+std::optional<size_t> weight_bytes(const Node& node) {
+  const auto* trait = node.trait<WorksByRows>();
+  return trait && constant_values(node) ? trait->row_weight_bytes(node) : std::nullopt;
+}
+
+// The operand beside the image, if there is one.
+Value* residual_of(const Node& node) {
+  for (size_t i = 1; i < node.input_count(); ++i) {
+    if (node.input(i) && node.op->need(node, i) != Need::value) return node.input(i);
+  }
+  return nullptr;
+}
+
+bool may_be_large(const TensorType& images) {
+  auto bytes = static_cast<double>(element_size(images.dtype));
+  for (int64_t axis = 1; axis < 4; ++axis) {
+    if (images.dimension(axis) == kUnknown) return true;
+    bytes *= static_cast<double>(images.dimension(axis));
+  }
+  return bytes >= kLeastImageBytes;
+}
+
+std::vector<Node*> chain_from(Node& first) {
+  std::vector<Node*> chain;
+  size_t total = 0;
+  for (Node* node = &first; chain.size() < kMostLayers;) {
+    const std::optional<size_t> bytes = weight_bytes(*node);
+    total += bytes.value_or(0);
+    if (!bytes || total > kMostWeightBytes) break;
+    chain.push_back(node);
+    const Value& output = node->output();
+    if (residual_of(*node) || !output.sole_reader() || output.uses[0].input != 0) break;
+    node = output.sole_reader();
+  }
+  // Small images between large ones come along, but none at either end.
+  const auto is_large = [](const Node* node) { return may_be_large(node->output().type); };
+  while (chain.size() > 1 && !is_large(chain[chain.size() - 2])) chain.pop_back();
+  if (chain.size() < 2 || !is_large(&first)) chain.clear();
+  return chain;
+}
+
+}  // namespace
+
+void fuse_strips(Graph& graph) {
+  graph.for_each([&](Node& first) {
+    const std::vector<Node*> chain = chain_from(first);
+    if (chain.empty()) return;
+    Node& last = *chain.back();
+    std::vector<Value*> inputs = {first.input(0)};
+    if (Value* residual = residual_of(last)) inputs.push_back(residual);
+    Node& fused = graph.insert(last, first.origin, nodes::strips_op(chain), inputs);
+    fused.set_input(0, inputs[0], first.input_encoding(0));
+    fused.output_encoding = last.output_encoding;
+    move_uses(last.output(), fused.output());
+    std::for_each(chain.rbegin(), chain.rend(), [&](Node* node) { graph.remove(*node); });
+  });
+}
+
+}  // namespace lowbit::passes

@@ -1,0 +1,56 @@
+"""Consecutive convolutions on large images run as one node, with the results of separate ones."""
+
+import numpy as np
+import pytest
+from building import Net, assert_same, f32, ops, u8
+
+
+def float_block(net, x):
+    wide = net.Relu(net.conv(x, 4, 48, kernel=1))
+    mixed = net.Relu(net.conv(wide, 1, 48, group=48))
+    return net.Add(net.conv(mixed, 48, 4, kernel=1), x), wide, mixed
+
+
+def integer_block(net, x):
+    x = net.qdq(x, 2**-5, u8(120))
+    wide = net.qdq(net.quantized_conv(x, 2**-5, 4, 160, kernel=1), 2**-6, u8(3))
+    mixed = net.qdq(net.quantized_conv(wide, 2**-6, 1, 160, group=160), 2**-6, u8(9))
+    narrow = net.qdq(net.quantized_conv(mixed, 2**-6, 160, 4, kernel=1), 2**-4, u8(128))
+    return net.qdq(net.Add(narrow, x), 2**-4, u8(128)), wide, mixed
+
+
+def convolutions(nodes):
+    return [op.count("Conv") for op in ops(nodes) if "Conv" in op]
+
+
+@pytest.mark.parametrize("block", [float_block, integer_block])
+def test_a_block_gives_the_bits_of_its_layers(block):
+    net = Net()
+    result, *inner = block(net, net.image(2, 4, 61, 50))
+    apart = net.session(result, *inner)
+    assert convolutions(apart.profile(net.feeds, runs=1)) == [1, 1, 1]
+    assert convolutions(net.check(result, expected=apart.run([result], net.feeds))) == [3]
+
+
+def test_small_images_stay_apart():
+    net = Net()
+    result, *_ = float_block(net, net.image(1, 4, 9, 8))
+    assert convolutions(net.check(result, tolerance=1e-5)) == [1, 1, 1]
+
+
+def test_free_sizes_may_turn_out_small_or_empty():
+    net = Net()
+    x = net.input(net.values(1, 4, 5, 6), ["batch", 4, "height", "width"])
+    result, *_ = float_block(net, x)
+    assert convolutions(net.check(result, tolerance=1e-5)) == [3]
+    empty = np.zeros((0, 4, 5, 6), f32)
+    assert_same(net.session(result).run(None, {x: empty})[0], empty)
+
+
+def test_a_residual_may_turn_out_to_broadcast():
+    net = Net()
+    free = ["batch", 4, "height", "width"]
+    x = net.input(net.values(1, 4, 40, 3), free)
+    addend = net.Relu(net.conv(net.input(net.values(1, 4, 1, 3), free), 4, 4))
+    result = net.Add(net.conv(net.conv(x, 4, 8), 8, 4), addend)
+    assert convolutions(net.check(result, tolerance=1e-5)) == [1, 2]
