@@ -12,7 +12,8 @@ enum class ErrorCode {
   invalid_model,         ///< The model is damaged or breaks the ONNX specification.
   unsupported,           ///< Valid, but lowbit does not implement it.
   io,                    ///< A file could not be read.
-  limit_exceeded,        ///< A size overflows, or memory ran out.
+  limit_exceeded,        ///< A size overflows, or memory or another limit ran out.
+  cancelled,             ///< The caller stopped the run.
 };
 
 /// Everything lowbit throws. The message names the cause and what was expected.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -30,6 +31,15 @@ struct NodeReport {
 struct SessionOptions {
   /// Counts the caller; 0 means every CPU that the process may use.
   int threads = 0;
+  /// The most bytes that the weights and all runs under way may take; 0 means what the machine or
+  /// the process's cgroup has. Feeds, buffers and outputs that were returned do not count.
+  size_t memory_limit = 0;
+};
+
+struct RunOptions {
+  /// If set, the calling thread asks it before each node and each iteration of a Loop. Once it
+  /// returns true, the call throws `ErrorCode::cancelled`. It may also throw an error of its own.
+  std::function<bool()> is_cancelled = {};
 };
 
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
@@ -56,14 +66,16 @@ class LOWBIT_API Session {
   /// feed or other buffer. If this throws, the buffers' contents are unspecified.
   std::vector<Tensor> run(const NamedTensors& feeds,
                           const std::vector<std::string>& output_names = {},
-                          const NamedTensors& buffers = {}) const;
+                          const NamedTensors& buffers = {}, const RunOptions& options = {}) const;
 
   /// The nodes that would run for these input shapes, in order. An input that is not listed takes
   /// its declared shape, with 1 for each free axis.
-  std::vector<NodeReport> describe(const std::map<std::string, Shape>& input_shapes = {}) const;
+  std::vector<NodeReport> describe(const std::map<std::string, Shape>& input_shapes = {},
+                                   const RunOptions& options = {}) const;
 
   /// Runs the model `runs` times and reports each node's time.
-  std::vector<NodeReport> profile(const NamedTensors& feeds, int runs = 20) const;
+  std::vector<NodeReport> profile(const NamedTensors& feeds, int runs = 20,
+                                  const RunOptions& options = {}) const;
 
  private:
   class Impl;

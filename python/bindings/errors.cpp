@@ -18,6 +18,8 @@ const char* class_name(ErrorCode code) {
       return "FileError";
     case ErrorCode::limit_exceeded:
       return "LimitExceededError";
+    case ErrorCode::cancelled:
+      return "CancelledError";
   }
   return "Error";
 }

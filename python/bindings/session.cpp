@@ -5,6 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <atomic>
+#include <chrono>
 #include <utility>
 
 #include "arrays.h"
@@ -48,14 +50,33 @@ NamedTensors to_feeds(const std::map<std::string, nb::object>& arrays) {
   return feeds;
 }
 
-Session from_path(const nb::bytes& path, int threads) {
-  const std::string name(path.c_str(), path.size());
-  return without_gil([&] { return Session(std::filesystem::path(name), {.threads = threads}); });
+Session from_path(const nb::bytes& path, int threads, size_t memory_limit) {
+  const std::filesystem::path name(std::string(path.c_str(), path.size()));
+  return without_gil([&] { return Session(name, {threads, memory_limit}); });
 }
 
-Session from_bytes(const nb::bytes& model, int threads) {
+Session from_bytes(const nb::bytes& model, int threads, size_t memory_limit) {
   const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
-  return without_gil([&] { return Session(bytes, {.threads = threads}); });
+  return without_gil([&] { return Session(bytes, {threads, memory_limit}); });
+}
+
+struct Termination {
+  std::atomic<bool> is_set = false;
+};
+
+// Python's signal handlers run only when its main thread lets them. Taking the GIL for that can
+// take milliseconds, so it is done rarely.
+RunOptions stopped_by(const Termination* termination, bool handles_signals) {
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kInterval{200};
+  return {[termination, handles_signals, due = Clock::now() + kInterval]() mutable {
+    if (handles_signals && Clock::now() >= due) {
+      const nb::gil_scoped_acquire gil;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      due = Clock::now() + kInterval;
+    }
+    return termination != nullptr && termination->is_set;
+  }};
 }
 
 NamedTensors to_buffers(const std::map<std::string, nb::object>& arrays) {
@@ -70,34 +91,47 @@ NamedTensors to_buffers(const std::map<std::string, nb::object>& arrays) {
 
 nb::list run(const Session& session, const std::map<std::string, nb::object>& arrays,
              const std::vector<std::string>& output_names,
-             const std::map<std::string, nb::object>& out) {
+             const std::map<std::string, nb::object>& out, const Termination* termination,
+             bool handles_signals) {
   const NamedTensors feeds = to_feeds(arrays);
   const NamedTensors buffers = to_buffers(out);
-  return to_list(without_gil([&] { return session.run(feeds, output_names, buffers); }), to_numpy);
+  const RunOptions options = stopped_by(termination, handles_signals);
+  return to_list(without_gil([&] { return session.run(feeds, output_names, buffers, options); }),
+                 to_numpy);
 }
 
-nb::list describe(const Session& session, const std::map<std::string, Shape>& shapes) {
-  return to_list(without_gil([&] { return session.describe(shapes); }), from_node);
+nb::list describe(const Session& session, const std::map<std::string, Shape>& shapes,
+                  bool handles_signals) {
+  const RunOptions options = stopped_by(nullptr, handles_signals);
+  return to_list(without_gil([&] { return session.describe(shapes, options); }), from_node);
 }
 
-nb::list profile(const Session& session, const std::map<std::string, nb::object>& arrays,
-                 int runs) {
+nb::list profile(const Session& session, const std::map<std::string, nb::object>& arrays, int runs,
+                 bool handles_signals) {
   const NamedTensors feeds = to_feeds(arrays);
-  return to_list(without_gil([&] { return session.profile(feeds, runs); }), from_node);
+  const RunOptions options = stopped_by(nullptr, handles_signals);
+  return to_list(without_gil([&] { return session.profile(feeds, runs, options); }), from_node);
 }
 
 }  // namespace
 
 void bind_session(nb::module_& module) {
+  nb::class_<Termination>(module, "RunOptions", "Options for `InferenceSession.run`.")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "terminate", [](const Termination& self) { return self.is_set.load(); },
+          [](Termination& self, bool is_set) { self.is_set = is_set; },
+          "While it is true, runs with these options stop and raise `CancelledError`.");
   nb::class_<Session>(module, "Session")
-      .def_static("from_path", from_path, "path"_a, "threads"_a)
-      .def_static("from_bytes", from_bytes, "model"_a, "threads"_a)
+      .def_static("from_path", from_path, "path"_a, "threads"_a, "memory_limit"_a)
+      .def_static("from_bytes", from_bytes, "model"_a, "threads"_a, "memory_limit"_a)
       .def("inputs", [](const Session& self) { return to_list(self.inputs(), from_value); })
       .def("outputs", [](const Session& self) { return to_list(self.outputs(), from_value); })
       .def("threads", [](const Session& self) { return self.threads(); })
-      .def("run", run, "feeds"_a, "output_names"_a, "out"_a)
-      .def("describe", describe, "input_shapes"_a)
-      .def("profile", profile, "feeds"_a, "runs"_a);
+      .def("run", run, "feeds"_a, "output_names"_a, "out"_a, "options"_a.none(),
+           "handles_signals"_a)
+      .def("describe", describe, "input_shapes"_a, "handles_signals"_a)
+      .def("profile", profile, "feeds"_a, "runs"_a, "handles_signals"_a);
 }
 
 }  // namespace lowbit::python

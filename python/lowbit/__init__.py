@@ -1,9 +1,10 @@
 """Quantized neural networks on CPUs: exact, fast, and the same bits everywhere."""
 
 from . import _core
-from ._core import ThreadPool
+from ._core import RunOptions, ThreadPool
 from ._cpu import CpuInfo, cpu_info
 from ._errors import (
+    CancelledError,
     Error,
     FileError,
     InvalidArgumentError,
@@ -32,6 +33,7 @@ __version__: str = _core.version()
 
 __all__ = [
     "BudgetError",
+    "CancelledError",
     "ChannelAffine",
     "Convolution",
     "CpuInfo",
@@ -52,6 +54,7 @@ __all__ = [
     "QuantizationReport",
     "QuantizedTensor",
     "Reduction",
+    "RunOptions",
     "SessionOptions",
     "ThreadPool",
     "UnsupportedError",

@@ -22,4 +22,8 @@ class FileError(Error, OSError):
 
 
 class LimitExceededError(Error, MemoryError):
-    """A size overflows, or memory ran out."""
+    """A size overflows, or memory or another limit ran out."""
+
+
+class CancelledError(Error):
+    """The run was stopped through `RunOptions.terminate`."""

@@ -1,6 +1,7 @@
 """Running ONNX models, through the interface of ONNX Runtime."""
 
 import os
+import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,9 @@ class SessionOptions:
 
     intra_op_num_threads: int = 0
     """Counts the caller; 0 means every CPU that the process may use."""
+    memory_limit: int = 0
+    """The most bytes for the weights and all runs under way; 0 means what the machine or cgroup
+    has. It is lowbit's own option."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,11 @@ class InferenceSession:
         if threads is None:
             threads = sess_options.intra_op_num_threads if sess_options is not None else 0
         _warn_of_other_providers(providers or ())
-        self._session = _load(path_or_bytes, _whole_number("the thread count", threads, bits=31))
+        self._session = _load(
+            path_or_bytes,
+            _whole_number("the thread count", threads, bits=31),
+            _whole_number("the memory limit", getattr(sess_options, "memory_limit", 0), bits=64),
+        )
 
     @property
     def threads(self) -> int:
@@ -107,6 +115,7 @@ class InferenceSession:
         self,
         output_names: Iterable[str] | None,
         input_feed: Mapping[str, ArrayLike],
+        run_options: _core.RunOptions | None = None,
         *,
         out: Mapping[str, ArrayLike] | None = None,
     ) -> list[NDArray[Any]]:
@@ -116,7 +125,13 @@ class InferenceSession:
 
         An output that is named in `out` is written to that array, and its result is a view of it.
         The array must have the output's type and shape, be contiguous, and overlap no other.
+
+        Another thread stops the run by setting `run_options.terminate`. Ctrl-C stops it too.
         """
+        if run_options is not None and not isinstance(run_options, _core.RunOptions):
+            raise InvalidArgumentError(
+                f"run_options must be a lowbit.RunOptions, not {type(run_options).__name__}"
+            )
         if isinstance(output_names, str):
             raise InvalidArgumentError(f"output_names must be a list, such as [{output_names!r}]")
         names = [] if output_names is None else [_name(name) for name in output_names]
@@ -125,7 +140,8 @@ class InferenceSession:
                 f"out must be a dict from output names to arrays, not {type(out).__name__}"
             )
         buffers = {_name(name): array for name, array in out.items()} if out else {}
-        return self._session.run(self._feeds(input_feed), names, buffers)
+        feeds = self._feeds(input_feed)
+        return self._session.run(feeds, names, buffers, run_options, _handles_signals())
 
     def describe(self, input_shapes: Mapping[str, Sequence[int]] | None = None) -> list[NodeReport]:
         """The nodes that would run for these input shapes, in order.
@@ -136,11 +152,12 @@ class InferenceSession:
             _name(name): [_whole_number(f'each size of "{name}"', size, bits=63) for size in shape]
             for name, shape in (input_shapes or {}).items()
         }
-        return [NodeReport(*node) for node in self._session.describe(shapes)]
+        return [NodeReport(*node) for node in self._session.describe(shapes, _handles_signals())]
 
     def profile(self, input_feed: Mapping[str, ArrayLike], runs: int = 20) -> list[NodeReport]:
         """Runs the model `runs` times, and reports each node with its median time."""
-        nodes = self._session.profile(self._feeds(input_feed), _whole_number("runs", runs, bits=31))
+        runs = _whole_number("runs", runs, bits=31)
+        nodes = self._session.profile(self._feeds(input_feed), runs, _handles_signals())
         return [NodeReport(*node) for node in nodes]
 
     def _feeds(self, input_feed: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
@@ -166,16 +183,20 @@ class InferenceSession:
         return array
 
 
-def _load(model: Model, threads: int) -> _core.Session:
+def _handles_signals() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
+
+
+def _load(model: Model, threads: int, memory_limit: int) -> _core.Session:
     if isinstance(model, bytes | bytearray | memoryview):
-        return _core.Session.from_bytes(bytes(model), threads)
+        return _core.Session.from_bytes(bytes(model), threads, memory_limit)
     if not isinstance(model, str | os.PathLike):
         hint = "; pass model.SerializeToString()" if hasattr(model, "SerializeToString") else ""
         raise TypeError(f"a model is a path or bytes, not {type(model).__name__}{hint}")
     path = os.fsencode(model)
     if b"\0" in path:
         raise InvalidArgumentError("the model's path holds a null character")
-    return _core.Session.from_path(path, threads)
+    return _core.Session.from_path(path, threads, memory_limit)
 
 
 def _warn_of_other_providers(providers: Sequence[Provider]) -> None:

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/arithmetic.h"
+#include "base/cgroup.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -73,16 +74,10 @@ int64_t quota_in(const std::string& quota_file, const std::string& period_file =
 }
 
 int64_t cgroup_cpu_limit() {
-  const std::string root = "/sys/fs/cgroup";
-  int64_t limit = std::min(quota_in(root + "/cpu.max"), quota_in(root + "/cpu/cpu.cfs_quota_us",
-                                                                 root + "/cpu/cpu.cfs_period_us"));
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    // A quota on any enclosing group binds too.
-    for (std::string group = line.substr(3); group.size() > 1; group.resize(group.rfind('/'))) {
-      limit = std::min(limit, quota_in(root + group + "/cpu.max"));
-    }
+  int64_t limit = kNoLimit;
+  for (const std::string& group : cgroup_folders("cpu")) {
+    limit = std::min({limit, quota_in(group + "/cpu.max"),
+                      quota_in(group + "/cpu.cfs_quota_us", group + "/cpu.cfs_period_us")});
   }
   return limit;
 }

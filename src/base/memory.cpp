@@ -2,16 +2,22 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
-#include <cstdlib>
 #include <cstring>
+#include <new>
 
-#include "base/error.h"
+#include "base/arithmetic.h"
+#include "base/memory_account.h"
 
 namespace lowbit {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
+// About what the allocator and a tensor's own fields take, so that countless tiny tensors count.
+constexpr size_t kOverhead = 320;
+
+std::align_val_t alignment_for(size_t size) {
+  return std::align_val_t{size >= kHugePage ? kHugePage : kAlignment};
+}
 
 // Weights and arenas are streamed through again and again; huge pages spare the TLB misses. Only
 // whole pages are advised, so no memory is wasted.
@@ -23,14 +29,17 @@ void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t size
 
 }  // namespace
 
-AlignedBuffer::AlignedBuffer(size_t size) : size_(size) {
-  const bool huge = size >= kHugePage;
-  void* data = nullptr;
-  if (posix_memalign(&data, huge ? kHugePage : kAlignment, std::max<size_t>(size, 1)) != 0) {
+AlignedBuffer::AlignedBuffer(size_t size) {
+  checked_add(size, kHugePage);  // Some allocators round up unchecked.
+  const std::shared_ptr<MemoryAccount>& account = current_account();
+  if (account) account->charge(size + kOverhead);
+  void* data = operator new(size, alignment_for(size), std::nothrow);
+  if (data == nullptr) {
+    if (account) account->refund(size + kOverhead);
     fail(ErrorCode::limit_exceeded, "out of memory: could not allocate ", size, " bytes");
   }
-  data_.reset(static_cast<std::byte*>(data));
-  if (huge) advise_huge_pages(data, size);
+  data_ = {static_cast<std::byte*>(data), {size, account}};
+  if (size >= kHugePage) advise_huge_pages(data, size);
 }
 
 AlignedBuffer AlignedBuffer::zeroed(size_t size) {
@@ -39,6 +48,9 @@ AlignedBuffer AlignedBuffer::zeroed(size_t size) {
   return buffer;
 }
 
-void AlignedBuffer::Free::operator()(std::byte* data) const noexcept { std::free(data); }
+void AlignedBuffer::Free::operator()(std::byte* data) const noexcept {
+  operator delete(data, alignment_for(size));
+  if (account) account->refund(size + kOverhead);
+}
 
 }  // namespace lowbit

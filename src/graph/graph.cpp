@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/prefetch.h"
+
 namespace lowbit::graph {
 namespace {
 
@@ -90,6 +92,7 @@ void Graph::add_output(Value* value) { end().set_input(end().input_count(), valu
 Node& Graph::insert(Node& next, const Origin& origin, NewOp op, const std::vector<Value*>& inputs) {
   const auto position = nodes_.emplace(next.position_);
   Node& node = *position;
+  is_order_stale_ = true;
   node.position_ = position;
   node.origin = origin;
   node.label = std::move(op.label);
@@ -111,6 +114,7 @@ Node& Graph::interpose(Node& node, NewOp op) {
 
 void Graph::move_before(Node& node, Node& next) {
   nodes_.splice(next.position_, nodes_, node.position_);
+  is_order_stale_ = true;
 }
 
 void Graph::remove(Node& node) {
@@ -134,27 +138,42 @@ void Graph::fuse(Node& node, Node& reader) {
   replace(reader, node.output());
 }
 
-std::vector<Node*> Graph::snapshot() {
+void Graph::update_order() {
+  if (is_order_stale_) {
+    order_.clear();
+    for (Node& node : nodes_) order_.push_back(&node);
+    order_.pop_back();
+    is_order_stale_ = false;
+  } else if (!removed_.empty()) {
+    std::erase_if(order_, [](const Node* node) { return node->removed_; });
+  }
   removed_.clear();
-  std::vector<Node*> nodes;
-  nodes.reserve(nodes_.size());
-  for (Node& node : nodes_) nodes.push_back(&node);
-  nodes.pop_back();
-  return nodes;
 }
 
-void Graph::visit_all(const std::vector<Node*>& nodes, const std::function<void(Node&)>& visit) {
-  for (Node* node : nodes) {
-    if (!node->removed_) at_node(node->origin, [&] { visit(*node); });
+// A graph that outgrows the cache would spend most of each pass waiting for memory. So nodes are
+// fetched far ahead, then what they point to, and then their values.
+void Graph::visit_all(bool is_reversed, const std::function<void(Node&)>& visit) {
+  constexpr size_t kAhead = 4;
+  update_order();
+  const size_t count = order_.size();
+  const auto at = [&](size_t index) -> Node& {
+    index = std::min(index, count - 1);
+    return *order_[is_reversed ? count - 1 - index : index];
+  };
+  for (size_t index = 0; index < count; ++index) {
+    prefetch(&at(index + 3 * kAhead));
+    const Node& later = at(index + 2 * kAhead);
+    __builtin_prefetch(later.op.get());
+    prefetch(later.inputs_.data());
+    prefetch(later.outputs_.data());
+    for (const Value* output : at(index + kAhead).outputs_) prefetch(output);
+    Node& node = at(index);
+    if (!node.removed_) at_node(node.origin, [&] { visit(node); });
   }
 }
 
-void Graph::for_each(const std::function<void(Node&)>& visit) { visit_all(snapshot(), visit); }
+void Graph::for_each(const std::function<void(Node&)>& visit) { visit_all(false, visit); }
 
-void Graph::for_each_reversed(const std::function<void(Node&)>& visit) {
-  std::vector<Node*> nodes = snapshot();
-  std::reverse(nodes.begin(), nodes.end());
-  visit_all(nodes, visit);
-}
+void Graph::for_each_reversed(const std::function<void(Node&)>& visit) { visit_all(true, visit); }
 
 }  // namespace lowbit::graph

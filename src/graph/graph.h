@@ -156,13 +156,16 @@ class Graph {
 
  private:
   Value* add_value(TensorType type);
-  std::vector<Node*> snapshot();
-  static void visit_all(const std::vector<Node*>& nodes, const std::function<void(Node&)>& visit);
+  void update_order();
+  void visit_all(bool is_reversed, const std::function<void(Node&)>& visit);
 
   std::list<Value> values_;
   std::vector<Value*> inputs_;
   std::list<Node> nodes_;
   std::list<Node> removed_;  // Kept until the next traversal, which may still point at them.
+  // The nodes as of the latest traversal. Unlike the list, it lets a traversal fetch ahead.
+  std::vector<Node*> order_;
+  bool is_order_stale_ = false;  // Nodes were added or moved since.
 };
 
 /// Makes every reader of `from` read `to`, with the same encodings.

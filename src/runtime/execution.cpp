@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/memory_account.h"
 #include "ops/transpose.h"
 #include "tensor/dtype.h"
 
@@ -20,6 +21,11 @@ std::string precision_of(const graph::Node& node) {
   const bool reads = node.input(0) && !node.trait<graph::ControlFlow>();
   const DType type = reads ? node.input_type(0).dtype : node.output().type.dtype;
   return std::string(is_8_bit(type) ? "int8" : name_of(type));
+}
+
+void check_cancellation(const RunOptions& options) {
+  if (options.is_cancelled && options.is_cancelled())
+    fail(ErrorCode::cancelled, "the run was cancelled");
 }
 
 }  // namespace
@@ -46,13 +52,15 @@ void Execution::offer(size_t index, const Tensor& buffer) {
   slots_[program_.graph().end().input(index)->id].destination = &buffer;
 }
 
-void Execution::run(std::vector<double>* seconds) {
-  for (size_t stage = 0; stage < program_.stages().size(); ++stage) run_stage(stage, seconds);
+void Execution::run(const RunOptions& options, std::vector<double>* seconds) {
+  check_cancellation(options);
+  for (size_t stage = 0; stage < program_.stages().size(); ++stage)
+    run_stage(stage, options, seconds);
 }
 
-void Execution::plan() {
+void Execution::plan(const RunOptions& options) {
   const size_t last = program_.stages().size() - 1;
-  for (size_t stage = 0; stage < last; ++stage) run_stage(stage, nullptr);
+  for (size_t stage = 0; stage < last; ++stage) run_stage(stage, options, nullptr);
   plan_for(last);
 }
 
@@ -68,11 +76,13 @@ const StagePlan& Execution::plan_for(size_t stage) {
   if (stage < plans_.size() && has_same_keys(stage)) return plans_[stage];
   // Shapes may change from here on, so the later plans go too.
   plans_.resize(stage);
+  const ChargeTo session = ChargeTo::parent();
   return plans_.emplace_back(plan_stage(program_, stage, slots_, executor_.threads()));
 }
 
 void Execution::assign_memory(const StagePlan& plan) {
   if (arena_.data() == nullptr || arena_.size() < plan.arena_size) {
+    const ChargeTo session = ChargeTo::parent();
     arena_ = {};  // Never hold both.
     arena_ = AlignedBuffer(plan.arena_size);
   }
@@ -92,16 +102,17 @@ void Execution::assign_memory(const StagePlan& plan) {
   }
 }
 
-void Execution::run_stage(size_t stage, std::vector<double>* seconds) {
+void Execution::run_stage(size_t stage, const RunOptions& options, std::vector<double>* seconds) {
   using Clock = std::chrono::steady_clock;
   const auto timed = [&](const graph::Node& node, const auto& body) {
+    check_cancellation(options);
     const auto start = seconds ? Clock::now() : Clock::time_point();
     at_node(node.origin, body);
     if (seconds) seconds->push_back(std::chrono::duration<double>(Clock::now() - start).count());
   };
   if (program_.stages()[stage].is_control) {
     const Instruction& instruction = program_.instructions()[program_.stages()[stage].begin];
-    timed(*instruction.node, [&] { run_control(stage); });
+    timed(*instruction.node, [&] { run_control(stage, options); });
   } else {
     const StagePlan& plan = plan_for(stage);
     assign_memory(plan);
@@ -120,7 +131,7 @@ void Execution::run_call(const Call& call) {
   call.step.run({inputs_, outputs_, arena_.data()}, executor_);
 }
 
-void Execution::run_control(size_t stage) {
+void Execution::run_control(size_t stage, const RunOptions& options) {
   const Instruction& instruction = program_.instructions()[program_.stages()[stage].begin];
   std::vector<Tensor> inputs;
   inputs.reserve(instruction.operands.size());
@@ -129,7 +140,7 @@ void Execution::run_control(size_t stage) {
     const Program& body = *instruction.bodies[index];
     std::unique_ptr<Execution>& execution = bodies_[&body];
     if (!execution) execution = std::make_unique<Execution>(body, executor_);
-    return execution->run_as_body(feeds);
+    return execution->run_as_body(feeds, options);
   };
   std::vector<Tensor> results = instruction.control->run(inputs, run_body);
 
@@ -148,13 +159,13 @@ void Execution::run_control(size_t stage) {
   if (plans_.size() == stage) plans_.push_back(std::move(plan));
 }
 
-std::vector<Tensor> Execution::run_as_body(std::span<const Tensor> inputs) {
-  const std::unique_ptr<Execution, void (*)(Execution*)> releases(
-      this, [](Execution* execution) { execution->release(); });
+std::vector<Tensor> Execution::run_as_body(std::span<const Tensor> inputs,
+                                           const RunOptions& options) {
   for (size_t i = 0; i < inputs.size(); ++i) feed(i, inputs[i]);
-  run();
+  run(options);
   std::vector<Tensor> results(program_.graph().end().input_count());
   for (size_t i = 0; i < results.size(); ++i) results[i] = take_output(i);
+  release();
   return results;
 }
 
@@ -189,27 +200,6 @@ void Execution::release() noexcept {
   for (const StagePlan& plan : plans_) {
     for (const Export& exported : plan.exports) slots_[exported.value->id].owned.reset();
   }
-}
-
-void ExecutionPool::GiveBack::operator()(Execution* execution) const noexcept {
-  execution->release();
-  for (std::atomic<Execution*>& place : pool->idle_) {
-    Execution* empty = nullptr;
-    if (place.compare_exchange_strong(empty, execution)) return;
-  }
-  delete execution;
-}
-
-ExecutionPool::~ExecutionPool() {
-  for (std::atomic<Execution*>& place : idle_) delete place.load();
-}
-
-ExecutionPool::Lease ExecutionPool::lease() {
-  for (std::atomic<Execution*>& place : idle_) {
-    if (place.load(std::memory_order_relaxed) == nullptr) continue;
-    if (Execution* execution = place.exchange(nullptr)) return {execution, {this}};
-  }
-  return {new Execution(program_, executor_), {this}};
 }
 
 }  // namespace lowbit::runtime

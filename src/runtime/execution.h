@@ -1,8 +1,6 @@
 // The state of one run at a time: plans for the latest shapes, and an arena.
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <map>
 #include <memory>
 #include <span>
@@ -13,6 +11,7 @@
 
 namespace lowbit::runtime {
 
+/// Once a method has thrown, it may only be destroyed.
 class Execution {
  public:
   Execution(const Program& program, Executor& executor);
@@ -24,26 +23,26 @@ class Execution {
   /// buffer; it must stay alive until `release`.
   void offer(size_t index, const Tensor& buffer);
   /// Runs the graph. If `seconds` is given, appends the time of each call.
-  void run(std::vector<double>* seconds = nullptr);
+  void run(const RunOptions& options = {}, std::vector<double>* seconds = nullptr);
   /// Plans every stage, and runs no more of them than that takes.
-  void plan();
+  void plan(const RunOptions& options = {});
   /// The graph's output `index`, until `release`.
   const Tensor& output(size_t index) const;
   /// The same, sharing memory with nothing else.
   Tensor take_output(size_t index);
   /// The calls of the latest plans.
   std::vector<NodeReport> report() const;
-  /// Lets go of the feeds and of the run's results. After an error, this makes it usable again.
+  /// Lets go of the feeds and of the run's results.
   void release() noexcept;
 
  private:
   const StagePlan& plan_for(size_t stage);
   bool has_same_keys(size_t stage) const;
   void assign_memory(const StagePlan& plan);
-  void run_stage(size_t stage, std::vector<double>* seconds);
+  void run_stage(size_t stage, const RunOptions& options, std::vector<double>* seconds);
   void run_call(const Call& call);
-  void run_control(size_t stage);
-  std::vector<Tensor> run_as_body(std::span<const Tensor> inputs);
+  void run_control(size_t stage, const RunOptions& options);
+  std::vector<Tensor> run_as_body(std::span<const Tensor> inputs, const RunOptions& options);
   const Tensor& tensor_of(const graph::Value& value) const;
 
   const Program& program_;
@@ -54,29 +53,6 @@ class Execution {
   AlignedBuffer arena_;
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;
-};
-
-/// Keeps idle executions for later runs. It takes no lock, so a `fork` cannot leave one held.
-class ExecutionPool {
- public:
-  struct GiveBack {
-    ExecutionPool* pool;
-    void operator()(Execution* execution) const noexcept;
-  };
-  using Lease = std::unique_ptr<Execution, GiveBack>;
-
-  ExecutionPool(const Program& program, Executor& executor)
-      : program_(program), executor_(executor) {}
-  ExecutionPool(const ExecutionPool&) = delete;
-  ExecutionPool& operator=(const ExecutionPool&) = delete;
-  ~ExecutionPool();
-
-  Lease lease();
-
- private:
-  const Program& program_;
-  Executor& executor_;
-  std::array<std::atomic<Execution*>, 256> idle_{};
 };
 
 }  // namespace lowbit::runtime

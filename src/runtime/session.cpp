@@ -4,10 +4,12 @@
 #include <new>
 #include <stdexcept>
 
+#include "base/cgroup.h"
 #include "base/float_mode.h"
+#include "base/memory_account.h"
 #include "onnx/importer.h"
 #include "passes/passes.h"
-#include "runtime/execution.h"
+#include "runtime/execution_pool.h"
 #include "runtime/signature.h"
 
 namespace lowbit {
@@ -34,6 +36,16 @@ auto guarded(const std::string& file, Phase phase, const Body& body) {
   }
 }
 
+// The account is closed on return, so that the results are no longer the session's concern.
+template <typename Body>
+auto on_own_account(const std::shared_ptr<MemoryAccount>& session, const Body& body) {
+  const auto account = std::make_shared<MemoryAccount>(session);
+  const auto close = [](MemoryAccount* open) { open->close(); };
+  const std::unique_ptr<MemoryAccount, decltype(close)> closes(account.get(), close);
+  const ChargeTo call(account);
+  return body();
+}
+
 onnx::Model optimized(onnx::Source source) {
   onnx::Model model = onnx::import_model(source);
   passes::optimize(model.graph);
@@ -54,14 +66,18 @@ class Session::Impl {
   template <typename From>
   static std::unique_ptr<Impl> load(const std::string& file, const From& from,
                                     const SessionOptions& options) {
-    auto threads = std::make_unique<ThreadPool>(options.threads);
+    auto threads =
+        guarded("", Phase::running, [&] { return std::make_unique<ThreadPool>(options.threads); });
     return guarded(file, Phase::loading, [&] {
+      const size_t limit = options.memory_limit > 0 ? options.memory_limit : usable_memory();
+      const ChargeTo session(std::make_shared<MemoryAccount>(limit));
       return std::make_unique<Impl>(file, optimized(onnx::Source(from)), std::move(threads));
     });
   }
 
   Impl(std::string file, onnx::Model model, std::unique_ptr<ThreadPool> threads)
       : file_(std::move(file)),
+        memory_(current_account()),
         inputs_("input", std::move(model.inputs)),
         outputs_("output", std::move(model.outputs)),
         threads_(std::move(threads)),
@@ -73,13 +89,13 @@ class Session::Impl {
   int threads() const { return threads_->threads(); }
 
   std::vector<Tensor> run(const NamedTensors& feeds, const std::vector<std::string>& names,
-                          const NamedTensors& buffers) {
-    return guarded(file_, Phase::running, [&] {
+                          const NamedTensors& buffers, const RunOptions& options) {
+    return as_call([&] {
       for (const std::string& name : names) outputs_.index_of(name);
       outputs_.check_buffers(buffers, feeds);
       const auto execution = start(feeds);
       for (const auto& [name, buffer] : buffers) execution->offer(outputs_.index_of(name), buffer);
-      execution->run();
+      execution->run(options);
       for (const auto& [name, buffer] : buffers) {
         deliver(execution->output(outputs_.index_of(name)), name, buffer);
       }
@@ -95,23 +111,24 @@ class Session::Impl {
     });
   }
 
-  std::vector<NodeReport> describe(const std::map<std::string, Shape>& shapes) {
-    return guarded(file_, Phase::running, [&] {
+  std::vector<NodeReport> describe(const std::map<std::string, Shape>& shapes,
+                                   const RunOptions& options) {
+    return as_call([&] {
       const NamedTensors feeds = inputs_.stand_ins(shapes);
       const auto execution = start(feeds);
-      execution->plan();
+      execution->plan(options);
       return execution->report();
     });
   }
 
-  std::vector<NodeReport> profile(const NamedTensors& feeds, int runs) {
+  std::vector<NodeReport> profile(const NamedTensors& feeds, int runs, const RunOptions& options) {
     require(runs >= 1, "the number of runs is ", runs, ", but must be at least 1");
-    return guarded(file_, Phase::running, [&] {
+    return as_call([&] {
       const auto execution = start(feeds);
-      execution->run();  // Plans, and touches the arena.
+      execution->run(options);  // Plans, and touches the arena.
       std::vector<NodeReport> reports = execution->report();
       std::vector<double> seconds;
-      for (int run = 0; run < runs; ++run) execution->run(&seconds);
+      for (int run = 0; run < runs; ++run) execution->run(options, &seconds);
       std::vector<double> times(static_cast<size_t>(runs));
       for (size_t call = 0; call < reports.size(); ++call) {
         for (size_t run = 0; run < times.size(); ++run) {
@@ -125,6 +142,21 @@ class Session::Impl {
   }
 
  private:
+  // What earlier calls left for reuse must not be why this one runs out of memory.
+  template <typename Body>
+  std::invoke_result_t<Body> as_call(const Body& body) {
+    return guarded(file_, Phase::running, [&] {
+      const bool has_leftovers = executions_.has_idle();
+      try {
+        return on_own_account(memory_, body);
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::limit_exceeded || !has_leftovers) throw;
+      }
+      executions_.drop_idle();
+      return on_own_account(memory_, body);
+    });
+  }
+
   runtime::ExecutionPool::Lease start(const NamedTensors& feeds) {
     inputs_.check(feeds);
     runtime::ExecutionPool::Lease execution = executions_.lease();
@@ -133,6 +165,7 @@ class Session::Impl {
   }
 
   std::string file_;
+  std::shared_ptr<MemoryAccount> memory_;
   runtime::Signature inputs_;
   runtime::Signature outputs_;
   std::unique_ptr<ThreadPool> threads_;
@@ -156,16 +189,18 @@ int Session::threads() const noexcept { return impl_->threads(); }
 
 std::vector<Tensor> Session::run(const NamedTensors& feeds,
                                  const std::vector<std::string>& output_names,
-                                 const NamedTensors& buffers) const {
-  return impl_->run(feeds, output_names, buffers);
+                                 const NamedTensors& buffers, const RunOptions& options) const {
+  return impl_->run(feeds, output_names, buffers, options);
 }
 
-std::vector<NodeReport> Session::describe(const std::map<std::string, Shape>& input_shapes) const {
-  return impl_->describe(input_shapes);
+std::vector<NodeReport> Session::describe(const std::map<std::string, Shape>& input_shapes,
+                                          const RunOptions& options) const {
+  return impl_->describe(input_shapes, options);
 }
 
-std::vector<NodeReport> Session::profile(const NamedTensors& feeds, int runs) const {
-  return impl_->profile(feeds, runs);
+std::vector<NodeReport> Session::profile(const NamedTensors& feeds, int runs,
+                                         const RunOptions& options) const {
+  return impl_->profile(feeds, runs, options);
 }
 
 }  // namespace lowbit
