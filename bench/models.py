@@ -4,7 +4,7 @@ Without TEXT it takes the files that have a target; "onnx" takes all. A time is 
 photograph, for 128 tokens, or for one more token of a decoder whose cache holds 32 to 63. A ratio
 is the median over the rounds of the peer's time divided by lowbit's: above 1, lowbit is the faster.
 A cosine and an error (the relative Euclidean distance) compare lowbit's output with ONNX Runtime's
-when its optimisations are off. A peer's output is compared with the float model's.
+when its optimisations are off. A peer's output must be near that, or near the float model's.
 
 The exit status is 1 if lowbit cannot run a model, if its error exceeds 0.0001 for a float model or
 0.1 for a quantized one, or if it is too slow: below its target or behind any peer, or for a file

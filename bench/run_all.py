@@ -25,7 +25,7 @@ DOCS = BENCH.parent / "docs"
 
 # Each part's options for a run that is worth publishing.
 PARTS = {
-    "models": ["--rounds", "6", "--seconds", "15", "--peers", *PEERS],
+    "models": ["--rounds", "6", "--seconds", "12", "--peers", *PEERS],
     "operators": [],
     "sweep": [],
     "full_range": [],

@@ -42,7 +42,10 @@ class Reference:
         return {"error": error, "cosine": cosine(result, self._expected), "right": right}
 
     def check_peer(self, result: np.ndarray) -> dict[str, float | bool]:
-        """Against the float model, since a peer may have quantized it in a way of its own."""
-        error, near = relative_error(result, self._unquantized), cosine(result, self._unquantized)
-        right = error <= PEER_FLOAT_ERROR if files.is_float(self._path) else near >= PEER_COSINE
-        return {"error": error, "cosine": near, "right": right}
+        """A peer may have quantized the float model in a way of its own, so that counts too."""
+        near = max(cosine(result, each) for each in (self._expected, self._unquantized))
+        if files.is_float(self._path):
+            right = relative_error(result, self._expected) <= PEER_FLOAT_ERROR
+        else:
+            right = near >= PEER_COSINE
+        return {"cosine": near, "right": right}

@@ -80,7 +80,7 @@ def _notes(models: Measurements) -> list[str]:
                 absences[PEERS[peer].title, reason].append(f"`{stem}`")
         for peer in timed_peers(model):
             inaccurate += [
-                f"{PEERS[peer].title} is far from the float model on `{stem}`, with a cosine of "
+                f"{PEERS[peer].title} is inaccurate on `{stem}`, with a cosine of "
                 f"{run['cosine']:.3f}. Its time still counts."
                 for run in model["runs"][peer].values()
                 if not run["right"]
