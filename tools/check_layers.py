@@ -11,6 +11,7 @@ LAYERS = (
     "simd",
     "kernels",
     "ops",
+    "calibration",
     "graph",
     "nodes",
     "passes",

@@ -9,4 +9,5 @@ NB_MODULE(_core, module) {
   bind_session(module);
   bind_tensors(module);
   bind_operators(module);
+  bind_calibration(module);
 }

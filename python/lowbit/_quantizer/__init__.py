@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from numpy.typing import ArrayLike
 
+from .._errors import InvalidArgumentError
 from .._session import InferenceSession
 from .options import Budget, Options
 from .report import Progress, QuantizationReport, no_progress
@@ -55,6 +56,8 @@ def quantize_model(
     """
     from .pipeline import quantize  # It imports onnx, which is slow.
 
-    options = Options(mode, symmetric, block_size, matmul_nbits, threads)
+    if isinstance(exclude, str):
+        raise InvalidArgumentError(f"exclude must be a list of names, such as [{exclude!r}]")
+    options = Options(mode, symmetric, block_size, matmul_nbits, threads, frozenset(exclude))
     budget = Budget(min_sqnr, min_agreement, metric, min_metric)
-    return quantize(source, target, calibration, options, exclude, budget, progress or no_progress)
+    return quantize(source, target, calibration, options, budget, progress or no_progress)

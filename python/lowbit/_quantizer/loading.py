@@ -164,4 +164,4 @@ def _simplified(graph: Graph) -> Graph:
         else:
             continue
         graph.remove_node(node)
-    return graph
+    return graph.copy()  # Without the nodes that no output needs.

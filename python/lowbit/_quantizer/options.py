@@ -20,6 +20,7 @@ class Options:
     block_size: int
     matmul_nbits: bool
     threads: int
+    exclude: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         choice(self.mode, MODE_NAMES, "the mode")

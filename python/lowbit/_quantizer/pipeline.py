@@ -16,8 +16,11 @@ from .mode import CalibratedMode, Mode
 from .options import Budget, Options
 from .report import Progress, QuantizationReport
 from .samples import read_samples
+from .static import StaticMode
 
-MODES: dict[str, Callable[[Options], Mode]] = {}
+MODES: dict[str, Callable[[Options], Mode]] = {
+    "static": StaticMode,
+}
 
 # More samples than this change a measurement too little to be worth running in every trial.
 _JUDGING_SAMPLES = 1000
@@ -28,7 +31,6 @@ def quantize(
     target: str | os.PathLike[str],
     calibration: Iterable[Mapping[str, ArrayLike]] | None,
     options: Options,
-    exclude: Iterable[str],
     budget: Budget,
     progress: Progress,
 ) -> QuantizationReport:
@@ -38,7 +40,7 @@ def quantize(
     graph, files = loading.load(source)
     mode = _mode(graph, options, budget, has_samples=calibration is not None)
     graph = loading.with_opset(graph, mode.opset())
-    layers = _layers(graph, mode, exclude)
+    layers = _layers(graph, mode)
     progress("Loading", 1, 1)
 
     def rewritten(chosen: Sequence[str]) -> Graph:
@@ -66,7 +68,7 @@ def quantize(
         quantized = tuple(layer for layer in layers if layer not in kept)
         progress("Writing", 0, 1)
         with saving.writing(target):
-            size = workspace.publish(rewritten(quantized))
+            size = workspace.publish(rewritten(quantized), source)
         progress("Writing", 1, 1)
     source_size = sum(file.stat().st_size for file in files)
     return QuantizationReport(mode.options.mode, quantized, tuple(kept), quality, source_size, size)
@@ -104,10 +106,8 @@ def _mode(graph: Graph, options: Options, budget: Budget, *, has_samples: bool) 
     return mode
 
 
-def _layers(graph: Graph, mode: Mode, exclude: Iterable[str]) -> list[str]:
-    if isinstance(exclude, str):
-        raise InvalidArgumentError(f"exclude must be a list of names, such as [{exclude!r}]")
-    excluded = set(exclude)
+def _layers(graph: Graph, mode: Mode) -> list[str]:
+    excluded = mode.options.exclude
     if unknown := excluded - {node.name for node in graph.nodes()}:
         raise InvalidArgumentError(f'cannot exclude "{min(map(str, unknown))}": no such node')
     layers = [layer for layer in mode.layers(graph) if layer not in excluded]

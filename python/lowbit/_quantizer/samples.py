@@ -71,7 +71,8 @@ def read_samples(
             _refuse_nan(results, "the float model's output")
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"calibration sample {count}: {error}") from None
-        keys.append((workspace.store(feeds), workspace.store(results)))
+        if any(array.size for array in feeds.values()):
+            keys.append((workspace.store(feeds), workspace.store(results)))
     if not keys:
         raise InvalidArgumentError("the calibration set is empty")
     return Samples(workspace, keys)

@@ -82,15 +82,14 @@ class Workspace:
         with (self._folder / str(key)).open("rb") as file:
             return {str(name): np.load(file) for name in np.load(file)}
 
-    def publish(self, graph: Graph) -> int:
+    def publish(self, graph: Graph, source: Path) -> int:
         """Checks the model, makes it the target, and returns its size in bytes."""
         staging = self._folder / "result"
         staging.mkdir()
         files = _write(graph, staging / self._target.name, largest_file=_LARGEST_FILE)
-        try:
-            onnx.checker.check_model(files[-1])
-        except onnx.checker.ValidationError as error:
-            raise InvalidModelError(f"ONNX's checker refuses the model: {error}") from None
+        # Runtimes take files that the checker does not, such as one with an input of unknown rank.
+        if (fault := _fault_in(files[-1])) and not _fault_in(source):
+            raise InvalidModelError(f"ONNX's checker refuses the quantized model: {fault}")
         InferenceSession(files[-1], threads=1)
         size = sum(file.stat().st_size for file in files)
         for file in files:
@@ -102,6 +101,14 @@ class Workspace:
         for file in files:
             file.replace(self._target.with_name(file.name))
         return size
+
+
+def _fault_in(model: Path) -> str | None:
+    try:
+        onnx.checker.check_model(model)
+    except onnx.checker.ValidationError as error:
+        return str(error)
+    return None
 
 
 def _check_target(target: Path, sources: Collection[Path]) -> None:
