@@ -169,6 +169,31 @@ TEST(Quantize, SplitsBetweenThreadsAnywhere) {
   }
 }
 
+// The kernel divides by a reciprocal and a correction, within a range of scales.
+TEST(Quantize, DividesExactlyBesideEveryTie) {
+  Random random(7);
+  std::vector<float> scales = {0x1.fffffep-1F, 0x1.000002p0F, 0x1p-60F,       0x1.000002p-60F,
+                               0x1p60F,        0x1p-140F,     0x1.fffffep59F, 0x1.8p119F};
+  while (scales.size() < 200) {
+    scales.push_back(
+        std::ldexp(random_float(random, 1, 2), static_cast<int>(random_int(random, -70, 70))));
+  }
+  for (const float scale : scales) {
+    const QuantParams params = QuantParams::per_tensor(scale, 0);
+    std::vector<double> reals;
+    std::vector<double> expected;
+    for (int level = -128; level < 128; ++level) {
+      const float tie = (static_cast<float>(level) + 0.5F) * scale;
+      for (const float real : {std::nextafter(tie, 0.0F), tie, std::nextafter(tie, 2 * tie)}) {
+        reals.push_back(real);
+        expected.push_back(quantized(real, params, 0, DType::s8, Scaling::divide));
+      }
+    }
+    const Tensor input = tensor_of(DType::f32, {std::ssize(reals)}, reals);
+    expect_values(run_quantize(input, DType::s8, params, Scaling::divide), expected);
+  }
+}
+
 TEST(Quantize, RoundsTiesToEven) {
   const Tensor input = tensor_of(
       DType::f32, {12}, {-5.5, -4.5, -3.5, -2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 3.5, 4.5, 5.5});

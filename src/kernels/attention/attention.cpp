@@ -18,42 +18,59 @@ void pack(const float* from, size_t stride, size_t rows, size_t columns, float* 
   }
 }
 
-void scale(const PiecewiseRow& arguments, float factor) {
-  PiecewiseRow row = arguments;
-  for (size_t done = 0, index = 0; done < row.count; done += row.piece, ++index) {
-    const float* from = row.from + index * row.from_stride;
-    float* to = row.to + index * row.to_stride;
-    const auto copy = [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
-      store_lanes(to + at, fma(load<F32>(from + at), splat(factor), F32{}), count);
-    };
-    for_each_piece<kLanes>(min(row.piece, row.count - done), copy);
+void scale(const ScoreBand& band, const float* factors, float* to, const size_t* offsets) {
+  const auto [scores, stride, rows, length] = band;
+  for (size_t row = 0; row < rows; ++row) {
+    const float* from = scores + row * stride;
+    float* place = to + offsets[row];
+    const F32 factor = splat(factors[row]);
+    for_each_piece<kLanes>(length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
+      store_lanes(place + at, fma(load<F32>(from + at), factor, F32{}), count);
+    });
   }
 }
 
-template <typename Edit>
-LOWBIT_INLINE void edit_scores(float* scores, size_t length, const Edit& edit) {
-  for_each_piece<kLanes>(length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
-    store(scores + at, edit(load<F32>(scores + at), at, count));
+// `edit(scores, mask)` gives the new scores.
+template <typename T, typename Edit>
+LOWBIT_INLINE void apply_mask(const ScoreBand& band, const BandMask<T>& mask, const Edit& edit) {
+  const auto [first, stride, rows, length] = band;
+  const bool is_broadcast = mask.step == 0;
+  for (size_t row = 0; row < rows; ++row) {
+    float* scores = first + row * stride;
+    const T* values = mask.values + mask.offsets[row];
+    if (is_broadcast) {
+      const auto value = splat(+*values);
+      for (size_t at = 0; at < length; at += kLanes) {
+        store(scores + at, edit(load<F32>(scores + at), value));
+      }
+      continue;
+    }
+    for_each_piece<kLanes>(length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
+      store(scores + at, edit(load<F32>(scores + at), load_lanes(values + at, count)));
+    });
+  }
+}
+
+void cap(const ScoreBand& band, float limit) {
+  for (size_t row = 0; row < band.rows; ++row) {
+    float* scores = band.scores + row * band.stride;
+    for (size_t at = 0; at < band.count; at += kLanes) {
+      store(scores + at, tanh(load<F32>(scores + at) / limit) * limit);
+    }
+  }
+}
+
+void add(const ScoreBand& band, const BandMask<float>& mask, bool excludes) {
+  // No value equals NaN.
+  const F32 excluded = splat(excludes ? kLowest : __builtin_nanf(""));
+  apply_mask(band, mask, [&](F32 score, F32 bias) LOWBIT_INLINE_LAMBDA {
+    return bias == excluded ? bias : score + bias;
   });
 }
 
-void cap(float* scores, size_t length, float limit) {
-  edit_scores(scores, length, [&](F32 score, size_t /*at*/, size_t /*count*/) LOWBIT_INLINE_LAMBDA {
-    return tanh(score / limit) * limit;
-  });
-}
-
-void add(float* scores, size_t length, const float* mask, size_t step, bool excludes) {
-  edit_scores(scores, length, [&](F32 score, size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
-    const F32 bias = step == 0 ? splat(*mask) : load_lanes(mask + at, count);
-    return excludes ? (bias == kLowest ? bias : score + bias) : score + bias;
-  });
-}
-
-void select(float* scores, size_t length, const uint8_t* mask, size_t step, bool keep, float fill) {
+void select(const ScoreBand& band, const BandMask<uint8_t>& mask, bool keep, float fill) {
   const I32 kept = splat(int32_t{keep ? 0 : -1});
-  edit_scores(scores, length, [&](F32 score, size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
-    const I32 flags = step == 0 ? splat(int32_t{*mask}) : load_lanes(mask + at, count);
+  apply_mask(band, mask, [&](F32 score, I32 flags) LOWBIT_INLINE_LAMBDA {
     return (flags == 0) == kept ? score : splat(fill);
   });
 }
@@ -79,7 +96,11 @@ LOWBIT_INLINE void raise_peak(const float* scores, size_t length, RunningSoftmax
 }
 
 // With all peaks found first, no row's exponentials wait for the chain of its maximum.
-void weigh(float* scores, size_t stride, size_t rows, size_t length, RunningSoftmax* softmaxes) {
+void weigh(const ScoreBand& band, RunningSoftmax* softmaxes) {
+  float* scores = band.scores;
+  const size_t stride = band.stride;
+  const size_t rows = band.rows;
+  const size_t length = band.count;
   for (size_t row = 0; row < rows; ++row) raise_peak(scores + row * stride, length, softmaxes[row]);
   for (size_t row = 0; row < rows; ++row, scores += stride) {
     RunningSoftmax& softmax = softmaxes[row];

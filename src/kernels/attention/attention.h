@@ -6,14 +6,21 @@
 
 namespace lowbit::kernels {
 
-/// A row that is stored in pieces, as a product leaves it. Sizes count floats.
-struct PiecewiseRow {
-  const float* from;
-  size_t from_stride;  ///< From piece to piece.
-  float* to;
-  size_t to_stride;
-  size_t piece;  ///< Whole vectors.
+/// Some rows of scores, which are readable and writable in whole vectors. Sizes count floats.
+struct ScoreBand {
+  float* scores;
+  size_t stride;
+  size_t rows;
   size_t count;
+};
+
+/// Row `r` of a mask starts at `values[offsets[r]]`. It has one value for each score, or with a
+/// `step` of 0 one for all.
+template <typename T>
+struct BandMask {
+  const T* values;
+  const size_t* offsets;
+  size_t step;
 };
 
 /// A softmax over the scores seen so far.
@@ -23,23 +30,20 @@ struct RunningSoftmax {
   double total;     ///< Of `exp(score - peak)`.
 };
 
-/// Scores are readable and writable in whole vectors. A mask has one value for each score, or with
-/// a `step` of 0 one for all.
 struct AttentionKernels {
   /// Copies rows `stride` apart to rows without gaps, each filled up to whole vectors with zeros.
   void (*pack)(const float* from, size_t stride, size_t rows, size_t columns, float* to);
-  /// `to = fma(from, factor, 0)`.
-  void (*scale)(const PiecewiseRow& row, float factor);
+  /// `fma(from, factors[r], 0)` of row `r`, to `to[offsets[r]]` and on.
+  void (*scale)(const ScoreBand& from, const float* factors, float* to, const size_t* offsets);
   /// `tanh(score / limit) * limit`.
-  void (*cap)(float* scores, size_t count, float limit);
+  void (*cap)(const ScoreBand& band, float limit);
   /// If `excludes`, a mask of -inf gives -inf whatever the score.
-  void (*add)(float* scores, size_t count, const float* mask, size_t step, bool excludes);
+  void (*add)(const ScoreBand& band, const BandMask<float>& mask, bool excludes);
   /// Replaces a score by `fill` unless its mask, as a truth value, equals `keep`.
-  void (*select)(float* scores, size_t count, const uint8_t* mask, size_t step, bool keep,
-                 float fill);
-  /// Takes `count` more scores of each row into its softmax, and turns them into
+  void (*select)(const ScoreBand& band, const BandMask<uint8_t>& mask, bool keep, float fill);
+  /// Takes these further scores of each row into its softmax, and turns them into
   /// `exp(score - peak)`, or 0 where that is below e^-64.
-  void (*weigh)(float* scores, size_t stride, size_t rows, size_t count, RunningSoftmax* softmaxes);
+  void (*weigh)(const ScoreBand& band, RunningSoftmax* softmaxes);
 };
 
 }  // namespace lowbit::kernels

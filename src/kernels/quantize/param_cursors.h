@@ -21,6 +21,12 @@ constexpr size_t kPiece = 4 * kLanes;
 struct ConstantCursor {
   static constexpr bool kConstant = true;
   LaneParams params;
+  /// Of the scale; NaN where `quick_quotient` could meet an underflow.
+  F32 reciprocal;
+
+  LOWBIT_INLINE ConstantCursor(float scale, int32_t zero_point)
+      : params{splat(scale), splat(zero_point)},
+        reciprocal(splat(scale > 0x1p-60F && scale < 0x1p60F ? 1 / scale : __builtin_nanf(""))) {}
 
   LOWBIT_INLINE LaneParams at(size_t) const { return params; }
   LOWBIT_INLINE void advance() const {}
@@ -125,7 +131,7 @@ LOWBIT_INLINE void convert_runs(const From* from, To* to, size_t count, const Pa
     size_t entry = params.skipped / params.run;
     size_t length = params.run - params.skipped % params.run;
     for (size_t done = 0; done < count; done += length, length = params.run, ++entry) {
-      const ConstantCursor cursor = {splat(params.scales[entry]), splat(params.zero_points[entry])};
+      const ConstantCursor cursor(params.scales[entry], params.zero_points[entry]);
       convert_pieces(from + done, to + done, min(length, count - done), cursor, piece);
     }
   }

@@ -19,27 +19,39 @@ LOWBIT_INLINE F32 scaled(const float* from, F32 scale) {
   return Divide ? load<F32>(from) / scale : load<F32>(from) * scale;
 }
 
+// `x / scale` without the slow divider, or else not finite. One correction by the exact remainder
+// rounds correctly (Brisebarre, Muller and Raina, IEEE Transactions on Computers 53(8), 2004).
+LOWBIT_INLINE F32 quick_quotient(F32 x, const ConstantCursor& cursor) {
+  const F32 estimate = x * cursor.reciprocal;
+  return fma(fma(estimate, -cursor.params.scale, x), cursor.reciprocal, estimate);
+}
+
 // s8 is computed as u8, 128 higher, and then has its top bit flipped.
 template <bool Divide>
 void quantize_8_bit(const float* from, uint8_t* to, size_t count, const ParamRuns& params,
                     uint8_t flip) {
   const auto piece = [flip]<typename Cursor>(const float* in, uint8_t* out,
                                              const Cursor& cursor) LOWBIT_INLINE_LAMBDA {
-    F32 values[4];
     I32 levels[4];
     I32 zero_points[4];
     LOWBIT_UNROLL
     for (size_t i = 0; i < 4; ++i) {
       const LaneParams lanes = cursor.at(i * kLanes);
-      values[i] = scaled<Divide>(in + i * kLanes, lanes.scale);
-      levels[i] = round_to_int(values[i]);
+      if constexpr (Divide && Cursor::kConstant) {
+        levels[i] = round_to_int(quick_quotient(load<F32>(in + i * kLanes), cursor));
+      } else {
+        levels[i] = round_to_int(scaled<Divide>(in + i * kLanes, lanes.scale));
+      }
       zero_points[i] = lanes.zero_point;
     }
     // One test for NaN and overflow is cheaper than taming every value.
     const I32 least = min(min(levels[0], levels[1]), min(levels[2], levels[3]));
     if (any(least == INT32_MIN)) [[unlikely]] {
       LOWBIT_UNROLL
-      for (size_t i = 0; i < 4; ++i) levels[i] = round_to_int(tamed(values[i], 512));
+      for (size_t i = 0; i < 4; ++i) {
+        const F32 value = scaled<Divide>(in + i * kLanes, cursor.at(i * kLanes).scale);
+        levels[i] = round_to_int(tamed(value, 512));
+      }
     }
     int16_t offset = 128;
     if constexpr (Cursor::kConstant) {

@@ -20,13 +20,26 @@ constexpr size_t kScoreStride = kTileKeys + 16;
 constexpr float kLowest = -std::numeric_limits<float>::infinity();
 constexpr std::array<float, kernels::kChannelSlack> kZeros = {};
 
+/// A value for each row of a band.
+template <typename T>
+using ForRows = std::array<T, kAttentionBand>;
+
+constexpr ForRows<size_t> multiples_of(size_t stride) {
+  ForRows<size_t> multiples{};
+  for (size_t row = 0; row < kAttentionBand; ++row) multiples[row] = row * stride;
+  return multiples;
+}
+
+constexpr ForRows<size_t> kScoreOffsets = multiples_of(kScoreStride);
+constexpr ForRows<size_t> kScoreByteOffsets = multiples_of(kScoreStride * sizeof(float));
+
 /// Where the parts of the scratch memory start, in floats. The keys come first.
 struct ScratchLayout {
   ScratchLayout(const AttentionLayout& layout, const kernels::Table& table) {
     const size_t width = round_up(layout.value_size, table.gemm.panel_columns);
     values = checked_mul(layout.depth, kTileKeys);
     products = checked_add(values, checked_mul(width, kTileKeys));
-    scores = checked_add(products, kAttentionBand * kTileKeys);
+    scores = checked_add(products, kAttentionBand * table.gemm.panel_columns);
     sums = checked_add(scores, kAttentionBand * kScoreStride);
     end = checked_add(sums, checked_mul(width, std::min(layout.rows(), kMostAttentionRows)));
   }
@@ -65,12 +78,14 @@ class Attender {
         buffers_(buffers),
         block_(block),
         panel_(table.gemm.panel_columns),
-        scale_(spec.scale.value_or(
-            static_cast<float>(1 / std::sqrt(static_cast<double>(layout.depth))))),
+        panel_offsets_(multiples_of(panel_)),
         scratch_(reinterpret_cast<float*>(scratch)),
         parts_(layout, table),
         output_(static_cast<float*>(buffers.outputs[0]) +
-                layout.unit_offset(layout.output, block.unit)) {}
+                layout.unit_offset(layout.output, block.unit)) {
+    scales_.fill(
+        spec.scale.value_or(static_cast<float>(1 / std::sqrt(static_cast<double>(layout.depth)))));
+  }
 
   void run() {
     start_rows();
@@ -81,17 +96,18 @@ class Attender {
       pack_keys();
       if (attends) pack_values();
       for (size_t row = 0; row < block_.rows; row += kAttentionBand) {
-        const Range band = {row, std::min(row + kAttentionBand, block_.rows)};
+        const Range band = band_from(row);
         const Range keys = keys_of(band);
         if (keys.end <= tile_.begin || keys.begin >= tile_.end) continue;
         const size_t count = std::min(keys.end, tile_.end) - tile_.begin;
         score(band, count);
         if (!attends) keep_scores(band, count);
-        table_.attention.weigh(scores(row), kScoreStride, band.size(), count, &softmaxes_[row]);
+        table_.attention.weigh(score_band(band, count), &softmaxes_[row]);
         if (attends) add_values(band, count);
       }
     }
-    for (size_t row = 0; row < block_.rows; ++row) finish(row);
+    if (spec_.result == AttentionResult::scores) return;
+    for (size_t row = 0; row < block_.rows; row += kAttentionBand) finish(band_from(row));
   }
 
  private:
@@ -102,6 +118,16 @@ class Attender {
   }
   float* scores(size_t row) const {
     return scratch_ + parts_.scores + row % kAttentionBand * kScoreStride;
+  }
+  Range band_from(size_t row) const { return {row, std::min(row + kAttentionBand, block_.rows)}; }
+  kernels::ScoreBand score_band(Range band, size_t count) const {
+    return {scores(0), kScoreStride, band.size(), count};
+  }
+  ForRows<size_t> offsets_in(const AttentionOperand& operand, Range band, size_t unit = 1) const {
+    ForRows<size_t> offsets;
+    for (size_t i = 0; i < band.size(); ++i)
+      offsets[i] = rows_[band.begin + i].offset(operand) * unit;
+    return offsets;
   }
   // As [panel][row][column].
   float* sums(size_t row, size_t column = 0) const {
@@ -200,44 +226,40 @@ class Attender {
     const float* base;
     size_t rows;
     size_t depth;
-    std::array<size_t, kAttentionBand> offsets = {};
+    const ForRows<size_t>& offsets;
   };
 
   void multiply(const Left& left, const float* panel, size_t columns, const float* initial,
-                float* sums) const {
+                float* sums) {
     const kernels::Run run = {0, left.depth * sizeof(float)};
-    kernels::PanelJob job{};
-    job.rows = {reinterpret_cast<const std::byte*>(left.base),
-                left.offsets.data(),
-                left.rows,
-                &run,
-                1,
-                left.depth};
-    job.upcoming = job.weights = reinterpret_cast<const std::byte*>(panel);
-    job.vectors = panel_width(columns) / table_.gemm.lanes;
-    job.initial_sums = initial;
-    job.kept_sums = reinterpret_cast<int32_t*>(sums);
-    table_.gemm.multiply_floats(job);
+    job_.rows = {reinterpret_cast<const std::byte*>(left.base),
+                 left.offsets.data(),
+                 left.rows,
+                 &run,
+                 1,
+                 left.depth};
+    job_.upcoming = job_.weights = reinterpret_cast<const std::byte*>(panel);
+    job_.vectors = panel_width(columns) / table_.gemm.lanes;
+    job_.initial_sums = initial;
+    job_.kept_sums = reinterpret_cast<int32_t*>(sums);
+    table_.gemm.multiply_floats(job_);
   }
 
   // The band's scores for the tile's first `count` keys.
-  void score(Range band, size_t count) const {
-    Left queries = {input<float>(0), band.size(), layout_.depth};
-    for (size_t i = 0; i < band.size(); ++i) {
-      queries.offsets[i] = rows_[band.begin + i].offset(layout_.inputs[0]) * sizeof(float);
-    }
+  void score(Range band, size_t count) {
+    const ForRows<size_t> offsets = offsets_in(layout_.inputs[0], band, sizeof(float));
+    const Left queries = {input<float>(0), band.size(), layout_.depth, offsets};
     float* products = scratch_ + parts_.products;
-    if (layout_.depth == 0) std::fill_n(products, kAttentionBand * kTileKeys, 0.0F);
-    for (size_t key = 0; key < count && layout_.depth > 0; key += panel_) {
-      multiply(queries, scratch_ + key * layout_.depth, tile_.size() - key, kZeros.data(),
-               products + key * kAttentionBand);
+    if (layout_.depth == 0) std::fill_n(products, kAttentionBand * panel_, 0.0F);
+    for (size_t key = 0; key < count; key += panel_) {
+      if (layout_.depth > 0) {
+        multiply(queries, scratch_ + key * layout_.depth, tile_.size() - key, kZeros.data(),
+                 products);
+      }
+      table_.attention.scale({products, panel_, band.size(), std::min(panel_, count - key)},
+                             scales_.data(), scores(0) + key, kScoreOffsets.data());
     }
-    for (size_t row = band.begin; row < band.end; ++row) {
-      table_.attention.scale({products + (row - band.begin) * panel_, panel_ * kAttentionBand,
-                              scores(row), panel_, panel_, count},
-                             scale_);
-      if (spec_.softcap > 0) table_.attention.cap(scores(row), count, spec_.softcap);
-    }
+    if (spec_.softcap > 0) table_.attention.cap(score_band(band, count), spec_.softcap);
     for (size_t mask = 0; mask < spec_.masks.size(); ++mask) apply_mask(mask, band, count);
     for (size_t row = band.begin; row < band.end; ++row) {
       if (rows_[row].keys.begin <= tile_.begin && rows_[row].keys.end >= tile_.end) continue;
@@ -255,31 +277,35 @@ class Attender {
     const void* data = buffers_.inputs[3 + index];
     const size_t step = operand.column_stride;
     const size_t start = layout_.unit_offset(operand, block_.unit) + tile_.begin * step;
-    for (size_t row = band.begin; row < band.end; ++row) {
-      const size_t at = start + rows_[row].offset(operand);
-      if (mask.kind == ScoreMask::add) {
-        table_.attention.add(scores(row), count, static_cast<const float*>(data) + at, step,
-                             spec_.zero_rows == ZeroRows::masked);
-      } else {
-        table_.attention.select(scores(row), count, static_cast<const uint8_t*>(data) + at, step,
-                                mask.kind == ScoreMask::keep_if_true, mask.fill);
-      }
+    const ForRows<size_t> offsets = offsets_in(operand, band);
+    if (mask.kind == ScoreMask::add) {
+      table_.attention.add(score_band(band, count),
+                           {static_cast<const float*>(data) + start, offsets.data(), step},
+                           spec_.zero_rows == ZeroRows::masked);
+    } else {
+      table_.attention.select(score_band(band, count),
+                              {static_cast<const uint8_t*>(data) + start, offsets.data(), step},
+                              mask.kind == ScoreMask::keep_if_true, mask.fill);
     }
   }
 
-  void add_values(Range band, size_t count) const {
-    const size_t stride = panel_ * block_.rows;
-    Left weights = {scores(band.begin), band.size(), count};
-    for (size_t row = band.begin; row < band.end; ++row) {
-      weights.offsets[row - band.begin] = (row - band.begin) * kScoreStride * sizeof(float);
-      const float factor = softmaxes_[row].shrinkage;
-      if (factor == 1) continue;
-      table_.attention.scale({sums(row), stride, sums(row), stride, panel_, layout_.value_size},
-                             factor);
+  kernels::ScoreBand sum_band(Range band, size_t column) const {
+    return {sums(band.begin, column), panel_, band.size(),
+            std::min(panel_, layout_.value_size - column)};
+  }
+
+  void add_values(Range band, size_t count) {
+    ForRows<float> factors;
+    bool shrinks = false;
+    for (size_t i = 0; i < band.size(); ++i) {
+      factors[i] = softmaxes_[band.begin + i].shrinkage;
+      shrinks |= factors[i] != 1;
     }
     for (size_t column = 0; column < layout_.value_size; column += panel_) {
-      multiply(weights, values_ + column * kTileKeys, layout_.value_size - column, nullptr,
-               sums(band.begin, column));
+      const kernels::ScoreBand held = sum_band(band, column);
+      if (shrinks) table_.attention.scale(held, factors.data(), held.scores, panel_offsets_.data());
+      multiply({scores(0), band.size(), count, kScoreByteOffsets}, values_ + column * kTileKeys,
+               layout_.value_size - column, nullptr, held.scores);
     }
   }
 
@@ -289,30 +315,34 @@ class Attender {
     }
   }
 
-  void finish(size_t index) const {
-    if (spec_.result == AttentionResult::scores) return;
-    const Row& row = rows_[index];
-    float* output = output_ + row.offset(layout_.output);
+  void finish(Range band) const {
     const bool attends = spec_.result == AttentionResult::values;
-    const double total = softmaxes_[index].total;
-    const auto factor = static_cast<float>(1 / total);
-    if (layout_.keys == 0 || (total == 0 && spec_.zero_rows != ZeroRows::none) ||
-        (std::isnan(total) && spec_.zero_rows == ZeroRows::all)) {
-      std::fill_n(output, attends ? layout_.value_size : layout_.keys, 0.0F);
-    } else if (attends) {
-      table_.attention.scale(
-          {sums(index), panel_ * block_.rows, output, panel_, panel_, layout_.value_size}, factor);
-    } else {
-      turn_into_weights(output, softmaxes_[index], factor);
+    const ForRows<size_t> offsets = offsets_in(layout_.output, band);
+    ForRows<float> factors;
+    for (size_t i = 0; i < band.size(); ++i) {
+      factors[i] = static_cast<float>(1 / softmaxes_[band.begin + i].total);
+    }
+    for (size_t column = 0; attends && column < layout_.value_size; column += panel_) {
+      table_.attention.scale(sum_band(band, column), factors.data(), output_ + column,
+                             offsets.data());
+    }
+    for (size_t i = 0; i < band.size(); ++i) {
+      const kernels::RunningSoftmax& softmax = softmaxes_[band.begin + i];
+      if (layout_.keys == 0 || (softmax.total == 0 && spec_.zero_rows != ZeroRows::none) ||
+          (std::isnan(softmax.total) && spec_.zero_rows == ZeroRows::all)) {
+        std::fill_n(output_ + offsets[i], attends ? layout_.value_size : layout_.keys, 0.0F);
+      } else if (!attends) {
+        turn_into_weights(output_ + offsets[i], softmax, factors[i]);
+      }
     }
   }
 
   void turn_into_weights(float* row, kernels::RunningSoftmax softmax, float factor) const {
     for (size_t key = 0; key < layout_.keys; key += kTileKeys) {
-      const size_t count = std::min(kTileKeys, layout_.keys - key);
-      std::copy_n(row + key, count, scores(0));
-      table_.attention.weigh(scores(0), 0, 1, count, &softmax);
-      table_.attention.scale({scores(0), 0, row + key, 0, kTileKeys, count}, factor);
+      const kernels::ScoreBand one = score_band({0, 1}, std::min(kTileKeys, layout_.keys - key));
+      std::copy_n(row + key, one.count, one.scores);
+      table_.attention.weigh(one, &softmax);
+      table_.attention.scale(one, &factor, row, &key);
     }
   }
 
@@ -322,12 +352,14 @@ class Attender {
   const Buffers& buffers_;
   AttentionBlock block_;
   size_t panel_;
-  float scale_;
+  ForRows<size_t> panel_offsets_;
+  ForRows<float> scales_;
   float* scratch_;
   ScratchLayout parts_;
   float* output_;
   std::array<Row, kMostAttentionRows> rows_;
   std::array<kernels::RunningSoftmax, kMostAttentionRows> softmaxes_;
+  kernels::PanelJob job_{};
   Range tile_ = {};
   const float* values_ = nullptr;
 };
