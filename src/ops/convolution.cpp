@@ -115,8 +115,10 @@ std::unique_ptr<PreparedProduct> prepare_convolution(const Tensor& weights,
   const Window window = window_for(weights, spec.window);
   const FilterShape shape = filter_shape(weights, window, spec.groups);
   check_product(spec.product, weights.dtype(), shape);
+  // Dense f32 layers are the largest, and their algorithms copy a panel of filters at a time.
+  const bool stays_a_view = weights.dtype() == DType::f32 && shape.groups == 1;
   return std::make_unique<PreparedConvolution>(
-      to_plain_filters(weights, table), weights.dtype(), window, shape,
+      stays_a_view ? weights : to_plain_filters(weights, table), weights.dtype(), window, shape,
       plain_zero_points(spec.product, weights.dtype(), shape), spec, table);
 }
 

@@ -102,6 +102,14 @@ TEST_P(RandomConvolutions, ManyBoxesAndBlocks) {
   }
 }
 
+TEST_P(RandomConvolutions, GroupsOfManyChannelsAreStagedWithGaps) {
+  Random random(13);
+  for (const int64_t width : {4, 16, 32}) {
+    check_convolution(
+        random_case(random, GetParam(), {1, 3, 5, 512}, {512, 3, 3, width}, kSame3x3, 512 / width));
+  }
+}
+
 TEST_P(RandomConvolutions, FarApartTapsNeedNoLargeBuffer) {
   Random random(5);
   const int64_t far = 1'000'000;

@@ -12,8 +12,11 @@ constexpr size_t kTileChannels = 256;
 constexpr size_t kMostSlidingRows = 7;
 
 template <typename Element>
-LOWBIT_INLINE I32 read(const std::byte* pixel, size_t channel, size_t count) {
-  return as<I32>(load_lanes(reinterpret_cast<const Element*>(pixel) + channel, count));
+using Sum = decltype(load_lanes(static_cast<const Element*>(nullptr)));
+
+template <typename Element>
+LOWBIT_INLINE Sum<Element> read(const std::byte* pixel, size_t channel, size_t count) {
+  return load_lanes(reinterpret_cast<const Element*>(pixel) + channel, count);
 }
 
 template <>
@@ -22,37 +25,17 @@ LOWBIT_INLINE I32 read<int8_t>(const std::byte* pixel, size_t channel, size_t co
 }
 
 template <typename Element>
-LOWBIT_INLINE I32 add_product(I32 sums, I32 input, const int32_t* weights) {
+LOWBIT_INLINE Sum<Element> add_product(Sum<Element> sums, Sum<Element> input,
+                                       Sum<Element> weights) {
   if constexpr (sizeof(Element) == 1) {
-    return dot(sums, as<I16>(input), load<I16>(weights));
+    return dot(sums, as<I16>(input), as<I16>(weights));
   } else {
-    return as<I32>(fma(as<F32>(input), load<F32>(weights), as<F32>(sums)));
+    return fma(input, weights, sums);
   }
 }
 
 LOWBIT_INLINE const std::byte* pixel_at(const DepthwiseJob& job, const std::byte* entry) {
   return entry + (entry == job.padding ? 0 : job.input_offset);
-}
-
-// `Vectors` vectors of channels of one window. `input(pixel, v)` reads vector `v`.
-template <typename Element, size_t Vectors, typename Input>
-LOWBIT_INLINE void sum_window(const DepthwiseJob& job, const std::byte* const* entries,
-                              size_t channel, int32_t* out, const Input& input) {
-  I32 sums[Vectors];
-  LOWBIT_UNROLL
-  for (size_t v = 0; v < Vectors; ++v) sums[v] = load<I32>(job.initial_sums + channel + v * kLanes);
-  const int32_t* weights = job.weights + channel;
-  for (size_t y = 0; y < job.kernel_height; ++y) {
-    for (size_t x = 0; x < job.kernel_width; ++x, weights += job.weights_stride) {
-      const std::byte* pixel = pixel_at(job, entries[x * job.kernel_height + y]);
-      LOWBIT_UNROLL
-      for (size_t v = 0; v < Vectors; ++v) {
-        sums[v] = add_product<Element>(sums[v], input(pixel, v), weights + v * kLanes);
-      }
-    }
-  }
-  LOWBIT_UNROLL
-  for (size_t v = 0; v < Vectors; ++v) store(out + v * kLanes, sums[v]);
 }
 
 // Up to kTilePixels neighbouring windows, and the channels `[first, first + channels)`.
@@ -65,23 +48,61 @@ struct Tile {
   size_t done;    // The job's results before this tile.
 };
 
+// `Vectors` vectors of channels from `at` on, of `Pixels` windows at a time, which share the
+// weights. `input(pixel, v)` reads vector `v`. A short last turn repeats its last window.
+template <typename Element, size_t Pixels, size_t Vectors, typename Input>
+LOWBIT_INLINE void sum_windows(const DepthwiseJob& job, const Tile& tile, size_t at,
+                               const Input& input) {
+  using V = Sum<Element>;
+  for (size_t first = 0; first < tile.pixels; first += Pixels) {
+    const std::byte* const* windows[Pixels];
+    V sums[Pixels][Vectors];
+    LOWBIT_UNROLL
+    for (size_t p = 0; p < Pixels; ++p) {
+      windows[p] = tile.entries + min(first + p, tile.pixels - 1) * job.window_step;
+      LOWBIT_UNROLL
+      for (size_t v = 0; v < Vectors; ++v) {
+        sums[p][v] = load<V>(job.initial_sums + tile.first + at + v * kLanes);
+      }
+    }
+    const int32_t* weights = job.weights + tile.first + at;
+    for (size_t y = 0; y < job.kernel_height; ++y) {
+      for (size_t x = 0; x < job.kernel_width; ++x, weights += job.weights_stride) {
+        LOWBIT_UNROLL
+        for (size_t p = 0; p < Pixels; ++p) {
+          const std::byte* pixel = pixel_at(job, windows[p][x * job.kernel_height + y]);
+          LOWBIT_UNROLL
+          for (size_t v = 0; v < Vectors; ++v) {
+            sums[p][v] =
+                add_product<Element>(sums[p][v], input(pixel, v), load<V>(weights + v * kLanes));
+          }
+        }
+      }
+    }
+    LOWBIT_UNROLL
+    for (size_t p = 0; p < Pixels; ++p) {
+      LOWBIT_UNROLL
+      for (size_t v = 0; v < Vectors; ++v) {
+        store(tile.sums + (first + p) * kTileChannels + at + v * kLanes, sums[p][v]);
+      }
+    }
+  }
+}
+
 template <typename Element>
 void sum_any(const DepthwiseJob& job, const Tile& tile) {
-  for (size_t p = 0; p < tile.pixels; ++p) {
-    size_t at = 0;
-    const auto sum = [&]<size_t Vectors>(size_t lanes) LOWBIT_INLINE_LAMBDA {
-      const size_t channel = tile.first + at;
-      sum_window<Element, Vectors>(
-          job, tile.entries + p * job.window_step, channel, tile.sums + p * kTileChannels + at,
-          [&](const std::byte* pixel, size_t v)
-              LOWBIT_INLINE_LAMBDA { return read<Element>(pixel, channel + v * kLanes, lanes); });
-      at += Vectors * kLanes;
-    };
-    while (at + 8 * kLanes <= tile.channels) sum.template operator()<8>(kLanes);
-    if (at + 4 * kLanes <= tile.channels) sum.template operator()<4>(kLanes);
-    if (at + 2 * kLanes <= tile.channels) sum.template operator()<2>(kLanes);
-    while (at < tile.channels) sum.template operator()<1>(min(kLanes, tile.channels - at));
-  }
+  size_t at = 0;
+  const auto sum = [&]<size_t Vectors>(size_t lanes) LOWBIT_INLINE_LAMBDA {
+    const size_t channel = tile.first + at;
+    sum_windows<Element, Vectors == 1 ? kTilePixels : 4, Vectors>(
+        job, tile, at, [&](const std::byte* pixel, size_t v) LOWBIT_INLINE_LAMBDA {
+          return read<Element>(pixel, channel + v * kLanes, lanes);
+        });
+    at += Vectors * kLanes;
+  };
+  constexpr size_t kMostVectors = kRegisters / 8;
+  while (at + kMostVectors * kLanes <= tile.channels) sum.template operator()<kMostVectors>(kLanes);
+  while (at < tile.channels) sum.template operator()<1>(min(kLanes, tile.channels - at));
 }
 
 // With a channel multiplier, a vector of outputs draws on fewer inputs, which are spread over it.
@@ -92,19 +113,18 @@ void sum_multiplied(const DepthwiseJob& job, const Tile& tile) {
     const auto source = static_cast<size_t>(sources[0]);
     const I32 spread = load<I32>(sources) - sources[0];
     const size_t lanes = min(kLanes, job.input_channels - source);
-    for (size_t p = 0; p < tile.pixels; ++p) {
-      sum_window<Element, 1>(job, tile.entries + p * job.window_step, tile.first + at,
-                             tile.sums + p * kTileChannels + at,
-                             [&](const std::byte* pixel, size_t /*v*/) LOWBIT_INLINE_LAMBDA {
-                               return permute_lanes(read<Element>(pixel, source, lanes), spread);
-                             });
-    }
+    sum_windows<Element, 4, 1>(
+        job, tile, at, [&](const std::byte* pixel, size_t /*v*/) LOWBIT_INLINE_LAMBDA {
+          return as<Sum<Element>>(
+              permute_lanes(as<I32>(read<Element>(pixel, source, lanes)), spread));
+        });
   }
 }
 
 // Overlapping windows: each input vector is read once for all the windows of the tile that use it.
 template <typename Element, size_t Width, size_t Stride>
 void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
+  using V = Sum<Element>;
   constexpr size_t kColumns = (kTilePixels - 1) * Stride + Width;
   const size_t height = job.kernel_height;
   const std::byte* pixels[kMostSlidingRows][kColumns];
@@ -138,19 +158,23 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
       __builtin_prefetch(upcoming + at, 0, 2);
     }
     upcoming += kTilePixels * kLanes * kFreshBytes;
-    F32 sums[kTilePixels] = {};
+    V sums[kTilePixels];
+    LOWBIT_UNROLL
+    for (V& sum : sums) sum = load<V>(job.initial_sums + channel);
     const int32_t* weights = job.weights + channel;
     for (size_t y = 0; y < height; ++y) {
-      F32 taps[Width];
+      V taps[Width];
       LOWBIT_UNROLL
-      for (size_t x = 0; x < Width; ++x, weights += weights_stride) taps[x] = load<F32>(weights);
+      for (size_t x = 0; x < Width; ++x, weights += weights_stride) taps[x] = load<V>(weights);
       LOWBIT_UNROLL
       for (size_t column = 0; column < kColumns; ++column) {
-        const F32 input = as<F32>(read<Element>(pixels[y][column], channel, kLanes));
+        const V input = read<Element>(pixels[y][column], channel, kLanes);
         LOWBIT_UNROLL
         for (size_t x = 0; x < Width; ++x) {
           const size_t p = (column - x) / Stride;
-          if (p < kTilePixels && p * Stride + x == column) sums[p] = fma(input, taps[x], sums[p]);
+          if (p < kTilePixels && p * Stride + x == column) {
+            sums[p] = add_product<Element>(sums[p], input, taps[x]);
+          }
         }
       }
     }
@@ -165,18 +189,16 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
 template <typename Element>
 auto choose_sum(const DepthwiseJob& job) {
   if (job.sources != nullptr) return sum_multiplied<Element>;
-  // Such 8-bit layers mostly run on kernels/depthwise/interleaved.h.
-  if constexpr (sizeof(Element) > 1) {
-    const auto is = [&](size_t width, size_t stride) {
-      return job.kernel_height <= kMostSlidingRows && job.kernel_width == width &&
-             job.window_step == stride * job.kernel_height;
-    };
-    if (is(3, 1)) return sum_sliding<Element, 3, 1>;
-    if (is(3, 2)) return sum_sliding<Element, 3, 2>;
-    if (is(5, 1)) return sum_sliding<Element, 5, 1>;
-    if (is(5, 2)) return sum_sliding<Element, 5, 2>;
-    if (is(7, 1)) return sum_sliding<Element, 7, 1>;
-  }
+  const auto is = [&](size_t width, size_t stride) {
+    return job.kernel_height <= kMostSlidingRows && job.kernel_width == width &&
+           job.window_step == stride * job.kernel_height;
+  };
+  if (is(3, 1)) return sum_sliding<Element, 3, 1>;
+  if (is(3, 2)) return sum_sliding<Element, 3, 2>;
+  if (is(5, 1)) return sum_sliding<Element, 5, 1>;
+  if (is(5, 2)) return sum_sliding<Element, 5, 2>;
+  if (is(7, 1)) return sum_sliding<Element, 7, 1>;
+  if (is(7, 2)) return sum_sliding<Element, 7, 2>;
   return sum_any<Element>;
 }
 

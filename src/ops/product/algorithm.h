@@ -23,7 +23,8 @@ class ConvolutionAlgorithm {
   virtual void unpack(const Tensor& filters) const = 0;
 };
 
-// Each takes plain filters, and gives null for a layer that it does not suit.
+// Each takes plain filters, which for a dense float layer may have any strides, and gives null for
+// a layer that it does not suit.
 
 /// 8-bit layers with 2, 4, 8 or 16 input and as many output channels in each of several groups.
 std::unique_ptr<ConvolutionAlgorithm> make_grouped_algorithm(const Layer& layer,

@@ -9,6 +9,9 @@
 namespace lowbit::ops {
 namespace {
 
+// Lines that lie a multiple of this apart share at most eight sets of the first-level cache.
+constexpr size_t kCrowdingStride = 512;
+
 kernels::StagingKernels::Copy copy_for(DType type, const kernels::StagingKernels& copies) {
   switch (type) {
     case DType::u8:
@@ -29,7 +32,7 @@ bool stays_inside(const WindowAxis& axis) {
 }  // namespace
 
 Boxes::Boxes(const WindowGeometry& geometry, const ProductArithmetic& arithmetic, int64_t pixels,
-             size_t excess, const kernels::Table& table)
+             size_t excess, Spacing spacing, const kernels::Table& table)
     : geometry_(geometry),
       copy_(copy_for(arithmetic.input_type(), table.staging)),
       padding_byte_(arithmetic.padding_byte()),
@@ -48,8 +51,9 @@ Boxes::Boxes(const WindowGeometry& geometry, const ProductArithmetic& arithmetic
   const auto total_bytes = [](const Layout& layout) {
     return checked_mul(static_cast<size_t>(layout.cells), layout.cell_bytes);
   };
-  width_ =
-      lay_out(geometry.width, columns_, storage_size(kernel_type, geometry.channels), in_place_);
+  const size_t pixel_bytes = storage_size(kernel_type, geometry.channels);
+  has_gaps_ = spacing == Spacing::any && !in_place_ && pixel_bytes % kCrowdingStride == 0;
+  width_ = lay_out(geometry.width, columns_, pixel_bytes + (has_gaps_ ? kAlignment : 0), in_place_);
   height_ = lay_out(geometry.height, rows_, total_bytes(width_), in_place_);
   depth_ = lay_out(geometry.depth, 1, total_bytes(height_), in_place_);
   if (!in_place_) staging_size_ = checked_add(total_bytes(depth_), staging_size_ + excess);
@@ -107,11 +111,12 @@ void Boxes::stage_row(const Box& box, const std::byte* row, std::byte* to) const
     };
     const CellRun run = axis.split(first, count);
     pad(run.before);
-    if (run.inside > 0) {
-      copy_(row + static_cast<size_t>(run.first) * input_pixel_bytes_, to,
-            run.inside * static_cast<size_t>(geometry_.channels));
+    const size_t together = has_gaps_ ? 1 : run.inside;
+    for (size_t done = 0; done < run.inside; done += together) {
+      copy_(row + (static_cast<size_t>(run.first) + done) * input_pixel_bytes_, to,
+            together * static_cast<size_t>(geometry_.channels));
+      to += together * width_.cell_bytes;
     }
-    to += run.inside * width_.cell_bytes;
     pad(run.after);
   };
   if (!width_.is_gathered) return stage_cells(axis.cell(box.x), axis.reach(box.columns));

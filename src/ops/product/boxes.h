@@ -30,9 +30,13 @@ struct Box {
 
 class Boxes {
  public:
+  /// A kernel that reads a few channels of many pixels lets them lie apart, in different cache
+  /// sets.
+  enum class Spacing : uint8_t { adjacent, any };
+
   /// Boxes get about `pixels` pixels. The kernel may read `excess` bytes past its last input.
   Boxes(const WindowGeometry& geometry, const ProductArithmetic& arithmetic, int64_t pixels,
-        size_t excess, const kernels::Table& table);
+        size_t excess, Spacing spacing, const kernels::Table& table);
 
   size_t count() const { return count_; }
   Box operator[](size_t index) const;
@@ -73,6 +77,7 @@ class Boxes {
   uint8_t padding_byte_;
   size_t input_pixel_bytes_;
   bool in_place_;
+  bool has_gaps_ = false;  // Between the pixels of a staged row.
   int64_t rows_ = 1;
   int64_t columns_ = 1;
   size_t count_ = 0;

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "kernels/staging/staging.h"
+#include "ops/transpose.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::ops {
 
 Tensor to_plain_filters(const Tensor& weights, const kernels::Table& table) {
-  Tensor dense = weights.int_repr().contiguous();
+  Tensor dense = row_major(weights, calling_thread());
   if (dense.dtype() == DType::f32 || dense.dtype() == DType::s8) return dense;
   const bool is_integer = dense.dtype() == DType::u8;
   Tensor filters = Tensor::empty(is_integer ? DType::s8 : DType::f32, dense.shape());

@@ -16,7 +16,10 @@ class FloatWinogradAlgorithm final : public ConvolutionAlgorithm {
  public:
   FloatWinogradAlgorithm(const Layer& layer, const Tensor& filters, size_t tile)
       : layer_(layer),
-        weights_(layer, tile, transform_filters(filters, layer.shape, tile)),
+        weights_(layer, tile,
+                 [&](const Panel& panel) {
+                   return transform_filters(filters_of(panel, filters), tile);
+                 }),
         direct_(layer, filters) {}
 
   Step reshape(const WindowGeometry& geometry) const override {

@@ -187,7 +187,8 @@ GemmSchedule::GemmSchedule(const WindowGeometry& geometry, const PanelLayout& pa
       gemm_(table.gemm),
       panels_(panels),
       boxes_(flattened(geometry), arithmetic, box_pixels(geometry, panels),
-             round_up(panels.run_bytes(), kStepBytes) - panels.run_bytes(), table),
+             round_up(panels.run_bytes(), kStepBytes) - panels.run_bytes(),
+             panels.shape().groups > 1 ? Boxes::Spacing::any : Boxes::Spacing::adjacent, table),
       pixel_offsets_(boxes_.pixel_offsets()) {
   const size_t cached_steps = kBlockBytes / (gemm_.panel_columns * kStepBytes);
   // Integer panels are split later, because each block's rows would be scanned for every panel.

@@ -24,7 +24,8 @@ class GroupedSchedule {
         boxes_(geometry, layer.arithmetic,
                static_cast<int64_t>(std::clamp(kBoxInputBytes / (channels_ * element_size_),
                                                kLeastBoxPixels, kMostBoxPixels)),
-               (chunks_ * weights.kernel.chunk_channels - channels_) * element_size_, layer.table),
+               (chunks_ * weights.kernel.chunk_channels - channels_) * element_size_,
+               Boxes::Spacing::any, layer.table),
         pixel_offsets_(boxes_.pixel_offsets()) {
     for (size_t pass = 0; pass < weights.passes; ++pass) {
       for (const size_t tap : boxes_.tap_offsets()) tap_offsets_.push_back(tap);

@@ -51,8 +51,9 @@ std::optional<Tensor> transform_filters(const Layer& layer, const int8_t* filter
   const size_t inputs = layer.shape.group_inputs;
   const size_t even_inputs = round_up(inputs, 2);
   const size_t stride = round_up(inputs, kPiece);
-  const size_t size = layer.shape.outputs() * points.size() * points.size() * even_inputs;
-  Tensor transformed = Tensor::empty(DType::s16, {static_cast<int64_t>(size)});
+  const size_t size = points.size() * points.size() * even_inputs;
+  Tensor transformed = Tensor::empty(
+      DType::s16, {static_cast<int64_t>(layer.shape.outputs()), static_cast<int64_t>(size)});
   auto* to = transformed.data<int16_t>();
   std::vector<int32_t> filter(9 * stride);
   std::vector<int32_t> column(3 * stride);
@@ -85,7 +86,9 @@ class IntegerWinogradAlgorithm final : public ConvolutionAlgorithm {
  public:
   IntegerWinogradAlgorithm(const Layer& layer, const Tensor& filters, size_t tile,
                            const Tensor& transformed)
-      : layer_(layer), weights_(layer, tile, transformed), filters_(filters.clone()) {}
+      : layer_(layer),
+        weights_(layer, tile, [&](const Panel& panel) { return filters_of(panel, transformed); }),
+        filters_(filters.clone()) {}
 
   Step reshape(const WindowGeometry& geometry) const override {
     return winograd_step(layer_, weights_, nullptr, geometry);

@@ -2,59 +2,75 @@
 
 #include <cstring>
 
+#include "kernels/dispatch.h"
+#include "kernels/transpose/transpose.h"
+#include "ops/transpose.h"
+
 namespace lowbit::ops {
 namespace {
 
 using kernels::kStepBytes;
 
-// Calls `move(plain offset, packed offset, bytes)` for each step of each filter of a panel. A cache
-// line of every filter goes at a time, so that both sides stay in the first-level cache.
-template <typename Move>
-void for_each_step(const PanelLayout& layout, const Panel& panel, const Move& move) {
-  constexpr size_t kLine = 64;
+enum class Direction : uint8_t { pack, unpack };
+
+// A run of a panel is the transpose of that run of its filters, with a step as the element.
+void move_panel(const PanelLayout& layout, const Panel& panel, const Tensor& filters,
+                uint8_t* packed, Direction direction) {
+  const auto transpose = kernels::active().transpose.transpose;
   const size_t run_bytes = layout.run_bytes();
-  const size_t filter_bytes = layout.runs() * run_bytes;
-  for (size_t run = 0; run < layout.runs(); ++run) {
-    const size_t packed_run = panel.offset + run * round_up(run_bytes, kStepBytes) * panel.columns;
-    for (size_t line = 0; line < run_bytes; line += kLine) {
-      const size_t end = std::min(line + kLine, run_bytes);
-      for (size_t column = 0; column < panel.outputs; ++column) {
-        const size_t plain = (panel.first_output + column) * filter_bytes + run * run_bytes;
-        const size_t packed = packed_run + column * kStepBytes;
-        size_t at = line;
-        for (; at + kStepBytes <= end; at += kStepBytes) {
-          move(plain + at, packed + at * panel.columns, kStepBytes);
-        }
-        if (at < end) move(plain + at, packed + at * panel.columns, end - at);
-      }
+  const size_t tail = run_bytes % kStepBytes;
+  const auto filter_bytes = static_cast<ptrdiff_t>(layout.runs() * run_bytes);
+  const auto step_bytes = static_cast<ptrdiff_t>(panel.columns * kStepBytes);
+  const auto steps = static_cast<ptrdiff_t>(run_bytes / kStepBytes);
+  const auto outputs = static_cast<ptrdiff_t>(panel.outputs);
+  auto* plain = static_cast<uint8_t*>(filters.raw_data());
+  packed += panel.offset;
+  for (size_t run = 0; run < layout.runs(); ++run, plain += run_bytes) {
+    if (direction == Direction::pack) {
+      transpose({plain, filter_bytes, packed, step_bytes, outputs, steps}, kStepBytes);
+    } else {
+      transpose({packed, step_bytes, plain, filter_bytes, steps, outputs}, kStepBytes);
     }
+    packed += steps * step_bytes;
+    if (tail == 0) continue;
+    for (ptrdiff_t output = 0; output < outputs; ++output) {
+      uint8_t* in_filter = plain + output * filter_bytes + (run_bytes - tail);
+      uint8_t* in_panel = packed + static_cast<size_t>(output) * kStepBytes;
+      const bool packs = direction == Direction::pack;
+      std::memcpy(packs ? in_panel : in_filter, packs ? in_filter : in_panel, tail);
+    }
+    packed += step_bytes;
   }
 }
 
 }  // namespace
 
+Tensor filters_of(const Panel& panel, const Tensor& filters) {
+  const auto first = static_cast<int64_t>(panel.first_output);
+  return row_major(filters.slice(0, first, first + static_cast<int64_t>(panel.outputs)),
+                   calling_thread());
+}
+
 AlignedBuffer PanelLayout::pack(const Tensor& filters) const {
-  AlignedBuffer buffer(size());
-  const auto* plain = static_cast<const std::byte*>(filters.raw_data());
-  std::byte* packed = buffer.data();
+  return pack([&](const Panel& panel) { return filters_of(panel, filters); });
+}
+
+AlignedBuffer PanelLayout::pack(const Source& source) const {
+  AlignedBuffer packed(size());
   for (size_t index = 0; index < count(); ++index) {
     const Panel panel = (*this)[index];
     if (panel.outputs < panel.columns || run_bytes() % kStepBytes != 0) {
-      std::memset(packed + panel.offset, 0, panel.columns * column_bytes());
+      std::memset(packed.data() + panel.offset, 0, panel.columns * column_bytes());
     }
-    for_each_step(*this, panel, [=](size_t from, size_t to, size_t bytes) {
-      std::memcpy(packed + to, plain + from, bytes);
-    });
+    move_panel(*this, panel, source(panel), packed.as<uint8_t>(), Direction::pack);
   }
-  return buffer;
+  return packed;
 }
 
 void PanelLayout::unpack(const AlignedBuffer& packed, const Tensor& filters) const {
-  auto* plain = static_cast<std::byte*>(filters.raw_data());
   for (size_t index = 0; index < count(); ++index) {
-    for_each_step(*this, (*this)[index], [&](size_t to, size_t from, size_t bytes) {
-      std::memcpy(plain + to, packed.data() + from, bytes);
-    });
+    const Panel panel = (*this)[index];
+    move_panel(*this, panel, filters_of(panel, filters), packed.as<uint8_t>(), Direction::unpack);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
@@ -20,6 +21,9 @@ struct Panel {
   size_t columns;  ///< `outputs`, rounded up to whole vectors.
   size_t offset;   ///< In bytes.
 };
+
+/// The part of `filters` that belongs to the panel, row-major.
+Tensor filters_of(const Panel& panel, const Tensor& filters);
 
 class PanelLayout {
  public:
@@ -54,7 +58,11 @@ class PanelLayout {
             ceil_div(outputs, lanes_) * lanes_, group * group_bytes_ + column * column_bytes()};
   }
 
-  /// From and to plain filters.
+  /// Gives the plain filters of a panel's outputs, so that all need not be in memory at once.
+  using Source = std::function<Tensor(const Panel&)>;
+
+  AlignedBuffer pack(const Source& source) const;
+  /// From plain filters of any strides, whose first axis is the outputs, and back.
   AlignedBuffer pack(const Tensor& filters) const;
   void unpack(const AlignedBuffer& packed, const Tensor& filters) const;
 

@@ -45,15 +45,16 @@ void combine(const Factors& factors, const From* __restrict from, size_t count, 
 
 }  // namespace
 
-Tensor transform_filters(const Tensor& filters, const FilterShape& shape, size_t tile) {
+Tensor transform_filters(const Tensor& filters, size_t tile) {
   const std::vector<Factors> points = point_factors(tile);
-  const size_t inputs = shape.group_inputs;
+  const auto outputs = static_cast<size_t>(filters.shape().front());
+  const auto inputs = static_cast<size_t>(filters.shape().back());
   Tensor transformed = Tensor::empty(
-      DType::f32, {static_cast<int64_t>(shape.outputs() * points.size() * points.size() * inputs)});
+      DType::f32, {static_cast<int64_t>(outputs * points.size() * points.size() * inputs)});
   const auto* filter = filters.data<float>();
   auto* to = transformed.data<float>();
   std::vector<double> column(3 * inputs);
-  for (size_t output = 0; output < shape.outputs(); ++output, filter += shape.depth()) {
+  for (size_t output = 0; output < outputs; ++output, filter += 9 * inputs) {
     for (const Factors& across : points) {
       for (size_t row = 0; row < 3; ++row) {
         combine(across, filter + row * 3 * inputs, inputs, column.data() + row * inputs);

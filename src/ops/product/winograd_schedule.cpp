@@ -44,7 +44,7 @@ class WinogradSchedule {
         sums_row_bytes_(gemm_.panel_columns * kStepBytes),
         // The last vector of a pixel's channels may reach past it.
         boxes_(in_tiles(geometry, weights.tile), layer.arithmetic, box_tiles(), kAlignment,
-               layer.table),
+               Boxes::Spacing::adjacent, layer.table),
         tile_offsets_(boxes_.pixel_offsets()),
         tap_offsets_(boxes_.tap_offsets()),
         input_stride_(spread_out(boxes_.most_pixels() * tile_bytes_)),
@@ -213,7 +213,8 @@ class WinogradSchedule {
 
 }  // namespace
 
-WinogradWeights::WinogradWeights(const Layer& layer, size_t tile_size, const Tensor& transformed)
+WinogradWeights::WinogradWeights(const Layer& layer, size_t tile_size,
+                                 const PanelLayout::Source& transformed)
     : tile(tile_size),
       positions((tile + 2) * (tile + 2)),
       steps(ceil_div(layer.shape.group_inputs, layer.arithmetic.is_integer() ? 2 : 1)),

@@ -11,8 +11,8 @@ namespace lowbit::ops {
 
 /// Transformed filters, packed for the GEMM.
 struct WinogradWeights {
-  /// `transformed` is [output][position][step], and a step is one f32 or two s16.
-  WinogradWeights(const Layer& layer, size_t tile_size, const Tensor& transformed);
+  /// `transformed` gives [output][position][step], and a step is one f32 or two s16.
+  WinogradWeights(const Layer& layer, size_t tile_size, const PanelLayout::Source& transformed);
 
   size_t tile;
   size_t positions;
