@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/transposed_operands.h"
+#include "graph/twins.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "nodes/formula.h"
@@ -23,7 +24,7 @@ bool keeps_last_axis(const AxisOrder& order, size_t places_from_end = 1) {
   return order.size() >= 2 && order[order.size() - places_from_end] == std::ssize(order) - 1;
 }
 
-class Attention final : public Op, public AbsorbsTransposes {
+class Attention final : public Op, public AbsorbsTransposes, public HasTwins {
  public:
   Attention(ops::AttentionSpec spec, std::vector<bool> divides)
       : spec_(std::move(spec)), divides_(std::move(divides)) {}
@@ -59,6 +60,11 @@ class Attention final : public Op, public AbsorbsTransposes {
     if (!keeps_last_axis(order)) return false;
     spec_.output_order = chained(spec_.output_order, order);
     return true;
+  }
+
+  bool equals(const Op& other) const override {
+    const auto& twin = static_cast<const Attention&>(other);
+    return spec_ == twin.spec_ && divides_ == twin.divides_;
   }
 
   Binder prepare(const Node& node, const Values& values) const override {

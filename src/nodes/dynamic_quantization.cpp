@@ -1,6 +1,7 @@
 // DynamicQuantizeLinear, and the products of ONNX Runtime that take its results.
 #include "nodes/dynamic_quantization.h"
 
+#include "graph/twins.h"
 #include "nodes/binary.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
@@ -13,8 +14,10 @@ namespace {
 
 using ops::BinaryFunction;
 
-class DynamicQuantize final : public Op {
+class DynamicQuantize final : public Op, public HasTwins {
  public:
+  bool equals(const Op& /*other*/) const override { return true; }
+
   std::vector<TensorType> infer(const Node& node) const override {
     check_type(node.input(0), {DType::f32}, "the input");
     return {{DType::u8, node.input_type(0).shape}, {DType::f32, Shape{}}, {DType::u8, Shape{}}};

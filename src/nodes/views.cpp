@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/twins.h"
 #include "nodes/checks.h"
 #include "nodes/reshape_target.h"
 
@@ -38,9 +39,14 @@ class View : public ParameterizedOp, public MovesData {
   virtual int64_t output_rank(const Node& /*node*/) const { return kUnknown; }
 };
 
-class Reshape final : public View {
+class Reshape final : public View, public HasTwins {
  public:
   explicit Reshape(bool allow_zero) : allow_zero_(allow_zero) {}
+
+  bool equals(const Op& other) const override {
+    const auto& twin = static_cast<const Reshape&>(other);
+    return allow_zero_ == twin.allow_zero_ && target_ == twin.target_;
+  }
 
   void simplify(Node& node) override {
     if (node.input(1) == nullptr) return;

@@ -21,6 +21,8 @@ struct ScoreMask {
   };
   Kind kind = add;
   float fill = -std::numeric_limits<float>::infinity();
+
+  bool operator==(const ScoreMask&) const = default;
 };
 
 /// Which rows of scores that have no softmax give zeros instead of NaN.
@@ -59,6 +61,8 @@ struct AttentionSpec {
   bool has_key_counts = false;
   ZeroRows zero_rows = ZeroRows::none;
   AttentionResult result = AttentionResult::values;
+
+  bool operator==(const AttentionSpec&) const = default;
 };
 
 std::unique_ptr<Prepared> prepare_attention(AttentionSpec spec,

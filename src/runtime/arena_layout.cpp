@@ -2,10 +2,9 @@
 // little tighter, but is quadratic, and this runs whenever an input's shape changes.
 #include "runtime/arena_layout.h"
 
+#include <algorithm>
 #include <functional>
-#include <map>
 #include <queue>
-#include <set>
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
@@ -18,46 +17,53 @@ class BestFit {
   size_t end() const { return end_; }
 
   size_t allocate(size_t size) {
-    const auto fit = by_size_.lower_bound({size, 0});
-    if (fit == by_size_.end()) {
-      const size_t offset = end_ - take_gap_before(end_);
-      end_ = checked_add(offset, size);
-      return offset;
+    auto fit = gaps_.end();
+    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
+      if (gap->size >= size && (fit == gaps_.end() || gap->size < fit->size)) fit = gap;
     }
-    const auto [gap, offset] = *fit;
-    take_gap_at(offset);
-    if (gap > size) add_gap(offset + size, gap - size);
+    if (fit == gaps_.end()) return grow(size);
+    const size_t offset = fit->offset;
+    *fit = {offset + size, fit->size - size};
+    if (fit->size == 0) gaps_.erase(fit);
     return offset;
   }
 
   void release(size_t offset, size_t size) {
-    const size_t before = take_gap_before(offset);
-    add_gap(offset - before, before + size + take_gap_at(offset + size));
+    auto next = std::ranges::lower_bound(gaps_, offset, {}, &Gap::offset);
+    if (next != gaps_.end() && next->offset == offset + size) {
+      size += next->size;
+      next = gaps_.erase(next);
+    }
+    if (next != gaps_.begin() && std::prev(next)->end() == offset) {
+      std::prev(next)->size += size;
+    } else {
+      gaps_.insert(next, {offset, size});
+    }
+    if (gaps_.size() > kMostGaps) gaps_.erase(std::ranges::min_element(gaps_, {}, &Gap::size));
   }
 
  private:
-  void add_gap(size_t offset, size_t size) {
-    by_offset_.emplace(offset, size);
-    by_size_.emplace(size, offset);
+  // Real models have a few. Giving up the smallest beyond so many keeps the search short in any.
+  static constexpr size_t kMostGaps = 128;
+
+  struct Gap {
+    size_t offset;
+    size_t size;
+
+    size_t end() const { return offset + size; }
+  };
+
+  size_t grow(size_t size) {
+    size_t offset = end_;
+    if (!gaps_.empty() && gaps_.back().end() == end_) {
+      offset = gaps_.back().offset;
+      gaps_.pop_back();
+    }
+    end_ = checked_add(offset, size);
+    return offset;
   }
 
-  // Both return the size of the gap that they remove, or 0 if there is none.
-  size_t take_gap_at(size_t offset) {
-    const auto gap = by_offset_.extract(offset);
-    if (gap.empty()) return 0;
-    by_size_.erase({gap.mapped(), offset});
-    return gap.mapped();
-  }
-
-  size_t take_gap_before(size_t offset) {
-    const auto next = by_offset_.lower_bound(offset);
-    if (next == by_offset_.begin()) return 0;
-    const auto [start, size] = *std::prev(next);
-    return start + size == offset ? take_gap_at(start) : 0;
-  }
-
-  std::map<size_t, size_t> by_offset_;
-  std::set<std::pair<size_t, size_t>> by_size_;
+  std::vector<Gap> gaps_;  // In the order of their offsets.
   size_t end_ = 0;
 };
 

@@ -1,5 +1,6 @@
 #include "runtime/execution.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <utility>
@@ -31,15 +32,13 @@ void check_cancellation(const RunOptions& options) {
 }  // namespace
 
 Execution::Execution(const Program& program, Executor& executor)
-    : program_(program), executor_(executor), slots_(program.graph().value_count()) {
-  plans_.reserve(program.stages().size());
-}
+    : program_(program), executor_(executor), slots_(program), plans_(program.stages().size()) {}
 
 void Execution::feed(size_t index, const Tensor& feed) {
-  Slot& slot = slots_[program_.graph().inputs()[index]->id];
-  if (slot.shape != feed.shape()) {
-    plans_.clear();
-    slot.shape = feed.shape();
+  Slot& slot = slots_[static_cast<SlotId>(index)];
+  if (slots_.shapes()[slot.shape] != feed.shape()) {
+    drop_plans_from(0);
+    slots_.shapes().replace(slot.shape, feed.shape());
   }
   if (feed.is_quantized() || !feed.is_contiguous()) {
     slot.own(ops::row_major(feed, executor_));
@@ -49,35 +48,47 @@ void Execution::feed(size_t index, const Tensor& feed) {
 }
 
 void Execution::offer(size_t index, const Tensor& buffer) {
-  slots_[program_.graph().end().input(index)->id].destination = &buffer;
+  slots_[program_.outputs()[index]].destination = &buffer;
 }
 
 void Execution::run(const RunOptions& options, std::vector<double>* seconds) {
   check_cancellation(options);
-  for (size_t stage = 0; stage < program_.stages().size(); ++stage)
-    run_stage(stage, options, seconds);
+  for (size_t stage = 0; stage < plans_.size(); ++stage) run_stage(stage, options, seconds);
 }
 
 void Execution::plan(const RunOptions& options) {
-  const size_t last = program_.stages().size() - 1;
+  const size_t last = plans_.size() - 1;
   for (size_t stage = 0; stage < last; ++stage) run_stage(stage, options, nullptr);
   plan_for(last);
 }
 
+void Execution::drop_plans_from(size_t stage) {
+  if (stage >= planned_) return;
+  slots_.shapes().truncate(plans_[stage].first_shape);
+  planned_ = stage;
+}
+
+// Shapes may change from here on, so the later plans go too.
+StagePlan& Execution::begin_plan(size_t stage) {
+  drop_plans_from(stage);
+  planned_ = stage + 1;
+  plans_[stage].first_shape = slots_.shapes().size();
+  return plans_[stage];
+}
+
 bool Execution::has_same_keys(size_t stage) const {
-  const auto& keys = program_.stages()[stage].keys;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (!is_same(*slots_[keys[i]->id].tensor, plans_[stage].keys[i])) return false;
-  }
-  return true;
+  const auto is_kept = [&](SlotId key, const Tensor& kept) {
+    return is_same(*slots_[key].tensor, kept);
+  };
+  return std::ranges::equal(program_.stages()[stage].keys, plans_[stage].keys, is_kept);
 }
 
 const StagePlan& Execution::plan_for(size_t stage) {
-  if (stage < plans_.size() && has_same_keys(stage)) return plans_[stage];
-  // Shapes may change from here on, so the later plans go too.
-  plans_.resize(stage);
-  const ChargeTo session = ChargeTo::parent();
-  return plans_.emplace_back(plan_stage(program_, stage, slots_, executor_.threads()));
+  if (stage >= planned_ || !has_same_keys(stage)) {
+    const ChargeTo session = ChargeTo::parent();
+    plan_stage(program_, program_.stages()[stage], slots_, executor_.threads(), begin_plan(stage));
+  }
+  return plans_[stage];
 }
 
 void Execution::assign_memory(const StagePlan& plan) {
@@ -87,15 +98,17 @@ void Execution::assign_memory(const StagePlan& plan) {
     arena_ = AlignedBuffer(plan.arena_size);
   }
   for (const auto [slot, offset] : plan.placements) slots_[slot].data = arena_.data() + offset;
-  for (const auto [value, source, allocates] : plan.exports) {
-    Slot& slot = slots_[value->id];
-    const bool is_offered = slot.destination && slot.destination->shape() == slot.shape;
+  for (const auto [id, dtype, source, allocates] : plan.exports) {
+    Slot& slot = slots_[id];
+    const Shape& shape = slots_.shape(id);
+    const bool is_offered = slot.destination && slot.destination->shape() == shape;
     if (!allocates) {
-      slot.own(slots_[source].tensor->reshape(slot.shape));
+      slot.own(slots_[source].tensor->reshape(shape));
     } else if (is_offered) {
       slot.refer_to(*slot.destination);
     } else {
-      slot.own(Tensor::empty(value->type.dtype, slot.shape));
+      slot.own(at_node(program_.values()[id]->producer->origin,
+                       [&, type = dtype] { return Tensor::empty(type, shape); }));
     }
     slot.is_fresh = allocates && !is_offered;
     if (allocates) slots_[source].data = slot.data;
@@ -104,101 +117,114 @@ void Execution::assign_memory(const StagePlan& plan) {
 
 void Execution::run_stage(size_t stage, const RunOptions& options, std::vector<double>* seconds) {
   using Clock = std::chrono::steady_clock;
-  const auto timed = [&](const graph::Node& node, const auto& body) {
+  const auto timed = [&](const Instruction& instruction, const auto& body) {
     check_cancellation(options);
     const auto start = seconds ? Clock::now() : Clock::time_point();
-    at_node(node.origin, body);
+    try {
+      body();
+    } catch (const Error& error) {
+      fail_at(instruction.node->origin, error);
+    }
     if (seconds) seconds->push_back(std::chrono::duration<double>(Clock::now() - start).count());
   };
-  if (program_.stages()[stage].is_control) {
-    const Instruction& instruction = program_.instructions()[program_.stages()[stage].begin];
-    timed(*instruction.node, [&] { run_control(stage, options); });
+  if (program_.stages()[stage].control) {
+    timed(program_.instructions()[program_.stages()[stage].begin],
+          [&] { run_control(stage, options); });
   } else {
     const StagePlan& plan = plan_for(stage);
     assign_memory(plan);
-    for (const Call& call : plan.calls) timed(*call.node, [&] { run_call(call); });
+    const SlotId* arguments = plan.arguments.data();
+    for (const Call& call : plan.calls) {
+      timed(*call.instruction, [&] { arguments = run_call(plan.calls[call.runner], arguments); });
+    }
   }
-  for (const graph::Value* value : program_.stages()[stage].expiring) {
-    slots_[value->id].owned.reset();
-  }
+  for (const SlotId slot : program_.stages()[stage].expiring) slots_[slot].owned.reset();
 }
 
-void Execution::run_call(const Call& call) {
-  inputs_.clear();
-  outputs_.clear();
-  for (const size_t slot : call.inputs) inputs_.push_back(slots_[slot].data);
-  for (const size_t slot : call.outputs) outputs_.push_back(slots_[slot].data);
-  call.step.run({inputs_, outputs_, arena_.data()}, executor_);
+const SlotId* Execution::run_call(const Call& call, const SlotId* arguments) {
+  pointers_.resize(call.inputs + call.outputs);
+  for (void*& pointer : pointers_) pointer = slots_[*arguments++].data;
+  call.run(
+      {{pointers_.data(), call.inputs}, std::span(pointers_).last(call.outputs), arena_.data()},
+      executor_);
+  return arguments;
 }
 
 void Execution::run_control(size_t stage, const RunOptions& options) {
-  const Instruction& instruction = program_.instructions()[program_.stages()[stage].begin];
+  const Stage& control = program_.stages()[stage];
+  const Instruction& instruction = program_.instructions()[control.begin];
   std::vector<Tensor> inputs;
   inputs.reserve(instruction.operands.size());
-  for (const Operand& operand : instruction.operands) inputs.push_back(tensor_of(*operand.value));
+  for (const Operand& operand : instruction.operands)
+    inputs.push_back(*slots_[operand.slot].tensor);
   const auto run_body = [&](size_t index, std::span<const Tensor> feeds) {
-    const Program& body = *instruction.bodies[index];
+    const Program& body = control.bodies[index];
     std::unique_ptr<Execution>& execution = bodies_[&body];
     if (!execution) execution = std::make_unique<Execution>(body, executor_);
     return execution->run_as_body(feeds, options);
   };
-  std::vector<Tensor> results = instruction.control->run(inputs, run_body);
+  std::vector<Tensor> results = control.control->run(inputs, run_body);
 
-  // Its plan only lists what to report and to release. As with feeds, new shapes end later plans.
-  StagePlan plan;
-  plan.calls.push_back({instruction.node, {.output_shape = results[0].shape(), .kernel = "graph"}});
-  for (size_t i = 0; i < results.size(); ++i) {
-    const graph::Value& value = instruction.node->output(i);
-    Slot& slot = slots_[value.id];
-    if (slot.shape != results[i].shape()) plans_.resize(stage);
-    slot.shape = results[i].shape();
-    slot.own(std::move(results[i]));
-    slot.is_fresh = true;
-    plan.exports.push_back({&value, value.id, true});
+  // Its plan only holds its shapes, and lists what to release.
+  const auto has_shape = [&](const Result& result, const Tensor& tensor) {
+    return slots_.shape(result.slot) == tensor.shape();
+  };
+  if (stage >= planned_ || !std::ranges::equal(instruction.results, results, has_shape)) {
+    StagePlan& plan = begin_plan(stage);
+    plan.exports.clear();
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Result& result = instruction.results[i];
+      slots_[result.slot].shape = slots_.shapes().add(results[i].shape());
+      plan.exports.push_back({result.slot, result.dtype, result.slot, true});
+    }
   }
-  if (plans_.size() == stage) plans_.push_back(std::move(plan));
+  for (size_t i = 0; i < results.size(); ++i) {
+    slots_[instruction.results[i].slot].own(std::move(results[i]));
+    slots_[instruction.results[i].slot].is_fresh = true;
+  }
 }
 
 std::vector<Tensor> Execution::run_as_body(std::span<const Tensor> inputs,
                                            const RunOptions& options) {
   for (size_t i = 0; i < inputs.size(); ++i) feed(i, inputs[i]);
   run(options);
-  std::vector<Tensor> results(program_.graph().end().input_count());
+  std::vector<Tensor> results(program_.outputs().size());
   for (size_t i = 0; i < results.size(); ++i) results[i] = take_output(i);
   release();
   return results;
 }
 
-const Tensor& Execution::tensor_of(const graph::Value& value) const {
-  return value.constant ? *value.constant : *slots_[value.id].tensor;
-}
-
 const Tensor& Execution::output(size_t index) const {
-  return tensor_of(*program_.graph().end().input(index));
+  return *slots_[program_.outputs()[index]].tensor;
 }
 
 Tensor Execution::take_output(size_t index) {
-  Slot& slot = slots_[program_.graph().end().input(index)->id];
+  Slot& slot = slots_[program_.outputs()[index]];
   return std::exchange(slot.is_fresh, false) ? output(index) : output(index).clone();
 }
 
-std::vector<NodeReport> Execution::report() const {
+std::vector<NodeReport> Execution::report() {
   std::vector<NodeReport> reports;
-  for (const StagePlan& plan : plans_) {
-    for (const auto& [node, step, inputs, outputs] : plan.calls) {
-      reports.push_back({node->origin.name, node->label, precision_of(*node), step.kernel,
-                         step.output_shape, step.operations});
+  const auto add = [&](const Instruction& instruction, const ops::Step& step) {
+    const graph::Node& node = *instruction.node;
+    reports.push_back({node.origin.name, node.label, precision_of(node), step.kernel,
+                       slots_.shape(instruction.results[0].slot), step.operations});
+  };
+  for (size_t index = 0; index < planned_; ++index) {
+    const Stage& stage = program_.stages()[index];
+    if (stage.control) add(program_.instructions()[stage.begin], {.kernel = "graph"});
+    for (const Call& call : plans_[index].calls) {
+      add(*call.instruction, (*call.binder)(slots_.shapes_of(call.instruction->operands)).step);
     }
   }
   return reports;
 }
 
 void Execution::release() noexcept {
-  for (const graph::Value* input : program_.graph().inputs()) slots_[input->id].owned.reset();
-  const graph::Node& end = program_.graph().end();
-  for (size_t i = 0; i < end.input_count(); ++i) slots_[end.input(i)->id].destination = nullptr;
-  for (const StagePlan& plan : plans_) {
-    for (const Export& exported : plan.exports) slots_[exported.value->id].owned.reset();
+  for (SlotId input = 0; input < program_.input_count(); ++input) slots_[input].owned.reset();
+  for (const SlotId output : program_.outputs()) slots_[output].destination = nullptr;
+  for (size_t stage = 0; stage < planned_; ++stage) {
+    for (const Export& exported : plans_[stage].exports) slots_[exported.slot].owned.reset();
   }
 }
 

@@ -31,28 +31,30 @@ class Execution {
   /// The same, sharing memory with nothing else.
   Tensor take_output(size_t index);
   /// The calls of the latest plans.
-  std::vector<NodeReport> report() const;
+  std::vector<NodeReport> report();
   /// Lets go of the feeds and of the run's results.
   void release() noexcept;
 
  private:
+  void drop_plans_from(size_t stage);
+  StagePlan& begin_plan(size_t stage);
   const StagePlan& plan_for(size_t stage);
   bool has_same_keys(size_t stage) const;
   void assign_memory(const StagePlan& plan);
   void run_stage(size_t stage, const RunOptions& options, std::vector<double>* seconds);
-  void run_call(const Call& call);
+  /// Returns the arguments of the next call.
+  const SlotId* run_call(const Call& call, const SlotId* arguments);
   void run_control(size_t stage, const RunOptions& options);
   std::vector<Tensor> run_as_body(std::span<const Tensor> inputs, const RunOptions& options);
-  const Tensor& tensor_of(const graph::Value& value) const;
 
   const Program& program_;
   Executor& executor_;
-  std::vector<Slot> slots_;
-  std::vector<StagePlan> plans_;  // For the leading stages whose plans may still hold.
+  Slots slots_;
+  std::vector<StagePlan> plans_;
+  size_t planned_ = 0;  // The leading stages whose plans may still hold.
   std::map<const Program*, std::unique_ptr<Execution>> bodies_;  // Those that have run.
   AlignedBuffer arena_;
-  std::vector<const void*> inputs_;
-  std::vector<void*> outputs_;
+  std::vector<void*> pointers_;
 };
 
 }  // namespace lowbit::runtime

@@ -10,132 +10,156 @@ using graph::Need;
 using graph::Node;
 using graph::Value;
 
-// Visits the values whose elements an instruction needs, to prepare or to run.
-template <typename Visit>
-void for_each_read(const Instruction& instruction, const Visit& visit) {
-  for (const size_t input : instruction.value_inputs) visit(*instruction.node->input(input));
-  if (instruction.when == When::never) return;
-  for (const Operand& operand : instruction.operands) {
-    if (operand.is_read) visit(*operand.value);
+constexpr SlotId kNoSlot = ~SlotId{0};
+constexpr size_t kNoStage = ~size_t{0};
+
+Stage control_stage(size_t index, graph::ControlFlow& control) {
+  Stage stage{.begin = index, .end = index + 1, .control = &control};
+  for (graph::Graph& body : std::exchange(control.bodies(), {})) {
+    stage.bodies.emplace_back(std::move(body));
   }
+  return stage;
 }
 
 }  // namespace
 
-Program::Program(graph::Graph graph) : graph_(std::move(graph)), usages_(graph_.value_count()) {
-  graph_.for_each([&](Node& node) { add_instruction(node); });
+Program::Program(graph::Graph graph)
+    : graph_(std::move(graph)), slots_(graph_.value_count(), kNoSlot) {
+  size_t nodes = 0;
+  size_t inputs = 0;
+  graph_.for_each([&](const Node& node) {
+    ++nodes;
+    inputs += node.input_count();
+  });
+  // Instructions point into the last two.
+  instructions_.reserve(nodes);
+  operands_.reserve(inputs);
+  results_.reserve(graph_.value_count());
+
+  for (Value* input : graph_.inputs()) add_slot(*input);
+  graph::TwinFinder twins;
+  graph_.for_each([&](Node& node) { add_instruction(node, twins); });
+  for (size_t i = 0; i < graph_.end().input_count(); ++i) {
+    outputs_.push_back(add_slot(*graph_.end().input(i)));
+  }
   own_constants();
-  schedule();
-  trace_reads();
+  trace_reads(schedule());
 }
 
-void Program::add_instruction(Node& node) {
+SlotId Program::add_slot(Value& value) {
+  if (slots_[value.id] == kNoSlot) {
+    slots_[value.id] = static_cast<SlotId>(values_.size());
+    values_.push_back(&value);
+  }
+  return slots_[value.id];
+}
+
+void Program::add_instruction(Node& node, graph::TwinFinder& twins) {
   Instruction& instruction = instructions_.emplace_back(Instruction{&node});
+  const size_t first_operand = operands_.size();
   for (size_t i = 0; i < node.input_count(); ++i) {
     if (node.input(i) == nullptr) continue;
     const Need need = node.op->need(node, i);
     if (need == Need::value) {
       instruction.value_inputs.push_back(i);
     } else {
-      instruction.operands.push_back({node.input(i), need == Need::data});
+      operands_.push_back({add_slot(*node.input(i)), node.input_type(i).dtype, need == Need::data});
     }
   }
-  if (auto* control = node.trait<graph::ControlFlow>()) {
-    instruction.control = control;
-    for (graph::Graph& body : std::exchange(control->bodies(), {})) {
-      instruction.bodies.push_back(std::make_unique<Program>(std::move(body)));
-    }
-    return;
+  for (Value* output : node.outputs()) results_.push_back({add_slot(*output), output->type.dtype});
+  instruction.operands = std::span(operands_).subspan(first_operand);
+  instruction.results = std::span(results_).last(node.outputs().size());
+
+  if (const std::optional<graph::Values> values = constant_values(node)) {
+    instruction.binder = node.op->prepare(node, *values);
+    instruction.twin = twins.find(node, *values, instructions_.size() - 1);
+    for (const size_t input : std::exchange(instruction.value_inputs, {}))
+      node.release_input(input);
   }
-  const std::optional<graph::Values> values = constant_values(node);
-  if (!values) return;
-  instruction.binder = node.op->prepare(node, *values);
-  for (const size_t input : instruction.value_inputs) node.release_input(input);
-  instruction.value_inputs.clear();
+  for (const size_t input : instruction.value_inputs) add_slot(*node.input(input));
 }
 
 // The model's file may change, and the caller's bytes go away, once loading is over.
 void Program::own_constants() {
-  std::vector<bool> owned(graph_.value_count());
-  const auto own_inputs = [&](Node& node) {
-    for (size_t i = 0; i < node.input_count(); ++i) {
-      if (!node.constant(i) || owned[node.input(i)->id]) continue;
-      node.input(i)->constant = node.constant(i)->clone();
-      owned[node.input(i)->id] = true;
-    }
-  };
-  graph_.for_each(own_inputs);
-  own_inputs(graph_.end());
+  for (Value* value : values_) {
+    if (value->constant) value->constant = value->constant->clone();
+  }
 }
 
-void Program::schedule() {
-  std::vector<bool> is_data(graph_.value_count());
-  for (const Value* input : graph_.inputs()) is_data[input->id] = true;
-  std::vector<size_t> key_of(graph_.value_count(), Usage::kNoStage);
+// Visits the slots whose elements an instruction needs, to prepare or to run.
+template <typename Visit>
+void Program::for_each_read(const Instruction& instruction, const Visit& visit) const {
+  for (const size_t input : instruction.value_inputs)
+    visit(slot_of(*instruction.node->input(input)));
+  if (instruction.when == When::never) return;
+  for (const Operand& operand : instruction.operands) {
+    if (operand.is_read) visit(operand.slot);
+  }
+}
+
+std::vector<size_t> Program::schedule() {
+  std::vector<size_t> stage_of(values_.size(), kNoStage);
+  std::vector<size_t> key_of(values_.size(), kNoStage);
+  const auto is_data = [&](SlotId slot) {
+    return slot < input_count() || stage_of[slot] != kNoStage;
+  };
   stages_.emplace_back();
   for (size_t index = 0; index < instructions_.size(); ++index) {
     Instruction& instruction = instructions_[index];
-    if (instruction.control) {
-      schedule_control(index, is_data);
+    const Node& node = *instruction.node;
+    if (auto* control = instruction.binder ? nullptr : node.trait<graph::ControlFlow>()) {
+      for (const Result& result : instruction.results) stage_of[result.slot] = stages_.size();
+      stages_.push_back(at_node(node.origin, [&] { return control_stage(index, *control); }));
+      stages_.push_back({.begin = index + 1, .end = index + 1});
       continue;
     }
-    const Node& node = *instruction.node;
     for (const size_t input : instruction.value_inputs) {
-      if (usage(*node.input(input)).stage == stages_.size() - 1) stages_.push_back({index});
+      if (stage_of[slot_of(*node.input(input))] == stages_.size() - 1) stages_.push_back({index});
     }
     const size_t stage = stages_.size() - 1;
     stages_[stage].end = index + 1;
     for (const size_t input : instruction.value_inputs) {
-      const Value* value = node.input(input);
-      if (!is_data[value->id] || key_of[value->id] == stage) continue;
-      key_of[value->id] = stage;
-      stages_[stage].keys.push_back(value);
+      const SlotId slot = slot_of(*node.input(input));
+      if (is_data(slot) && std::exchange(key_of[slot], stage) != stage)
+        stages_[stage].keys.push_back(slot);
     }
+    for (Operand& operand : instruction.operands)
+      operand.is_local = stage_of[operand.slot] == stage;
 
     bool reads_data = false;
-    for_each_read(instruction, [&](const Value& value) { reads_data |= is_data[value.id]; });
-    if (!reads_data) {
+    for_each_read(instruction, [&](SlotId slot) { reads_data |= is_data(slot); });
+    if (reads_data) {
+      for (const Result& result : instruction.results) stage_of[result.slot] = stage;
+    } else {
       instruction.when = When::reshape;
-      continue;
-    }
-    for (const Value* output : node.outputs()) {
-      is_data[output->id] = true;
-      usages_[output->id] = {.stage = stage, .last_read = index};
     }
   }
-}
-
-void Program::schedule_control(size_t index, std::vector<bool>& is_data) {
-  for (const Value* output : instructions_[index].node->outputs()) {
-    is_data[output->id] = true;
-    usages_[output->id] = {.stage = stages_.size(), .last_read = index};
-  }
-  stages_.push_back({.begin = index, .end = index + 1, .is_control = true});
-  stages_.push_back({.begin = index + 1, .end = index + 1});
+  return stage_of;
 }
 
 // Goes backwards, so that the first read that it meets is a value's last.
-void Program::trace_reads() {
-  std::vector<bool> is_read(graph_.value_count());
-  for (size_t i = 0; i < graph_.end().input_count(); ++i) {
-    const size_t output = graph_.end().input(i)->id;
-    is_read[output] = usages_[output].escapes = true;
-  }
+void Program::trace_reads(const std::vector<size_t>& stage_of) {
+  struct Reads {
+    bool exist = false;
+    bool escape = false;
+    size_t last = 0;
+  };
+  std::vector<Reads> reads(values_.size());
+  for (const SlotId output : outputs_) reads[output] = {true, true};
   for (size_t stage = stages_.size(); stage-- > 0;) {
     for (size_t index = stages_[stage].end; index-- > stages_[stage].begin;) {
       Instruction& instruction = instructions_[index];
-      const std::vector<Value*>& outputs = instruction.node->outputs();
-      const auto is_needed = [&](const Value* value) { return is_read[value->id]; };
-      if (!instruction.control && std::none_of(outputs.begin(), outputs.end(), is_needed)) {
-        instruction.when = When::never;
+      bool is_needed = stages_[stage].control != nullptr;
+      for (Result& result : instruction.results) {
+        is_needed |= reads[result.slot].exist;
+        result.escapes = reads[result.slot].escape;
+        result.last_read = static_cast<uint32_t>(std::max(index, reads[result.slot].last));
       }
-      for_each_read(instruction, [&](const Value& value) {
-        if (is_read[value.id]) return;
-        is_read[value.id] = true;
-        Usage& usage = usages_[value.id];
-        usage.last_read = index;
-        usage.escapes = usage.stage < stage;
-        if (usage.escapes) stages_[stage].expiring.push_back(&value);
+      if (!is_needed) instruction.when = When::never;
+      for_each_read(instruction, [&](SlotId slot) {
+        if (reads[slot].exist) return;
+        reads[slot] = {true, stage_of[slot] < stage, index};
+        if (reads[slot].escape) stages_[stage].expiring.push_back(slot);
       });
     }
   }

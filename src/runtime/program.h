@@ -3,15 +3,24 @@
 // Nodes are bound to shapes a stage at a time. Most models are one stage. A new one begins where a
 // node needs, to prepare, the value of something that the stage so far computes from input data.
 // A control-flow node is a stage by itself, since only running it tells its outputs' shapes.
+//
+// A run leaves nothing of the graph in the cache, so binding would spend its time waiting for it.
+// All that binding reads is therefore copied into a few arrays, in the order of its use.
 #pragma once
 
 #include <cstddef>
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "graph/control_flow.h"
+#include "graph/twins.h"
 
 namespace lowbit::runtime {
+
+/// Numbers the values that are left in the graph.
+using SlotId = uint32_t;
 
 enum class When : uint8_t {
   reshape,  ///< Its results follow from shapes and constants alone.
@@ -20,39 +29,42 @@ enum class When : uint8_t {
 };
 
 struct Operand {
-  const graph::Value* value;
-  bool is_read;  ///< False if only its shape is needed.
+  SlotId slot;
+  DType dtype;
+  bool is_read;           ///< False if only its shape is needed.
+  bool is_local = false;  ///< Its reader's stage computes it in each run.
+};
+
+struct Result {
+  SlotId slot;
+  DType dtype;
+  bool escapes = false;    ///< It is needed after its stage, and so cannot live in the arena.
+  uint32_t last_read = 0;  ///< The last instruction that needs its elements.
 };
 
 class Program;
 
 struct Instruction {
   const graph::Node* node;
-  std::vector<Operand> operands = {};
-  std::vector<size_t> value_inputs = {};  ///< The inputs that it needs to prepare.
-  graph::Binder binder = {};              ///< Empty unless those are all constants.
+  graph::Binder binder = {};  ///< Empty unless all that it needs to prepare is constant.
+  std::span<Operand> operands = {};
+  std::span<Result> results = {};
   When when = When::run;
-  const graph::ControlFlow* control = nullptr;
-  std::vector<std::unique_ptr<Program>> bodies = {};  ///< Of `control`.
+  /// An earlier instruction whose binding also serves this one, if their operands' shapes agree.
+  std::optional<uint32_t> twin = {};
+  std::vector<size_t> value_inputs = {};  ///< The inputs that it needs to prepare.
 };
 
 struct Stage {
   size_t begin = 0;  ///< Its instructions.
   size_t end = 0;
-  bool is_control = false;  ///< The last stage never is.
+  /// Set if it is one control-flow node. The last stage never is.
+  const graph::ControlFlow* control = nullptr;
+  std::vector<Program> bodies = {};
   /// Run-time values that its nodes prepare from. It is bound anew when one of them changes.
-  std::vector<const graph::Value*> keys = {};
+  std::vector<SlotId> keys = {};
   /// Results of stages up to this one that nothing after it reads.
-  std::vector<const graph::Value*> expiring = {};
-};
-
-/// How a value is used.
-struct Usage {
-  static constexpr size_t kNoStage = ~size_t{0};
-
-  size_t stage = kNoStage;  ///< The stage that computes it in each run, if any does.
-  size_t last_read = 0;     ///< The last instruction that needs its elements.
-  bool escapes = false;     ///< It is needed after its stage, and so cannot live in the arena.
+  std::vector<SlotId> expiring = {};
 };
 
 class Program {
@@ -60,22 +72,33 @@ class Program {
   /// Packs the weights, and frees the originals. Keeps no view of the model's bytes.
   explicit Program(graph::Graph graph);
 
-  const graph::Graph& graph() const { return graph_; }
   const std::vector<Instruction>& instructions() const { return instructions_; }
   const std::vector<Stage>& stages() const { return stages_; }
-  const Usage& usage(const graph::Value& value) const { return usages_[value.id]; }
+
+  /// By slot. The graph's inputs come first.
+  const std::vector<graph::Value*>& values() const { return values_; }
+  SlotId slot_of(const graph::Value& value) const { return slots_[value.id]; }
+  size_t input_count() const { return graph_.inputs().size(); }
+  const std::vector<SlotId>& outputs() const { return outputs_; }
 
  private:
-  void add_instruction(graph::Node& node);
+  SlotId add_slot(graph::Value& value);
+  void add_instruction(graph::Node& node, graph::TwinFinder& twins);
   void own_constants();
-  void schedule();
-  void schedule_control(size_t index, std::vector<bool>& is_data);
-  void trace_reads();
+  /// Gives, by slot, the stage that computes it in each run.
+  std::vector<size_t> schedule();
+  void trace_reads(const std::vector<size_t>& stage_of);
+  template <typename Visit>
+  void for_each_read(const Instruction& instruction, const Visit& visit) const;
 
   graph::Graph graph_;
+  std::vector<graph::Value*> values_;
+  std::vector<SlotId> slots_;
+  std::vector<SlotId> outputs_;
+  std::vector<Operand> operands_;
+  std::vector<Result> results_;
   std::vector<Instruction> instructions_;
   std::vector<Stage> stages_;
-  std::vector<Usage> usages_;
 };
 
 }  // namespace lowbit::runtime

@@ -1,187 +1,240 @@
 #include "runtime/stage_plan.h"
 
 #include <algorithm>
+#include <optional>
 
+#include "base/prefetch.h"
 #include "runtime/arena_layout.h"
 #include "tensor/dtype.h"
-#include "tensor/shape.h"
 
 namespace lowbit::runtime {
 namespace {
 
+using graph::Binder;
 using graph::Binding;
-using graph::Node;
-using graph::Value;
 
 // Memory that a step of this stage writes. Views and in-place results share it.
 struct Storage {
-  size_t root;
-  Lifetime lifetime;
-  const Value* exported = nullptr;  // The first value in it that escapes the stage.
+  SlotId root;
+  std::optional<SlotId> exported = {};  // The first value in it that escapes the stage.
+};
+
+// What a twin needs to know of a binding.
+struct Outcome {
+  bool is_view = false;
+  uint32_t overwritable = 0;
+  std::optional<uint32_t> call = {};  // Absent if nothing runs.
 };
 
 class Planner {
  public:
-  Planner(const Program& program, size_t stage, std::vector<Slot>& slots, int threads)
-      : program_(program), stage_(stage), slots_(slots), threads_(threads) {}
+  Planner(const Program& program, Slots& slots, int threads, StagePlan& plan)
+      : program_(program), slots_(slots), threads_(threads), plan_(plan) {}
 
-  StagePlan run() && {
-    const Stage& stage = program_.stages()[stage_];
-    plan_.calls.reserve(stage.end - stage.begin);
-    for (size_t index = stage.begin; index < stage.end; ++index) {
-      at_node(program_.instructions()[index].node->origin, [&] { add(index); });
+  void run(const Stage& stage) && {
+    plan_.binders.clear();
+    plan_.arguments.clear();
+    plan_.placements.clear();
+    plan_.exports.clear();
+    plan_.keys.clear();
+    storages_.reserve(stage.end - stage.begin);
+    lifetimes_.reserve(stage.end - stage.begin);
+    outcomes_.resize(stage.end - stage.begin);
+    begin_ = stage.begin;
+    for (index_ = stage.begin; index_ < stage.end; ++index_) {
+      fetch_ahead();
+      const Instruction& instruction = program_.instructions()[index_];
+      at_node(instruction.node->origin, [&] { add(instruction); });
     }
+    plan_.calls.resize(calls_);
     place_storages();
-    for (const Value* key : stage.keys) plan_.keys.push_back(slots_[key->id].tensor->clone());
-    return std::move(plan_);
+    for (const SlotId key : stage.keys) plan_.keys.push_back(slots_[key].tensor->clone());
   }
 
  private:
-  void add(size_t index) {
-    const Instruction& instruction = program_.instructions()[index];
-    const Node& node = *instruction.node;
-    for (size_t i = 0; i < node.input_count(); ++i) {
-      if (const Tensor* constant = node.constant(i)) {
-        slots_[node.input(i)->id].refer_to(*constant);
-        slots_[node.input(i)->id].shape = constant->shape();
-      }
-    }
-    Binding binding = bind(instruction);
-    for (size_t i = 0; i < node.outputs().size(); ++i) {
-      slots_[node.output(i).id].shape = binding.shape(i);
+  void fetch_ahead() const {
+    constexpr size_t kAhead = 4;
+    const std::vector<Instruction>& instructions = program_.instructions();
+    if (index_ + kAhead < instructions.size())
+      prefetch_target(instructions[index_ + kAhead].binder);
+    if (calls_ + kAhead < plan_.calls.size()) prefetch_target(plan_.calls[calls_ + kAhead].run);
+  }
+
+  void add(const Instruction& instruction) {
+    if (follow_twin(instruction)) return;
+    // Freeing the earlier plan's steps one by one lets each new one take over that memory.
+    if (calls_ < plan_.calls.size()) plan_.calls[calls_].run = nullptr;
+    const Binder& binder = instruction.binder ? instruction.binder : prepare(instruction);
+    Binding binding = binder(slots_.shapes_of(instruction.operands));
+    for (size_t i = 0; i < instruction.results.size(); ++i) {
+      slots_[instruction.results[i].slot].shape = slots_.shapes().find_or_add(binding.shape(i));
     }
     if (instruction.when == When::never) return;
     if (instruction.when == When::reshape) return evaluate(instruction, binding);
-    if (binding.is_view) return share(node.output(), root_of(*instruction.operands[0].value));
-    add_call(index, std::move(binding));
+    Outcome& outcome = outcomes_[index_ - begin_] = {binding.is_view, binding.overwritable};
+    if (!assign_memory(instruction, outcome)) return;
+    workspace_ = std::max(workspace_, binding.step.workspace.size(threads_));
+    outcome.call = static_cast<uint32_t>(calls_);
+    add_call(instruction, binder, *outcome.call).run = std::move(binding.step.run);
   }
 
-  Binding bind(const Instruction& instruction) {
-    shapes_.resize(instruction.operands.size());
-    for (size_t i = 0; i < shapes_.size(); ++i) {
-      shapes_[i] = slots_[instruction.operands[i].value->id].shape;
+  // Returns false if the instruction must be bound itself.
+  bool follow_twin(const Instruction& instruction) {
+    if (!instruction.twin || *instruction.twin < begin_) return false;
+    const Instruction& twin = program_.instructions()[*instruction.twin];
+    const auto shape_of = [&](const Operand& operand) { return slots_[operand.slot].shape; };
+    if (instruction.when != When::run || twin.when != When::run ||
+        !std::ranges::equal(instruction.operands, twin.operands, {}, shape_of, shape_of)) {
+      return false;
     }
-    if (instruction.binder) return instruction.binder(shapes_);
-    const Node& node = *instruction.node;
+    for (size_t i = 0; i < instruction.results.size(); ++i) {
+      slots_[instruction.results[i].slot].shape = slots_[twin.results[i].slot].shape;
+    }
+    const Outcome& outcome = outcomes_[*instruction.twin - begin_];
+    if (assign_memory(instruction, outcome)) add_call(instruction, twin.binder, *outcome.call);
+    return true;
+  }
+
+  const Binder& prepare(const Instruction& instruction) {
+    const graph::Node& node = *instruction.node;
     graph::Values values{std::vector<const Tensor*>(node.input_count())};
     for (const size_t input : instruction.value_inputs) {
-      values.tensors[input] = slots_[node.input(input)->id].tensor;
+      values.tensors[input] = slots_[program_.slot_of(*node.input(input))].tensor;
     }
-    return plan_.binders.emplace_back(node.op->prepare(node, values))(shapes_);
+    return plan_.binders.emplace_front(node.op->prepare(node, values));
   }
 
   void evaluate(const Instruction& instruction, const Binding& binding) {
     std::vector<const Tensor*> operands;
     operands.reserve(instruction.operands.size());
-    for (const auto [value, is_read] : instruction.operands) {
-      operands.push_back(is_read ? slots_[value->id].tensor : nullptr);
+    for (const Operand& operand : instruction.operands) {
+      operands.push_back(operand.is_read ? slots_[operand.slot].tensor : nullptr);
     }
+    for (const Result& result : instruction.results) slots_[result.slot].owned.reset();
     std::vector<Tensor> results = graph::evaluate(*instruction.node, binding, operands);
     for (size_t i = 0; i < results.size(); ++i) {
-      slots_[instruction.node->output(i).id].own(std::move(results[i]));
+      slots_[instruction.results[i].slot].own(std::move(results[i]));
     }
   }
 
-  void add_call(size_t index, Binding binding) {
-    const Instruction& instruction = program_.instructions()[index];
-    Call call{instruction.node};
-    for (const auto [value, is_read] : instruction.operands) {
-      call.inputs.push_back(is_read ? root_of(*value) : value->id);
+  // Returns whether there is anything to run, and if so has listed its arguments.
+  bool assign_memory(const Instruction& instruction, const Outcome& outcome) {
+    if (outcome.is_view) {
+      share(instruction.results[0], root_of(instruction.operands[0]));
+      return false;
+    }
+    const size_t first_argument = plan_.arguments.size();
+    for (const Operand& operand : instruction.operands) {
+      plan_.arguments.push_back(operand.is_read ? root_of(operand) : operand.slot);
     }
     bool has_elements = false;
-    for (const Value* output : instruction.node->outputs()) {
-      const auto reused = call.outputs.empty() ? overwritten_root(index, binding) : std::nullopt;
-      call.outputs.push_back(reused ? *reused : add_storage(*output, index));
-      share(*output, call.outputs.back());
-      has_elements = has_elements || byte_size(*output) > 0;
+    std::optional<SlotId> reused = overwritten_root(instruction, outcome.overwritable);
+    for (const Result& result : instruction.results) {
+      plan_.arguments.push_back(reused ? *reused : add_storage(result));
+      reused.reset();
+      share(result, plan_.arguments.back());
+      has_elements = has_elements || elements(result) > 0;
     }
-    if (!has_elements) return;
-    workspace_ = std::max(workspace_, binding.step.workspace.size(threads_));
-    call.step = std::move(binding.step);
-    plan_.calls.push_back(std::move(call));
+    if (!has_elements) plan_.arguments.resize(first_argument);
+    return has_elements;
+  }
+
+  Call& add_call(const Instruction& instruction, const Binder& binder, uint32_t runner) {
+    if (calls_ == plan_.calls.size()) plan_.calls.emplace_back();
+    return plan_.calls[calls_++] = {{},
+                                    &instruction,
+                                    &binder,
+                                    runner,
+                                    static_cast<uint32_t>(instruction.operands.size()),
+                                    static_cast<uint32_t>(instruction.results.size())};
   }
 
   // The memory of an operand that dies here, if the step may write its first output there.
-  std::optional<size_t> overwritten_root(size_t index, const Binding& binding) {
-    const std::vector<Operand>& operands = program_.instructions()[index].operands;
-    const Value& output = program_.instructions()[index].node->output();
-    const auto allows = [&](size_t i) { return i < 32 && (binding.overwritable >> i & 1) != 0; };
+  std::optional<SlotId> overwritten_root(const Instruction& instruction, uint32_t overwritable) {
+    const std::span<const Operand> operands = instruction.operands;
+    const Result& output = instruction.results[0];
+    const auto allows = [&](size_t i) { return i < 32 && (overwritable >> i & 1) != 0; };
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (!allows(i) || operands[i].value->type.dtype != output.type.dtype) continue;
-      const size_t root = root_of(*operands[i].value);
-      const Storage* storage = storage_of(root);
-      bool is_free = storage && !storage->exported && storage->lifetime.last == index &&
-                     storage->lifetime.size == byte_size(output);
+      if (!allows(i) || operands[i].dtype != output.dtype) continue;
+      const SlotId root = root_of(operands[i]);
+      const std::optional<size_t> storage = storage_of(root);
+      bool is_free = storage && !storages_[*storage].exported &&
+                     lifetimes_[*storage].last == index_ &&
+                     lifetimes_[*storage].size == byte_size(output);
       for (size_t other = 0; is_free && other < operands.size(); ++other) {
-        is_free =
-            allows(other) || !operands[other].is_read || root_of(*operands[other].value) != root;
+        is_free = allows(other) || !operands[other].is_read || root_of(operands[other]) != root;
       }
       if (is_free) return root;
     }
     return {};
   }
 
-  size_t add_storage(const Value& value, size_t index) {
-    slots_[value.id].storage = storages_.size();
-    storages_.push_back({value.id, {byte_size(value), index, index}});
-    return value.id;
+  SlotId add_storage(const Result& result) {
+    slots_[result.slot].storage = static_cast<uint32_t>(storages_.size());
+    storages_.push_back({result.slot});
+    lifetimes_.push_back({byte_size(result), index_, index_});
+    return result.slot;
   }
 
-  // Puts `value` in the memory of `root`, which must then last as long as `value` does.
-  void share(const Value& value, size_t root) {
-    slots_[value.id].root = root;
-    const Usage& usage = program_.usage(value);
-    Storage* storage = storage_of(root);
-    if (storage) storage->lifetime.last = std::max(storage->lifetime.last, usage.last_read);
-    if (!usage.escapes) return;
-    if (storage && !storage->exported) {
-      storage->exported = &value;
-      plan_.exports.push_back({&value, root, true});
-    } else {
-      plan_.exports.push_back({&value, storage ? storage->exported->id : root, false});
-    }
+  // Puts `result` in the memory of `root`, which must then last as long as `result` does.
+  void share(const Result& result, SlotId root) {
+    slots_[result.slot].root = root;
+    const std::optional<size_t> storage = storage_of(root);
+    if (storage)
+      lifetimes_[*storage].last = std::max<size_t>(lifetimes_[*storage].last, result.last_read);
+    if (!result.escapes) return;
+    const std::optional<SlotId> exported = storage ? storages_[*storage].exported : root;
+    plan_.exports.push_back({result.slot, result.dtype, exported.value_or(root), !exported});
+    if (exported) return;
+    storages_[*storage].exported = result.slot;
+    lifetimes_[*storage].size = 0;  // It takes no room in the arena.
   }
 
   void place_storages() {
-    std::erase_if(storages_, [](const Storage& storage) { return storage.exported != nullptr; });
-    std::vector<Lifetime> lifetimes;
-    lifetimes.reserve(storages_.size());
-    for (const Storage& storage : storages_) lifetimes.push_back(storage.lifetime);
-    const ArenaLayout layout = lay_out_arena(lifetimes);
+    const ArenaLayout layout = lay_out_arena(lifetimes_);
     plan_.arena_size = checked_add(workspace_, layout.size);
     for (size_t i = 0; i < storages_.size(); ++i) {
+      if (storages_[i].exported) continue;
       plan_.placements.push_back({storages_[i].root, workspace_ + layout.offsets[i]});
     }
   }
 
-  size_t root_of(const Value& value) const {
-    return program_.usage(value).stage == stage_ ? slots_[value.id].root : value.id;
+  SlotId root_of(const Operand& operand) const {
+    return operand.is_local ? slots_[operand.slot].root : operand.slot;
   }
 
-  // Null for memory from outside the stage.
-  Storage* storage_of(size_t root) {
+  // Absent for memory from outside the stage.
+  std::optional<size_t> storage_of(SlotId root) const {
     const size_t index = slots_[root].storage;
-    return index < storages_.size() && storages_[index].root == root ? &storages_[index] : nullptr;
+    if (index < storages_.size() && storages_[index].root == root) return index;
+    return {};
   }
 
-  size_t byte_size(const Value& value) const {
-    return storage_size(value.type.dtype, element_count(slots_[value.id].shape));
+  int64_t elements(const Result& result) const {
+    return slots_.shapes().elements(slots_[result.slot].shape);
+  }
+  size_t byte_size(const Result& result) const {
+    return storage_size(result.dtype, elements(result));
   }
 
   const Program& program_;
-  size_t stage_;
-  std::vector<Slot>& slots_;
+  Slots& slots_;
   int threads_;
-  StagePlan plan_;
+  StagePlan& plan_;
+  size_t begin_ = 0;               // Of the stage.
+  size_t index_ = 0;               // Of the instruction in hand.
+  size_t calls_ = 0;               // Those of `plan_` beyond these are the earlier plan's.
+  std::vector<Outcome> outcomes_;  // Of its instructions.
   std::vector<Storage> storages_;
-  std::vector<Shape> shapes_;
+  std::vector<Lifetime> lifetimes_;  // Of the storages.
   size_t workspace_ = 0;
 };
 
 }  // namespace
 
-StagePlan plan_stage(const Program& program, size_t stage, std::vector<Slot>& slots, int threads) {
-  return Planner(program, stage, slots, threads).run();
+void plan_stage(const Program& program, const Stage& stage, Slots& slots, int threads,
+                StagePlan& plan) {
+  Planner(program, slots, threads, plan).run(stage);
 }
 
 }  // namespace lowbit::runtime

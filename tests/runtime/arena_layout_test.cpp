@@ -10,13 +10,19 @@ namespace {
 using runtime::lay_out_arena;
 using runtime::Lifetime;
 
-TEST(ArenaLayout, LiveBuffersNeverOverlap) {
+// The longer lives leave more gaps than are kept.
+class ArenaLifetimes : public testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Longest, ArenaLifetimes, testing::Values(12, 1500));
+
+TEST_P(ArenaLifetimes, LiveBuffersNeverOverlap) {
   Random random(1);
   std::vector<Lifetime> buffers;
-  for (size_t i = 0; i < 600; ++i) {
+  for (size_t i = 0; i < 3000; ++i) {
     const auto size = static_cast<size_t>(random_int(random, 0, 3000));
-    buffers.push_back({size, i / 2, i / 2 + static_cast<size_t>(random_int(random, 0, 12))});
+    buffers.push_back(
+        {size, i / 2, i / 2 + static_cast<size_t>(random_int(random, 0, GetParam()))});
   }
+  for (size_t i = 0; i < 500; ++i) buffers.push_back({100, 2200, 2200});
   const auto [offsets, size] = lay_out_arena(buffers);
   for (size_t a = 0; a < buffers.size(); ++a) {
     ASSERT_EQ(offsets[a] % kAlignment, 0U);

@@ -52,6 +52,24 @@ TEST_F(ExecutionTest, BindsOnlyWhenShapesChange) {
   EXPECT_EQ(seen(node).prepared, 1);
 }
 
+TEST_F(ExecutionTest, TwinsShareABindingWhereTheirShapesAgree) {
+  Value* constant = graph_.add_constant(Tensor::empty(DType::f32, {2}));
+  Value* fixed = &add({constant, x_}).output();
+  fixed->type = x_->type;
+  const Node& first = add({x_}, {.family = 1});
+  const Node& twin = add({&first.output()}, {.family = 1});
+  const Node& unequal = add({&twin.output()}, {.family = 2});
+  const Node& on_fixed = add({fixed}, {.family = 1});
+  start(add({&unequal.output(), &on_fixed.output()}).output());
+  run({1, 2});
+  EXPECT_EQ(seen(first).bound + seen(twin).bound + seen(on_fixed).bound, 1);
+  EXPECT_EQ(seen(unequal).bound, 1);
+  run({1, 2, 3});
+  EXPECT_EQ(seen(twin).bound, 0);
+  EXPECT_EQ(seen(on_fixed).bound, 1);
+  EXPECT_EQ(execution_->report().size(), 6U);
+}
+
 TEST_F(ExecutionTest, PreparesAgainOnlyWhenAValueChanges) {
   const Node& on_feed = add({x_, x_}, {.by_value = 1});
   const Node& on_result = add({x_, &on_feed.output()}, {.by_value = 1});

@@ -3,15 +3,16 @@
 
 #include <algorithm>
 
-#include "graph/graph.h"
+#include "graph/twins.h"
 
 namespace lowbit::test {
 
-struct Probe final : graph::Op {
+struct Probe final : graph::Op, graph::HasTwins {
   struct Options {
     size_t outputs = 1;  ///< Each is like the first input.
     uint32_t overwritable = 0;
     size_t by_value = SIZE_MAX;  ///< The input that it needs by value.
+    int family = 0;              ///< Unless it is 0, probes that share it are equal.
   };
   struct Record {
     int prepared = 0;
@@ -25,6 +26,10 @@ struct Probe final : graph::Op {
 
   std::vector<graph::TensorType> infer(const graph::Node& node) const override {
     return std::vector(options.outputs, node.input_type(0));
+  }
+
+  bool equals(const graph::Op& other) const override {
+    return options.family != 0 && options.family == static_cast<const Probe&>(other).options.family;
   }
 
   graph::Need need(const graph::Node& /*node*/, size_t input) const override {

@@ -176,3 +176,21 @@ def test_a_session_works_after_an_error():
             with pytest.raises(lowbit.InvalidArgumentError, match=r'^node "n\d"'):
                 session.run(None, net.feeds | wrong)
         assert_same(session.run(None, net.feeds)[0], net.reference(y)[0])
+
+
+def test_nodes_that_look_alike_keep_their_own_settings():
+    net = Net(opset=23)
+    x = net.input(net.values(2, 2, 4, 6), [None] * 4)
+    other = net.input(net.values(1, 2, 8, 6), [None] * 4)
+    outputs = [
+        net.Reshape(x, np.int64([0, -1])),
+        net.Reshape(x, np.int64([-1, 0])),
+        net.Reshape(other, np.int64([0, -1])),
+        net.Reshape(net.Neg(x), np.int64([0, -1])),
+        net.Attention(x, x, x),
+        net.Attention(x, x, x, is_causal=1),
+        net.Attention(x, x, x, scale=2.0),
+        net.Attention(other, other, other),
+        net.Attention(net.Neg(x), x, x),
+    ]
+    net.check(*outputs, tolerance=1e-5)

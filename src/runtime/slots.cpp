@@ -1,0 +1,50 @@
+#include "runtime/slots.h"
+
+#include <algorithm>
+
+#include "tensor/shape.h"
+
+namespace lowbit::runtime {
+
+ShapeTable::Id ShapeTable::find_or_add(const Shape& shape) {
+  constexpr Id kLately = 12;
+  const int64_t elements = element_count(shape);
+  for (Id id = size_; id-- > size_ - std::min(size_, kLately);) {
+    if (entries_[id].elements == elements && entries_[id].shape == shape) return id;
+  }
+  return add(shape);
+}
+
+ShapeTable::Id ShapeTable::add(const Shape& shape) {
+  if (size_ == entries_.size()) entries_.emplace_back();
+  replace(size_, shape);
+  return size_++;
+}
+
+void ShapeTable::replace(Id id, const Shape& shape) {
+  if (shape.size() > graph::kMaxRank) {
+    fail(ErrorCode::limit_exceeded, "a tensor has rank ", shape.size(), "; the limit is ",
+         graph::kMaxRank);
+  }
+  entries_[id].elements = element_count(shape);
+  entries_[id].shape = shape;
+}
+
+Slots::Slots(const Program& program) : slots_(program.values().size()) {
+  for (SlotId slot = 0; slot < slots_.size(); ++slot) {
+    if (const std::optional<Tensor>& constant = program.values()[slot]->constant) {
+      slots_[slot].refer_to(*constant);
+      slots_[slot].shape = shapes_.find_or_add(constant->shape());
+    }
+  }
+  for (SlotId slot = 0; slot < program.input_count(); ++slot) slots_[slot].shape = shapes_.add({});
+}
+
+std::span<const Shape> Slots::shapes_of(std::span<const Operand> operands) {
+  if (operands.size() == 1) return {&shape(operands[0].slot), 1};
+  if (operand_shapes_.size() < operands.size()) operand_shapes_.resize(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) operand_shapes_[i] = shape(operands[i].slot);
+  return std::span(operand_shapes_).first(operands.size());
+}
+
+}  // namespace lowbit::runtime
