@@ -10,6 +10,7 @@ endif()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/simd/probes\\.cpp$")
+list(FILTER test_sources EXCLUDE REGEX "/allocation/[^/]*$")
 add_executable(lowbit_tests ${test_sources})
 lowbit_set_compile_options(lowbit_tests)
 lowbit_precompile_headers(lowbit_tests <random> <gtest/gtest.h>)
@@ -32,5 +33,16 @@ endforeach()
 file(CONFIGURE OUTPUT generated/backend_list.inc CONTENT "${backend_list}")
 target_include_directories(lowbit_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
+# A program of its own, because it replaces the allocator.
+add_executable(lowbit_allocation_tests
+  allocation/failed_allocation_test.cpp allocation/failing_allocator.cpp support/model_writer.cpp)
+lowbit_set_compile_options(lowbit_allocation_tests)
+target_compile_options(lowbit_allocation_tests PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_definitions(lowbit_allocation_tests PRIVATE
+  LOWBIT_DEMO_DATA="${PROJECT_SOURCE_DIR}/python/lowbit/demo_data")
+target_include_directories(lowbit_allocation_tests PRIVATE .)
+target_link_libraries(lowbit_allocation_tests PRIVATE lowbit GTest::gtest_main)
+
 include(GoogleTest)
 gtest_discover_tests(lowbit_tests)
+gtest_discover_tests(lowbit_allocation_tests)

@@ -2,10 +2,16 @@
 
 #include <algorithm>
 
+#include "base/memory_account.h"
 #include "base/prefetch.h"
 
 namespace lowbit::graph {
 namespace {
+
+// About what each takes until the session ends, with its share of one execution.
+constexpr size_t kNodeBytes = 640;
+constexpr size_t kEdgeBytes = 96;
+constexpr size_t kValueBytes = 320;
 
 void check_rank(const TensorType& type) {
   if (type.shape && type.shape->size() > kMaxRank) {
@@ -73,6 +79,7 @@ Graph::Graph() : nodes_(1) { end().position_ = nodes_.begin(); }
 
 Value* Graph::add_value(TensorType type) {
   check_rank(type);
+  charge_memory(kValueBytes);
   values_.push_back({.id = values_.size(), .type = std::move(type)});
   return &values_.back();
 }
@@ -90,6 +97,7 @@ Value* Graph::add_constant(const Tensor& tensor) {
 void Graph::add_output(Value* value) { end().set_input(end().input_count(), value); }
 
 Node& Graph::insert(Node& next, const Origin& origin, NewOp op, const std::vector<Value*>& inputs) {
+  charge_memory(kNodeBytes + origin.name.size() + inputs.size() * kEdgeBytes);
   const auto position = nodes_.emplace(next.position_);
   Node& node = *position;
   is_order_stale_ = true;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/float_mode.h"
+#include "base/memory_account.h"
 #include "nodes/resize_geometry.h"
 #include "nodes/shaping.h"
 #include "ops/interpolation.h"
@@ -114,6 +115,7 @@ class Resize : public ParameterizedOp, public KeepsModelAxes {
       auto& [positions, spread] = interpolated.emplace_back();
       if (axis.is_unchanged()) continue;
       if (options_.antialias) spread = std::max(axis.denominator / axis.numerator, 1.0);
+      check_memory(static_cast<size_t>(axis.output), sizeof(double));
       positions.reserve(static_cast<size_t>(axis.output));
       for (int64_t i = 0; i < axis.output; ++i)
         positions.push_back(axis.position(options_.mapping, i));

@@ -14,6 +14,7 @@ Model import_model(Source& source) {
   Scope scope(context, proto.graph, model.graph);
   for (const ValueInfoProto& input : proto.graph.inputs) {
     with_context(text("input \"", input.name, "\""), [&] {
+      require(!input.name.empty(), "it has no name");
       const DeclaredType declared = parse_type(input.type);
       require(declared.dtype.has_value(), "it has no element type");
       scope.define(input.name, model.graph.add_input({*declared.dtype, declared.sizes()}));

@@ -13,7 +13,21 @@ std::string_view domain_of(const Field& field) {
   return field.string() == "ai.onnx" ? std::string_view() : field.string();
 }
 
-GraphProto parse_graph(Bytes bytes, int depth);
+// Where the reader is. A node takes 2 bytes in a file and 200 here, so they are counted first.
+struct Progress {
+  int depth;
+  size_t& nodes;
+};
+
+void reserve_nodes(Bytes bytes, uint32_t number, GraphProto& graph, Progress progress) {
+  const size_t before = progress.nodes;
+  for_each_field(bytes, [&](const Field& field) {
+    if (field.number == number) check_node_count(++progress.nodes);
+  });
+  graph.nodes.reserve(progress.nodes - before);
+}
+
+GraphProto parse_graph(Bytes bytes, Progress progress);
 
 // Also gives the graph that the attribute holds, if any.
 std::pair<AttributeProto, std::optional<Bytes>> parse_attribute(Bytes bytes) {
@@ -28,17 +42,31 @@ std::pair<AttributeProto, std::optional<Bytes>> parse_attribute(Bytes bytes) {
   return {attribute, graph};
 }
 
-void append_outer_names(const GraphProto& graph, std::vector<std::string_view>& names) {
-  std::unordered_set<std::string_view> outer = names_read(graph);
-  for (const Bytes tensor : graph.initializers) outer.erase(tensor_name(tensor));
-  for (const ValueInfoProto& input : graph.inputs) outer.erase(input.name);
+template <typename Visit>
+void for_each_read(const GraphProto& graph, const Visit& visit) {
   for (const NodeProto& node : graph.nodes) {
-    for (const std::string_view name : node.outputs) outer.erase(name);
+    for (const std::string_view name : node.reads) {
+      if (!name.empty()) visit(name);
+    }
   }
-  names.insert(names.end(), outer.begin(), outer.end());
+  for (const ValueInfoProto& output : graph.outputs) {
+    if (!output.name.empty()) visit(output.name);
+  }
 }
 
-NodeProto parse_node(Bytes bytes, int depth) {
+void append_outer_names(const GraphProto& graph, std::vector<std::string_view>& names) {
+  NameSet seen;
+  for (const Bytes tensor : graph.initializers) seen.insert(tensor_name(tensor));
+  for (const ValueInfoProto& input : graph.inputs) seen.insert(input.name);
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string_view name : node.outputs) seen.insert(name);
+  }
+  for_each_read(graph, [&](std::string_view name) {
+    if (seen.insert(name)) names.push_back(name);
+  });
+}
+
+NodeProto parse_node(Bytes bytes, Progress progress) {
   enum { kInput = 1, kOutput, kName, kOpType, kAttribute, kDomain = 7, kOverload };
   NodeProto node;
   for_each_field(bytes, [&](const Field& field) {
@@ -50,7 +78,8 @@ NodeProto parse_node(Bytes bytes, int depth) {
     if (field.number == kOverload) node.overload = field.string();
     if (field.number != kAttribute) return;
     if (const auto [attribute, graph] = parse_attribute(field.bytes()); graph) {
-      node.subgraphs.push_back({attribute.name, parse_graph(*graph, depth + 1)});
+      node.subgraphs.push_back(
+          {attribute.name, parse_graph(*graph, {progress.depth + 1, progress.nodes})});
     } else {
       node.attributes.push_back(attribute);
     }
@@ -70,12 +99,13 @@ ValueInfoProto parse_value_info(Bytes bytes) {
   return info;
 }
 
-GraphProto parse_graph(Bytes bytes, int depth) {
+GraphProto parse_graph(Bytes bytes, Progress progress) {
   enum { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
-  check_nesting(depth);
+  check_nesting(progress.depth);
   GraphProto graph;
+  reserve_nodes(bytes, kNode, graph, progress);
   for_each_field(bytes, [&](const Field& field) {
-    if (field.number == kNode) graph.nodes.push_back(parse_node(field.bytes(), depth));
+    if (field.number == kNode) graph.nodes.push_back(parse_node(field.bytes(), progress));
     if (field.number == kInitializer) graph.initializers.push_back(field.bytes());
     if (field.number == kInput) graph.inputs.push_back(parse_value_info(field.bytes()));
     if (field.number == kOutput) graph.outputs.push_back(parse_value_info(field.bytes()));
@@ -83,7 +113,7 @@ GraphProto parse_graph(Bytes bytes, int depth) {
       fail(ErrorCode::unsupported, "sparse initializers are not supported");
     }
   });
-  std::unordered_set<std::string_view> constants;
+  NameSet constants;
   for (const Bytes tensor : graph.initializers) constants.insert(tensor_name(tensor));
   std::erase_if(graph.inputs, [&](const auto& input) { return constants.contains(input.name); });
   return graph;
@@ -99,18 +129,19 @@ std::pair<std::string_view, int64_t> parse_opset(Bytes bytes) {
   return opset;
 }
 
-void add_function(Bytes bytes, ModelProto& model) {
+void add_function(Bytes bytes, ModelProto& model, Progress progress) {
   enum { kName = 1, kInput = 4, kOutput, kAttribute, kNode, kOpsetImport = 9, kDomain };
   enum { kDefault = 11, kOverload = 13 };
   ModelProto::FunctionKey key;
-  FunctionProto function;
+  FunctionProto function{.size = bytes.size()};
+  reserve_nodes(bytes, kNode, function.body, progress);
   for_each_field(bytes, [&](const Field& field) {
     if (field.number == kDomain) std::get<0>(key) = domain_of(field);
     if (field.number == kName) std::get<1>(key) = field.string();
     if (field.number == kOverload) std::get<2>(key) = field.string();
     if (field.number == kInput) function.body.inputs.push_back({field.string(), {}});
     if (field.number == kOutput) function.body.outputs.push_back({field.string(), {}});
-    if (field.number == kNode) function.body.nodes.push_back(parse_node(field.bytes(), 0));
+    if (field.number == kNode) function.body.nodes.push_back(parse_node(field.bytes(), progress));
     if (field.number == kOpsetImport) function.opsets.insert(parse_opset(field.bytes()));
     if (field.number == kAttribute) function.attributes.try_emplace(field.string());
     if (field.number == kDefault) {
@@ -171,11 +202,9 @@ const FunctionProto* ModelProto::function_for(const NodeProto& node) const {
   return found == functions.end() ? nullptr : &found->second;
 }
 
-std::unordered_set<std::string_view> names_read(const GraphProto& graph) {
-  std::unordered_set<std::string_view> names;
-  for (const NodeProto& node : graph.nodes) names.insert(node.reads.begin(), node.reads.end());
-  for (const ValueInfoProto& output : graph.outputs) names.insert(output.name);
-  names.erase("");
+NameSet names_read(const GraphProto& graph) {
+  NameSet names(graph.nodes.size());
+  for_each_read(graph, [&](std::string_view name) { names.insert(name); });
   return names;
 }
 
@@ -184,6 +213,13 @@ void check_nesting(int depth) {
   if (depth <= kDeepest) return;
   fail(ErrorCode::limit_exceeded, "subgraphs and functions are nested more than ", kDeepest,
        " deep");
+}
+
+void check_node_count(size_t count) {
+  constexpr size_t kMost = 1'000'000;
+  if (count <= kMost) return;
+  fail(ErrorCode::limit_exceeded, "the model has more than ", kMost,
+       " nodes, counting those of each subgraph and function call");
 }
 
 std::optional<Shape> DeclaredType::sizes() const {
@@ -197,17 +233,18 @@ ModelProto parse_model(Bytes bytes) {
   enum { kGraph = 7, kOpsetImport = 8, kFunction = 25 };
   check_signature(bytes);
   ModelProto model;
+  size_t nodes = 0;
   std::optional<Bytes> graph;
   for_each_field(bytes, [&](const Field& field) {
     if (field.number == kGraph) graph = field.bytes();
     if (field.number == kOpsetImport) model.opsets.insert(parse_opset(field.bytes()));
-    if (field.number == kFunction) add_function(field.bytes(), model);
+    if (field.number == kFunction) add_function(field.bytes(), model, {0, nodes});
   });
   if (!graph || model.opsets.empty()) {
     fail(ErrorCode::invalid_model, "this is not an ONNX model, or it is truncated: it has no ",
          graph ? "opset" : "graph");
   }
-  model.graph = parse_graph(*graph, 0);
+  model.graph = parse_graph(*graph, {0, nodes});
   return model;
 }
 

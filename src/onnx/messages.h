@@ -6,11 +6,11 @@
 #include <optional>
 #include <string_view>
 #include <tuple>
-#include <unordered_set>
 #include <vector>
 
 #include "lowbit/tensor.h"
 #include "lowbit/value_info.h"
+#include "onnx/name_map.h"
 #include "onnx/wire.h"
 
 namespace lowbit::onnx {
@@ -58,6 +58,7 @@ struct SubgraphProto {
 using Opsets = std::map<std::string_view, int64_t>;
 
 struct FunctionProto {
+  size_t size = 0;  ///< Its bytes in the file.
   GraphProto body;
   Opsets opsets;
   std::map<std::string_view, std::optional<Bytes>> attributes;  ///< With their defaults.
@@ -76,10 +77,12 @@ struct ModelProto {
 };
 
 /// The names that a graph's nodes read, and those of its outputs.
-std::unordered_set<std::string_view> names_read(const GraphProto& graph);
+NameSet names_read(const GraphProto& graph);
 
 /// Throws if subgraphs and function calls lie `depth` deep in each other, and that is too deep.
 void check_nesting(int depth);
+/// Throws if a model may not have so many nodes.
+void check_node_count(size_t count);
 
 /// Throws one clear error for bytes that are empty, truncated or some other kind of file.
 ModelProto parse_model(Bytes bytes);

@@ -1,7 +1,5 @@
 #include "onnx/node_order.h"
 
-#include <unordered_map>
-
 namespace lowbit::onnx {
 
 graph::Origin origin_of(const NodeProto& node) {
@@ -10,10 +8,10 @@ graph::Origin origin_of(const NodeProto& node) {
 }
 
 std::vector<const NodeProto*> sorted_nodes(const std::vector<NodeProto>& nodes) {
-  std::unordered_map<std::string_view, size_t> producers;
+  NameMap<size_t> producers(nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
     for (const std::string_view name : nodes[i].outputs) {
-      if (!name.empty()) producers.emplace(name, i);
+      if (!name.empty()) producers.insert(name, i);
     }
   }
 
@@ -39,8 +37,8 @@ std::vector<const NodeProto*> sorted_nodes(const std::vector<NodeProto>& nodes) 
       Visit& visit = stack.back();
       const NodeProto& node = nodes[visit.node];
       if (visit.next_input < node.reads.size()) {
-        const auto producer = producers.find(node.reads[visit.next_input++]);
-        if (producer != producers.end()) open(producer->second);
+        if (const size_t* producer = producers.find(node.reads[visit.next_input++]))
+          open(*producer);
       } else {
         states[visit.node] = State::placed;
         sorted.push_back(&node);

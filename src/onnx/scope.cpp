@@ -1,8 +1,9 @@
 #include "onnx/scope.h"
 
 #include <algorithm>
-#include <deque>
+#include <list>
 
+#include "base/memory_account.h"
 #include "graph/control_flow.h"
 #include "graph/folding.h"
 #include "nodes/import.h"
@@ -88,16 +89,21 @@ class Scope::Nested final : public graph::Subgraph {
 };
 
 Scope::Scope(const Context& context, const GraphProto& proto, graph::Graph& graph, Scope* outer)
-    : context_(context), proto_(proto), graph_(graph), outer_(outer), read_(names_read(proto)) {
+    : context_(context),
+      proto_(proto),
+      graph_(graph),
+      outer_(outer),
+      read_(names_read(proto)),
+      values_(proto.nodes.size()) {
   for (const Bytes tensor : proto.initializers) add_initializer(tensor);
 }
 
 void Scope::define(std::string_view name, Value* value) {
-  require(values_.emplace(name, value).second, "the name \"", name, "\" is defined twice");
+  require(values_.insert(name, value), "the name \"", name, "\" is defined twice");
 }
 
 Value* Scope::find(std::string_view name) {
-  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+  if (Value* const* found = values_.find(name)) return *found;
   require(outer_ != nullptr, "nothing defines the value \"", name, "\"");
   Value* value = outer_->find(name);
   if (value && &outer_->graph_ != &graph_) value = capture(*value);
@@ -155,10 +161,13 @@ std::vector<Value*> Scope::add_operator(const NodeProto& node, const graph::Orig
                        std::move(wanted));
   for (const AttributeProto& attribute : node.attributes) {
     if (const std::optional<Bytes> message = resolved(attribute, context_)) {
-      import.attributes.add(attribute.name, read_attribute(*message, context_.source));
+      graph::Attribute value = read_attribute(*message, context_.source);
+      // Operators keep their lists, and each call of a function makes new copies of them.
+      if (!std::holds_alternative<Tensor>(value)) charge_memory(message->size() * sizeof(int64_t));
+      import.attributes.add(attribute.name, std::move(value));
     }
   }
-  std::deque<Nested> subgraphs;
+  std::list<Nested> subgraphs;
   for (const SubgraphProto& subgraph : node.subgraphs) {
     import.attributes.add(subgraph.name, &subgraphs.emplace_back(*this, subgraph));
   }

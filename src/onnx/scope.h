@@ -3,8 +3,6 @@
 
 #include <map>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "graph/graph.h"
@@ -53,8 +51,8 @@ class Scope {
   const GraphProto& proto_;
   graph::Graph& graph_;
   Scope* outer_;
-  std::unordered_set<std::string_view> read_;
-  std::unordered_map<std::string_view, graph::Value*> values_;
+  NameSet read_;
+  NameMap<graph::Value*> values_;
   std::vector<graph::Value*> captures_;
 };
 

@@ -8,8 +8,9 @@
 namespace lowbit::onnx {
 namespace {
 
-// A few functions that each call the next twice would otherwise fill all memory.
-constexpr size_t kMostFunctionNodes = 1'000'000;
+// As much as a model could hold with its functions written out. A few that each call the next twice
+// would otherwise take for ever.
+constexpr size_t kMostFunctionBytes = size_t{1} << 31;
 
 std::string full_name(const NodeProto& node) {
   return text(node.domain, node.domain.empty() ? "" : ".", node.op);
@@ -22,14 +23,16 @@ class Survey {
   void visit(const GraphProto& graph, int depth) {
     check_nesting(depth);
     for (const NodeProto& node : graph.nodes) {
-      if (!calls_.empty() && ++function_nodes_ > kMostFunctionNodes) {
-        fail(ErrorCode::limit_exceeded, "the model's functions expand to more than ",
-             kMostFunctionNodes, " nodes");
-      }
+      check_node_count(++nodes_);
       for (const SubgraphProto& subgraph : node.subgraphs) visit(subgraph.graph, depth + 1);
       if (const FunctionProto* function = model_.function_for(node)) {
         require(std::find(calls_.begin(), calls_.end(), function) == calls_.end(), "the function ",
                 full_name(node), " calls itself");
+        function_bytes_ += function->size;
+        if (function_bytes_ > kMostFunctionBytes) {
+          fail(ErrorCode::limit_exceeded, "the model's functions expand to more than ",
+               kMostFunctionBytes, " bytes");
+        }
         calls_.push_back(function);
         visit(function->body, depth + 1);
         calls_.pop_back();
@@ -44,7 +47,8 @@ class Survey {
  private:
   const ModelProto& model_;
   std::vector<const FunctionProto*> calls_;
-  size_t function_nodes_ = 0;
+  size_t nodes_ = 0;
+  size_t function_bytes_ = 0;
   std::set<std::string> missing_;
 };
 

@@ -2,6 +2,7 @@
 // the output, the input's rows are blended into one of floats, and then that row's pixels.
 #include "ops/interpolation.h"
 
+#include "base/memory_account.h"
 #include "base/parallel.h"
 #include "ops/element_types.h"
 #include "ops/taps.h"
@@ -33,6 +34,7 @@ AxisTaps taps_of(const InterpolationSpec& spec, const InterpolatedAxis& axis, in
   }
   const auto reach = static_cast<int64_t>(std::ceil((spec.is_cubic ? 2 : 1) * axis.spread));
   result.width = static_cast<size_t>(2 * reach);
+  check_memory(checked_mul(result.width, axis.positions.size()), sizeof(BlendTap));
   std::vector<double> weights(result.width);
   for (const double given : axis.positions) {
     result.is_filled.push_back(std::isnan(given));

@@ -2,6 +2,7 @@
 // one copy or one fill.
 #include "ops/remap.h"
 
+#include "base/memory_account.h"
 #include "base/parallel.h"
 
 namespace lowbit::ops {
@@ -80,6 +81,7 @@ Step remap_step(DType type, const Shape& input, const Shape& output, const Sourc
   for (size_t axis = 0; axis < output.size(); ++axis) {
     const auto stride = static_cast<int64_t>(bytes_from(type, input, axis + 1));
     Offsets& offsets = remap.outer.emplace_back();
+    check_memory(static_cast<size_t>(output[axis]), sizeof(int64_t) + sizeof(Run));
     offsets.reserve(static_cast<size_t>(output[axis]));
     for (int64_t index = 0; index < output[axis]; ++index) {
       const int64_t from = source(axis, index);

@@ -1,6 +1,4 @@
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -9,6 +7,7 @@
 
 #include "base/parallel.h"
 #include "lowbit/cpu.h"
+#include "support/child_process.h"
 #include "support/harness.h"
 
 namespace lowbit::test {
@@ -45,16 +44,6 @@ bool all_threads_meet(ThreadPool& pool) {
     }
   });
   return met;
-}
-
-bool holds_in_a_child(const std::function<bool()>& check) {
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(180);  // A deadlock ends as a failure.
-    _exit(check() ? 0 : 1);
-  }
-  int status = -1;
-  return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
 TEST(ThreadPool, RunsEveryIndexOnce) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,7 +22,12 @@ class ModelWriter {
   /// A vector of any length.
   void input(const std::string& name);
   void constant(const std::string& name, const std::vector<float>& values);
+  void external_constant(const std::string& name, int64_t length, const std::string& file,
+                         int64_t offset);
   void node(const std::string& op, const std::vector<std::string>& inputs,
+            const std::string& output, const std::map<std::string, int64_t>& attributes = {});
+  /// A Loop that applies a function of one input `trips` times.
+  void loop(int64_t trips, const std::string& op, const std::string& input,
             const std::string& output);
   /// The serialised model with this one output.
   std::string finish(const std::string& output) const;
@@ -29,5 +35,10 @@ class ModelWriter {
  private:
   std::string graph_;
 };
+
+/// A model from "x" to "y" with a shape subgraph, a constant to fold, views and a Loop.
+std::string staged_model();
+/// What it makes of each element.
+float staged_model_result(float x);
 
 }  // namespace lowbit::test
