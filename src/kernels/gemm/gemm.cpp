@@ -134,11 +134,18 @@ void multiply(const PanelJob& job) {
   // Tiles of nearly equal height: a last one of a row or two could not hide the latency.
   const size_t least_rows = job.rows.count / tiles;
   const size_t taller_tiles = job.rows.count % tiles;
-  const size_t steps = tiles * job.rows.steps;
 
   Tile tile{};
-  tile.upcoming = job.upcoming;
-  tile.upcoming_stride = min(kCacheLine, (job.upcoming_bytes + steps - 1) / steps);
+  const auto fetch = [&](const std::byte* from, size_t bytes, size_t during) LOWBIT_INLINE_LAMBDA {
+    const size_t steps = during * job.rows.steps;
+    tile.upcoming = from;
+    tile.upcoming_stride = min(kCacheLine, (bytes + steps - 1) / steps);
+  };
+  const size_t input_tiles =
+      job.upcoming_input_bytes == 0
+          ? 0
+          : tiles * job.upcoming_input_bytes / (job.upcoming_input_bytes + job.upcoming_bytes + 1);
+  fetch(job.upcoming, job.upcoming_bytes, tiles - input_tiles);
   const bool resumes = job.initial_sums == nullptr;
   tile.initial_stride = resumes ? kPanelColumns : 0;
   SumBlock block = job.output;
@@ -146,6 +153,8 @@ void multiply(const PanelJob& job) {
   block.sums_stride = kPanelColumns;
   Repair repair;
   for (size_t index = 0; index < tiles; ++index) {
+    if (index == tiles - input_tiles)
+      fetch(job.upcoming_input, job.upcoming_input_bytes, input_tiles);
     block.rows = tile.rows = least_rows + (index < taller_tiles ? 1 : 0);
     int32_t* const kept = job.kept_sums + tile.first_row * kPanelColumns;
     tile.initial = resumes ? kept : static_cast<const int32_t*>(job.initial_sums);

@@ -55,6 +55,9 @@ struct PanelJob {
   /// The weights of the next job, fetched into cache during this one.
   const std::byte* upcoming;
   size_t upcoming_bytes;
+  /// Input that later jobs read, fetched after those weights.
+  const std::byte* upcoming_input;
+  size_t upcoming_input_bytes;
 };
 
 struct GemmKernels {

@@ -26,6 +26,9 @@ template <typename T>
 void write(const NormalizedRow& arguments) {
   const NormalizedRow row = arguments;
   for_each_piece<kLanes>(row.length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
+    // Rows follow each other, and the sums of the next one would wait for it.
+    prefetch(static_cast<const T*>(row.input) + at, static_cast<ptrdiff_t>(row.length * sizeof(T)));
+    prefetch(static_cast<T*>(row.output) + at, kStoreLookahead);
     F32 value = (load_lanes(static_cast<const T*>(row.input) + at, count) - row.mean) * row.factor;
     if (row.scale != nullptr) {
       value = fma(value, load_lanes(row.scale + at, count), load_lanes(row.shift + at, count));

@@ -17,6 +17,7 @@ void map(const float* input, float* output, size_t count, float alpha, float bet
   float* to = output;
   for (size_t length = whole;; from = to = last, length = kLanes) {
     for (size_t i = 0; i < length; i += kLanes) {
+      prefetch(from + i, 2 * kStoreLookahead);
       store(to + i, Function(load<F32>(from + i), splat(alpha), splat(beta)));
     }
     if (tail == 0) return;

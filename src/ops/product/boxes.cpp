@@ -154,6 +154,24 @@ const std::byte* Boxes::stage(size_t index, const void* input, std::byte* stagin
   return staging;
 }
 
+std::span<const std::byte> Boxes::fresh_input(size_t index, const void* input) const {
+  const auto& [batch, depth, height, width, channels, rank] = geometry_;
+  if (index >= count_ || height.stride > height.kernel || width.stride > width.kernel) return {};
+  const Box box = (*this)[index];
+  const auto last_cell = [](const WindowAxis& axis, int64_t window) {
+    return std::max<int64_t>(std::min(axis.cell(window, axis.kernel - 1), axis.input - 1), 0);
+  };
+  const int64_t z = last_cell(depth, box.z);
+  const int64_t top = box.y == 0 && box.x == 0 ? 0 : last_cell(height, box.y);
+  const std::byte* begin =
+      input_row(input, box.image, z, top) +
+      static_cast<size_t>(std::max<int64_t>(width.cell(box.x), 0)) * input_pixel_bytes_;
+  const std::byte* end =
+      input_row(input, box.image, z, last_cell(height, box.y + box.rows - 1)) +
+      static_cast<size_t>(last_cell(width, box.x + box.columns - 1)) * input_pixel_bytes_;
+  return {begin, std::max(begin, end)};
+}
+
 std::vector<size_t> Boxes::pixel_offsets() const {
   std::vector<size_t> offsets;
   offsets.reserve(most_pixels());

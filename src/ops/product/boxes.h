@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "base/memory.h"
@@ -50,7 +51,10 @@ class Boxes {
   /// tap of the box's first pixel.
   const std::byte* stage(size_t index, const void* input, std::byte* staging) const;
 
-  /// From there, the bytes to the first tap of each pixel of a box.
+  /// Roughly the input that a box reads and the one before it does not; worth fetching ahead.
+  std::span<const std::byte> fresh_input(size_t index, const void* input) const;
+
+  /// From a box's first tap, the bytes to the first tap of each pixel of a box.
   std::vector<size_t> pixel_offsets() const;
   /// From a pixel's first tap, the bytes to each of its taps, in row-major order.
   std::vector<size_t> tap_offsets() const;

@@ -82,6 +82,12 @@ class GemmSchedule::Task {
                    .output_stride = shape.outputs(),
                    .output = operands.output,
                    .residual = operands.residual};
+    // Each of a box's tasks fetches its share of the next box.
+    const std::span<const std::byte> next =
+        schedule.boxes_.fresh_input(box_index_ + 1, operands.input);
+    job_.upcoming_input_bytes = next.size() / schedule.panels_.count();
+    job_.upcoming_input =
+        next.data() + job_.upcoming_input_bytes * (index % schedule.panels_.count());
   }
 
   void run() {
