@@ -25,7 +25,7 @@ struct ChainLink {
 };
 
 /// What a thread's buffers aim for, beside the weights and the streams of input and output.
-inline constexpr size_t kStripBufferBytes = size_t{320} << 10;
+inline constexpr size_t kStripBufferBytes = size_t{512} << 10;
 
 /// Each link reads the output of the one before it. The last may also read a residual, which is the
 /// result's second input. Links that are small, or lack a RowRule, simply run in turn.

@@ -15,7 +15,7 @@ using namespace graph;
 // A smaller image stays in the second-level cache as it is.
 constexpr double kLeastImageBytes = 384 << 10;
 // Every strip reads all the chain's weights.
-constexpr size_t kMostWeightBytes = size_t{320} << 10;
+constexpr size_t kMostWeightBytes = size_t{128} << 10;
 // Each layer adds rows that a thread's first strip computes again.
 constexpr size_t kMostLayers = 8;
 

@@ -16,7 +16,7 @@ using kernels::kStepBytes;
 constexpr size_t kMostTilePixels = 16;
 // A box's transformed input shares the second-level cache with its products and the weights.
 constexpr size_t kLeastBoxBytes = size_t{160} << 10;
-constexpr size_t kMostBoxBytes = size_t{512} << 10;
+constexpr size_t kMostBoxBytes = size_t{1} << 20;
 constexpr std::array<int32_t, kernels::kChannelSlack> kZeros = {};
 
 // An odd number of cache lines, so that positions this far apart fall into different cache sets.
@@ -34,7 +34,7 @@ WindowGeometry in_tiles(WindowGeometry geometry, size_t tile) {
 class WinogradSchedule {
  public:
   WinogradSchedule(const Layer& layer, const WinogradWeights& weights, const DirectWeights* direct,
-                   const WindowGeometry& geometry)
+                   const WindowGeometry& geometry, size_t box_bytes)
       : layer_(layer),
         weights_(weights),
         direct_(direct),
@@ -43,7 +43,7 @@ class WinogradSchedule {
         tile_bytes_(round_up(weights.steps * kStepBytes, kAlignment)),
         sums_row_bytes_(gemm_.panel_columns * kStepBytes),
         // The last vector of a pixel's channels may reach past it.
-        boxes_(in_tiles(geometry, weights.tile), layer.arithmetic, box_tiles(), kAlignment,
+        boxes_(in_tiles(geometry, weights.tile), layer.arithmetic, box_tiles(box_bytes), kAlignment,
                Boxes::Spacing::adjacent, layer.table),
         tile_offsets_(boxes_.pixel_offsets()),
         tap_offsets_(boxes_.tap_offsets()),
@@ -81,8 +81,8 @@ class WinogradSchedule {
     std::byte* staging;
   };
 
-  int64_t box_tiles() const {
-    const size_t box_bytes = std::clamp(weights_.panels.size() / 4, kLeastBoxBytes, kMostBoxBytes);
+  int64_t box_tiles(size_t wanted_bytes) const {
+    const size_t box_bytes = std::clamp(wanted_bytes, kLeastBoxBytes, kMostBoxBytes);
     return static_cast<int64_t>(
         std::max(box_bytes / (weights_.positions * tile_bytes_), gemm_.tile_rows));
   }
@@ -156,6 +156,8 @@ class WinogradSchedule {
           job_for(panel, {inputs, row_offsets_.data(), tiles, &run, 1, weights_.steps},
                   packed + start, scratch.products + position * product_stride_);
       weights_.panels.prefetch_after(packed, start, bytes, job);
+      job.upcoming_input = scratch.inputs + (position + 1) % weights_.positions * input_stride_;
+      job.upcoming_input_bytes = tiles * tile_bytes_;
       multiply_position(job);
     }
   }
@@ -241,10 +243,15 @@ double expected_tiles(const Layer& layer, size_t tile) {
 
 Step winograd_step(const Layer& layer, const WinogradWeights& weights, const DirectWeights* direct,
                    const WindowGeometry& geometry) {
-  WinogradSchedule schedule(layer, weights, direct, geometry);
+  // Each box streams through all the weights, but threads that share a box each transform it.
+  const WinogradSchedule alone(layer, weights, direct, geometry, weights.panels.size() / 2);
+  const WinogradSchedule shared(layer, weights, direct, geometry, weights.panels.size() / 4);
   return {.kernel = text("winograd-", weights.tile, "x", weights.tile),
-          .workspace = schedule.workspace(),
-          .run = std::move(schedule)};
+          .workspace = {.per_thread =
+                            std::max(alone.workspace().per_thread, shared.workspace().per_thread)},
+          .run = [alone, shared](const Buffers& buffers, Executor& executor) {
+            (executor.threads() == 1 ? alone : shared)(buffers, executor);
+          }};
 }
 
 }  // namespace lowbit::ops
