@@ -13,12 +13,12 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from exporting import export, quantize
+from exporting import export
 
 EPOCHS = 4
 BATCH = 128
 BUNDLED_IMAGES = 500
-CALIBRATION_IMAGES = 1024
+CALIBRATION_IMAGES = 250
 
 
 def read_split(folder: Path, split: str) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
@@ -115,10 +115,8 @@ def main() -> None:
     print(f"accuracy on the test set: {accuracy(model, scaled(test_pixels), test_labels):.2%}")
 
     args.output.mkdir(parents=True, exist_ok=True)
-    source = args.output / "fashion.f32.onnx"
-    export(model, images[:BATCH], source)
-    calibration = np.split(images[:CALIBRATION_IMAGES], 8)
-    quantize(source, args.output / "fashion.int8.onnx", calibration, "qdq")
+    export(model, images[:BATCH], args.output / "fashion.f32.onnx")
+    np.savez_compressed(args.output / "calibration.npz", image=images[:CALIBRATION_IMAGES])
     np.savez_compressed(
         args.output / "test_images.npz",
         images=test_pixels[:BUNDLED_IMAGES],

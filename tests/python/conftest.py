@@ -8,9 +8,16 @@ import onnx.parser
 import pytest
 
 import lowbit
+from lowbit._cli import demo
 
 # Subprocesses import the same package as the tests.
 os.environ["PYTHONPATH"] = str(Path(lowbit.__file__).parents[1])
+
+
+@pytest.fixture(scope="session")
+def demo_models(tmp_path_factory):
+    """The paths of the demo's model, as "float32" and "int8"."""
+    return demo.make_models(tmp_path_factory.mktemp("demo"))
 
 
 @pytest.fixture

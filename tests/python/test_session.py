@@ -10,7 +10,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lowbit
-from lowbit._cli.demo import MODELS
 
 X = np.linspace(-1, 1, 24, dtype=np.float32).reshape(6, 4)
 
@@ -188,8 +187,8 @@ def test_warns_of_providers_other_than_the_cpu(relu):
     assert len(warnings) == 1
 
 
-def test_describe_and_profile_report_the_same_nodes():
-    session = lowbit.InferenceSession(MODELS["int8"])
+def test_describe_and_profile_report_the_same_nodes(demo_models):
+    session = lowbit.InferenceSession(demo_models["int8"])
     described = session.describe({"image": (3, 1, 28, 28)})
     profiled = session.profile({"image": np.zeros((3, 1, 28, 28), np.float32)}, runs=2)
     assert [(n.name, n.kernel) for n in described] == [(n.name, n.kernel) for n in profiled]
@@ -198,8 +197,8 @@ def test_describe_and_profile_report_the_same_nodes():
     assert sum(n.seconds for n in described) == 0 < sum(n.seconds for n in profiled)
 
 
-def test_a_run_lets_other_python_threads_go_on():
-    session = lowbit.InferenceSession(MODELS["float32"], threads=1)
+def test_a_run_lets_other_python_threads_go_on(demo_models):
+    session = lowbit.InferenceSession(demo_models["float32"], threads=1)
     feeds = {"image": np.zeros((64, 1, 28, 28), np.float32)}
     session.run(None, feeds)
     go, woke = threading.Event(), threading.Event()
@@ -216,8 +215,8 @@ def test_a_run_lets_other_python_threads_go_on():
     assert overlapped
 
 
-def test_threads_share_a_session():
-    session = lowbit.InferenceSession(MODELS["int8"], threads=2)
+def test_threads_share_a_session(demo_models):
+    session = lowbit.InferenceSession(demo_models["int8"], threads=2)
     images = np.random.default_rng(0).random((8, 1, 28, 28), np.float32)
     (expected,) = session.run(None, {"image": images})
     counts = [1 + index % 8 for index in range(48)]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from .._errors import Error
-from . import bench, compare, demo, inspect, run
+from . import bench, compare, demo, inspect, quantize, run
 from .arguments import Parser
 from .display import printable
 
@@ -24,7 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"lowbit {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (run, bench, inspect, compare, demo):
+    for command in (run, bench, inspect, quantize, compare, demo):
         command.add_parser(commands).set_defaults(execute=command.execute)
     return parser
 

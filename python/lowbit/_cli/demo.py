@@ -1,39 +1,55 @@
 """`lowbit demo`. bench/train_demo.py makes its files."""
 
 import argparse
+import shlex
+import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from .._quantizer import quantize_model
 from .._session import InferenceSession
 from .._timing import describe_machine, race
 from . import arguments, display
 
 DATA = Path(__file__).parents[1] / "demo_data"
 MODEL = DATA / "fashion.f32.onnx"
-MODELS = {"float32": MODEL, "int8": DATA / "fashion.int8.onnx"}
+CALIBRATION = DATA / "calibration.npz"
 
-_TIMED_BATCH = 50
+_BATCH = 50
 
 
 def add_parser(commands: arguments.Commands) -> arguments.Parser:
     parser = arguments.add_command(
-        commands, "demo", "run a small bundled classifier in float and in int8", "lowbit demo"
+        commands, "demo", "quantize a small bundled classifier, and run both forms", "lowbit demo"
     )
     arguments.add_threads(parser)
     return parser
 
 
+def make_models(folder: Path, threads: int = 0) -> dict[str, Path]:
+    """The float model, and its int8 form, which is written into `folder`."""
+    target = folder / "fashion.int8.onnx"
+    with np.load(CALIBRATION) as data, display.progress_bar() as progress:
+        batches = [{"image": batch} for batch in data["image"].reshape(-1, _BATCH, 1, 28, 28)]
+        quantize_model(MODEL, target, batches, threads=threads, progress=progress)
+    return {"float32": MODEL, "int8": target}
+
+
 def execute(args: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory(prefix="lowbit-") as folder:
+        models = make_models(Path(folder), args.threads or 0)
+        sizes = {name: path.stat().st_size for name, path in models.items()}
+        sessions = {name: InferenceSession(p, threads=args.threads) for name, p in models.items()}
     with np.load(DATA / "test_images.npz") as data:
         images, labels = data["images"].astype(np.float32) / 255, data["labels"]
-    sessions = {name: InferenceSession(path, threads=args.threads) for name, path in MODELS.items()}
     answers = {name: s.run(None, {"image": images})[0].argmax(1) for name, s in sessions.items()}
-    batch = {"image": images[:_TIMED_BATCH]}
+    batch = {"image": images[:_BATCH]}
     timings = race({name: partial(s.run, None, batch) for name, s in sessions.items()}, rounds=9)
 
-    display.line(f"A small CNN classifies {len(images)} test images of Fashion-MNIST (Zalando).")
+    display.line("A small CNN for Fashion-MNIST (Zalando), quantized just now on training images,")
+    display.line(f"classifies {len(images)} test images.")
     display.line(f"{describe_machine()}, {display.count_text(sessions['int8'].threads, 'thread')}")
     display.line()
     numeric = ("accuracy", "size", "images/s", "speed")
@@ -41,14 +57,15 @@ def execute(args: argparse.Namespace) -> None:
         [
             name,
             f"{np.mean(answers[name] == labels):.1%}",
-            f"{path.stat().st_size / 1000:.0f} kB",
-            f"{_TIMED_BATCH / timings[name].seconds:,.0f}",
+            display.size_text(size),
+            f"{_BATCH / timings[name].seconds:,.0f}",
             f"{timings[name].speedup_over(timings['float32']):.2f}x",
         ]
-        for name, path in MODELS.items()
+        for name, size in sizes.items()
     ]
     display.table(["model", *numeric], rows, numeric=numeric)
     display.line()
     agreed = np.sum(answers["float32"] == answers["int8"])
-    display.line(f"The two agree on {agreed} of {len(images)} images. To see the int8 kernels:")
-    display.line(f"  lowbit inspect {MODELS['int8']}")
+    display.line(f"The two agree on {agreed} of {len(images)} images. To quantize it yourself:")
+    words = [str(MODEL), "-o", models["int8"].name, "--calibration", str(CALIBRATION)]
+    display.line(f"  lowbit quantize {shlex.join(words)}")

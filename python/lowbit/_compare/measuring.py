@@ -66,7 +66,7 @@ class _Layers:
         aliases: Mapping[str, str],
         threads: int,
     ) -> None:
-        ours, theirs = (loading.load(path, may_be_quantized=True)[0] for path in paths)
+        ours, theirs = loading.load(paths[0])[0], loading.load(paths[1], may_be_quantized=True)[0]
         with tempfile.TemporaryDirectory(prefix="lowbit-") as folder:
             workspace = Workspace(Path(folder), Path(folder), (), threads)
             boundaries, self.unmatched = find_layers(

@@ -3,12 +3,12 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lowbit
-from lowbit._cli.demo import MODELS
 
 LOWBIT = [sys.executable, "-m", "lowbit"]
 
@@ -17,27 +17,28 @@ def row(lines, first_word):
     return next(line for line in lines if line[:1] == [first_word])
 
 
-def test_demo(succeeds):
+def test_demo(succeeds, demo_models):
     lines = succeeds("demo")
-    for name, path in MODELS.items():
+    assert not list(Path().iterdir())
+    for name, path in demo_models.items():
         _, accuracy, size, *_ = row(lines, name)
         assert 90 < float(accuracy.removesuffix("%")) < 100
         assert int(size) == round(path.stat().st_size / 1000)
 
 
-def test_inspect_shows_each_nodes_precision_and_kernel(succeeds):
-    lines = succeeds("inspect", MODELS["int8"], "--shape", "7x1x28x28")
+def test_inspect_shows_each_nodes_precision_and_kernel(succeeds, demo_models):
+    lines = succeeds("inspect", demo_models["int8"], "--shape", "7x1x28x28")
     assert row(lines, "image") == ["image", "tensor(float)", "[batch,", "1,", "28,", "28]"]
-    nodes = lowbit.InferenceSession(MODELS["int8"]).describe({"image": (7, 1, 28, 28)})
+    nodes = lowbit.InferenceSession(demo_models["int8"]).describe({"image": (7, 1, 28, 28)})
     for node in nodes:
         cells = f"{node.name} {node.op} {node.precision} {node.kernel} {list(node.output_shape)}"
         assert cells.split() in lines
     assert int(row(lines, "int8")[1]) == sum(node.precision == "int8" for node in nodes)
 
 
-def test_bench_against_onnxruntime_with_a_profile(succeeds):
+def test_bench_against_onnxruntime_with_a_profile(succeeds, demo_models):
     options = "--against onnxruntime --profile --rounds 2 --threads 1 --shape image=2,1,28,28"
-    lines = succeeds("bench", MODELS["float32"], *options.split())
+    lines = succeeds("bench", demo_models["float32"], *options.split())
     assert lines[0][-3:] == [f"{lowbit.cpu_info().isa},", "1", "thread"]
     assert lines[1] == ["image:", "float32", "[2,", "1,", "28,", "28],", "random"]
     assert float(row(lines, "onnxruntime")[2]) > 0
@@ -86,7 +87,7 @@ def test_bad_usage(fails, arguments, cause):
     assert cause in fails(*arguments.split(), status=2)
 
 
-@pytest.mark.parametrize("command", ["run", "bench", "inspect", "demo"])
+@pytest.mark.parametrize("command", ["run", "bench", "inspect", "quantize", "compare", "demo"])
 def test_help_has_examples(command):
     text = subprocess.check_output([*LOWBIT, command, "--help"], text=True)
     assert f"examples:\n  lowbit {command}" in text

@@ -243,5 +243,6 @@ def test_mistakes(fails, net, adder, write_model):
     assert 'the input "x" is float32 in float.onnx, but uint8' in complaint("float.onnx", other)
     other = write_model("g (float[n, 24] x) => (float[n, 24] y) { y = Sqrt(x) }")
     assert 'output "y" holds NaN' in complaint(other, other)
+    assert "q.onnx is already quantized" in complaint(net.save("qdq", "q.onnx"), "float.onnx")
     assert "is an input too" in complaint("float.onnx", "float.onnx", "--html", "float.onnx")
     assert "no folder nowhere" in complaint("float.onnx", "float.onnx", "--html", "nowhere/a.html")

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from lowbit._cli.demo import DATA, MODELS
+from lowbit._cli.demo import DATA, MODEL
 
 A = np.array([[1, -2, 3], [-4, 5, -6]], np.float32)
 SCORES = np.log(np.array([[1, 10, 4, 5]], np.float32))
@@ -82,13 +82,13 @@ def test_probabilities_get_no_second_softmax(succeeds, relu):
     assert succeeds("run", relu, "p.npy", "--top", 1)[1:] == [["2", "90.0%"]]
 
 
-def test_classifies_many_images(succeeds):
+def test_classifies_many_images(succeeds, demo_models):
     with np.load(DATA / "test_images.npz") as data:
         images, labels = data["images"][:11, 0], data["labels"][:11]
     paths = [f"{index}.png" for index in range(len(images))]
     for path, image in zip(paths, images, strict=True):
         Image.fromarray(image).save(path)
-    lines = succeeds("run", MODELS["int8"], *paths, "--top", 1, "--crop-fraction", 1)
+    lines = succeeds("run", demo_models["int8"], *paths, "--top", 1, "--crop-fraction", 1)
     assert [line[0] for line in lines[0::4]] == paths
     assert [int(line[0]) for line in lines[2::4]] == list(labels)
 
@@ -107,7 +107,7 @@ def test_a_model_of_batch_one_takes_images_in_turn(succeeds, write_model):
     [
         pytest.param(None, "No such file", id="missing"),
         pytest.param(b"", "empty", id="empty"),
-        pytest.param(MODELS["int8"].read_bytes()[:50_000], "truncated", id="truncated"),
+        pytest.param(MODEL.read_bytes()[:50_000], "truncated", id="truncated"),
         pytest.param(b"<!DOCTYPE html><html></html>", "not an ONNX", id="html"),
         pytest.param(LFS_POINTER, "Git LFS", id="lfs"),
     ],

@@ -1,0 +1,159 @@
+"""`lowbit quantize`."""
+
+import argparse
+import dataclasses
+import shlex
+from pathlib import Path
+
+from .._errors import InvalidArgumentError
+from .._quantizer import quantize_model
+from .._quantizer.options import BLOCK_SIZES, MODE_NAMES
+from .._quantizer.report import Quality, QuantizationReport
+from .._session import InferenceSession
+from . import arguments, display, files, images, samples
+from .samples import Samples
+
+_MODES = {
+    "auto": "static for a convolutional model, dynamic for any other",
+    "static": "int8 weights and activations",
+    "dynamic": "int8 matrix products, scaled row by row as the model runs",
+    "weight8": "8-bit weights in blocks",
+    "weight4": "4-bit weights in blocks",
+    "f16": "half-precision floats",
+}
+# Each flag that only some modes read, and those modes.
+_FLAG_MODES = {
+    "--symmetric": ("static",),
+    "--block-size": ("weight8", "weight4"),
+    "--matmul-nbits": ("weight8", "weight4"),
+}
+
+
+def _decibels(text: str) -> float:
+    return arguments.number(text, "a number of decibels such as 30")
+
+
+def _share(text: str) -> float:
+    wanted = "a share such as 0.99 or 99%"
+    if text.endswith("%"):
+        return arguments.number(text[:-1], wanted, lambda value: 0 <= value <= 100) / 100
+    return arguments.number(text, wanted, lambda value: 0 <= value <= 1)
+
+
+def add_parser(commands: arguments.Commands) -> arguments.Parser:
+    parser = arguments.add_command(
+        commands,
+        "quantize",
+        "quantize a float model, within an accuracy budget if there is one",
+        "lowbit quantize resnet18.onnx -o resnet18.int8.onnx --calibration photos/",
+        "lowbit quantize resnet18.onnx -o out.onnx --calibration photos/ --min-agreement 0.99",
+        "lowbit quantize minilm.onnx -o minilm.int8.onnx",
+        "lowbit quantize gpt2.onnx -o gpt2.int4.onnx --mode weight4 --block-size 64",
+    )
+    arguments.add_model(parser)
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="the quantized model")
+    samples.add_options(parser, "--calibration", required=False)
+    arguments.add_json(parser)
+    arguments.add_threads(parser)
+
+    modes = "\n".join(f"{name:9}{_MODES[name]}" for name in MODE_NAMES)
+    add = parser.add_argument_group(
+        "modes", f"{modes}\nOnly static needs --calibration."
+    ).add_argument
+    add("--mode", choices=MODE_NAMES, default="auto", metavar="MODE", help="default: auto")
+    add("--symmetric", action="store_true", help="static: s8 activations with zero point 0")
+    sizes = f"weight8, weight4: one of {', '.join(map(str, BLOCK_SIZES))} (default: 32)"
+    add("--block-size", type=int, choices=BLOCK_SIZES, metavar="N", help=sizes)
+    add("--matmul-nbits", action="store_true", help="weight8, weight4: write MatMulNBits nodes")
+    add("--exclude", action="append", metavar="NODE", help="leave it in float; may be repeated")
+
+    add = parser.add_argument_group(
+        "accuracy budget",
+        "The fewest layers stay in float that reach it, on samples that set no ranges.",
+    ).add_argument
+    add("--min-sqnr", type=_decibels, metavar="DB", help="of each output against the float one")
+    add("--min-agreement", type=_share, metavar="SHARE", help="of rows that keep their best class")
+    return parser
+
+
+def execute(args: argparse.Namespace) -> None:
+    _check_flags(args)
+    files.check_target(args.output, "--output", filter(None, [args.model, args.calibration]))
+    data = None
+    if args.calibration:
+        data = Samples(args.calibration, InferenceSession(args.model, threads=1).get_inputs(), args)
+    with display.progress_bar() as show:
+
+        def progress(stage: str, done: int, total: int | None) -> None:
+            # The quantizer cannot know the length of the stream that it is reading.
+            show(stage, *((data.count, data.expected) if data and total is None else (done, total)))
+
+        report = quantize_model(
+            args.model,
+            args.output,
+            data,
+            mode=args.mode,
+            symmetric=args.symmetric,
+            matmul_nbits=args.matmul_nbits,
+            exclude=args.exclude or (),
+            min_sqnr=args.min_sqnr,
+            min_agreement=args.min_agreement,
+            threads=args.threads or 0,
+            progress=progress,
+            **({"block_size": args.block_size} if args.block_size else {}),
+        )
+    display.warn(data.unreadable if data else [])
+    if args.json:
+        display.as_json(dataclasses.asdict(report) | {"samples": data.count if data else 0})
+    else:
+        _show(report, data, args)
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    def is_given(flag: str) -> bool:
+        value = getattr(args, flag.removeprefix("--").replace("-", "_"))
+        return value is not None and value is not False
+
+    for flag, modes in _FLAG_MODES.items():
+        if is_given(flag) and args.mode not in modes:
+            raise InvalidArgumentError(f"{flag} needs --mode {' or '.join(modes)}")
+    for flag in ("--min-sqnr", "--min-agreement", "--samples"):
+        if is_given(flag) and not args.calibration:
+            raise InvalidArgumentError(f"{flag} needs --calibration PATH")
+
+
+def _show(report: QuantizationReport, data: Samples | None, args: argparse.Namespace) -> None:
+    sizes = " to ".join(map(display.size_text, (report.source_bytes, report.target_bytes)))
+    layers = f"{len(report.quantized)} quantized"
+    facts = [
+        ("mode", f"{report.mode}: {_MODES[report.mode]}"),
+        *([("samples", data.summary())] if data else []),
+        ("layers", f"{layers}, {len(report.kept)} kept in float" if report.kept else layers),
+        *(("", f"kept for the budget: {name}") for name in report.kept),
+        ("size", f"{sizes} ({report.target_bytes / report.source_bytes:.0%})"),
+        ("quality", _quality_text(report.quality, has_samples=data is not None)),
+    ]
+    display.line(f"Wrote {args.output}")
+    for heading, text in facts:
+        display.line(f"  {heading:9}{text}")
+    words = [
+        args.model,
+        args.output,
+        "--data",
+        args.calibration or "PATH",
+        *images.ImageOptions.from_args(args).flags(),
+    ]
+    display.line()
+    display.line("To see the error of each layer:")
+    display.line(f"  lowbit compare {shlex.join(map(str, words))}")
+
+
+def _quality_text(quality: Quality | None, *, has_samples: bool) -> str:
+    if quality is None:
+        return f"not measured: {'too few samples' if has_samples else 'no --calibration'}"
+    figures = [
+        *([f"SQNR {display.decibel_text(quality.sqnr)}"] if quality.sqnr is not None else []),
+        *([f"top-1 agreement {quality.agreement:.1%}"] if quality.agreement is not None else []),
+    ]
+    return f"{', '.join(figures)}, on {display.count_text(quality.samples, 'held-out sample')}"

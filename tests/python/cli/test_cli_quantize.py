@@ -1,0 +1,140 @@
+import os
+import pty
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from perceptron import NAMES, Perceptron
+from PIL import Image
+
+import lowbit
+from lowbit._cli import main
+from lowbit._cli.demo import CALIBRATION, MODEL
+
+COMMAND = ("quantize", "float.onnx", "-o", "out.onnx", "--mode", "static", "--threads", 1)
+SAMPLES = ("--calibration", "x.npy")
+
+
+@pytest.fixture
+def net():
+    net = Perceptron()
+    net.save("float", "float.onnx")
+    np.save("x.npy", net.samples.reshape(10, 12, -1))
+    return net
+
+
+@pytest.fixture
+def photos():
+    Path("my photos").mkdir()
+    with np.load(CALIBRATION) as data:
+        for index, image in enumerate(data["image"][:20, 0]):
+            Image.fromarray(np.uint8(np.rint(image * 255))).save(f"my photos/{index}.png")
+    return "my photos"
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--mode static", {"mode": "static"}),
+        ("--mode static --symmetric", {"mode": "static", "symmetric": True}),
+    ],
+)
+def test_writes_what_the_function_does_and_compare_reads_it(reports, net, flags, options):
+    feeds = [{"x": batch} for batch in np.load("x.npy")]
+    expected = lowbit.quantize_model("float.onnx", "expected.onnx", feeds, threads=1, **options)
+    report = reports(*COMMAND, *SAMPLES, *flags.split())
+    assert Path("out.onnx").read_bytes() == Path("expected.onnx").read_bytes()
+    assert (report["mode"], report["samples"]) == (expected.mode, 10)
+    assert report["quality"]["sqnr"] == expected.quality.sqnr
+    assert report["target_bytes"] == Path("out.onnx").stat().st_size
+
+    result = reports("compare", "float.onnx", "out.onnx", "--data", "x.npy", "--threads", 1)
+    inexact = {each["name"] for each in result["layers"] if float(each["own_sqnr"]) < 100}
+    assert inexact & set(NAMES) == set(NAMES) - set(options.get("exclude", []))
+    assert result["unmatched"] == []
+
+
+def test_a_budget_names_the_layers_that_it_keeps(succeeds, reports, net):
+    net.weights[1][0] *= 30  # One row sets every column's scale.
+    net.weights[0][:, 0] /= 30
+    net.save("float", "float.onnx")
+    plain = reports(*COMMAND, *SAMPLES)["quality"]["sqnr"]
+    lines = succeeds(*COMMAND, *SAMPLES, "--min-sqnr", plain + 6, "--min-agreement", "50%")
+    assert [line[-1] for line in lines if "budget:" in line] == [NAMES[1]]
+    assert float(next(line for line in lines if line[:1] == ["quality"])[2]) > plain + 6
+
+
+def test_a_budget_that_cannot_be_met_leaves_the_target_alone(fails, net):
+    Path("out.onnx").write_text("older")
+    assert "budget cannot be met" in fails(*COMMAND, *SAMPLES, "--min-sqnr", 200)
+    assert Path("out.onnx").read_text() == "older"
+    assert {path.name for path in Path().iterdir()} == {"float.onnx", "out.onnx", "x.npy"}
+
+
+def test_a_folder_of_images_and_the_command_that_it_suggests(succeeds, capsys, photos):
+    Path(photos, "broken.jpg").write_text("<html>")
+    flags = ["--resize", "stretch", "--mean", "0", "--size", "28"]
+    assert main(["quantize", str(MODEL), "-o", "out.onnx", "--calibration", photos, *flags]) == 0
+    out, err = capsys.readouterr()
+    assert err.startswith("lowbit: warning: my photos/broken.jpg is not")
+    assert "20 images from my photos; 1 unreadable image skipped" in out
+    assert "on 4 held-out samples" in out
+    assert "QuantizeLinear" in {node.op_type for node in onnx.load("out.onnx").graph.node}
+
+    Path(photos, "broken.jpg").unlink()
+    suggested = shlex.split(out.splitlines()[-1])
+    assert suggested[-3:] == ["--size=28,28", "--resize=stretch", "--mean=0.0"]
+    name, sqnr, *_ = succeeds(*suggested[1:])[-1]
+    assert name == "logits"
+    assert float(sqnr) > 20
+
+
+def test_progress_shows_on_a_terminal(net):
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "lowbit", *map(str, COMMAND), *SAMPLES]
+    terminal = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=terminal) as process:
+        os.close(theirs)
+        text = b""
+        while b"lowbit compare" not in text:
+            text += os.read(ours, 4096)
+    os.close(ours)
+    assert process.returncode == 0
+    assert b"Reading samples" in text
+    assert b"Wrote out.onnx" in text
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        ("", 1, "needs calibration"),
+        ("--min-sqnr 30", 1, "--min-sqnr needs --calibration"),
+        ("--min-agreement 0", 1, "--min-agreement needs --calibration"),
+        ("--block-size 64", 1, "--block-size needs --mode weight8 or weight4"),
+        ("--mode f16 --symmetric", 1, "--symmetric needs --mode static"),
+        ("--exclude dense9 --calibration x.npy", 1, '"dense9"'),
+        ("--calibration nowhere", 1, "nowhere: cannot read it"),
+        ("-o float.onnx", 1, "is an input too"),
+        ("-o x.npy --calibration x.npy", 1, "is an input too"),
+        ("-o .", 1, "is a folder"),
+        ("-o nowhere/out.onnx", 1, "no folder nowhere"),
+        ("--mode int3", 2, "invalid choice"),
+        ("--min-agreement 99", 2, "such as 0.99 or 99%"),
+        ("--min-sqnr nan", 2, "not a number of decibels"),
+    ],
+)
+def test_mistakes(fails, net, flags, status, cause):
+    assert cause in fails(*COMMAND, *flags.split(), status=status)
+    assert not Path("out.onnx").exists()
+
+
+def test_bad_samples_and_a_quantized_model(fails, net):
+    net.samples[1, 2, 3] = np.nan
+    np.save("x.npy", net.samples)
+    assert 'x.npy: sample 1 of input "x" holds NaN' in fails(*COMMAND, *SAMPLES)
+    net.save("qdq", "float.onnx")
+    assert "float.onnx is already quantized" in fails(*COMMAND)
