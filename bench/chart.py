@@ -45,8 +45,10 @@ def _draw_panel(axes: Axes, title: str, models: Measurements) -> None:
     ]
     for name, colour, offset, values in series:
         places = [index + offset for index in range(len(values))]
-        bars = axes.barh(places, [x for x, _ in values], BAR * 0.9, color=colour, label=name)
-        axes.bar_label(bars, [f"{x:.2f}x  {peer}" for x, peer in values], padding=4, fontsize=9.5)
+        axes.barh(places, [x for x, _ in values], BAR * 0.9, color=colour, label=name)
+        for place, (x, peer) in zip(places, values, strict=True):
+            # A loss is written beyond the line at 1x, which would otherwise cross it.
+            axes.text(max(x, 1), place, f"  {x:.2f}x  {peer}", va="center_baseline", size=9.5)
     axes.axvline(1, color=INK, linewidth=1, linestyle=(0, (3, 2)))
     axes.set_yticks(range(len(models)), map(_label, models))
     axes.set_ylim(len(models) - 0.5, -0.5)
@@ -77,6 +79,5 @@ def draw(results: Results, path: Path) -> None:
         names = [f"lowbit's speed {name}" for name in names]
         figure.legend(handles, names, loc="outside upper center", ncols=2, frameon=False)
         random = "  * Random weights." if any("-random" in stem for stem in results.cases) else ""
-        machine = results.setting.split(";")[0]
-        figure.supxlabel(f"One thread, batch 1. {machine}.{random}", fontsize=9)
+        figure.supxlabel(f"One thread, batch 1. {results.machine}.{random}", fontsize=9)
         figure.savefig(path, transparent=True, metadata={"Date": None})

@@ -38,7 +38,7 @@ def load_and_run(path: Path, runtime: str) -> dict[str, float]:
 
 def measure(stem: str, args: Arguments) -> Measurement:
     path = args.folder / f"{stem}.onnx"
-    path.read_bytes()  # Into the cache.
+    isolated(lambda: len(path.read_bytes()))  # Into the cache, and not into this process's heap.
     trials = {runtime: [] for runtime in LOADERS}
     for _ in range(args.rounds):
         for runtime, results in trials.items():

@@ -1,8 +1,9 @@
 """Races int8 on full-range random data against ONNX Runtime's exact option, on one thread.
 
 Such data defeats any fast path that depends on small values. The operators get random bytes, and
-the static int8 models get images of random black and white values. The option,
-session.x64quantprecision=1, changes nothing on a CPU with VNNI, where the default is exact.
+the static int8 models get images of random black and white values. The option is
+session.x64quantprecision=1. With VNNI the default is exact too, and can be faster: operators.py and
+models.py race against that.
 
 The exit status is 1 if lowbit is the slower, or if its output is wrong.
 """

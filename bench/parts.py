@@ -34,6 +34,10 @@ class Results:
     failures: dict[str, str] = field(default_factory=dict)
     """Why a case has no measurement."""
 
+    @property
+    def machine(self) -> str:
+        return self.setting.split(";")[0]
+
     @classmethod
     def load(cls, path: Path) -> Self:
         return cls(**json.loads(path.read_text(encoding="utf-8")))

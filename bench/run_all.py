@@ -45,7 +45,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--folder", type=Path, default=MODELS, help="the models; they are made if there is none")
     add("--results", type=Path, default=BENCH / "results")
     environment.add_avx2_option(parser)
-    return parser.parse_args()
+    args = parser.parse_args()
+    if args.quick and args.update_docs:
+        parser.error("one round is too few to publish")
+    return args
 
 
 def part(name: str) -> Part:
@@ -77,6 +80,8 @@ def replace_marked(page: str, name: str, text: str) -> str:
 
 
 def update_docs(results: dict[str, Results]) -> None:
+    if len(machines := {each.machine for each in results.values()}) > 1:
+        sys.exit(f"the docs are unchanged, since the results mix {' and '.join(sorted(machines))}")
     file = DOCS / "performance.md"
     page = file.read_text(encoding="utf-8")
     for name, each in results.items():
