@@ -13,6 +13,7 @@ from .._errors import InvalidArgumentError
 from .._quantizer import loading
 from .._quantizer.quality import Agreement, Energy
 from .._quantizer.saving import Workspace
+from .._quantizer.static.equalization import equalized_like
 from .._session import InferenceSession, NodeArg, NodeReport, dtype_of
 from .layers import Boundary, find_layers
 from .report import Comparison, Layer, Output
@@ -67,6 +68,7 @@ class _Layers:
         threads: int,
     ) -> None:
         ours, theirs = loading.load(paths[0])[0], loading.load(paths[1], may_be_quantized=True)[0]
+        ours = equalized_like(ours, theirs)
         with tempfile.TemporaryDirectory(prefix="lowbit-") as folder:
             workspace = Workspace(Path(folder), Path(folder), (), threads)
             boundaries, self.unmatched = find_layers(

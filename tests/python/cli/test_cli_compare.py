@@ -9,6 +9,7 @@ import onnx
 import pytest
 from perceptron import DEPTH, NAMES, Perceptron
 
+import lowbit
 from lowbit._cli.demo import DATA, MODEL
 
 ONE_THREAD = ("--threads", 1)
@@ -108,6 +109,16 @@ def test_equalised_channels_are_not_taken_for_error(compare, succeeds, net):
     ]
     lines = succeeds("compare", "float.onnx", "q.onnx", "--data", "x.npy")
     assert "dense1: the quantized model rescales its channels," in "\n".join(map(" ".join, lines))
+
+
+def test_the_quantizers_own_equalization_hides_no_layer(compare):
+    images = np.random.default_rng(0).random((10, 1, 28, 28), np.float32)
+    np.save("x.npy", images)
+    source = str(MODEL)
+    report = lowbit.quantize_model(source, "q.onnx", [{"image": images}], threads=1)
+    result = compare("q.onnx", source)
+    assert not result["unmatched"] and min(column(result, "own_sqnr")) > 30
+    assert set(report.quantized) <= {layer["name"] for layer in result["layers"]}
 
 
 def test_scaled_channels_that_nothing_undoes_are_error(compare, net):

@@ -165,6 +165,47 @@ def test_an_inner_value_that_is_an_output_is_not_rounded(tmp_path):
     assert result.sqnr() > 33
 
 
+def test_weak_channels_are_equalized(tmp_path):
+    net = Net()
+    sizes = f32([1, 0.1] * 4)
+
+    def weak(x, inputs, undone):
+        weights = net.values(8, inputs, 3, 3) / 8 * sizes.reshape(-1, 1, 1, 1)
+        return net.Conv(x, weights / f32(undone).reshape(-1, 1, 1), pads=[1] * 4)
+
+    x = net.Relu(weak(net.image(1, 3, 12, 12), 3, 1))
+    x = net.Relu(net.Add(x, weak(x, 8, sizes)))
+    y = net.Conv(x, net.values(4, 8, 1, 1) / sizes.reshape(-1, 1, 1))
+    equalized = Quantized(net, tmp_path, y)
+    # A value that the user sees must keep its channels.
+    plain = Quantized(net, tmp_path, y, x)
+    assert equalized.sqnr() > plain.sqnr() + 3
+
+
+def test_equalization_leaves_channels_that_are_mixed_alone(tmp_path):
+    net = Net()
+    sizes = f32([1, 0.3, 0.3, 1]).reshape(-1, 1, 1, 1)
+    x = net.image(1, 3, 2, 2)
+    branches = [net.Relu(net.Conv(x, net.values(4, 3, 1, 1) * sizes)) for _ in range(3)]
+    flat = net.Gemm(net.Flatten(branches[0]), net.values(16, 8))
+    broadcast = net.conv(net.Add(branches[1], net.conv(x, 3, 1)), 4, 8)
+    shuffled = net.conv(net.Reshape(branches[2], ints(1, 2, 4, 2)), 2, 8)
+    assert Quantized(net, tmp_path, flat, broadcast, shuffled).sqnr() > 28
+
+
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_outlier_channels_are_smoothed(tmp_path, transposed):
+    net = Net()
+    sizes = f32([100, *[1] * 15])
+    x = net.Mul(net.image(32, 16), sizes)
+    weights = net.values(16, 16) / sizes[:, None]
+    y = net.Gemm(x, weights.T if transposed else weights, transB=transposed)
+    result = Quantized(net, tmp_path, y)
+    assert result.precisions() == ["int8"]
+    # The step falls from about 3 to 0.3, and its noise from 1 dB to 21 dB below the small channels.
+    assert result.sqnr() > 20
+
+
 def test_the_mean_error_of_rounded_weights_goes_into_the_bias(tmp_path):
     net = Net()
     weights = np.full((64, 2), 0.4, f32)

@@ -1,21 +1,26 @@
 """Static int8, in QDQ form: a scale for each output channel of the weights, and one for each
 activation, set from samples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ... import _core
 from ..._params import Encoding
 from ..graph import Graph
 from ..mode import CalibratedMode
 from ..report import Progress, tracked
-from ..samples import Samples
+from ..samples import Arrays, Samples
 from ..saving import Workspace
+from .equalization import equalize, regions
 from .folding import fold
 from .observation import inner_values
 from .placement import Placement
 from .products import is_product
 from .qdq import Writer
+from .smoothing import smooth, smoothable
 from .weights import Rounded, weights_of
+
+# The factors of equalization and smoothing only have to be about right.
+_BALANCING_SAMPLES = 64
 
 
 class StaticMode(CalibratedMode):
@@ -33,15 +38,25 @@ class StaticMode(CalibratedMode):
         workspace: Workspace,
         progress: Progress,
     ) -> None:
+        def runs(names: list[str], chosen: Samples, stage: str) -> Iterator[Arrays]:
+            values = inner_values(graph, names, chosen, workspace)
+            return tracked(values, progress, stage, len(chosen))
+
+        excluded, few = self.options.exclude, samples.at_most(_BALANCING_SAMPLES)
         for name in layers:
-            fold(graph, graph.node(name), self.options.exclude)
-        self._placement = Placement(graph, layers, self.options.exclude)
+            fold(graph, graph.node(name), excluded)
+        if found := list(regions(graph, layers, excluded)):
+            watched = [name for region in found for name in region.watched()]
+            equalize(graph, found, runs(watched, few, "Equalizing channels"))
+        if readers := smoothable(graph, layers, Placement(graph, layers, excluded)):
+            smooth(graph, readers, runs(list(readers), few, "Finding outliers"))
+
+        self._placement = Placement(graph, layers, excluded)
         histograms = {name: _core.Histogram() for name in self._placement.observed()}
         all_weights = weights_of(graph, layers)
         pool = _core.ThreadPool(self.options.threads)
         needed = [*histograms, *(graph.node(name).input[0] for name in layers)]
-        runs = inner_values(graph, needed, samples, workspace)
-        for seen, values in enumerate(tracked(runs, progress, "Calibrating", len(samples)), 1):
+        for seen, values in enumerate(runs(needed, samples, "Calibrating"), 1):
             for name, histogram in histograms.items():
                 histogram.add(values[name])
             for weights in all_weights:

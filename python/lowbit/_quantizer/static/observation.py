@@ -1,7 +1,10 @@
 """Running the float model, and looking at its inner values."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from onnx import helper
 
 from ..graph import Graph
@@ -25,3 +28,11 @@ def inner_values(
             values.update(zip(computed, session.run(None, values), strict=True))
         yield values
         values.clear()
+
+
+class ChannelRanges(dict[str, NDArray[Any]]):
+    """The largest magnitude so far in each channel of some values."""
+
+    def add(self, name: str, x: NDArray[Any], axis: int) -> None:
+        others = tuple(each for each in range(x.ndim) if each != axis % x.ndim)
+        self[name] = np.maximum(self.get(name, 0), np.abs(x).max(others, initial=0))

@@ -101,6 +101,11 @@ class Placement:
                 nodes.append(node)
         return nodes
 
+    def integer_results(self) -> set[str]:
+        """The values that integer nodes write when every layer is quantized."""
+        nodes = self.integer_nodes(self._results)
+        return {*self._results.values(), *(name for node in nodes for name in node.output)}
+
     def encoded_inputs(self, node: NodeProto) -> list[str]:
         """The inputs of an integer node that pass through Q and DQ. A clamp needs none after a node
         that can end with it."""

@@ -82,6 +82,15 @@ def scaled_outputs(node: NodeProto, weights: NDArray[Any], factors: NDArray[Any]
     return layout.weights(matrices.astype(np.float32), weights.shape)
 
 
+def scaled_inputs(node: NodeProto, weights: NDArray[Any], factors: NDArray[Any]) -> NDArray[Any]:
+    """The weights that treat each input channel as so many times larger."""
+    layout = layout_of(node)
+    matrices = layout.matrices(weights)
+    columns = np.repeat(factors, layout.groups * matrices.shape[2] // factors.size)
+    scaled = matrices * columns.reshape(layout.groups, 1, -1)
+    return layout.weights(scaled.astype(np.float32), weights.shape)
+
+
 def input_rows(
     node: NodeProto, weights: NDArray[Any], x: NDArray[Any], most: int, random: np.random.Generator
 ) -> NDArray[Any]:
