@@ -11,6 +11,7 @@ from .._quantizer.report import Progress, no_progress
 # Wide enough that no piped line is folded.
 _PIPED_WIDTH = 100_000
 _MOST_WARNINGS = 5
+_GAP = 2
 
 
 def printable(text: str) -> str:
@@ -72,20 +73,33 @@ def progress_bar() -> Iterator[Progress]:
 
 
 def table(
-    headings: Sequence[str], rows: Iterable[Sequence[str]], *, numeric: Collection[str] = ()
+    headings: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    *,
+    numeric: Collection[str] = (),
+    optional: Sequence[str] = (),
 ) -> None:
-    """Prints aligned columns; those whose heading is in `numeric` are set to the right."""
+    """Prints aligned columns; those whose heading is in `numeric` are set to the right. Those in
+    `optional` are left out, in that order, while the terminal is too narrow."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    grid = Table(box=None, pad_edge=False, header_style="bold cyan")
-    for heading in headings:
-        grid.add_column(heading, justify="right" if heading in numeric else "left", overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(printable(cell)) for cell in row))
     terminal = sys.stdout.isatty()
     console = Console(force_terminal=terminal, width=None if terminal else _PIPED_WIDTH)
+    cells = [[Text(printable(cell)) for cell in row] for row in rows]
+    widths = {
+        index: max(len(heading), *(row[index].cell_len for row in cells), 0)
+        for index, heading in enumerate(headings)
+    }
+    for heading in optional:
+        if sum(widths.values()) + _GAP * (len(widths) - 1) > console.width:
+            del widths[headings.index(heading)]
+    grid = Table(box=None, pad_edge=False, header_style="bold cyan")
+    for heading in (headings[index] for index in widths):
+        grid.add_column(heading, justify="right" if heading in numeric else "left", overflow="fold")
+    for row in cells:
+        grid.add_row(*(row[index] for index in widths))
     with console.capture() as capture:
         console.print(grid)
     for text in capture.get().splitlines():

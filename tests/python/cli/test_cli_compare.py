@@ -1,4 +1,6 @@
 import math
+import re
+import sys
 import tracemalloc
 import zlib
 from html.parser import HTMLParser
@@ -10,6 +12,7 @@ import pytest
 from perceptron import DEPTH, NAMES, Perceptron
 
 import lowbit
+from lowbit._cli import main
 from lowbit._cli.demo import DATA, MODEL
 
 ONE_THREAD = ("--threads", 1)
@@ -257,3 +260,17 @@ def test_mistakes(fails, net, adder, write_model):
     assert "q.onnx is already quantized" in complaint(net.save("qdq", "q.onnx"), "float.onnx")
     assert "is an input too" in complaint("float.onnx", "float.onnx", "--html", "float.onnx")
     assert "no folder nowhere" in complaint("float.onnx", "float.onnx", "--html", "nowhere/a.html")
+
+
+@pytest.mark.parametrize(
+    ("width", "first_headings"), [(200, "operators runs in"), (64, "own so far")]
+)
+def test_a_narrow_terminal_keeps_names_whole(capsys, monkeypatch, net, width, first_headings):
+    path = net.save("float", "long.onnx", lambda name: "/a/long/way/down/" + name)
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    main(["compare", path, path, "--data", "x.npy"])
+    words = re.sub("\x1b.*?m", "", capsys.readouterr().out).split()
+    assert words[2:5] == first_headings.split()
+    assert "/a/long/way/down/dense1" in words

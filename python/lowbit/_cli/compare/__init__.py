@@ -56,7 +56,8 @@ def execute(args: argparse.Namespace) -> None:
 
 def _show(result: Comparison, context: list[str]) -> None:
     rows = [[str(i), *wording.layer_cells(layer)] for i, layer in enumerate(result.layers, 1)]
-    display.table(["#", *wording.LAYER_HEADINGS], rows, numeric=("#", *wording.LAYER_FIGURES))
+    headings, numeric = ["#", *wording.LAYER_HEADINGS], ("#", *wording.LAYER_FIGURES)
+    display.table(headings, rows, numeric=numeric, optional=("operators", "runs in"))
     display.line()
     display.line("own: the SQNR of the layer alone; so far: with all before it. Less is worse.")
     for text in (wording.time_text(result), *context):
