@@ -38,8 +38,10 @@ add_executable(lowbit_allocation_tests
   allocation/failed_allocation_test.cpp allocation/failing_allocator.cpp support/model_writer.cpp)
 lowbit_set_compile_options(lowbit_allocation_tests)
 target_compile_options(lowbit_allocation_tests PRIVATE $<$<CONFIG:Release>:-O1>)
+# The int8 file is the demo's model as ONNX Runtime quantizes it; these tests run without Python.
 target_compile_definitions(lowbit_allocation_tests PRIVATE
-  LOWBIT_DEMO_DATA="${PROJECT_SOURCE_DIR}/python/lowbit/demo_data")
+  LOWBIT_F32_MODEL="${PROJECT_SOURCE_DIR}/python/lowbit/demo_data/fashion.f32.onnx"
+  LOWBIT_INT8_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/allocation/fashion.int8.onnx")
 target_include_directories(lowbit_allocation_tests PRIVATE .)
 target_link_libraries(lowbit_allocation_tests PRIVATE lowbit GTest::gtest_main)
 

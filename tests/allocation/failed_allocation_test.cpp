@@ -40,7 +40,8 @@ class FailedAllocation : public testing::TestWithParam<std::string> {
  protected:
   static std::string read_model() {
     if (GetParam() == "staged") return staged_model();
-    std::ifstream file(LOWBIT_DEMO_DATA "/fashion." + GetParam() + ".onnx", std::ios::binary);
+    std::ifstream file(GetParam() == "f32" ? LOWBIT_F32_MODEL : LOWBIT_INT8_MODEL,
+                       std::ios::binary);
     return {std::istreambuf_iterator<char>(file), {}};
   }
 
