@@ -1,4 +1,4 @@
-// DynamicQuantizeLinear, and the products of ONNX Runtime that take its results.
+// Quantization whose scales are found in each run, and the products that take its results.
 #include "nodes/dynamic_quantization.h"
 
 #include "graph/twins.h"
@@ -31,22 +31,77 @@ class DynamicQuantize final : public Op, public HasTwins {
   }
 };
 
-class DynamicMatMul final : public RowProduct {
+class RowQuantize final : public Op, public QuantizesRows {
  public:
-  using RowProduct::RowProduct;
+  explicit RowQuantize(ops::RowQuantizeSpec spec) : spec_(std::move(spec)) {}
+
+  std::vector<TensorType> infer(const Node& node) const override {
+    const std::optional<Shape>& shape = node.input_type(0).shape;
+    return {{node.output_encoding ? node.output_encoding->type : spec_.output, shape},
+            {DType::f32, shape ? std::optional(scales_shape(*shape)) : std::nullopt}};
+  }
+
+  // The levels may have changed from s8 to u8 since the node was made.
+  Binder prepare(const Node& node, const Values& /*values*/) const override {
+    ops::RowQuantizeSpec spec = spec_;
+    spec.output = node.writes().type;
+    return [prepared = std::shared_ptr(ops::prepare_row_quantize(std::move(spec)))](
+               std::span<const Shape> shapes) {
+      return Binding{.step = prepared->reshape(shapes),
+                     .further_shapes = {scales_shape(shapes[0])}};
+    };
+  }
+
+ private:
+  static Shape scales_shape(Shape shape) {
+    if (!shape.empty()) shape.back() = 1;
+    return shape;
+  }
+
+  ops::RowQuantizeSpec spec_;
+};
+
+class IntegerRowProduct : public RowProduct {
+ public:
+  explicit IntegerRowProduct(const Shape& weights)
+      : RowProduct(DType::f32, weights[0], weights[1]) {}
+
+ protected:
+  ops::DynamicMatMulSpec spec_of(const Node& node, const Values& values,
+                                 const ops::Epilogue& epilogue) const {
+    const Tensor* zero_points = values[kWeightZeroPoint];
+    return {node.input_type(kData).dtype,
+            ops::elements_as<float>(per_channel(*values[kWeightScale], channels(), "weight scale")),
+            zero_points ? ops::elements_as<int32_t>(
+                              per_channel(*zero_points, channels(), "weight zero point"))
+                        : std::vector{0},
+            epilogue};
+  }
+};
+
+class DynamicMatMul final : public IntegerRowProduct {
+ public:
+  using IntegerRowProduct::IntegerRowProduct;
 
  private:
   std::unique_ptr<ops::Prepared> pack(const Node& node, const Values& values,
                                       const ops::Epilogue& epilogue) const override {
-    const Tensor* zero_points = values[kWeightZeroPoint];
-    return ops::prepare_dynamic_matmul(
-        values[kWeights]->permute({1, 0}),
-        {node.input_type(kData).dtype,
-         ops::elements_as<float>(per_channel(*values[kWeightScale], channels(), "weight scale")),
-         zero_points
-             ? ops::elements_as<int32_t>(per_channel(*zero_points, channels(), "weight zero point"))
-             : std::vector{0},
-         epilogue});
+    return ops::prepare_dynamic_matmul(values[kWeights]->permute({1, 0}),
+                                       spec_of(node, values, epilogue));
+  }
+};
+
+class ScaledRowsMatMul final : public IntegerRowProduct {
+ public:
+  using IntegerRowProduct::IntegerRowProduct;
+
+ private:
+  std::unique_ptr<ops::Prepared> pack(const Node& node, const Values& values,
+                                      const ops::Epilogue& epilogue) const override {
+    ops::ScaledRowsMatMulSpec spec = {spec_of(node, values, epilogue),
+                                      node.reads(kData).zero_point};
+    if (values[kSideWeights]) spec.side_weights = *values[kSideWeights];
+    return ops::prepare_scaled_rows_matmul(values[kWeights]->permute({1, 0}), spec);
   }
 };
 
@@ -67,7 +122,15 @@ void emit_scaled_sums(Import& import, Value* sums, Value* data_scale, Value* wei
 }  // namespace
 
 std::unique_ptr<Op> dynamic_matmul_op(const Shape& weights) {
-  return std::make_unique<DynamicMatMul>(DType::f32, weights[0], weights[1]);
+  return std::make_unique<DynamicMatMul>(weights);
+}
+
+std::unique_ptr<Op> row_quantize_op(ops::RowQuantizeSpec spec) {
+  return std::make_unique<RowQuantize>(std::move(spec));
+}
+
+std::unique_ptr<Op> scaled_rows_matmul_op(const Shape& weights) {
+  return std::make_unique<ScaledRowsMatMul>(weights);
 }
 
 void import_dynamic_quantize_linear(Import& import) {

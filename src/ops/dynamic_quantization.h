@@ -27,6 +27,19 @@ std::unique_ptr<Prepared> prepare_dynamic_matmul(const Tensor& weights,
                                                  const DynamicMatMulSpec& spec,
                                                  const kernels::Table& table = kernels::active());
 
+/// `float(sum((x - x_zp) * (w - w_zp))) * x_scale * w_scale + side`, with a scale for each row of
+/// `x`. `side` is the float product of a few more values for each row and `side_weights`.
+struct ScaledRowsMatMulSpec {
+  DynamicMatMulSpec product;
+  int32_t input_zero_point = 0;
+  std::optional<Tensor> side_weights = {};  ///< f32 [side depth, outputs].
+};
+
+/// The step's inputs are `x`, its f32 scales and, with side weights, the f32 side values.
+std::unique_ptr<Prepared> prepare_scaled_rows_matmul(
+    const Tensor& weights, const ScaledRowsMatMulSpec& spec,
+    const kernels::Table& table = kernels::active());
+
 /// Runs a product with an s32 output, which was prepared for an input zero point of 0, on an input
 /// of `type` and its one zero point. The first `batch_axes` axes hold independent items.
 Step with_late_zero_point(const Prepared& product, DType type, std::span<const Shape> inputs,

@@ -1,10 +1,14 @@
 // A dynamic quantizer writes `Cast(MatMulInteger(x, w)) * (x_scale * w_scale)`. The fused node
 // rounds at the same places, and the DynamicQuantizeLinear stays, to serve all its readers.
+//
+// With a scale for each row the form is `Cast(MatMulInteger(x, w)) * x_scales * w_scale`. To that
+// may be added a side product: a float MatMul of a few channels, gathered before quantization.
 #include "graph/function.h"
 #include "graph/matrix_traits.h"
 #include "nodes/dynamic_quantization.h"
 #include "nodes/product.h"
 #include "ops/cast.h"
+#include "passes/matching.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
@@ -71,9 +75,89 @@ bool fuse(Graph& graph, Node& multiply, size_t input) {
   return true;
 }
 
+// `Cast(MatMulInteger(levels, weights)) * row_scales * weight_scales`.
+struct ScaledRows {
+  const Node* sums;
+  MatrixOperands operands;
+  Value* row_scales;
+  Value* weight_scales;
+
+  const Shape& shape() const { return *operands.weights->type.shape; }
+};
+
+// Levels and scales that come from one node have the same rows, whatever the free sizes.
+bool are_row_scales(const Value* scales, const Value* levels) {
+  return producer_trait<nodes::QuantizesRows>(levels) && scales == &levels->producer->output(1);
+}
+
+std::optional<ScaledRows> scaled_rows(const Value* value) {
+  for (const auto [by_rows, weight_scales] : operands_of(value, Function::multiply)) {
+    for (const auto [real, row_scales] : operands_of(by_rows, Function::multiply)) {
+      const std::optional<MatrixOperands> operands = cast_product(real);
+      if (!operands || operands->data_zero_point || !are_row_scales(row_scales, operands->data)) {
+        continue;
+      }
+      const ScaledRows found = {real->producer->input(0)->producer, *operands, row_scales,
+                                weight_scales};
+      if (by_rows->sole_reader() && weight_scales->constant &&
+          nodes::is_channel_vector(weight_scales->type, real->type, found.shape()[1])) {
+        return found;
+      }
+    }
+  }
+  return {};
+}
+
+// Deeper ones are better off as products of their own.
+constexpr int64_t kMostSideDepth = 16;
+
+// The MatMul that computes `value`, if that is a side product of `product`; or null.
+const Node* side_product(const Value* value, const ScaledRows& product) {
+  const Node* side = value->sole_reader() ? computed_by(value, Function::matmul) : nullptr;
+  const auto* gathers = side ? producer_trait<Gathers>(side->input(0)) : nullptr;
+  if (!gathers || gathers->gather_axis() != -1 || !side->constant(1)) return nullptr;
+  const Node& gather = *side->input(0)->producer;
+  const int64_t depth = gather.input_type(1).size();
+  const bool has_same_rows =
+      gather.input(0) == product.row_scales->producer->input(0) && gather.input_type(1).has_rank(1);
+  const bool fits = depth > 0 && depth <= kMostSideDepth &&
+                    side->constant(1)->shape() == Shape{depth, product.shape()[1]};
+  return has_same_rows && fits ? side : nullptr;
+}
+
+void replace_scaled_rows(Graph& graph, Node& last, const ScaledRows& product, const Node* side) {
+  const MatrixOperands& operands = product.operands;
+  const std::string label = product.sums->label + (side ? "+Cast+Mul+MatMul" : "+Cast+Mul");
+  Node& fused = graph.insert(last, product.sums->origin,
+                             {label, nodes::scaled_rows_matmul_op(product.shape())},
+                             {operands.data, product.row_scales, nullptr, nullptr, operands.weights,
+                              product.weight_scales, operands.weight_zero_point});
+  fused.set_input(nodes::RowProduct::kData, operands.data, product.sums->reads(0));
+  if (side) {
+    fused.set_input(nodes::kSideValues, side->input(0));
+    fused.set_input(nodes::kSideWeights, side->input(1));
+  }
+  graph.replace(last, fused.output());
+}
+
+void fuse_scaled_rows(Graph& graph, Node& multiply) {
+  if (function_of(multiply) != Function::multiply) return;
+  const Value* result = &multiply.output();
+  const std::optional<ScaledRows> product = scaled_rows(result);
+  if (!product) return;
+  Node* sum = result->sole_reader();
+  const bool is_added = sum && sum->op && function_of(*sum) == Function::add;
+  const Node* side =
+      is_added ? side_product(sum->input(sum->input(0) == result ? 1 : 0), *product) : nullptr;
+  replace_scaled_rows(graph, side ? *sum : multiply, *product, side);
+}
+
 }  // namespace
 
 void fuse_dynamic_products(Graph& graph) {
+  // First, as the scales of a lone row would pass for the one scale of the other form.
+  graph.for_each([&](Node& node) { fuse_scaled_rows(graph, node); });
+  remove_dead_nodes(graph);
   graph.for_each([&](Node& node) {
     if (function_of(node) == Function::multiply && !fuse(graph, node, 0)) fuse(graph, node, 1);
   });

@@ -18,7 +18,9 @@ std::vector<Operands> operands_of(const Value* value, Function function) {
   const Node* node = computed_by(value, function);
   if (node == nullptr) return {};
   const Operands given = {node->input(0), node->input(1)};
-  if (function != Function::add && function != Function::multiply) return {given};
+  const bool commutes =
+      function == Function::add || function == Function::multiply || function == Function::maximum;
+  if (!commutes) return {given};
   return {given, {given.second, given.first}};
 }
 

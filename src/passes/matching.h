@@ -19,7 +19,7 @@ struct Operands {
   graph::Value* second;
 };
 
-/// The operands of `value` if it is computed by `function`: in both orders for a sum or a product.
+/// The operands of `value` if it is computed by `function`: in both orders if it commutes.
 std::vector<Operands> operands_of(const graph::Value* value, graph::Function function);
 
 /// The first input of the node that computes `value` by `function`; or null.

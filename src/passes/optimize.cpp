@@ -15,6 +15,7 @@ void optimize(graph::Graph& graph) {
 
   recognize_formulas(graph);
   recognize_attention(graph);
+  recognize_row_quantization(graph);
   propagate_layout(graph);
   remove_dead_nodes(graph);
   fuse_padding(graph);

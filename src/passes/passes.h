@@ -19,6 +19,8 @@ void fold_constants(graph::Graph& graph, Fold fold);
 void recognize_formulas(graph::Graph& graph);
 /// Does the same for attention, and lets it do the work of the transposes around it.
 void recognize_attention(graph::Graph& graph);
+/// Does the same for quantization with a scale for each row.
+void recognize_row_quantization(graph::Graph& graph);
 
 /// Pushes the transposes after convolutions and pools through the nodes that follow, and cancels
 /// those that meet.

@@ -1,6 +1,7 @@
 #include "kernels/dynamic/dynamic.h"
 
 #include "kernels/body.h"
+#include "simd/strip.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -17,6 +18,75 @@ void widen_range(const float* values, size_t count, RangeBits& range) {
     range.low = max<uint32_t>(range.low, low[lane]);
     range.high = max<int32_t>(range.high, high[lane]);
   }
+}
+
+// Magnitudes are in the order of their bits, which puts NaN above all.
+LOWBIT_INLINE F32 larger_magnitude(F32 a, F32 b) { return as<F32>(max(as<I32>(a), as<I32>(b))); }
+
+// Calls `body(vectors, offset, count)` on a row times its factors, four vectors at a time.
+template <bool HasFactors, typename Body>
+LOWBIT_INLINE void scan_row(const RowQuantization& how, const float* row, const Body& body) {
+  for_each_piece<kBytes>(how.length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
+    F32 vectors[4]{};
+    LOWBIT_UNROLL
+    for (size_t v = 0; v < 4; ++v) {
+      const size_t lanes = lanes_in_part(count, v);
+      if (lanes == 0) continue;
+      vectors[v] = load_lanes(row + at + v * kLanes, lanes);
+      if constexpr (HasFactors) vectors[v] *= load_lanes(how.factors + at + v * kLanes, lanes);
+    }
+    body(vectors, at, count);
+  });
+}
+
+template <bool HasFactors>
+LOWBIT_INLINE float row_scale(const RowQuantization& how, const float* row) {
+  F32 peaks[4]{};
+  scan_row<HasFactors>(how, row, [&](const F32* vectors, size_t, size_t) LOWBIT_INLINE_LAMBDA {
+    LOWBIT_UNROLL
+    for (size_t v = 0; v < 4; ++v) {
+      peaks[v] = larger_magnitude(peaks[v], as<F32>(as<I32>(vectors[v]) & INT32_MAX));
+    }
+  });
+  const float scale = fold(peaks, larger_magnitude) / how.limit;
+  return scale < how.least_scale ? how.least_scale : scale;
+}
+
+template <bool HasFactors>
+LOWBIT_INLINE void write_levels(const RowQuantization& how, const float* row, float scale,
+                                uint8_t* levels) {
+  if (__builtin_isfinite(scale) == 0) {
+    __builtin_memset(levels, 0x80 ^ how.flip, how.length);
+    return;
+  }
+  const float inverse = 1 / scale;
+  const auto level = [&](F32 value) LOWBIT_INLINE_LAMBDA {
+    return round_to_int(how.divides ? value / scale : value * inverse);
+  };
+  scan_row<HasFactors>(how, row, [&](const F32* v, size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
+    const U8 bytes =
+        narrow(level(v[0]), level(v[1]), level(v[2]), level(v[3]), splat(int16_t{128}));
+    store_bytes(levels + at, bytes ^ splat(how.flip), count);
+  });
+}
+
+// Each scale is found a row early, so that its divisions overlap other work.
+template <bool HasFactors>
+void quantize_rows_with(const RowQuantization& arguments, const float* values, size_t rows,
+                        uint8_t* levels, float* scales) {
+  const RowQuantization how = arguments;
+  for (size_t next = 0; next <= rows; ++next) {
+    if (next < rows) scales[next] = row_scale<HasFactors>(how, values + next * how.length);
+    if (next == 0) continue;
+    const size_t start = (next - 1) * how.length;
+    write_levels<HasFactors>(how, values + start, scales[next - 1], levels + start);
+  }
+}
+
+void quantize_rows(const RowQuantization& how, const float* values, size_t rows, uint8_t* levels,
+                   float* scales) {
+  (how.factors != nullptr ? quantize_rows_with<true> : quantize_rows_with<false>)(how, values, rows,
+                                                                                  levels, scales);
 }
 
 void subtract_multiples(const int32_t* from, int32_t factor, const int32_t* values, size_t count,
@@ -47,6 +117,7 @@ void sum_columns(const std::byte* panel, size_t steps, size_t columns, int32_t* 
 
 LOWBIT_DEFINE_KERNELS(DynamicKernels, dynamic) = {
     .widen_range = widen_range,
+    .quantize_rows = quantize_rows,
     .subtract_multiples = subtract_multiples,
     .scale = scale,
     .sum_columns = sum_columns,

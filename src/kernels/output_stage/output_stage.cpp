@@ -69,15 +69,34 @@ class ScaledRowReader {
     multiplier_ = load<F32>(stage.multipliers + channel);
     offset_ = load<F32>(stage.offsets + channel);
   }
-  LOWBIT_INLINE void begin_row(F32 multiplier) { row_multiplier_ = multiplier; }
   LOWBIT_INLINE F32 operator()(const int32_t* sums) const {
-    return to_float(load<I32>(sums)) * row_multiplier_ * multiplier_ + offset_;
+    return to_float(load<I32>(sums)) * row_multiplier_ * multiplier_ + side_ + offset_;
+  }
+
+  /// Moves the readers of the vectors from `channel` on to this row.
+  template <size_t Vectors>
+  static LOWBIT_INLINE void begin_row(ScaledRowReader (&read)[Vectors], const RowStage& rows,
+                                      size_t row, size_t channel) {
+    LOWBIT_UNROLL
+    for (size_t v = 0; v < Vectors; ++v) {
+      read[v].row_multiplier_ = splat(rows.multipliers[row]);
+      read[v].side_ = splat(rows.side_depth > 0 ? 0.0F : -0.0F);  // Adding -0 changes nothing.
+    }
+    for (size_t k = 0; k < rows.side_depth; ++k) {
+      const F32 value = splat(rows.side_values[row * rows.side_depth + k]);
+      const float* weights = rows.side_weights + k * rows.side_stride + channel;
+      LOWBIT_UNROLL
+      for (size_t v = 0; v < Vectors; ++v) {
+        read[v].side_ = fma(value, load<F32>(weights + v * kLanes), read[v].side_);
+      }
+    }
   }
 
  private:
-  F32 row_multiplier_;
   F32 multiplier_;
   F32 offset_;
+  F32 row_multiplier_;
+  F32 side_;
 };
 
 // Calls `body(sums, output index)` for each row of the columns from `column` on.
@@ -111,15 +130,13 @@ struct FloatWriter {
     const F32 sum_high = splat(stage.residual.max);
     auto* output = static_cast<Out*>(block.output);
     const auto* residual = static_cast<const Out*>(block.residual);
-    constexpr bool kScalesRows = requires { &Reader::begin_row; };
-    [[maybe_unused]] const float* row_multipliers =
-        kScalesRows ? stage.row_multipliers + block.first_output / block.output_stride : nullptr;
+    constexpr bool kScalesRows = __is_same(Reader, ScaledRowReader);
+    // Copies, which no store to the output can change.
+    [[maybe_unused]] const RowStage rows = stage.rows;
+    [[maybe_unused]] const size_t channel = block.first_channel + column;
+    [[maybe_unused]] size_t row = kScalesRows ? block.first_output / block.output_stride : 0;
     for_each_row(block, column, [&](const int32_t* sums, size_t index) LOWBIT_INLINE_LAMBDA {
-      if constexpr (kScalesRows) {
-        const F32 multiplier = splat(*row_multipliers++);
-        LOWBIT_UNROLL
-        for (size_t v = 0; v < Vectors; ++v) read[v].begin_row(multiplier);
-      }
+      if constexpr (kScalesRows) Reader::begin_row(read, rows, row++, channel);
       LOWBIT_UNROLL
       for (size_t at = 0; at < Vectors * kLanes; at += kLanes) {
         F32 value = clamp(read[at / kLanes](sums + at), low, high);

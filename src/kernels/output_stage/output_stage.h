@@ -35,6 +35,16 @@ struct ResidualStage {
   ByteRange sum;
 };
 
+/// What differs between the rows of an output, which are `output_stride` apart.
+struct RowStage {
+  const float* multipliers;
+  /// A float product of [row][side_depth] and [side_depth][side_stride], as one chain of `fma`.
+  const float* side_values;
+  const float* side_weights;
+  size_t side_depth;
+  size_t side_stride;
+};
+
 struct OutputStage {
   using Write = void (*)(const OutputStage&, const SumBlock&);
 
@@ -52,8 +62,7 @@ struct OutputStage {
   int32_t max_sum;
   ByteRange range;
   ResidualStage residual;
-  /// One for each row of an output whose rows are `output_stride` apart.
-  const float* row_multipliers;
+  RowStage rows;
 };
 
 /// Each pair is without and with a residual.
@@ -64,7 +73,7 @@ struct OutputStageKernels {
   /// `clamp(float(sum) * multiplier + offset)`.
   OutputStage::Write integer_to_f32[2];
   OutputStage::Write integer_to_f16[2];
-  /// `clamp((float(sum) * row_multiplier) * multiplier + offset)`.
+  /// `clamp(float(sum) * row's multiplier * multiplier + side product + offset)`.
   OutputStage::Write scaled_rows_to_f32[2];
   /// `float(sum) * multiplier + offset`, encoded in `range`.
   OutputStage::Write integer_to_bytes[2];
