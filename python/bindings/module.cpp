@@ -8,6 +8,7 @@ NB_MODULE(_core, module) {
   bind_cpu(module);
   bind_session(module);
   bind_tensors(module);
+  bind_weights(module);
   bind_operators(module);
   bind_calibration(module);
 }

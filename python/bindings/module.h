@@ -14,6 +14,7 @@ void translate_errors();
 void bind_cpu(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_tensors(nb::module_& module);
+void bind_weights(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_calibration(nb::module_& module);
 

@@ -11,15 +11,22 @@ from .._errors import InvalidArgumentError, UnsupportedError
 from .._session import InferenceSession
 from . import loading, saving
 from .budget import Search
+from .dynamic import DynamicMode
 from .graph import Graph, operator
+from .half import HalfMode
 from .mode import CalibratedMode, Mode
 from .options import Budget, Options
 from .report import Progress, QuantizationReport
 from .samples import read_samples
 from .static import StaticMode
+from .weight_only import WeightOnlyMode
 
 MODES: dict[str, Callable[[Options], Mode]] = {
     "static": StaticMode,
+    "dynamic": DynamicMode,
+    "weight8": WeightOnlyMode,
+    "weight4": WeightOnlyMode,
+    "f16": HalfMode,
 }
 
 # More samples than this change a measurement too little to be worth running in every trial.

@@ -1,0 +1,180 @@
+"""Dynamic int8: products whose inputs get a scale for each row as the model runs.
+
+docs/numerics.md has the formulas, and the runtime's passes `row_quantization` and
+`dynamic_products` match the nodes that are written here.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from .. import _core
+from .graph import Graph
+from .matrices import (
+    Array,
+    Identities,
+    MatrixLayer,
+    Shared,
+    quantizable,
+    replace_layer,
+    tables_first,
+)
+from .mode import Mode
+from .options import Options
+from .outliers import outlier_channels
+
+# It guards a row of zeros, and its reciprocal is finite.
+_LEAST_SCALE = np.float32(2.0**-100)
+# Both operands are u8. ONNX Runtime multiplies u8 by s8 with saturation on some CPUs, and s8 by s8
+# slowly on most.
+_ZERO_POINT = np.uint8(128)
+_AXES_AS_INPUT_OPSET = 18
+
+
+class DynamicMode(Mode):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._weights = _Weights()
+        self._outliers: dict[str, list[int]] | None = None
+
+    def opset(self) -> int:
+        return 11
+
+    def layers(self, graph: Graph) -> list[str]:
+        return quantizable(graph)
+
+    def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
+        if self._outliers is None:
+            every = tables_first(graph, self.layers(graph))
+            self._outliers = outlier_channels(graph, [each for each in every if not each.is_table])
+        writer = _Writer(graph, self._weights)
+        for layer in tables_first(graph, layers):
+            if layer.is_table:
+                replace_layer(graph, layer, partial(writer.look_up, layer))
+            else:
+                outliers = self._outliers.get(layer.data, [])
+                replace_layer(graph, layer, partial(writer.multiply, layer, outliers))
+
+
+class _Weights:
+    """Rounds each matrix once, however often a budget rewrites the model."""
+
+    def __init__(self) -> None:
+        self.identities = Identities()
+        self._rounded: dict[tuple[int, ...], tuple[Array, Array]] = {}
+
+    def rounded(self, layer: MatrixLayer, left_out: Sequence[int]) -> tuple[Array, Array]:
+        """The u8 levels as rows, and their scales. Channels that are left out become zeros."""
+        key = (self.identities.of(layer), *left_out)
+        if key not in self._rounded:
+            rows = layer.rows.astype(np.float32, copy=bool(left_out))
+            if left_out:
+                rows[:, left_out] = 0
+            levels, scales = _core.round_blocks(rows, 8, rows.shape[1], False)
+            self._rounded[key] = levels.view(np.uint8) ^ _ZERO_POINT, scales[:, 0]
+        return self._rounded[key]
+
+
+class _Writer:
+    """Adds the nodes of one rewrite."""
+
+    def __init__(self, graph: Graph, weights: _Weights) -> None:
+        self._graph = graph
+        self._add = graph.add_node
+        self._weights = weights
+        self._shared = Shared(graph)
+        self._zero_point = self._shared.constant("zero_point_128", _ZERO_POINT)
+        self._tables: set[int] = set()
+
+    def look_up(self, layer: MatrixLayer, indices: str) -> str:
+        """Gathers first, as other runtimes would dequantize the whole table in each run."""
+        name = layer.node.name
+        self._tables.add(self._weights.identities.of(layer))
+        levels, scales = self._stored(layer, [])
+        rows = self._add("Gather", [levels, indices], name)
+        unit = self._shared.constant("unit_scale", np.float32(1))
+        rows = self._add("DequantizeLinear", [rows, unit, self._zero_point], f"{name}_levels")
+        scales = self._add("Gather", [scales, indices], f"{name}_scales")
+        return self._as_source_type(layer, self._add("Mul", [rows, scales], f"{name}_scaled"))
+
+    def multiply(self, layer: MatrixLayer, outliers: Sequence[int], data: str) -> str:
+        name = layer.node.name
+        if layer.rows.dtype != np.float32:
+            widen = partial(self._add, "Cast", [data], f"{data}_f32", to=TensorProto.FLOAT)
+            data = self._shared.value(("f32", data), widen)
+        # A tied table's levels serve as they are, since the outliers' activations are zeroed too.
+        is_tied = self._weights.identities.of(layer) in self._tables
+        weights, weight_scales = self._stored(layer, [] if is_tied else outliers)
+        levels, row_scales = self._quantized(data, layer.rows.shape[1], outliers)
+        sums = self._add("MatMulInteger", [levels, weights, *[self._zero_point] * 2], name)
+        result = self._add("Cast", [sums], f"{name}_sums", to=TensorProto.FLOAT)
+        result = self._add("Mul", [result, row_scales], f"{name}_by_rows")
+        result = self._add("Mul", [result, weight_scales], f"{name}_scaled")
+        if outliers:
+            side = self._side_product(layer, outliers, data)
+            result = self._add("Add", [result, side], f"{name}_with_outliers")
+        return self._as_source_type(layer, result)
+
+    def _stored(self, layer: MatrixLayer, left_out: Sequence[int]) -> tuple[str, str]:
+        """The levels and scales, in the layout that the layer needs."""
+        levels, scales = self._weights.rounded(layer, left_out)
+        if layer.is_table:
+            scales = scales[:, None]
+        else:
+            levels = levels.T
+        key = (self._weights.identities.of(layer), *left_out)
+        add_levels = partial(self._graph.add_constant, f"{layer.matrix}_quantized", levels)
+        add_scales = partial(self._graph.add_constant, f"{layer.matrix}_scale", scales)
+        return (
+            self._shared.matrix(key, add_levels, as_rows=layer.is_table),
+            self._shared.value(("scales", key, layer.is_table), add_scales),
+        )
+
+    def _quantized(self, data: str, depth: int, outliers: Sequence[int]) -> tuple[str, str]:
+        """The levels of `data` and the scales of its rows, for all the products that read it."""
+        shared = self._shared
+        rows = data
+        if outliers:
+            rows = shared.value(("inliers", data), partial(self._inliers, data, depth, outliers))
+        scales = shared.value(("row scales", rows), partial(self._row_scales, rows))
+        return shared.value(("levels", rows), partial(self._levels, rows, scales)), scales
+
+    def _inliers(self, data: str, depth: int, outliers: Sequence[int]) -> str:
+        mask = np.isin(np.arange(depth), outliers, invert=True).astype(np.float32)
+        constant = self._graph.add_constant(f"{data}_inlier_mask", mask)
+        return self._add("Mul", [data, constant], f"{data}_inliers")
+
+    def _row_scales(self, rows: str) -> str:
+        constant = self._shared.constant
+        sizes = self._add("Abs", [rows], f"{rows}_abs")
+        if self._graph.opset < _AXES_AS_INPUT_OPSET:
+            peaks = self._add("ReduceMax", [sizes], f"{rows}_peak", axes=[-1])
+        else:
+            axes = constant("last_axis", np.array([-1], np.int64))
+            peaks = self._add("ReduceMax", [sizes, axes], f"{rows}_peak")
+        steps = self._add("Div", [peaks, constant("top_level", np.float32(127))], f"{rows}_step")
+        return self._add("Max", [steps, constant("least_scale", _LEAST_SCALE)], f"{rows}_scale")
+
+    def _levels(self, rows: str, scales: str) -> str:
+        inverse = self._add("Reciprocal", [scales], f"{rows}_inverse_scale")
+        steps = self._add("Mul", [rows, inverse], f"{rows}_in_steps")
+        unit = self._shared.constant("unit_scale", np.float32(1))
+        return self._add("QuantizeLinear", [steps, unit, self._zero_point], f"{rows}_quantize")
+
+    def _side_product(self, layer: MatrixLayer, outliers: Sequence[int], data: str) -> str:
+        def gather() -> str:
+            indices = self._graph.add_constant(f"{data}_channels", np.array(outliers, np.int64))
+            return self._add("Gather", [data, indices], f"{data}_outliers", axis=-1)
+
+        values = self._shared.value(("outliers", data), gather)
+        weights = layer.rows[:, outliers].T.astype(np.float32)
+        constant = self._graph.add_constant(f"{layer.matrix}_outliers", weights)
+        return self._add("MatMul", [values, constant], f"{layer.node.name}_outliers")
+
+    def _as_source_type(self, layer: MatrixLayer, value: str) -> str:
+        if layer.rows.dtype == np.float32:
+            return value
+        code = helper.np_dtype_to_tensor_dtype(layer.rows.dtype)
+        return self._add("Cast", [value], f"{layer.node.name}_cast", to=code)

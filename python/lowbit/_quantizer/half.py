@@ -1,0 +1,192 @@
+"""Half precision: layers with weights work in f16, and so do simple nodes between such layers.
+
+Everything else keeps f32, behind Cast nodes. So do, in a transformer, the places where values are
+known to outgrow f16: normalisations, attention scores, masks and the residual stream.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from .graph import Graph, operator
+from .matrices import Array, Identities, Shared, matrix_layer, peak
+from .mode import Mode
+from .options import Options
+
+_ALL, _FIRST = None, (0,)
+# Each operator's inputs that have the type of its result.
+_LAYERS: dict[str, tuple[int, ...] | None] = {
+    **dict.fromkeys(["Conv", "ConvTranspose", "Gemm", "MatMul"], _ALL),
+    **dict.fromkeys(["GRU", "LSTM", "RNN"], (0, 1, 2, 3, 5, 6, 7)),
+    "Gather": _FIRST,
+}
+_SIMPLE: dict[str, tuple[int, ...] | None] = {
+    **dict.fromkeys(["Add", "Sub", "Mul", "Div", "BatchNormalization", "Clip", "Concat"], _ALL),
+    **dict.fromkeys(["Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu"], _ALL),
+    **dict.fromkeys(["PRelu", "Relu", "Sigmoid", "Tanh"], _ALL),
+    **dict.fromkeys(["AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"], _ALL),
+    **dict.fromkeys(["Flatten", "Identity", "Reshape", "Resize", "Slice", "Split"], _FIRST),
+    **dict.fromkeys(["Squeeze", "Transpose", "Unsqueeze"], _FIRST),
+    "Pad": (0, 2),
+}
+_OPERATORS = _LAYERS | _SIMPLE
+# These stay with the layer before them, into which runtimes fuse them.
+_ENDINGS = ("Add", "BatchNormalization", "Clip", "Relu")
+# For these, each element of a constant matters however small it is.
+_FACTORS = ("BatchNormalization", "Div", "Mul")
+# Half of f16's range, which leaves room for a sum.
+_LARGEST = 2.0**15
+_LEAST_NORMAL = 2.0**-14
+
+
+class HalfMode(Mode):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._identities = Identities()
+
+    def opset(self) -> int:
+        return 7
+
+    def layers(self, graph: Graph) -> list[str]:
+        return [node.name for node in graph.nodes() if _is_layer(graph, node)]
+
+    def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
+        region = _Region(graph, layers)
+        nodes = [node for node in graph.nodes() if node.name in region.names]
+        halves = {half: half for half in self._narrow_constants(graph, nodes)}
+        for node in nodes:
+            for index, value in _float_inputs(node):
+                if value not in halves:
+                    cast = graph.add_node("Cast", [value], f"{value}_f16", to=TensorProto.FLOAT16)
+                    halves[value] = cast
+                graph.set_input(node, index, halves[value])
+            for index, value in _float_outputs(node):
+                is_widened = region.is_needed_in_f32(value)
+                halves[value] = _widen_output(graph, node, index) if is_widened else value
+
+    def _narrow_constants(self, graph: Graph, nodes: Sequence[NodeProto]) -> list[str]:
+        """Gives the nodes f16 copies of their constants, and returns the copies' names."""
+        shared = Shared(graph)
+        halves = []
+        for node in sorted(nodes, key=lambda node: operator(node) != "Gather"):  # Tables first.
+            layer = matrix_layer(graph, node)
+            for index, value in _float_inputs(node):
+                if value not in graph.constants:
+                    continue
+                add = partial(_add_half_constant, graph, value)
+                if layer is not None and index == layer.index:
+                    half = shared.matrix(self._identities.of(layer), add, as_rows=layer.reads_rows)
+                else:
+                    half = shared.value(value, add)
+                graph.set_input(node, index, half)
+                halves.append(half)
+        return halves
+
+
+class _Region:
+    """The nodes that work in f16. It starts with every simple node, and drops those that touch a
+    value in f32, so that a formula which a runtime knows is never split between two types."""
+
+    def __init__(self, graph: Graph, layers: Sequence[str]) -> None:
+        self._graph = graph
+        doubtful = [node for node in graph.nodes() if _is_simple(graph, node)]
+        simple = {node.name for node in doubtful}
+        self.names = simple | set(layers)
+        while doubtful:
+            node = doubtful.pop()
+            if node.name in self.names and not self._may_stay(node):
+                self.names.remove(node.name)
+                doubtful += [other for other in self._neighbours(node) if other.name in simple]
+
+    def is_needed_in_f32(self, value: str) -> bool:
+        readers = self._graph.consumers(value)
+        return value in self._graph.outputs or not all(self._takes_f16(r, value) for r in readers)
+
+    def _takes_f16(self, node: NodeProto, value: str) -> bool:
+        if node.name not in self.names:
+            return operator(node) in ("Shape", "Size")
+        return sum(name == value for _, name in _float_inputs(node)) == [*node.input].count(value)
+
+    def _may_stay(self, node: NodeProto) -> bool:
+        graph = self._graph
+        inputs = [value for _, value in _float_inputs(node) if value not in graph.constants]
+        if not inputs or not all(map(self._is_f16, inputs)):
+            return False
+        if any(map(self.is_needed_in_f32, inputs)):
+            return False
+        is_ending = operator(node) in _ENDINGS and len(inputs) == 1
+        return is_ending or not any(self.is_needed_in_f32(v) for _, v in _float_outputs(node))
+
+    def _is_f16(self, value: str) -> bool:
+        node = self._graph.producer(value)
+        if node is None or node.name not in self.names:
+            return False
+        return any(name == value for _, name in _float_outputs(node))
+
+    def _neighbours(self, node: NodeProto) -> Iterator[NodeProto]:
+        for value in (*node.input, *node.output):
+            if value and value not in self._graph.constants:
+                yield from filter(None, [self._graph.producer(value)])
+                yield from self._graph.consumers(value)
+
+
+def _float_inputs(node: NodeProto) -> list[tuple[int, str]]:
+    places = _OPERATORS[operator(node)]
+    return [
+        (index, value)
+        for index, value in enumerate(node.input)
+        if value and (places is None or index in places)
+    ]
+
+
+def _float_outputs(node: NodeProto) -> list[tuple[int, str]]:
+    outputs = node.output[:1] if operator(node) == "MaxPool" else node.output
+    return [(index, value) for index, value in enumerate(outputs) if value]
+
+
+def _constants(graph: Graph, node: NodeProto) -> list[Array]:
+    return [graph.constants[name] for _, name in _float_inputs(node) if name in graph.constants]
+
+
+def _fits(array: Array) -> bool:
+    return array.dtype == np.float32 and peak(array) <= _LARGEST
+
+
+def _vanishes(array: Array) -> bool:
+    return 0 < peak(array) < _LEAST_NORMAL
+
+
+def _is_layer(graph: Graph, node: NodeProto) -> bool:
+    kind = operator(node)
+    if kind not in _LAYERS or (kind == "Gather" and matrix_layer(graph, node) is None):
+        return False
+    weights = graph.constants.get(node.input[0 if kind == "Gather" else 1])
+    return (
+        weights is not None and all(map(_fits, _constants(graph, node))) and not _vanishes(weights)
+    )
+
+
+def _is_simple(graph: Graph, node: NodeProto) -> bool:
+    if operator(node) not in _SIMPLE:
+        return False
+    constants = _constants(graph, node)
+    if not all(map(_fits, constants)):
+        return False
+    if operator(node) in _FACTORS:
+        return not any(((each != 0) & (abs(each) < _LEAST_NORMAL)).any() for each in constants)
+    return not any(map(_vanishes, constants))
+
+
+def _add_half_constant(graph: Graph, value: str) -> str:
+    return graph.add_constant(f"{value}_f16", graph.constants[value].astype(np.float16))
+
+
+def _widen_output(graph: Graph, node: NodeProto, index: int) -> str:
+    """Leaves the output's name to a Cast to f32, and returns its new one."""
+    value = node.output[index]
+    half = graph.unique_name(f"{value}_f16")
+    graph.set_output(node, index, half)
+    graph.add_node("Cast", [half], f"{value}_f32", output=value, to=TensorProto.FLOAT)
+    return half

@@ -1,0 +1,128 @@
+"""Weights of 4 or 8 bits, with a scale for each block along the sum. Activations stay floats."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from .. import _core
+from .graph import Graph
+from .matrices import (
+    Array,
+    Identities,
+    MatrixLayer,
+    Shared,
+    quantizable,
+    replace_layer,
+    tables_first,
+)
+from .mode import Mode
+from .options import Options
+
+_BLOCKS_OPSET = 21
+_MICROSOFT = "com.microsoft"
+_LEVEL_TYPES = {4: TensorProto.INT4, 8: TensorProto.INT8}
+# A table with a smaller share of the weights, such as one of positions, keeps 8 bits.
+_MAJOR_TABLE = 0.05
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    levels: Array
+    """s8, as rows."""
+    scales: Array
+    bits: int
+    size: int
+
+    def packed(self) -> Array:
+        """ONNX Runtime's layout: [rows, blocks, bytes] of unsigned levels, the low half first."""
+        rows, columns = self.levels.shape
+        padded = np.pad(self.levels, [(0, 0), (0, -columns % self.size)])
+        raised = padded.view(np.uint8) + np.uint8(1 << (self.bits - 1))
+        if self.bits == 4:
+            raised = raised[:, 0::2] | raised[:, 1::2] << 4
+        return raised.reshape(rows, self.scales.shape[1], -1)
+
+
+class WeightOnlyMode(Mode):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._identities = Identities()
+        self._rounded: dict[tuple[int, int], _Blocks] = {}
+
+    def opset(self) -> int:
+        return _BLOCKS_OPSET
+
+    def layers(self, graph: Graph) -> list[str]:
+        return quantizable(graph)
+
+    def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
+        shared = Shared(graph)
+        total = sum(array.size for array in graph.constants.values())
+        for layer in tables_first(graph, layers):
+            is_minor = layer.is_table and layer.rows.size < _MAJOR_TABLE * total
+            blocks = self._blocks(layer, 8 if is_minor or self.options.mode == "weight8" else 4)
+            # GatherBlockQuantized would give the padding of a short block too.
+            is_ragged_table = layer.is_table and layer.rows.shape[1] % blocks.size != 0
+            if self.options.matmul_nbits and not is_ragged_table:
+                replace_layer(graph, layer, partial(_add_packed, graph, shared, layer, blocks))
+            else:
+                add = partial(_add_dequantize, graph, layer, blocks)
+                matrix = shared.matrix(id(blocks), add, as_rows=layer.reads_rows)
+                graph.set_input(layer.node, layer.index, matrix)
+
+    def _blocks(self, layer: MatrixLayer, bits: int) -> _Blocks:
+        """Rounds each matrix once, however often a budget rewrites the model."""
+        key, size = (self._identities.of(layer), bits), int(self.options.block_size)
+        if key not in self._rounded:
+            levels, scales = _core.round_blocks(layer.rows, bits, size, True)
+            self._rounded[key] = _Blocks(levels, scales, bits, size)
+        return self._rounded[key]
+
+
+def _add_dequantize(graph: Graph, layer: MatrixLayer, blocks: _Blocks) -> str:
+    levels = blocks.levels.astype(helper.tensor_dtype_to_np_dtype(_LEVEL_TYPES[blocks.bits]))
+    inputs = [
+        graph.add_constant(f"{layer.matrix}_{role}", array if layer.reads_rows else array.T)
+        for role, array in (("quantized", levels), ("scale", blocks.scales))
+    ]
+    return graph.add_node(
+        "DequantizeLinear",
+        inputs,
+        f"{layer.matrix}_dequantize",
+        axis=int(layer.reads_rows),
+        block_size=blocks.size,
+    )
+
+
+def _add_packed(
+    graph: Graph, shared: Shared, layer: MatrixLayer, blocks: _Blocks, data: str
+) -> str:
+    """Adds a MatMulNBits, or for a table a GatherBlockQuantized, which can share its bytes."""
+    levels = shared.value(
+        ("packed", id(blocks)),
+        lambda: graph.add_constant(f"{layer.matrix}_quantized", blocks.packed()),
+    )
+    scales = shared.value(
+        ("scales", id(blocks)), lambda: graph.add_constant(f"{layer.matrix}_scale", blocks.scales)
+    )
+    rows, depth = layer.rows.shape
+    name = layer.node.name
+    if layer.is_table:
+        shape = graph.add_constant(f"{levels}_shape", np.array([rows, -1], np.int64))
+        table = graph.add_node("Reshape", [levels, shape], f"{levels}_rows")
+        kind, inputs, sizes = "GatherBlockQuantized", [table, data, scales], {}
+    else:
+        kind, inputs, sizes = "MatMulNBits", [data, levels, scales], {"K": depth, "N": rows}
+    return graph.add_node(
+        kind,
+        inputs,
+        name,
+        output=None,
+        domain=_MICROSOFT,
+        bits=blocks.bits,
+        block_size=blocks.size,
+        **sizes,
+    )
