@@ -1,0 +1,60 @@
+"""The quantizer's 4- and 8-bit weights."""
+
+import numpy as np
+import pytest
+from building import Net, assert_same, f32, ints
+from quantizing import Quantized, sqnr
+
+import lowbit
+from lowbit import _core
+
+
+def restored(weights, bits, block_size, searches=True):
+    levels, scales = _core.round_blocks(weights, bits, block_size, searches)
+    assert -(2 ** (bits - 1)) <= levels.min() and levels.max() < 2 ** (bits - 1)
+    assert scales.dtype == weights.dtype and scales.all()
+    return levels * np.repeat(scales.astype(float), block_size, axis=1)[:, : weights.shape[1]]
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_the_search_beats_scales_from_the_largest_magnitude(bits):
+    weights = Net().values(96, 200).T
+    blocks = weights.reshape(200, 3, 32).astype(float)
+    steps = abs(blocks).max(axis=2, keepdims=True) / (2 ** (bits - 1) - 1)
+    plain = sqnr(blocks, np.rint(blocks / steps) * steps)
+    assert sqnr(weights, restored(weights, bits, 32, searches=False)) == pytest.approx(plain)
+    assert sqnr(weights, restored(weights, bits, 32)) > plain + 1
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(f32, 1e-35), (f32, 1e29), (np.float16, 1e-5)])
+def test_weights_of_any_size_keep_their_digits(dtype, size):
+    weights = (Net().values(20, 70) * size).astype(dtype)
+    assert sqnr(weights, restored(weights, 8, 32)) > 40
+
+
+def test_a_weight_that_is_not_finite_is_refused():
+    with pytest.raises(lowbit.InvalidArgumentError, match="must be finite"):
+        _core.round_blocks(np.array([[1, np.nan]], f32), 4, 32, True)
+
+
+@pytest.mark.parametrize("mode", ["weight4", "weight8"])
+@pytest.mark.parametrize("block_size", [16, 256])
+def test_both_forms_hold_the_same_weights(tmp_path, mode, block_size):
+    net = Net()
+    weights = net.values(75, 21)
+    y = net.MatMul(net.input(np.eye(75, dtype=f32)), weights)
+    expected = restored(weights.T, int(mode[-1]), block_size).T.astype(f32)
+    for matmul_nbits in (False, True):
+        options = {"mode": mode, "block_size": block_size, "matmul_nbits": matmul_nbits}
+        result = Quantized(net, tmp_path, y, **options)
+        assert_same(result.actual[0], expected)
+        assert any(node.domain for node in result.model.graph.node) == matmul_nbits
+
+
+def test_a_minor_table_keeps_8_bits(tmp_path):
+    net = Net()
+    indices = net.input(ints(1, 15))
+    tables = net.Gather(net.values(1000, 32), indices), net.Gather(net.values(16, 32), indices)
+    result = Quantized(net, tmp_path, *tables, mode="weight4")
+    major, minor = map(sqnr, result.expected, result.actual)
+    assert major < 30 and minor > 40
