@@ -3,7 +3,7 @@
 
 #include "lowbit/tensor.h"
 
-namespace lowbit::ops {
+namespace lowbit::calibration {
 
 struct BlockRoundingSpec {
   int bits = 8;  ///< 4 or 8.
@@ -21,4 +21,4 @@ struct RoundedBlocks {
 /// `weights` are a finite f32 or f16 matrix with any strides. A row's last block may be short.
 RoundedBlocks round_blocks(const Tensor& weights, const BlockRoundingSpec& spec);
 
-}  // namespace lowbit::ops
+}  // namespace lowbit::calibration

@@ -1,6 +1,6 @@
 // The search tries 16 places for a block's extreme weight, near the lowest level, which has no
 // positive twin. Each gives levels, and least squares then give the best scale for those levels.
-#include "ops/block_rounding.h"
+#include "calibration/block_rounding.h"
 
 #include <algorithm>
 #include <array>
@@ -14,7 +14,7 @@
 #include "ops/cast.h"
 #include "ops/element_types.h"
 
-namespace lowbit::ops {
+namespace lowbit::calibration {
 namespace {
 
 constexpr size_t kCandidates = 16;
@@ -103,7 +103,7 @@ class BlockRounder {
 }  // namespace
 
 RoundedBlocks round_blocks(const Tensor& weights, const BlockRoundingSpec& spec) {
-  require(weights.rank() == 2 && is_vector_float(weights.dtype()), "the weights are ",
+  require(weights.rank() == 2 && ops::is_vector_float(weights.dtype()), "the weights are ",
           weights.dtype(), " ", weights.shape(), ", but must be an f32 or f16 matrix");
   require((spec.bits == 4 || spec.bits == 8) && spec.block_size > 0, "blocks of ", spec.block_size,
           " weights cannot be rounded to ", spec.bits, " bits");
@@ -117,7 +117,7 @@ RoundedBlocks round_blocks(const Tensor& weights, const BlockRoundingSpec& spec)
   float* scale = scales.data<float>();
   for (int64_t first = 0; first < rows; first += kRowGroup) {
     const std::vector<float> group =
-        elements_as<float>(weights.slice(0, first, std::min(first + kRowGroup, rows)));
+        ops::elements_as<float>(weights.slice(0, first, std::min(first + kRowGroup, rows)));
     for (int64_t at = 0; at < std::ssize(group);) {
       const int64_t length = std::min(spec.block_size, columns - at % columns);
       *scale++ = rounder.round({group.data() + at, static_cast<size_t>(length)}, level);
@@ -126,8 +126,8 @@ RoundedBlocks round_blocks(const Tensor& weights, const BlockRoundingSpec& spec)
     }
   }
   const Tensor stored = Tensor::empty(weights.dtype(), scales.shape());
-  cast_elements(scales, stored.dtype(), stored.raw_data());
+  ops::cast_elements(scales, stored.dtype(), stored.raw_data());
   return {levels, stored};
 }
 
-}  // namespace lowbit::ops
+}  // namespace lowbit::calibration
