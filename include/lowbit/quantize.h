@@ -4,9 +4,9 @@
 //   dequantize:  float(q - zero_point) * scale
 //   requantize:  quantize the dequantized value
 //
-// Quantized types are u8, s8, u16, s16, s32, u4, s4, u2 and s2; real ones are f32 and f16. Tensors
-// may have any strides. A new tensor has its axes in the same order in memory as the input, so
-// channels-last stays channels-last.
+// Quantized types are u8, s8, u16, s16, s32, u4, s4, u2 and s2; real ones are f32, f16 and bf16.
+// Tensors may have any strides. A new tensor has its axes in the same order in memory as the input,
+// so channels-last stays channels-last.
 #pragma once
 
 #include <cstdint>

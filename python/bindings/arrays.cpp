@@ -11,7 +11,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "tensor/dtype.h"
+#include "lowbit/quantize.h"
+#include "tensor/packed.h"
 
 namespace lowbit::python {
 namespace {
@@ -80,26 +81,74 @@ nb::object call_numpy(const char* function, nb::handle argument, std::string_vie
   }
 }
 
+// NumPy itself has no such types, and its buffers cannot describe those that ml_dtypes adds.
+bool needs_ml_dtypes(DType type) { return type == DType::bf16 || is_sub_byte(type); }
+
+nb::object ml_dtype(DType type) {
+  try {
+    return nb::module_::import_("ml_dtypes").attr(numpy_name(type));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_ImportError) && !error.matches(PyExc_AttributeError)) throw;
+    fail(ErrorCode::unsupported, "an array of ", numpy_name(type),
+         " needs the package ml_dtypes, version 0.5 or later");
+  }
+}
+
+/// A uint16 view of an ml_dtypes.bfloat16 array; empty for anything else.
+std::optional<nb::object> bits_of_bfloat16(nb::handle array) {
+  const nb::object name = nb::getattr(nb::getattr(array, "dtype", nb::none()), "name", nb::none());
+  if (!name.equal(nb::str("bfloat16")) || !nb::hasattr(array, "view")) return std::nullopt;
+  return array.attr("view")("uint16");
+}
+
+/// The same integers in another type, which holds them.
+Tensor repacked(const Tensor& integers, DType type) {
+  const QuantParams identity = QuantParams::per_tensor(1, 0);
+  return without_gil([&] {
+    return requantize(integers.with_quant_params(identity), type, identity).int_repr().contiguous();
+  });
+}
+
 }  // namespace
+
+Tensor reinterpreted(const Tensor& tensor, DType type, Shape shape, Strides strides) {
+  return Tensor::wrap(tensor.raw_data(), type, std::move(shape), std::move(strides),
+                      [tensor](void*) {});
+}
+
+Tensor unpacked(const Tensor& tensor) {
+  return is_sub_byte(tensor.dtype()) ? repacked(tensor, unpacked_type(tensor.dtype())) : tensor;
+}
 
 Tensor tensor_from_array(nb::handle array, std::string_view what) {
   if (std::optional<Tensor> view = try_view(array)) return *std::move(view);
   const nb::object converted = call_numpy("asarray", array, what);
   const DType type = dtype_from_numpy(converted.attr("dtype"), what);
-  std::optional<Tensor> copy = try_view(converted.attr("astype")(numpy_name(type)));
-  if (!copy) fail(ErrorCode::invalid_argument, what, " must be an array of whole-byte elements");
-  return *std::move(copy);
+  if (const std::optional<nb::object> view = bits_of_bfloat16(converted)) {
+    const Tensor bits = tensor_from_array(*view, what);
+    return reinterpreted(bits, type, bits.shape(), bits.strides());
+  }
+  std::optional<Tensor> copy = try_view(converted.attr("astype")(numpy_name(unpacked_type(type))));
+  if (!copy) fail(ErrorCode::invalid_argument, what, " cannot be read as an array");
+  return is_sub_byte(type) ? repacked(*copy, type) : *std::move(copy);
 }
 
 bool is_writable_array(nb::handle array) {
+  if (const std::optional<nb::object> bits = bits_of_bfloat16(array))
+    return is_writable_array(*bits);
   nb::ndarray<nb::device::cpu> view;
   return !array.is_none() && nb::try_cast(array, view, /*convert=*/false) &&
          reinterpret_cast<uintptr_t>(view.data()) % view.itemsize() == 0;
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  require(!is_sub_byte(tensor.dtype()), "NumPy has no packed type to hold a ", tensor.dtype(),
-          " tensor");
+  if (tensor.dtype() == DType::bf16) {
+    const Tensor bits = reinterpreted(tensor, DType::u16, tensor.shape(), tensor.strides());
+    return to_numpy(bits).attr("view")(ml_dtype(tensor.dtype()));
+  }
+  if (is_sub_byte(tensor.dtype())) {
+    return to_numpy(unpacked(tensor)).attr("astype")(ml_dtype(tensor.dtype()));
+  }
   auto kept = std::make_unique<Tensor>(tensor);
   const nb::capsule owner(kept.get(),
                           [](void* held) noexcept { delete static_cast<Tensor*>(held); });
@@ -111,10 +160,11 @@ nb::object to_numpy(const Tensor& tensor) {
 }
 
 DType dtype_from_numpy(nb::handle dtype, std::string_view what) {
-  const bool packed = nb::isinstance<nb::str>(dtype) &&
-                      (dtype.equal(nb::str("uint4")) || dtype.equal(nb::str("int4")));
-  const nb::str name =
-      packed ? nb::str(dtype) : nb::str(call_numpy("dtype", dtype, what).attr("name"));
+  for (const TypeEntry& entry : kTypes) {
+    const bool is_named = nb::isinstance<nb::str>(dtype) && dtype.equal(nb::str(entry.name));
+    if (is_named && needs_ml_dtypes(entry.type)) return entry.type;
+  }
+  const nb::str name(call_numpy("dtype", dtype, what).attr("name"));
   for (const TypeEntry& entry : kTypes) {
     if (std::string_view(name.c_str()) == entry.name) return entry.type;
   }

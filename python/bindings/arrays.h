@@ -9,7 +9,8 @@
 namespace lowbit::python {
 
 /// A view that keeps `array` alive: a NumPy array, any DLPack or buffer exporter on the CPU, or
-/// whatever `numpy.asarray` takes. Only byte-swapped or unaligned data is copied. The array may be
+/// whatever `numpy.asarray` takes. Only byte-swapped or unaligned data is copied, and
+/// integers of 4 and 2 bits, which get packed. The array may be
 /// read-only, so never write through the view. Errors call the array `what`.
 Tensor tensor_from_array(nb::handle array, std::string_view what);
 
@@ -17,13 +18,20 @@ Tensor tensor_from_array(nb::handle array, std::string_view what);
 /// a copy.
 bool is_writable_array(nb::handle array);
 
-/// A NumPy array that shares the tensor's memory and keeps it alive. Throws for 4-bit types.
+/// A NumPy array that shares the tensor's memory and keeps it alive. Packed integers are
+/// copied; they and bf16 need ml_dtypes.
 nb::object to_numpy(const Tensor& tensor);
+
+/// A tensor's memory under another type and shape. Empty strides mean row-major.
+Tensor reinterpreted(const Tensor& tensor, DType type, Shape shape, Strides strides = {});
+
+/// Packed integers copied to a byte each; any other tensor as it is.
+Tensor unpacked(const Tensor& tensor);
 
 /// The type that `numpy.dtype(dtype)` names. Errors call it `what`.
 DType dtype_from_numpy(nb::handle dtype, std::string_view what);
 
-/// NumPy's name for the type, such as "float32". The 4-bit types are "uint4" and "int4".
+/// NumPy's name for the type, such as "float32". That of ml_dtypes where NumPy has none.
 const char* numpy_name(DType type);
 
 }  // namespace lowbit::python

@@ -33,16 +33,11 @@ nb::object to_array(std::span<const T> values) {
 
 DType to_type(nb::handle dtype) { return dtype_from_numpy(dtype, "dtype"); }
 
-/// The memory of a contiguous tensor under another type and shape.
-Tensor reinterpreted(const Tensor& tensor, DType type, Shape shape) {
-  return Tensor::wrap(tensor.raw_data(), type, std::move(shape), {}, [tensor](void*) {});
-}
-
 Tensor wrap_packed(nb::handle data, nb::handle dtype, const Shape& shape,
                    const QuantParams& params) {
   const Tensor bytes = tensor_from_array(data, "the packed data");
   const DType type = to_type(dtype);
-  require(is_4_bit(type), "packed data is uint4 or int4, not ", numpy_name(type));
+  require(is_sub_byte(type), "packed data is of 4 or 2 bits, not ", numpy_name(type));
   const size_t needed = storage_size(type, element_count(shape));
   require(is_8_bit(bytes.dtype()) && bytes.byte_size() == needed, "the shape ", shape,
           " packs into ", needed, " bytes, but the data is ", numpy_name(bytes.dtype()), " ",
@@ -51,19 +46,13 @@ Tensor wrap_packed(nb::handle data, nb::handle dtype, const Shape& shape,
 }
 
 nb::object packed(const Tensor& tensor) {
-  require(is_4_bit(tensor.dtype()), "only uint4 and int4 are packed, not ",
+  require(is_sub_byte(tensor.dtype()), "only integers of 4 and 2 bits are packed, not ",
           numpy_name(tensor.dtype()));
   const Shape bytes = {static_cast<int64_t>(tensor.byte_size())};
   return to_numpy(reinterpreted(tensor.contiguous(), DType::u8, bytes));
 }
 
-nb::object int_repr(const Tensor& tensor) {
-  if (!is_4_bit(tensor.dtype())) return to_numpy(tensor.int_repr());
-  const QuantParams identity = QuantParams::per_tensor(1, 0);
-  const DType bytes = tensor.dtype() == DType::s4 ? DType::s8 : DType::u8;
-  return to_numpy(
-      without_gil([&] { return requantize(tensor.with_quant_params(identity), bytes, identity); }));
-}
+nb::object int_repr(const Tensor& tensor) { return to_numpy(unpacked(tensor.int_repr())); }
 
 void bind_params(nb::module_& module) {
   nb::class_<QuantParams>(module, "QuantParams")

@@ -18,9 +18,9 @@ from ._tensor import QuantizedTensor
 def quantize(
     x: ArrayLike, dtype: DTypeLike, params: QuantParams, *, pool: ThreadPool | None = None
 ) -> QuantizedTensor:
-    """Quantizes a float32 or float16 array, NumPy's or any DLPack one, keeping its memory order.
+    """Quantizes a float32, float16 or bfloat16 array, NumPy's or DLPack's, in its memory order.
 
-    `dtype` is uint8, int8, uint16, int16, int32, "uint4" or "int4".
+    `dtype` is uint8, int8, uint16, int16, int32, "uint4", "int4", "uint2" or "int2".
     """
     core = _core.quantize(reals(x, "the input"), dtype, core_params(params), pool)
     return QuantizedTensor._of(core)

@@ -1,5 +1,7 @@
 """Running ONNX models, through the interface of ONNX Runtime."""
 
+import contextlib
+import importlib
 import os
 import threading
 import warnings
@@ -66,6 +68,9 @@ class NodeReport:
 def dtype_of(value: NodeArg) -> np.dtype[Any]:
     """The NumPy type of a model's input or output."""
     name = value.type.removeprefix("tensor(").removesuffix(")")
+    if _NUMPY_NAMES.get(name, name) not in np.sctypeDict:
+        with contextlib.suppress(ImportError):
+            importlib.import_module("ml_dtypes")  # It teaches NumPy bfloat16 and packed integers.
     try:
         return np.dtype(_NUMPY_NAMES.get(name, name))
     except TypeError:
@@ -176,7 +181,7 @@ class InferenceSession:
         dtype = next((dtype_of(value) for value in self.get_inputs() if value.name == name), None)
         try:
             array = np.asarray(values, dtype)
-            if array.dtype.kind != "f" and not np.array_equal(array, values):
+            if "float" not in array.dtype.name and not np.array_equal(array, values):
                 raise ValueError(f"the values are not all {array.dtype}")
         except (TypeError, ValueError, OverflowError) as error:
             raise InvalidArgumentError(f'input "{name}": {error}') from None

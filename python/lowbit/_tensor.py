@@ -18,14 +18,14 @@ from ._errors import InvalidArgumentError
 from ._params import QuantParams, core_params
 
 Index: TypeAlias = SupportsIndex | slice | EllipsisType
-_PACKED = ("uint4", "int4")
+_PACKED = ("uint4", "int4", "uint2", "int2")
 
 
 class QuantizedTensor:
     """Integers that stand for `(integer - zero_point) * scale`.
 
-    The type is uint8, int8, uint16, int16, int32, or the packed "uint4" or "int4". Views share
-    memory and carry the parameters along; one that no parameters could describe raises.
+    The type is uint8, int8, uint16, int16, int32, or the packed "uint4", "int4", "uint2" or "int2".
+    Views share memory and carry the parameters along; one that no parameters could describe raises.
     """
 
     __slots__ = ("_native", "_writable")
@@ -51,7 +51,7 @@ class QuantizedTensor:
     def from_packed(
         cls, data: ArrayLike, shape: Sequence[int], dtype: DTypeLike, params: QuantParams
     ) -> Self:
-        """Wraps bytes that each hold two 4-bit elements, row-major, the first in the low half."""
+        """Wraps bytes of 4- or 2-bit elements, row-major, each filled from its lowest bits up."""
         sizes = integers(shape, "the shape")
         core = _core.Tensor.wrap_packed(data, dtype, sizes, core_params(params))
         return cls._of(core, _core.is_writable(data))
@@ -62,7 +62,7 @@ class QuantizedTensor:
 
     @property
     def dtype(self) -> np.dtype[Any] | str:
-        """A NumPy type, or "uint4" or "int4"."""
+        """A NumPy type, or the name of a packed one, such as "int4"."""
         name = self._native.dtype()
         return name if name in _PACKED else np.dtype(name)
 
@@ -102,11 +102,11 @@ class QuantizedTensor:
         return self._native.is_contiguous()
 
     def int_repr(self) -> NDArray[Any]:
-        """A view of the stored integers; for a 4-bit type, a copy with a byte for each."""
+        """A view of the stored integers; for a packed type, a copy with a byte for each."""
         return self._guarded(self._native.int_repr())
 
     def packed(self) -> NDArray[np.uint8]:
-        """The bytes of a 4-bit tensor, as `from_packed` takes them; a view if it is contiguous."""
+        """The bytes of a packed tensor, as `from_packed` takes them; a view if it is contiguous."""
         return self._guarded(self._native.packed())
 
     def item(self) -> float:
@@ -120,7 +120,7 @@ class QuantizedTensor:
         out: NDArray[Any] | None = None,
         pool: ThreadPool | None = None,
     ) -> NDArray[Any]:
-        """The real values, in float32 or float16. `out`, if given, has the say over the type."""
+        """The real values, in float32, float16 or bfloat16. `out` has the say over the type."""
         if out is None:
             return _core.dequantize(self._native, dtype, pool)
         _core.dequantize_into(self._native, core_output(out), pool)

@@ -22,21 +22,12 @@ __all__ = [
     "supports_device",
 ]
 
-_FOUR_BIT = (TensorProto.INT4, TensorProto.UINT4)
-
 
 class BackendRep(base.BackendRep):
     """A model that is ready to run."""
 
     def __init__(self, model: onnx.ModelProto, threads: int | None = None) -> None:
-        edges = [*model.graph.input, *model.graph.output]
-        self._four_bit = {
-            value.name: helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-            for value in edges
-            if value.type.tensor_type.elem_type in _FOUR_BIT
-        }
-        runnable = _with_byte_edges(model) if self._four_bit else model
-        self._session = InferenceSession(runnable.SerializeToString(), threads=threads)
+        self._session = InferenceSession(model.SerializeToString(), threads=threads)
         constants = {tensor.name for tensor in model.graph.initializer}
         self._inputs = [value.name for value in model.graph.input if value.name not in constants]
         self._outputs = [value.name for value in model.graph.output]
@@ -46,17 +37,8 @@ class BackendRep(base.BackendRep):
 
         The result is a tuple that can also be indexed by the outputs' names.
         """
-        feeds = {}
-        for name, value in _by_name(self._inputs, inputs).items():
-            array = _as_array(value)
-            if name in self._four_bit:
-                feeds[_byte_name(name)] = array.astype(np.int8)
-            else:
-                feeds[name] = array
-        results = [
-            result.astype(self._four_bit.get(name, result.dtype), copy=False)
-            for name, result in zip(self._outputs, self._session.run(None, feeds), strict=True)
-        ]
+        feeds = {name: _as_array(value) for name, value in _by_name(self._inputs, inputs).items()}
+        results = self._session.run(None, feeds)
         return base.namedtupledict("Outputs", self._outputs)(*results)
 
 
@@ -129,29 +111,3 @@ def _by_name(names: list[str], inputs: Any) -> Mapping[str, Any]:
 
 def _as_array(value: Any) -> NDArray[Any]:
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
-
-
-def _byte_name(name: str) -> str:
-    return f"{name} (as int8)"
-
-
-def _with_byte_edges(original: onnx.ModelProto) -> onnx.ModelProto:
-    """Arrays hold one 4-bit element a byte, so such inputs and outputs pass through a Cast."""
-    model = onnx.ModelProto()
-    model.CopyFrom(original)
-    graph = model.graph
-    constants = {tensor.name for tensor in graph.initializer}
-    inputs = [value for value in graph.input if value.name not in constants]
-    fed = {value.name for value in inputs}
-    for values, is_input in ((inputs, True), (list(graph.output), False)):
-        for value in values:
-            name, tensor = value.name, value.type.tensor_type
-            if tensor.elem_type not in _FOUR_BIT:
-                continue
-            wide = _byte_name(name)
-            if is_input:
-                graph.node.append(helper.make_node("Cast", [wide], [name], to=tensor.elem_type))
-            elif name not in fed:
-                graph.node.append(helper.make_node("Cast", [name], [wide], to=TensorProto.INT8))
-            value.name, tensor.elem_type = wide, TensorProto.INT8
-    return model

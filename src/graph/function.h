@@ -29,6 +29,7 @@ enum class Function : uint8_t {
   tanh,
   sigmoid,
   exp,
+  log,
   sum,
   max,  ///< The reduction.
   mean,

@@ -8,6 +8,7 @@
 #include "nodes/checks.h"
 #include "nodes/formula.h"
 #include "nodes/transpose.h"
+#include "ops/plain_attention.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -37,11 +38,12 @@ class Attention final : public Op, public AbsorbsTransposes, public HasTwins {
       if (other && !other->empty()) other->back() = 1;
       shape = broadcast_known(shape, other);
     }
-    if (!shape) return {{DType::f32}};
-    const TensorType values{DType::f32, operand_shape(node, 2)};
+    const DType type = node.input_type(0).dtype;
+    if (!shape) return {{type}};
+    const TensorType values{type, operand_shape(node, 2)};
     shape->back() = values.dimension(spec_.result == ops::AttentionResult::values ? -1 : -2);
     if (!spec_.output_order.empty()) shape = permuted(*shape, spec_.output_order);
-    return {{DType::f32, shape}};
+    return {{type, shape}};
   }
 
   Need need(const Node& node, size_t input) const override {
@@ -73,7 +75,10 @@ class Attention final : public Op, public AbsorbsTransposes, public HasTwins {
       const double factor = values[node.input_count() - divides_.size() + i]->item();
       spec.scale = static_cast<float>(divides_[i] ? *spec.scale / factor : *spec.scale * factor);
     }
-    return binder_of(ops::prepare_attention(std::move(spec)));
+    if (node.writes().type == DType::f32) return binder_of(ops::prepare_attention(std::move(spec)));
+    return [spec](std::span<const Shape> shapes) {
+      return Binding{ops::plain_attention_step(spec, shapes)};
+    };
   }
 
  private:
@@ -143,15 +148,17 @@ Value* HeadAttention::add_to(Import& import) const {
   whole.has_heads = true;
   whole.has_positions = positions != nullptr;
   whole.has_key_counts = key_counts != nullptr;
+  const bool is_wide = queries->type.dtype == DType::f64 || values->type.dtype == DType::f64;
+  const DType type = is_wide ? DType::f64 : DType::f32;
   std::vector<Value*> inputs;
   for (Value* input : {queries, keys, values}) {
-    check_type(input, {DType::f32, DType::f16, DType::f64}, "an input");
-    inputs.push_back(cast(import, input, DType::f32));
+    check_floats(input, "an input");
+    inputs.push_back(cast(import, input, type));
   }
   for (Value* mask : masks) {
     const bool selects = mask->type.dtype == DType::boolean;
     whole.masks.push_back({selects ? ops::ScoreMask::keep_if_true : ops::ScoreMask::add});
-    inputs.push_back(selects ? mask : cast(import, mask, DType::f32));
+    inputs.push_back(selects ? mask : cast(import, mask, type));
   }
   for (Value* list : {positions, key_counts}) {
     if (list) inputs.push_back(list);

@@ -5,7 +5,7 @@
 
 namespace lowbit::nodes {
 
-/// Its inputs are the operands of `spec`, in f32, and then one single value for each item of
+/// Its inputs are the operands of `spec`, in f32 or f64, and then one single value for each item of
 /// `divides`, which tells whether that divides the scale or multiplies it.
 NewOp attention_op(ops::AttentionSpec spec, std::vector<bool> divides = {});
 

@@ -51,7 +51,7 @@ class Binary final : public Op,
   size_t encoded_inputs(const Node& /*node*/) const override { return 2; }
 
   bool adopt_integers(Graph& /*graph*/, Node& /*node*/) override {
-    return function_ == BinaryFunction::add || function_ == BinaryFunction::multiply;
+    return function_ != BinaryFunction::divide;
   }
 
   Function function(const Node& /*node*/) const override {
@@ -89,9 +89,10 @@ class Binary final : public Op,
   Binder prepare(const Node& node, const Values& /*values*/) const override {
     constexpr uint32_t kEitherInput = kFirstOperand | kSecondOperand;
     if (node.output_encoding) {
-      const ops::QuantizedBinarySpec spec = {node.reads(0), node.reads(1), node.writes(), bounds_};
-      return binder_of(function_ == BinaryFunction::add ? prepare_add(spec)
-                                                        : ops::prepare_quantized_multiply(spec),
+      const ops::QuantizedBinarySpec spec = {node.reads(0), node.reads(1), node.writes(), bounds_,
+                                             function_ == BinaryFunction::subtract};
+      return binder_of(function_ == BinaryFunction::multiply ? ops::prepare_quantized_multiply(spec)
+                                                             : prepare_add(spec),
                        kEitherInput);
     }
     return binder_of(ops::prepare_binary({function_, node.writes().type, bounds_}), kEitherInput);

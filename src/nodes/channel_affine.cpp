@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "nodes/cast.h"
 #include "nodes/checks.h"
+#include "nodes/formula.h"
 #include "nodes/transpose.h"
 #include "ops/plane_affine.h"
 
@@ -92,6 +94,18 @@ class BatchNormalization final : public ParameterizedOp, public MapsChannels {
   float epsilon_;
 };
 
+// The statistics are broadcast against the last axes of `data`.
+Value* normalize_by_formula(Import& import, Value* data, float epsilon) {
+  const Formula f(import);
+  check_floats(data, "the input");
+  const DType type = computed_as(data->type.dtype);
+  const auto input = [&](size_t index) { return cast(import, import.input(index), type); };
+  Value* x = cast(import, data, type);
+  Value* deviation = f("Sqrt", {f("Add", {input(4), f.scalar(x, epsilon)})});
+  Value* scaled = f("Mul", {f("Sub", {x, input(3)}), f("Div", {input(1), deviation})});
+  return cast(import, f("Add", {scaled, input(2)}), data->type.dtype);
+}
+
 }  // namespace
 
 std::unique_ptr<Op> channel_affine_op(ChannelMap map) {
@@ -104,10 +118,16 @@ void import_batch_normalization(Import& import) {
   if (attributes.flag("training_mode")) {
     fail(ErrorCode::unsupported, "training mode is not supported");
   }
-  if (!attributes.flag("spatial", true)) fail(ErrorCode::unsupported, "spatial=0 is not supported");
-  Value* result = import.add(import.make<BatchNormalization>(attributes.real("epsilon", 1e-5F)),
-                             {to_channels_last(import, import.input(0)), import.input(1),
-                              import.input(2), import.input(3), import.input(4)});
+  const float epsilon = attributes.real("epsilon", 1e-5F);
+  if (!attributes.flag("spatial", true)) {
+    return import.set_output(0, normalize_by_formula(import, import.input(0), epsilon));
+  }
+  Value* data = to_channels_last(import, import.input(0));
+  Value* result =
+      data->type.dtype == DType::f64
+          ? normalize_by_formula(import, data, epsilon)
+          : import.add(import.make<BatchNormalization>(epsilon),
+                       {data, import.input(1), import.input(2), import.input(3), import.input(4)});
   import.set_output(0, to_channels_first(import, result));
 }
 

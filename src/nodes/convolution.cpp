@@ -4,6 +4,7 @@
 #include "graph/padding.h"
 #include "graph/rows.h"
 #include "nodes/checks.h"
+#include "nodes/plain_convolution.h"
 #include "nodes/product.h"
 #include "nodes/product_numbers.h"
 #include "nodes/transpose.h"
@@ -121,9 +122,10 @@ void add_convolution(Import& import, std::vector<Value*> inputs, DType output) {
 
 void import_conv(Import& import) {
   Value* data = import.input(0);
-  check_type(data, {DType::f32, DType::f16}, "the input");
+  check_floats(data, "the input");
   check_same_type(data, import.input(1), "the weights");
   check_same_type(data, import.optional_input(2), "the bias");
+  if (data->type.dtype == DType::f64) return import_plain_convolution(import, false);
   add_convolution(import, {data, import.input(1), import.optional_input(2)}, data->type.dtype);
 }
 

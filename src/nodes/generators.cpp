@@ -5,6 +5,7 @@
 #include "nodes/cast.h"
 #include "nodes/shaping.h"
 #include "ops/movement.h"
+#include "tensor/packed.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -192,8 +193,11 @@ class OneHot final : public ParameterizedOp {
 void import_constant_of_shape(Import& import) {
   check_index_type(import.input(0), "the shape");
   const std::optional<Tensor> value = import.attributes.find<Tensor>("value");
-  import.emit(import.make<ConstantOfShape>(value ? *value : ops::filled(DType::f32, {}, 0)),
-              {import.input(0)});
+  Tensor element = value ? *value : ops::filled(DType::f32, {}, 0);
+  const DType type = element.dtype();
+  if (is_sub_byte(type)) element = ops::filled(unpacked_type(type), {}, element.item());
+  Value* result = import.add(import.make<ConstantOfShape>(element), {import.input(0)});
+  import.set_output(0, cast(import, result, type));
 }
 
 void import_range(Import& import) {

@@ -60,8 +60,8 @@ DType dtype_from_onnx(int64_t code) {
   // clang-format off
   static constexpr std::array<std::variant<DType, const char*>, 29> kTypes = {
       "undefined", f32, u8, s8, u16, s16, s32, s64, "string", boolean, f16, f64, u32, u64,
-      "complex64", "complex128", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-      "float8e5m2fnuz", u4, s4, "float4e2m1", "float8e8m0", "uint2", "int2", "float6e2m3",
+      "complex64", "complex128", bf16, "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+      "float8e5m2fnuz", u4, s4, "float4e2m1", "float8e8m0", u2, s2, "float6e2m3",
       "float6e3m2"};
   // clang-format on
   if (code < 0 || code >= std::ssize(kTypes)) {

@@ -5,6 +5,7 @@
 #include "graph/matrix_traits.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
+#include "nodes/formula.h"
 #include "ops/quantize.h"
 
 namespace lowbit::nodes {
@@ -22,7 +23,8 @@ class Conversion : public ParameterizedOp, public AnyLayout {
   }
 
   std::optional<AxisOrder> adopt_layout(const Node& node, const AxisOrder& order) override {
-    if (spread_.block_size != 0 || is_4_bit(output_) || is_4_bit(node.input_type(kData).dtype)) {
+    if (spread_.block_size != 0 || is_sub_byte(output_) ||
+        is_sub_byte(node.input_type(kData).dtype)) {
       return {};
     }
     const bool is_per_tensor = !node.input(kScale) || node.input_type(kScale).size() == 1;
@@ -118,13 +120,35 @@ std::optional<DType> read_type(Import& import, std::string_view name) {
   return code == 0 ? std::nullopt : std::optional(dtype_from_onnx(code));
 }
 
+Value* without_bf16(Import& import, Value* value) {
+  return value->type.dtype == DType::bf16 ? cast(import, value, DType::f32) : value;
+}
+
+Value* ones_like(Import& import, Value* value, DType type) {
+  const Formula f(import);
+  return f("Expand", {import.constant(ops::filled(type, {}, 1)), f("Shape", {value})});
+}
+
+// `rne(data / scale)` in f32, with both operands and their quotient rounded to `precision`.
+Value* levels_in(Import& import, DType precision, Value* data, Value* scale, Spread spread) {
+  require(is_float(precision), "the precision is ", precision, ", but must be a float type");
+  const Formula f(import);
+  const DType wide = precision == DType::f64 ? precision : DType::f32;
+  const auto rounded = [&](Value* x) { return cast(import, cast(import, x, precision), wide); };
+  Value* divisors = import.add(import.make<Dequantize>(DType::f32, spread),
+                               {ones_like(import, data, DType::s16), scale, nullptr});
+  return cast(import, f("Round", {rounded(f("Div", {rounded(data), rounded(divisors)}))}),
+              DType::f32);
+}
+
 std::vector<Value*> dequantize_inputs(Import& import, size_t first) {
   using enum DType;
   Value* data = import.input(first);
-  check_type(data, {u8, s8, u16, s16, s32, u4, s4}, "the quantized input");
-  check_type(import.input(first + kScale), {f32, f16}, "the scale");
+  check_type(data, {u8, s8, u16, s16, s32, u4, s4, u2, s2}, "the quantized input");
+  check_type(import.input(first + kScale), {f32, f16, bf16}, "the scale");
   check_same_type(data, import.optional_input(first + kZeroPoint), "the zero point");
-  return {data, import.input(first + kScale), import.optional_input(first + kZeroPoint)};
+  return {data, without_bf16(import, import.input(first + kScale)),
+          import.optional_input(first + kZeroPoint)};
 }
 
 }  // namespace
@@ -180,28 +204,32 @@ std::optional<Encoding> take_encoding(Node& node, DType type, size_t scale) {
 void import_quantize_linear(Import& import) {
   using enum DType;
   import.attributes.ignore("saturate");  // For 8-bit floats alone.
-  if (read_type(import, "precision").value_or(f32) != f32) {
-    fail(ErrorCode::unsupported, "only f32 is supported as the precision of the division");
-  }
   Value* data = import.input(kData);
-  check_type(data, {f32, f16, s32}, "the input");
-  check_type(import.input(kScale), {f32, f16, s32}, "the scale");
-  if (data->type.dtype == s32) data = cast(import, data, f32);
+  check_type(data, {f32, f16, bf16, s32}, "the input");
+  check_type(import.input(kScale), {f32, f16, bf16, s32}, "the scale");
+  Value* scale = without_bf16(import, import.input(kScale));
+  const Spread spread = read_spread(import);
+  if (const DType precision = read_type(import, "precision").value_or(f32); precision != f32) {
+    data = levels_in(import, precision, data, scale, spread);
+    scale = ones_like(import, scale, f32);
+  }
+  if (!ops::is_vector_float(data->type.dtype)) data = cast(import, data, f32);
   Value* zero_point = import.optional_input(kZeroPoint);
-  check_type(zero_point, {u8, s8, u16, s16, s32, u4, s4}, "the zero point");
+  check_type(zero_point, {u8, s8, u16, s16, s32, u4, s4, u2, s2}, "the zero point");
   const DType implied = zero_point ? zero_point->type.dtype : u8;
   const DType type = read_type(import, "output_dtype").value_or(implied);
   require(!zero_point || type == implied, "the output type is ", type, ", but the zero point is ",
           implied);
-  import.emit(import.make<Quantize>(type, read_spread(import)),
-              {data, import.input(kScale), zero_point});
+  import.emit(import.make<Quantize>(type, spread), {data, scale, zero_point});
 }
 
 void import_dequantize_linear(Import& import) {
   const std::vector<Value*> inputs = dequantize_inputs(import, kData);
-  const DType type = read_type(import, "output_dtype").value_or(inputs[kScale]->type.dtype);
-  require(ops::is_vector_float(type), "the output type is ", type, ", but must be f32 or f16");
-  import.emit(import.make<Dequantize>(type, read_spread(import)), inputs);
+  const DType type = read_type(import, "output_dtype").value_or(import.input(kScale)->type.dtype);
+  require(is_float(type) && type != DType::f64, "the output type is ", type,
+          ", but must be f32, f16 or bf16");
+  NewOp op = import.make<Dequantize>(type == DType::bf16 ? DType::f32 : type, read_spread(import));
+  import.set_output(0, cast(import, import.add(std::move(op), inputs), type));
 }
 
 }  // namespace lowbit::nodes

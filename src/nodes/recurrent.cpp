@@ -1,4 +1,5 @@
-// RNN, GRU and LSTM. They compute in f32 with time as the first axis; the importer converts.
+// RNN, GRU and LSTM. They compute in f32 or f64, with time as the first axis; the importer
+// converts.
 #include "ops/recurrent.h"
 
 #include <algorithm>
@@ -44,7 +45,7 @@ class Recurrent final : public Op {
     const TensorType& data = node.input_type(kData);
     const int64_t hidden = node.input_type(kStateWeights).dimension(2);
     std::vector<TensorType> types(
-        1 + states(), {DType::f32, Shape{layout_.directions(), data.dimension(1), hidden}});
+        1 + states(), {data.dtype, Shape{layout_.directions(), data.dimension(1), hidden}});
     types[0].shape->insert(types[0].shape->begin(), data.dimension(0));
     return types;
   }
@@ -158,13 +159,13 @@ Layout read_layout(Attributes& attributes, const Strings& usual) {
 
 std::vector<Value*> read_inputs(Import& import, Cell cell) {
   Value* data = import.input(kData);
-  check_type(data, {DType::f32, DType::f16}, "the input");
+  check_floats(data, "the input");
   std::vector<Value*> inputs(kPeepholes + 1);
   for (size_t i = 0; i < (cell == Cell::lstm ? inputs.size() : size_t{kInitialCell}); ++i) {
     inputs[i] = i < kBias ? import.input(i) : import.optional_input(i);
     if (!inputs[i] || i == kLengths) continue;
     check_same_type(data, inputs[i], text("input ", i));
-    inputs[i] = cast(import, inputs[i], DType::f32);
+    inputs[i] = cast(import, inputs[i], computed_as(data->type.dtype));
   }
   check_type(inputs[kLengths], {DType::s32}, "the lengths");
   return inputs;

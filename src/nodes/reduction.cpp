@@ -12,6 +12,7 @@
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"
 #include "nodes/unary.h"
+#include "ops/folds.h"
 #include "ops/reduction.h"
 
 namespace lowbit::nodes {
@@ -22,7 +23,7 @@ using ops::Fold;
 using ops::UnaryFunction;
 
 /// What an empty list of axes stands for.
-enum class NoAxes : uint8_t { all, none, spatial, trailing };
+enum class NoAxes : uint8_t { all, none, spatial };
 
 /// Absent if only a plain loop computes it.
 std::optional<Reduce> kernel_function(Fold fold, const Node& node) {
@@ -40,9 +41,8 @@ class Reduction final : public ParameterizedOp,
                         public Computes,
                         public WorksAlongAxes {
  public:
-  /// `first_axis` is where `NoAxes::trailing` starts.
-  Reduction(Fold function, bool keep_dims, NoAxes no_axes, int64_t first_axis = 0)
-      : function_(function), keep_dims_(keep_dims), no_axes_(no_axes), first_axis_(first_axis) {}
+  Reduction(Fold function, bool keep_dims, NoAxes no_axes)
+      : function_(function), keep_dims_(keep_dims), no_axes_(no_axes) {}
 
   std::vector<TensorType> infer(const Node& node) const override {
     const TensorType& type = node.input_type(0);
@@ -105,10 +105,8 @@ class Reduction final : public ParameterizedOp,
  private:
   Ints axes_of(Ints axes, size_t rank) const {
     if (axes.empty() && no_axes_ != NoAxes::none) {
-      int64_t first = no_axes_ == NoAxes::spatial ? 2 : 0;
+      const int64_t first = no_axes_ == NoAxes::spatial ? 2 : 0;
       require(first == 0 || rank > 2, "the input has rank ", rank, ", and so no spatial axes");
-      if (no_axes_ == NoAxes::trailing)
-        first = static_cast<int64_t>(normalize_axis(first_axis_, rank));
       for (int64_t axis = first; axis < static_cast<int64_t>(rank); ++axis) axes.push_back(axis);
     }
     for (int64_t& axis : axes) axis = layout_ ? moved_axis(axis, *layout_) : axis;
@@ -118,7 +116,6 @@ class Reduction final : public ParameterizedOp,
   Fold function_;
   bool keep_dims_;
   NoAxes no_axes_;
-  int64_t first_axis_;
   std::optional<AxisOrder> layout_;
 };
 
@@ -205,11 +202,6 @@ AxisOrder order_without(const AxisOrder& order, const Ints& dropped) {
                    static_cast<int>(std::count_if(dropped.begin(), dropped.end(), is_before)));
   }
   return rest;
-}
-
-Value* reduce_along(Import& import, Fold fold, Value* input, SoftmaxAxes axes) {
-  Value* list = axes.flattens ? nullptr : import.constant(ops::vector_tensor(Ints{axes.axis}));
-  return import.add(import.make<Reduction>(fold, true, NoAxes::trailing, axes.axis), {input, list});
 }
 
 void import_reduce_sum(Import& import) { import_reduction(import, Fold::sum); }

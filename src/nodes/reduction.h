@@ -2,7 +2,6 @@
 #pragma once
 
 #include "nodes/import.h"
-#include "ops/folds.h"
 
 namespace lowbit::nodes {
 
@@ -20,8 +19,5 @@ struct SoftmaxAxes {
 inline SoftmaxAxes read_softmax_axes(Attributes& attributes, int64_t opset) {
   return {attributes.integer("axis", opset < 13 ? 1 : -1), opset < 13};
 }
-
-/// Adds a reduction that keeps the rank.
-Value* reduce_along(Import& import, ops::Fold fold, Value* input, SoftmaxAxes axes);
 
 }  // namespace lowbit::nodes

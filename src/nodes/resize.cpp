@@ -4,6 +4,8 @@
 
 #include "base/float_mode.h"
 #include "base/memory_account.h"
+#include "nodes/cast.h"
+#include "nodes/formula.h"
 #include "nodes/resize_geometry.h"
 #include "nodes/shaping.h"
 #include "ops/interpolation.h"
@@ -140,11 +142,25 @@ class BlendingResize final : public Resize, public HasIntegerForm {
   bool can_write_floats() const override { return true; }
 };
 
+// Integers with no kernel are blended in f64, and then rounded and saturated like bytes.
+void emit_wide_integers(Import& import, const Options& options, std::vector<Value*> inputs) {
+  const Formula f(import);
+  const DType type = inputs[kData]->type.dtype;
+  const auto [least, most] = range_of(type);
+  inputs[kData] = cast(import, inputs[kData], DType::f64);
+  Value* levels = f("Round", {import.add(import.make<Resize>(options), inputs)});
+  levels = f("Clip", {levels, f.scalar(levels, static_cast<double>(least)),
+                      f.scalar(levels, static_cast<double>(most))});
+  import.set_output(0, cast(import, levels, type));
+}
+
 void emit_resize(Import& import, const Options& options, const std::vector<Value*>& inputs) {
   using enum DType;
   check_type(inputs[kScales], {f32}, "the scales");
   if (options.mode != Mode::nearest) {
-    check_type(inputs[kData], {f32, f16, u8, s8}, "an interpolated input");
+    check_type(inputs[kData], {f32, f16, f64, u8, s8, u16, s16, u32, s32}, "an interpolated input");
+    const DType type = inputs[kData]->type.dtype;
+    if (!is_float(type) && !is_8_bit(type)) return emit_wide_integers(import, options, inputs);
     return import.emit(import.make<BlendingResize>(options), inputs);
   }
   const bool fills = options.mapping == Mapping::tf_crop_and_resize;

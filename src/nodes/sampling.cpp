@@ -1,4 +1,4 @@
-// GridSample, RoiAlign and MaxRoiPool, channels-last and in f32.
+// GridSample, RoiAlign and MaxRoiPool, channels-last and in f32 or f64.
 #include "ops/sampling.h"
 
 #include "nodes/cast.h"
@@ -8,7 +8,7 @@
 namespace lowbit::nodes {
 namespace {
 
-using StepMaker = std::function<ops::Step(std::span<const Shape>)>;
+using StepMaker = std::function<ops::Step(DType, std::span<const Shape>)>;
 
 class Sampler final : public Op {
  public:
@@ -21,11 +21,13 @@ class Sampler final : public Op {
     std::optional<Shape> shape = places.shape;
     if (bins_) shape = {places.dimension(0), bins_->height, bins_->width, kUnknown};
     if (shape && !shape->empty()) shape->back() = node.input_type(0).dimension(-1);
-    return {{DType::f32, shape}};
+    return {{node.input_type(0).dtype, shape}};
   }
 
-  Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
-    return [this](std::span<const Shape> shapes) { return Binding{make_step_(shapes)}; };
+  Binder prepare(const Node& node, const Values& /*values*/) const override {
+    return [this, type = node.writes().type](std::span<const Shape> shapes) {
+      return Binding{make_step_(type, shapes)};
+    };
   }
 
  private:
@@ -34,12 +36,12 @@ class Sampler final : public Op {
 };
 
 void emit_sampler(Import& import, NewOp op, Value* batch_indices = nullptr) {
-  using enum DType;
   Value* image = import.input(0);
-  check_type(image, {f32, f16}, "the input");
-  check_type(import.input(1), {f32, f16, f64}, "the coordinates");
-  Value* result = import.add(std::move(op), {cast(import, to_channels_last(import, image), f32),
-                                             cast(import, import.input(1), f32), batch_indices});
+  check_floats(image, "the input");
+  check_floats(import.input(1), "the coordinates");
+  const DType type = computed_as(image->type.dtype);
+  Value* result = import.add(std::move(op), {cast(import, to_channels_last(import, image), type),
+                                             cast(import, import.input(1), type), batch_indices});
   import.set_output(0, to_channels_first(import, cast(import, result, image->type.dtype)));
 }
 
@@ -61,8 +63,8 @@ void import_grid_sample(Import& import) {
           {is_old ? "bilinear" : "linear", "nearest", is_old ? "bicubic" : "cubic"}),
       read_enum<Spec::Outside>(attributes, "padding_mode", {"zeros", "border", "reflection"}),
       attributes.flag("align_corners")};
-  emit_sampler(import, import.make<Sampler>([spec](std::span<const Shape> shapes) {
-    return ops::grid_sample_step(spec, shapes[0], shapes[1]);
+  emit_sampler(import, import.make<Sampler>([spec](DType type, std::span<const Shape> shapes) {
+    return ops::grid_sample_step(type, spec, shapes[0], shapes[1]);
   }));
 }
 
@@ -75,8 +77,8 @@ void import_roi_align(Import& import) {
       import.opset() >= 16 && read_choice(attributes, "coordinate_transformation_mode",
                                           {"half_pixel", "output_half_pixel"}) == 0};
   check_type(import.input(2), {DType::s64}, "the batch indices");
-  const auto make_step = [spec](std::span<const Shape> shapes) {
-    return ops::roi_align_step(spec, shapes);
+  const auto make_step = [spec](DType type, std::span<const Shape> shapes) {
+    return ops::roi_align_step(type, spec, shapes);
   };
   emit_sampler(import, import.make<Sampler>(make_step, spec.bins), import.input(2));
 }
@@ -84,8 +86,8 @@ void import_roi_align(Import& import) {
 void import_max_roi_pool(Import& import) {
   const ops::RegionBins bins =
       read_bins(import.attributes, import.attributes.get<Ints>("pooled_shape"));
-  const auto make_step = [bins](std::span<const Shape> shapes) {
-    return ops::max_roi_pool_step(bins, shapes);
+  const auto make_step = [bins](DType type, std::span<const Shape> shapes) {
+    return ops::max_roi_pool_step(type, bins, shapes);
   };
   emit_sampler(import, import.make<Sampler>(make_step, bins));
 }

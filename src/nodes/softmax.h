@@ -4,6 +4,6 @@
 
 namespace lowbit::nodes {
 
-NewOp softmax_op(int64_t axis);
+NewOp softmax_op(int64_t axis, bool takes_log = false);
 
 }  // namespace lowbit::nodes

@@ -3,6 +3,7 @@
 #include "ops/transposed_convolution.h"
 
 #include "nodes/checks.h"
+#include "nodes/plain_convolution.h"
 #include "nodes/product.h"
 #include "nodes/transpose.h"
 #include "nodes/window.h"
@@ -16,8 +17,7 @@ class TransposedConvolution final : public Product {
  public:
   TransposedConvolution(Attributes& attributes, DType output)
       : Product(output),
-        window_{read_window(attributes), attributes.integers("output_padding"),
-                attributes.integers("output_shape")},
+        window_(read_transposed_window(attributes)),
         groups_(attributes.integer("group", 1)) {
     require(groups_ >= 1, "the group count is ", groups_, ", but must be at least 1");
   }
@@ -49,18 +49,6 @@ class TransposedConvolution final : public Product {
     return known_product(Ints{weights.dimension(1), groups_});
   }
 
-  ops::TransposedWindow window_for(const Ints& kernel) const {
-    ops::TransposedWindow result = window_;
-    require(result.window.kernel.empty() || result.window.kernel == kernel, "kernel_shape is ",
-            result.window.kernel, ", but that of the weights is ", kernel);
-    result.window.kernel = kernel;
-    // Some exporters list the batch and the channels too.
-    Ints& sizes = result.output_sizes;
-    if (sizes.size() == kernel.size() + 2) sizes.erase(sizes.begin(), sizes.begin() + 2);
-    ops::check_window(result);
-    return result;
-  }
-
   void check_weights(const Shape& shape) const {
     require(shape.size() >= 3, "the weights have shape ", shape, ", and so no spatial axes");
     require(shape[0] == kUnknown || shape[0] % groups_ == 0, groups_, " groups do not divide the ",
@@ -77,7 +65,7 @@ class TransposedConvolution final : public Product {
     shape.back() = channels_of(weights);
     const Ints kernel(weights.shape->begin() + 2, weights.shape->end());
     if (known_product(kernel) == kUnknown) return shape;
-    const ops::TransposedWindow window = window_for(kernel);
+    const ops::TransposedWindow window = with_kernel(window_, kernel);
     for (size_t axis = 0; axis < kernel.size(); ++axis) {
       const int64_t size = data.dimension(static_cast<int64_t>(axis) + 1);
       if (size != kUnknown) shape[axis + 1] = ops::crop_axis(window, axis, size).size;
@@ -100,7 +88,8 @@ class TransposedConvolution final : public Product {
   std::unique_ptr<ops::PreparedProduct> pack(const Tensor& arranged,
                                              const ops::ProductSpec& spec) const override {
     const Ints kernel(arranged.shape().begin() + 1, arranged.shape().end() - 1);
-    return ops::prepare_transposed_convolution(arranged, window_for(kernel), groups_, spec);
+    return ops::prepare_transposed_convolution(arranged, with_kernel(window_, kernel), groups_,
+                                               spec);
   }
 
   ops::TransposedWindow window_;
@@ -111,9 +100,10 @@ class TransposedConvolution final : public Product {
 
 void import_conv_transpose(Import& import) {
   Value* data = import.input(0);
-  check_type(data, {DType::f32, DType::f16}, "the input");
+  check_floats(data, "the input");
   check_same_type(data, import.input(1), "the weights");
   check_same_type(data, import.optional_input(2), "the bias");
+  if (data->type.dtype == DType::f64) return import_plain_convolution(import, true);
   Value* result =
       import.add(import.make<TransposedConvolution>(import.attributes, data->type.dtype),
                  {to_channels_last(import, data), import.input(1), import.optional_input(2)});

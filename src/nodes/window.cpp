@@ -19,6 +19,22 @@ ops::Window read_window(Attributes& attributes) {
   return window;
 }
 
+ops::TransposedWindow read_transposed_window(Attributes& attributes) {
+  return {read_window(attributes), attributes.integers("output_padding"),
+          attributes.integers("output_shape")};
+}
+
+ops::TransposedWindow with_kernel(ops::TransposedWindow window, const Ints& kernel) {
+  require(window.window.kernel.empty() || window.window.kernel == kernel, "kernel_shape is ",
+          window.window.kernel, ", but that of the weights is ", kernel);
+  window.window.kernel = kernel;
+  // Some exporters list the batch and the channels too.
+  Ints& sizes = window.output_sizes;
+  if (sizes.size() == kernel.size() + 2) sizes.erase(sizes.begin(), sizes.begin() + 2);
+  ops::check_window(window);
+  return window;
+}
+
 Shape windowed_shape(const ops::Window& window, const TensorType& input, int64_t channels) {
   ops::check_window(window);
   const Shape unknown(window.kernel.size() + 2, kUnknown);

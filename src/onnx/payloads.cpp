@@ -75,7 +75,7 @@ TensorHeader read_header(Bytes message) {
   return header;
 }
 
-// The bytes of one entry of a payload; that of a 4-bit type holds two elements.
+// The bytes of one entry of a payload; that of a packed type holds several elements.
 size_t entry_size(DType type) { return std::max<size_t>(element_size(type), 1); }
 
 void check_payload(size_t bytes, DType type, const Shape& shape) {

@@ -7,6 +7,7 @@
 #include "graph/control_flow.h"
 #include "graph/folding.h"
 #include "nodes/import.h"
+#include "nodes/storage_types.h"
 #include "onnx/node_order.h"
 #include "onnx/payloads.h"
 #include "tensor/dtype.h"
@@ -157,6 +158,7 @@ std::vector<Value*> Scope::add_operator(const NodeProto& node, const graph::Orig
   std::vector<bool> wanted;
   wanted.reserve(node.outputs.size());
   for (const std::string_view name : node.outputs) wanted.push_back(read_.contains(name));
+  const nodes::Widening widening(graph_, origin, inputs);
   nodes::Import import(graph_, origin, opset_of(context_.opsets, node.domain), std::move(inputs),
                        std::move(wanted));
   for (const AttributeProto& attribute : node.attributes) {
@@ -172,7 +174,7 @@ std::vector<Value*> Scope::add_operator(const NodeProto& node, const graph::Orig
     import.attributes.add(subgraph.name, &subgraphs.emplace_back(*this, subgraph));
   }
   nodes::find_importer(node.domain, node.op)(import);
-  return import.finish();
+  return widening.narrow(import.finish());
 }
 
 std::vector<Value*> Scope::add_call(const NodeProto& node, const graph::Origin& origin,

@@ -102,9 +102,11 @@ std::unique_ptr<Prepared> prepare_quantized_add(const QuantizedBinarySpec& spec,
                                                 const kernels::Table& table) {
   const DefaultFloatMode mode;
   check_quantized(spec);
-  const kernels::QuantizedAddParams params = {{spec.a.zero_point, add_factor(spec.a, spec.output)},
-                                              {spec.b.zero_point, add_factor(spec.b, spec.output)},
-                                              byte_range(spec.output, spec.bounds)};
+  const float sign = spec.subtracts ? -1.0F : 1.0F;
+  const kernels::QuantizedAddParams params = {
+      {spec.a.zero_point, add_factor(spec.a, spec.output)},
+      {spec.b.zero_point, sign * add_factor(spec.b, spec.output)},
+      byte_range(spec.output, spec.bounds)};
   kernels::QuantizedAdd* kernel =
       table.binary
           .quantized_add[spec.a.type == DType::s8 ? 1 : 0][spec.b.type == DType::s8 ? 1 : 0];

@@ -29,6 +29,7 @@ struct QuantizedBinarySpec {
   Encoding b;
   Encoding output;
   Bounds bounds = {};
+  bool subtracts = false;  ///< Makes a sum a difference, by negating the factor of `b`.
 };
 
 /// The formula is stated at `add_factor`.

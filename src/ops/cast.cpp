@@ -66,7 +66,12 @@ void store(const Wide* values, size_t count, DType type, void* destination, size
         static_cast<uint8_t*>(destination) + storage_size(type, static_cast<int64_t>(first));
     const auto length = static_cast<int64_t>(count);
     std::memset(bytes, 0, storage_size(type, length));
-    for (int64_t i = 0; i < length; ++i) write_packed(bytes, type, i, narrow<uint8_t>(values[i]));
+    const IntegerRange range = range_of(type);
+    for (int64_t i = 0; i < length; ++i) {
+      const auto level = narrow<int32_t>(values[i]);
+      const bool fits = level >= range.min && level <= range.max;
+      if (fits || std::is_integral_v<Wide>) write_packed(bytes, type, i, level & 0xF);
+    }
     return;
   }
   with_type(type, [&]<typename To>(To) {

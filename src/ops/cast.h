@@ -1,8 +1,8 @@
 // Converting elements between types.
 //
 // Floats round to nearest. A float becomes an integer by truncation, with NaN as 0; it saturates to
-// types of 32 bits or more, and goes through s32 to narrower ones. Integers wrap around. Anything
-// but zero is true.
+// types of 32 bits or more, goes through s32 to those of 16 and 8, and is 0 in a packed type that
+// cannot hold it, as in onnx.reference. Integers wrap around. Anything but zero is true.
 #pragma once
 
 #include <memory>

@@ -15,6 +15,7 @@ constexpr size_t kMostAxes = 3;
 constexpr size_t kMostAxisTaps = 4;
 constexpr size_t kGrainValues = 4096;
 
+template <typename T>
 struct GridSample {
   GridSampleSpec spec;
   Shape image;
@@ -30,14 +31,14 @@ struct GridSample {
     return reflect_index(cell, length, !spec.align_corners);
   }
 
-  size_t axis_taps(float coordinate, size_t axis, BlendTap* taps) const {
+  size_t axis_taps(T coordinate, size_t axis, Tap<T>* taps) const {
     constexpr double kFar = 0x1p40;
     const auto length = static_cast<double>(image[axis]);
     double at = spec.align_corners ? (coordinate + 1.0) / 2 * (length - 1)
                                    : ((coordinate + 1.0) * length - 1) / 2;
     at = at > -kFar ? std::min(at, kFar) : -kFar;
-    // In f32 a tie such as 2.5 is one, as it is to whoever made the grid.
-    if (spec.filter == Filter::nearest) at = std::nearbyint(static_cast<float>(at));
+    // In the grid's type a tie such as 2.5 is one, as it is to whoever made the grid.
+    if (spec.filter == Filter::nearest) at = std::nearbyint(static_cast<T>(at));
     const bool is_cubic = spec.filter == Filter::cubic;
     const int64_t first = static_cast<int64_t>(std::floor(at)) - (is_cubic ? 1 : 0);
     size_t count = 0;
@@ -46,7 +47,7 @@ struct GridSample {
       const double weight = is_cubic ? cubic_weight(distance, -0.75) : linear_weight(distance);
       const int64_t source = cell_for(cell, image[axis]);
       if (source >= 0 && weight != 0)
-        taps[count++] = {source * strides[axis], static_cast<float>(weight)};
+        taps[count++] = {source * strides[axis], static_cast<T>(weight)};
     }
     return count;
   }
@@ -55,18 +56,19 @@ struct GridSample {
     const size_t rank = image.size() - 2;
     const auto channels = static_cast<size_t>(image.back());
     const auto sample = [&](size_t point, size_t end, int) {
-      std::array<BlendTap, kMostAxisTaps * kMostAxisTaps * kMostAxisTaps> taps{};
-      std::array<BlendTap, kMostAxisTaps> along{};
+      std::array<Tap<T>, kMostAxisTaps * kMostAxisTaps * kMostAxisTaps> taps{};
+      std::array<Tap<T>, kMostAxisTaps> along{};
       for (; point < end; ++point) {
-        const float* coordinates = static_cast<const float*>(buffers.inputs[1]) + point * rank;
+        const T* coordinates = static_cast<const T*>(buffers.inputs[1]) + point * rank;
         taps[0] = {static_cast<ptrdiff_t>(point / points) * strides[0], 1};
         size_t count = 1;
         for (size_t axis = 1; axis <= rank; ++axis) {
           const size_t found = axis_taps(coordinates[rank - axis], axis, along.data());
           count = cross_taps(taps.data(), count, {along.data(), found});
         }
-        float* to = static_cast<float*>(buffers.outputs[0]) + point * channels;
-        kernels.rows.f32({buffers.inputs[0], taps.data(), count, to, channels, 0, false});
+        T* to = static_cast<T*>(buffers.outputs[0]) + point * channels;
+        blend_pixels(kernels, static_cast<const T*>(buffers.inputs[0]), {taps.data(), count}, to,
+                     channels, false);
       }
     };
     parallel_ranges(executor, static_cast<size_t>(image[0]) * points,
@@ -76,7 +78,7 @@ struct GridSample {
 
 }  // namespace
 
-Step grid_sample_step(const GridSampleSpec& spec, const Shape& image, const Shape& grid,
+Step grid_sample_step(DType type, const GridSampleSpec& spec, const Shape& image, const Shape& grid,
                       const kernels::Table& table) {
   if (image.size() < 3 || image.size() > kMostAxes + 2) {
     fail(ErrorCode::unsupported, "the input has rank ", image.size(), "; 3 to 5 are supported");
@@ -88,10 +90,14 @@ Step grid_sample_step(const GridSampleSpec& spec, const Shape& image, const Shap
   require(count_of(image, 1, last) > 0, "the input has no pixels to sample");
   Shape output = grid;
   output[last] = image[last];
-  return {.output_shape = std::move(output),
-          .kernel = text("blend/", table.isa),
-          .run = GridSample{spec, image, row_major_strides(image), count_of(grid, 1, last),
-                            table.blend}};
+  const auto step = [&]<typename T>(T, std::string kernel) {
+    return Step{.output_shape = output,
+                .kernel = std::move(kernel),
+                .run = GridSample<T>{spec, image, row_major_strides(image), count_of(grid, 1, last),
+                                     table.blend}};
+  };
+  return type == DType::f64 ? step(double{}, "blend/loop")
+                            : step(float{}, text("blend/", table.isa));
 }
 
 }  // namespace lowbit::ops

@@ -1,6 +1,7 @@
 #include "ops/indexing.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <utility>
 
@@ -33,6 +34,32 @@ template <typename Body>
                     }
                     body(item++, offset);
                   });
+}
+
+// What GatherElements mostly meets: items of four bytes, each with one s64 index. It checks the
+// indices as it goes, and returns false if one was out of range.
+bool gather_words(const Addressing& addressing, const Buffers& buffers, Executor& executor) {
+  std::atomic<bool> is_valid = true;
+  parallel_ranges(executor, addressing.count, kGrainBytes / 4, [&](size_t begin, size_t end, int) {
+    const int64_t* next = static_cast<const int64_t*>(buffers.inputs[1]) + begin;
+    std::byte* to = output_bytes(buffers) + begin * 4;
+    const std::byte* from = input_bytes(buffers);
+    const int64_t length = addressing.coordinates[0].length;
+    const size_t stride = addressing.coordinates[0].stride;
+    for_each_offset(addressing.walk, static_cast<int64_t>(begin), static_cast<int64_t>(end),
+                    [&](int64_t first, int64_t /*unused*/) {
+                      const auto index = static_cast<size_t>(*next < 0 ? *next + length : *next);
+                      if (index < static_cast<size_t>(length)) {
+                        std::memcpy(to, from + (static_cast<size_t>(first) + index * stride) * 4,
+                                    4);
+                      } else {
+                        is_valid.store(false, std::memory_order_relaxed);
+                      }
+                      ++next;
+                      to += 4;
+                    });
+  });
+  return is_valid;
 }
 
 // Integers wrap around, and a NaN wins a comparison.
@@ -126,8 +153,11 @@ Step gather_items_step(DType type, DType index_type, Addressing addressing) {
   const size_t size = bytes_from(type, {}, 0);
   Step step{.output_shape = addressing.items, .kernel = "gather"};
   step.run = [=, addressing = std::move(addressing)](const Buffers& buffers, Executor& executor) {
-    const Indices indices = checked_indices(addressing, index_type, buffers);
     const size_t bytes = addressing.item_size * size;
+    const bool has_words =
+        size == 4 && bytes == 4 && index_type == DType::s64 && addressing.coordinates.size() == 1;
+    if (has_words && gather_words(addressing, buffers, executor)) return;
+    const Indices indices = checked_indices(addressing, index_type, buffers);
     // Captured by value, since a store of bytes could change anything behind a reference.
     const auto copy_one = [=, to = output_bytes(buffers), from = input_bytes(buffers)](
                               size_t item, size_t offset) {

@@ -15,18 +15,20 @@ constexpr size_t kFewChannels = 3;
 constexpr size_t kTapsInLine = kAlignment / sizeof(BlendTap);
 
 /// `width` taps for each index of an output axis.
+template <typename T>
 struct AxisTaps {
   size_t width = 1;
-  std::vector<BlendTap> taps;
+  std::vector<Tap<T>> taps;
   std::vector<bool> is_filled;
 
   size_t size() const { return is_filled.size(); }
-  std::span<const BlendTap> at(size_t index) const { return {&taps[index * width], width}; }
+  std::span<const Tap<T>> at(size_t index) const { return {&taps[index * width], width}; }
 };
 
-AxisTaps taps_of(const InterpolationSpec& spec, const InterpolatedAxis& axis, int64_t length,
-                 int64_t stride) {
-  AxisTaps result;
+template <typename T>
+AxisTaps<T> taps_of(const InterpolationSpec& spec, const InterpolatedAxis& axis, int64_t length,
+                    int64_t stride) {
+  AxisTaps<T> result;
   if (axis.positions.empty()) {
     for (int64_t i = 0; i < length; ++i) result.taps.push_back({i * stride, 1});
     result.is_filled.resize(result.taps.size());
@@ -52,11 +54,52 @@ AxisTaps taps_of(const InterpolationSpec& spec, const InterpolatedAxis& axis, in
     }
     cell = first;
     for (const double weight : weights) {
-      result.taps.push_back({std::clamp<int64_t>(cell++, 0, length - 1) * stride,
-                             static_cast<float>(weight / total)});
+      result.taps.push_back(
+          {std::clamp<int64_t>(cell++, 0, length - 1) * stride, static_cast<T>(weight / total)});
     }
   }
   return result;
+}
+
+/// Crosses `taps[0]` with the taps of one position along `axes`. False if it takes the fill value.
+template <typename T>
+bool find_taps(const std::vector<AxisTaps<T>>& axes, size_t position, Tap<T>* taps) {
+  size_t count = 1;
+  for (size_t axis = axes.size(); axis-- > 0; position /= axes[axis].size()) {
+    const size_t index = position % axes[axis].size();
+    if (axes[axis].is_filled[index]) return false;
+    count = cross_taps(taps, count, axes[axis].at(index));
+  }
+  return true;
+}
+
+/// f64, an element at a time.
+Step plain_step(const InterpolationSpec& spec, const Shape& input, const Shape& output,
+                std::span<const InterpolatedAxis> axes, const kernels::Table& table) {
+  const Strides strides = row_major_strides(input);
+  std::vector<AxisTaps<double>> all;
+  size_t width = 1;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    all.push_back(taps_of<double>(spec, axes[axis], input[axis], strides[axis]));
+    width = checked_mul(width, all.back().width);
+  }
+  const WorkspaceLayout workspace = {0, checked_mul(width, sizeof(WideTap))};
+  const auto run = [=, &table, count = count_of(output, 0, output.size())](const Buffers& buffers,
+                                                                           Executor& executor) {
+    parallel_ranges(executor, count, kGrainBytes / width, [&](size_t at, size_t end, int thread) {
+      auto* taps = reinterpret_cast<WideTap*>(workspace.thread_part(buffers.workspace, thread));
+      for (; at < end; ++at) {
+        taps[0] = {0, 1};
+        if (find_taps(all, at, taps)) {
+          blend_pixels(table.blend, static_cast<const double*>(buffers.inputs[0]), {taps, width},
+                       static_cast<double*>(buffers.outputs[0]) + at, 1, false);
+        } else {
+          spec.fill(output_bytes(buffers) + at * sizeof(double), sizeof(double));
+        }
+      }
+    });
+  };
+  return {.output_shape = output, .kernel = "blend/loop", .workspace = workspace, .run = run};
 }
 
 class Interpolation {
@@ -70,12 +113,12 @@ class Interpolation {
     }
     const Strides strides = row_major_strides(input);
     for (size_t axis = 0; axis < last; ++axis) {
-      outer_.push_back(taps_of(spec, axes[axis], input[axis], strides[axis]));
+      outer_.push_back(taps_of<float>(spec, axes[axis], input[axis], strides[axis]));
       rows_ = checked_mul(rows_, outer_.back().size());
       row_taps_ = checked_mul(row_taps_, outer_.back().width);
     }
     input_length_ = count_of(input, last, input.size());
-    arrange_pixels(taps_of(spec, axes[last], input[last], strides[last]),
+    arrange_pixels(taps_of<float>(spec, axes[last], input[last], strides[last]),
                    static_cast<size_t>(strides[last]));
     if (is_8_bit(spec.output.type)) pixels_.range = byte_range(spec.output);
     workspace_.per_thread =
@@ -92,13 +135,15 @@ class Interpolation {
       auto* taps = reinterpret_cast<BlendTap*>(workspace_.thread_part(buffers.workspace, thread));
       for (; row < end; ++row) {
         std::byte* to = output_bytes(buffers) + row * row_bytes;
-        find_taps(row, taps) ? blend(buffers.inputs[0], taps, to) : spec_.fill(to, row_bytes);
+        taps[0] = {0, spec_.input.scale / spec_.output.scale};
+        find_taps(outer_, row, taps) ? blend(buffers.inputs[0], taps, to)
+                                     : spec_.fill(to, row_bytes);
       }
     });
   }
 
  private:
-  void arrange_pixels(const AxisTaps& axis, size_t channels) {
+  void arrange_pixels(const AxisTaps<float>& axis, size_t channels) {
     const size_t apart = channels <= kFewChannels ? channels : 1;
     pixels_ = {.taps = axis.width, .pixels = axis.size() * apart, .channels = channels / apart};
     for (size_t tap = 0; tap < axis.width; ++tap) {
@@ -109,18 +154,6 @@ class Interpolation {
         if (tap == 0 && axis.is_filled[pixel / apart]) filled_pixels_.push_back(pixel);
       }
     }
-  }
-
-  // False if the row takes the fill value.
-  bool find_taps(size_t row, BlendTap* taps) const {
-    taps[0] = {0, spec_.input.scale / spec_.output.scale};
-    size_t count = 1;
-    for (size_t axis = outer_.size(); axis-- > 0; row /= outer_[axis].size()) {
-      const size_t index = row % outer_[axis].size();
-      if (outer_[axis].is_filled[index]) return false;
-      count = cross_taps(taps, count, outer_[axis].at(index));
-    }
-    return true;
   }
 
   void blend(const void* input, BlendTap* taps, std::byte* to) const {
@@ -139,7 +172,7 @@ class Interpolation {
 
   InterpolationSpec spec_;
   const kernels::BlendKernels& kernels_;
-  std::vector<AxisTaps> outer_;
+  std::vector<AxisTaps<float>> outer_;
   size_t rows_ = 1;
   size_t row_taps_ = 1;
   size_t input_length_ = 0;
@@ -154,14 +187,15 @@ class Interpolation {
 
 Step interpolation_step(const InterpolationSpec& spec, const Shape& input,
                         std::span<const InterpolatedAxis> axes, const kernels::Table& table) {
-  check_vector_type(spec.input.type);
-  check_vector_type(spec.output.type);
   require(!input.empty() && element_count(input) > 0, "cannot resize an input of shape ", input);
   const DefaultFloatMode mode;
   Shape output = input;
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     if (!axes[axis].positions.empty()) output[axis] = std::ssize(axes[axis].positions);
   }
+  if (spec.input.type == DType::f64) return plain_step(spec, input, output, axes, table);
+  check_vector_type(spec.input.type);
+  check_vector_type(spec.output.type);
   Interpolation interpolation(spec, input, axes, table);
   return {.output_shape = std::move(output),
           .kernel = text("blend/", table.isa),

@@ -1,9 +1,11 @@
 #include "ops/plain_matmul.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/parallel.h"
+#include "ops/cast.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 #include "tensor/strided.h"
@@ -61,7 +63,39 @@ void multiply(const Rows& rows, const Buffers& buffers, Executor& executor) {
   parallel_ranges(executor, static_cast<size_t>(rows.count), grain, multiply_rows);
 }
 
+class PlainLayer final : public Prepared {
+ public:
+  PlainLayer(const Tensor& weights, const std::optional<Tensor>& bias)
+      : weights_(weights.permute({1, 0}).clone()),
+        bias_(elements_as<double>(bias.value_or(filled(DType::f64, {weights.shape()[0]}, 0)))) {}
+
+  Step reshape(std::span<const Shape> inputs) const override {
+    Step step = plain_matmul_step(DType::f64, inputs[0], weights_.shape());
+    const auto count = static_cast<size_t>(element_count(step.output_shape));
+    step.run = [this, count, product = step.run](const Buffers& buffers, Executor& executor) {
+      const std::array<const void*, 2> operands = {buffers.inputs[0], weights_.raw_data()};
+      product({operands, buffers.outputs}, executor);
+      const DefaultFloatMode mode;
+      auto* sums = static_cast<double*>(buffers.outputs[0]);
+      for (size_t i = 0; i < count; ++i) {
+        sums[i] += bias_[i % bias_.size()];
+        if (buffers.inputs.size() > 1) sums[i] += static_cast<const double*>(buffers.inputs[1])[i];
+      }
+    };
+    return step;
+  }
+
+ private:
+  Tensor weights_;
+  std::vector<double> bias_;
+};
+
 }  // namespace
+
+std::unique_ptr<Prepared> prepare_plain_layer(const Tensor& weights,
+                                              const std::optional<Tensor>& bias) {
+  return std::make_unique<PlainLayer>(weights, bias);
+}
 
 Step plain_matmul_step(DType type, const Shape& a, const Shape& b) {
   require(a.size() >= 2 && b.size() >= 2 && a.back() == b[b.size() - 2], "the shapes ", a, " and ",

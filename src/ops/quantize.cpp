@@ -8,15 +8,16 @@
 
 #include "base/parallel.h"
 #include "kernels/quantize/quantize.h"
+#include "ops/cast.h"
 #include "ops/param_layout.h"
-#include "tensor/dtype.h"
+#include "tensor/packed.h"
 #include "tensor/quant_params.h"
 #include "tensor/shape.h"
 
 namespace lowbit::ops {
 namespace {
 
-// Both are even, so that no byte of a packed type is shared.
+// Both fill whole bytes, so that no byte of a packed type is shared.
 constexpr size_t kChunk = 2048;
 constexpr size_t kGrain = 8 * kChunk;
 
@@ -35,9 +36,7 @@ class Codec {
         quantize_(scaling == Scaling::divide ? kernels.quantize_dividing
                                              : kernels.quantize_multiplying),
         type_(format.type),
-        unpacked_(type_ == DType::u4   ? DType::u8
-                  : type_ == DType::s4 ? DType::s8
-                                       : type_),
+        unpacked_(unpacked_type(type_)),
         size_(element_size(unpacked_)) {
     if (format.params) layout_.emplace(*format.params, shape, scaling == Scaling::reciprocal);
   }
@@ -46,12 +45,15 @@ class Codec {
 
   /// For a packed type, `count` is at most `kChunk`; so too in `encode`.
   void decode(const void* tensor, size_t first, size_t count, float* to) const {
+    if (type_ == DType::bf16) {
+      return Converter(type_, DType::f32)(static_cast<const BFloat16*>(tensor) + first, to, count);
+    }
     if (!layout_) return kernels_.widen_halves(static_cast<const Half*>(tensor) + first, to, count);
     const auto* from =
         static_cast<const uint8_t*>(tensor) + storage_size(type_, static_cast<int64_t>(first));
     alignas(kAlignment) uint8_t bytes[kChunk];
-    if (is_4_bit(type_)) {
-      kernels_.unpack_4_bit(from, bytes, count, type_ == DType::s4);
+    if (is_sub_byte(type_)) {
+      unpack(from, bytes, count);
       from = bytes;
     }
     layout_->for_each_row(first, count, [&](size_t offset, size_t length, const auto& runs) {
@@ -60,17 +62,36 @@ class Codec {
   }
 
   void encode(const float* from, size_t first, size_t count, void* tensor) const {
+    if (type_ == DType::bf16) {
+      return Converter(DType::f32, type_)(from, static_cast<BFloat16*>(tensor) + first, count);
+    }
     if (!layout_) return kernels_.narrow_to_halves(from, static_cast<Half*>(tensor) + first, count);
     auto* stored = static_cast<uint8_t*>(tensor) + storage_size(type_, static_cast<int64_t>(first));
     alignas(kAlignment) uint8_t bytes[kChunk];
-    uint8_t* to = is_4_bit(type_) ? bytes : stored;
+    uint8_t* to = is_sub_byte(type_) ? bytes : stored;
     layout_->for_each_row(first, count, [&](size_t offset, size_t length, const auto& runs) {
       quantize_(from + offset, to + offset * size_, unpacked_, length, runs);
     });
-    if (is_4_bit(type_)) kernels_.pack_4_bit(bytes, stored, count, type_ == DType::s4);
+    if (is_sub_byte(type_)) pack(bytes, stored, count);
   }
 
  private:
+  void unpack(const uint8_t* from, uint8_t* to, size_t count) const {
+    if (is_4_bit(type_)) return kernels_.unpack_4_bit(from, to, count, type_ == DType::s4);
+    Converter(type_, unpacked_)(from, to, count);
+  }
+
+  /// Clamps the bytes, and may overwrite them.
+  void pack(uint8_t* from, uint8_t* to, size_t count) const {
+    if (is_4_bit(type_)) return kernels_.pack_4_bit(from, to, count, type_ == DType::s4);
+    const IntegerRange range = range_of(type_);
+    for (size_t i = 0; i < count; ++i) {
+      const int64_t level = range.min < 0 ? int64_t{static_cast<int8_t>(from[i])} : from[i];
+      from[i] = static_cast<uint8_t>(std::clamp(level, range.min, range.max));
+    }
+    Converter(unpacked_, type_)(from, to, count);
+  }
+
   const kernels::QuantizeKernels& kernels_;
   kernels::QuantizeKernels::Quantize quantize_;
   DType type_;
@@ -83,7 +104,7 @@ void convert_range(const Codec& source, const void* from, const Codec& target, v
                    size_t begin, size_t end) {
   const bool from_floats = source.type() == DType::f32;
   const bool to_floats = target.type() == DType::f32;
-  const bool packed = is_4_bit(source.type()) || is_4_bit(target.type());
+  const bool packed = is_sub_byte(source.type()) || is_sub_byte(target.type());
   const size_t chunk = (from_floats || to_floats) && !packed ? end - begin : kChunk;
   for (size_t first = begin; first < end; first += chunk) {
     const size_t count = std::min(chunk, end - first);
@@ -132,8 +153,8 @@ class Conversion final : public Prepared {
  private:
   static void check(const Format& format, const char* role) {
     if (format.params) return check_zero_points(*format.params, format.type);
-    require(format.type == DType::f32 || format.type == DType::f16, role, " is ", format.type,
-            ", but must be f32 or f16");
+    require(is_float(format.type) && format.type != DType::f64, role, " is ", format.type,
+            ", but must be f32, f16 or bf16");
   }
 
   const char* name_;

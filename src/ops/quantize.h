@@ -1,8 +1,8 @@
 // Quantize, dequantize and requantize, per tensor, per axis or per block.
 //
-// Integers are u8, s8, u16, s16, s32, or packed u4 and s4; reals are f32 or f16. Every step has one
-// input and an output of the same shape, which must not overlap. A negative axis counts from the
-// end, and `reshape` checks the number of parameters against the shape.
+// Integers are u8, s8, u16, s16, s32, or of 4 or 2 bits; reals are f32, f16 or bf16. Every step has
+// one input and an output of the same shape, which must not overlap. A negative axis counts from
+// the end, and `reshape` checks the number of parameters against the shape.
 #pragma once
 
 #include <memory>

@@ -29,7 +29,7 @@ constexpr Direction kRequantize = {"requantize", true, true};
 void check_side(const Tensor& tensor, const char* role, bool quantized) {
   require(tensor.is_quantized() == quantized, "the ", role,
           quantized ? " must be a quantized tensor, but has no scale and zero point"
-                    : " must be f32 or f16, but is a quantized tensor");
+                    : " must be f32, f16 or bf16, but is a quantized tensor");
 }
 
 std::unique_ptr<ops::Prepared> prepare(const Tensor& from, const Tensor& to) {
@@ -54,10 +54,11 @@ void convert_in_order(const Tensor& input, const Tensor& output, Executor& execu
   const Tensor target = direct ? output.int_repr() : Tensor::empty(output.dtype(), output.shape());
   const void* const from = source.raw_data();
   void* const to = target.raw_data();
-  // The step clears the spare half of a packed output's last byte, which may be someone's element.
-  const bool shares_byte = direct && is_4_bit(output.dtype()) && output.size() % 2 != 0;
-  uint8_t* shared = shares_byte ? static_cast<uint8_t*>(to) + output.size() / 2 : nullptr;
-  const auto kept = static_cast<uint8_t>(shares_byte ? *shared & 0xF0 : 0);
+  // The step clears the rest of a packed output's last byte, which may be someone's elements.
+  const size_t used_bits = static_cast<size_t>(output.size() % 8) * bit_width(output.dtype()) % 8;
+  const bool shares_byte = direct && used_bits != 0;
+  uint8_t* shared = shares_byte ? static_cast<uint8_t*>(to) + output.byte_size() - 1 : nullptr;
+  const auto kept = static_cast<uint8_t>(shares_byte ? *shared & 0xFFU << used_bits : 0);
   step.run({{&from, 1}, {&to, 1}}, executor);
   if (shares_byte) *shared |= kept;
   if (!direct) output.copy_from(target);

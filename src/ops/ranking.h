@@ -2,6 +2,7 @@
 // The two zeros are equal. Outputs must not overlap the input, and indices are s64.
 #pragma once
 
+#include "kernels/dispatch.h"
 #include "ops/step.h"
 
 namespace lowbit::ops {
@@ -10,6 +11,7 @@ struct Ranking {
   DType type;
   int64_t axis;
   bool seeks_greatest = true;
+  const kernels::Table& table = kernels::active();
 };
 
 /// The index of the first extreme, or of the last; the axis gets size 1. A NaN is the extreme.

@@ -5,11 +5,14 @@
 
 #include <algorithm>
 #include <array>
+#include <variant>
 
 #include "base/error.h"
 #include "base/parallel.h"
 #include "ops/matmul.h"
+#include "ops/plain_matmul.h"
 #include "ops/recurrent/cells.h"
+#include "tensor/dtype.h"
 #include "tensor/shape.h"
 
 namespace lowbit::ops {
@@ -26,7 +29,7 @@ struct Products {
 
 struct Layer {
   bool is_reversed;
-  Cells cells;
+  std::variant<Cells<float>, Cells<double>> cells;
   Products<std::unique_ptr<Prepared>> gates;
   Products<std::unique_ptr<Prepared>> candidate;  // Of a GRU.
 };
@@ -41,8 +44,13 @@ Products<std::unique_ptr<Prepared>> pack(const RecurrentDirection& direction, in
     state.bias = direction.bias->slice(0, half + first, half + end);
   }
   if (first == 0) state.residual = Residual{{DType::f32}, {DType::f32}};
-  return {prepare_matmul(direction.input_weights.slice(0, first, end), input, table),
-          prepare_matmul(direction.state_weights.slice(0, first, end), state, table)};
+  const auto prepare = [&](const Tensor& all,
+                           const ProductSpec& spec) -> std::unique_ptr<Prepared> {
+    const Tensor weights = all.slice(0, first, end);
+    if (weights.dtype() == DType::f32) return prepare_matmul(weights, spec, table);
+    return prepare_plain_layer(weights, spec.bias);
+  };
+  return {prepare(direction.input_weights, input), prepare(direction.state_weights, state)};
 }
 
 // A layer bound to a sequence length and a batch.
@@ -56,7 +64,8 @@ struct Sizes {
   size_t time;
   size_t batch;
   size_t hidden;
-  size_t gates;  // The values of one sequence and step, without a GRU's candidate.
+  size_t gates;    // The values of one sequence and step, without a GRU's candidate.
+  size_t element;  // In bytes.
 };
 
 // Offsets in the workspace.
@@ -72,7 +81,7 @@ struct Scratch {
 Scratch lay_out(const Sizes& sizes, Cell cell) {
   size_t end = 0;
   const auto take = [&](size_t steps, size_t width) {
-    const size_t bytes = checked_mul(checked_mul(steps, sizes.batch), width * sizeof(float));
+    const size_t bytes = checked_mul(checked_mul(steps, sizes.batch), width * sizes.element);
     const size_t begin = end;
     end = checked_add(end, round_up(bytes, kAlignment));
     return begin;
@@ -87,6 +96,7 @@ Scratch lay_out(const Sizes& sizes, Cell cell) {
 }
 
 // One direction's run.
+template <typename T>
 struct Sweep {
   const Pass& pass;
   const RecurrentOptions& options;
@@ -95,16 +105,16 @@ struct Sweep {
   std::byte* workspace;
   Executor& executor;
   const int32_t* lengths;
-  float* hidden;
-  float* cell;
+  T* hidden;
+  T* cell;
 
-  float* at(size_t offset) const { return reinterpret_cast<float*>(workspace + offset); }
+  T* at(size_t offset) const { return reinterpret_cast<T*>(workspace + offset); }
 
   bool is_active(size_t time, size_t row) const {
     return !lengths || time < static_cast<size_t>(lengths[row]);
   }
 
-  void multiply(const Step& step, const void* input, const float* residual, void* output) const {
+  void multiply(const Step& step, const void* input, const T* residual, void* output) const {
     const std::array<const void*, 2> inputs = {input, residual};
     const std::array outputs = {output};
     step.run({std::span(inputs).first(residual ? 2 : 1), outputs, workspace + scratch.products},
@@ -123,63 +133,65 @@ struct Sweep {
   }
 
   void gru_step(size_t time) const {
-    const Cells& cells = pass.layer->cells;
-    const float* addends = at(scratch.input_candidates) + time * sizes.batch * sizes.hidden;
-    float* candidates = at(scratch.candidates);
+    const auto& cells = std::get<Cells<T>>(pass.layer->cells);
+    const T* addends = at(scratch.input_candidates) + time * sizes.batch * sizes.hidden;
+    T* candidates = at(scratch.candidates);
     if (options.linear_before_reset) {
       multiply(pass.candidate.state, hidden, nullptr, candidates);
     } else {
-      for_each_row(time, [&](float* gates, size_t offset) {
+      for_each_row(time, [&](T* gates, size_t offset) {
         cells.gru_reset(gates, hidden + offset, at(scratch.reset) + offset);
       });
       multiply(pass.candidate.state, at(scratch.reset), nullptr, candidates);
     }
-    for_each_row(time, [&](float* gates, size_t offset) {
-      float* candidate = candidates + offset;
+    for_each_row(time, [&](T* gates, size_t offset) {
+      T* candidate = candidates + offset;
       if (options.linear_before_reset) cells.gru_reset(gates, candidate, candidate);
       cells.gru_update(gates, candidate, addends + offset, hidden + offset);
     });
   }
 
   void step(size_t time) const {
-    const Cells& cells = pass.layer->cells;
-    const float* from_input = at(scratch.input_gates) + time * sizes.batch * sizes.gates;
+    const auto& cells = std::get<Cells<T>>(pass.layer->cells);
+    const T* from_input = at(scratch.input_gates) + time * sizes.batch * sizes.gates;
     multiply(pass.gates.state, hidden, from_input, at(scratch.gates));
     if (options.cell == Cell::gru) return gru_step(time);
-    for_each_row(time, [&](float* gates, size_t offset) {
+    for_each_row(time, [&](T* gates, size_t offset) {
       if (options.cell == Cell::rnn) return cells.rnn(gates, hidden + offset);
       cells.lstm(gates, hidden + offset, cell + offset);
     });
   }
 
   // `stride` is the distance between the outputs of two time steps.
-  void run(const void* input, float* outputs, size_t stride) const {
+  void run(const void* input, T* outputs, size_t stride) const {
     multiply(pass.gates.input, input, nullptr, at(scratch.input_gates));
     if (options.cell == Cell::gru) {
       multiply(pass.candidate.input, input, nullptr, at(scratch.input_candidates));
       // The rows of sequences that have ended are multiplied too.
-      std::fill_n(at(scratch.reset), sizes.batch * sizes.hidden, 0.0F);
+      std::fill_n(at(scratch.reset), sizes.batch * sizes.hidden, T{0});
     }
     for (size_t count = 0; count < sizes.time; ++count) {
       const size_t time = pass.layer->is_reversed ? sizes.time - 1 - count : count;
       step(time);
-      float* output = outputs + time * stride;
+      T* output = outputs + time * stride;
       std::copy_n(hidden, sizes.batch * sizes.hidden, output);
       for (size_t row = 0; row < sizes.batch; ++row) {
-        if (!is_active(time, row)) std::fill_n(output + row * sizes.hidden, sizes.hidden, 0.0F);
+        if (!is_active(time, row)) std::fill_n(output + row * sizes.hidden, sizes.hidden, T{0});
       }
     }
   }
 };
 
-void start_state(const void* initial, float* state, size_t count) {
+template <typename T>
+void start_state(const void* initial, T* state, size_t count) {
   if (initial) {
-    std::copy_n(static_cast<const float*>(initial), count, state);
+    std::copy_n(static_cast<const T*>(initial), count, state);
   } else {
-    std::fill_n(state, count, 0.0F);
+    std::fill_n(state, count, T{0});
   }
 }
 
+template <typename T>
 void run_passes(const std::vector<Pass>& passes, const RecurrentOptions& options,
                 const Sizes& sizes, const Buffers& buffers, Executor& executor) {
   size_t next = 1;
@@ -191,18 +203,18 @@ void run_passes(const std::vector<Pass>& passes, const RecurrentOptions& options
   }
   const size_t state_size = sizes.batch * sizes.hidden;
   const size_t stride = passes.size() * state_size;
-  auto* outputs = static_cast<float*>(buffers.outputs[0]);
-  auto* hidden = static_cast<float*>(buffers.outputs[1]);
-  auto* cell = options.cell == Cell::lstm ? static_cast<float*>(buffers.outputs[2]) : nullptr;
+  auto* outputs = static_cast<T*>(buffers.outputs[0]);
+  auto* hidden = static_cast<T*>(buffers.outputs[1]);
+  auto* cell = options.cell == Cell::lstm ? static_cast<T*>(buffers.outputs[2]) : nullptr;
   start_state(input_if(options.has_initial_hidden), hidden, stride);
   if (cell) start_state(input_if(options.has_initial_cell), cell, stride);
   if (sizes.time == 0 || state_size == 0) return;
 
   const Scratch scratch = lay_out(sizes, options.cell);
   for (size_t offset = 0; const Pass& pass : passes) {
-    const Sweep sweep{pass,    options,           sizes,
-                      scratch, buffers.workspace, executor,
-                      lengths, hidden + offset,   cell ? cell + offset : nullptr};
+    const Sweep<T> sweep{pass,    options,           sizes,
+                         scratch, buffers.workspace, executor,
+                         lengths, hidden + offset,   cell ? cell + offset : nullptr};
     sweep.run(buffers.inputs[0], outputs + offset, stride);
     offset += state_size;
   }
@@ -213,11 +225,14 @@ class PreparedRecurrent final : public Prepared {
   PreparedRecurrent(const std::vector<RecurrentDirection>& directions,
                     const RecurrentOptions& options, const kernels::Table& table)
       : options_(options),
+        type_(directions[0].state_weights.dtype()),
         hidden_(directions[0].state_weights.shape()[1]),
         gates_((options.cell == Cell::gru ? 2 : gate_count(options.cell)) * hidden_) {
     for (const RecurrentDirection& direction : directions) {
+      using AnyCells = decltype(Layer::cells);
       layers_.push_back({direction.is_reversed,
-                         Cells(direction, options, table),
+                         type_ == DType::f64 ? AnyCells(Cells<double>(direction, options, table))
+                                             : AnyCells(Cells<float>(direction, options, table)),
                          pack(direction, 0, gates_, table),
                          {}});
       if (options.cell != Cell::gru) continue;
@@ -229,7 +244,8 @@ class PreparedRecurrent final : public Prepared {
     check_shapes(inputs);
     const Shape& input = inputs[0];
     const Sizes sizes{static_cast<size_t>(input[0]), static_cast<size_t>(input[1]),
-                      static_cast<size_t>(hidden_), static_cast<size_t>(gates_)};
+                      static_cast<size_t>(hidden_), static_cast<size_t>(gates_),
+                      element_size(type_)};
     Step step;
     step.output_shape = {input[0], std::ssize(layers_), input[1], hidden_};
     const std::vector<Shape> states = {{input[1], hidden_}, {input[1], gates_}};
@@ -255,7 +271,8 @@ class PreparedRecurrent final : public Prepared {
         checked_add(step.workspace.shared, lay_out(sizes, options_.cell).products);
     step.run = [this, sizes, passes = std::move(passes)](const Buffers& buffers,
                                                          Executor& executor) {
-      run_passes(passes, options_, sizes, buffers, executor);
+      (type_ == DType::f64 ? run_passes<double> : run_passes<float>)(passes, options_, sizes,
+                                                                     buffers, executor);
     };
     return step;
   }
@@ -273,6 +290,7 @@ class PreparedRecurrent final : public Prepared {
   }
 
   RecurrentOptions options_;
+  DType type_;
   int64_t hidden_;
   int64_t gates_;
   std::vector<Layer> layers_;

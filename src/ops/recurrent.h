@@ -1,4 +1,4 @@
-// ONNX's RNN, GRU and LSTM, in f32.
+// ONNX's RNN, GRU and LSTM, in f32 or f64.
 #pragma once
 
 #include <limits>
@@ -25,7 +25,7 @@ struct Activation {
   float shift = 0;
 };
 
-/// One direction of a layer. The tensors are f32, with the gates in ONNX's order.
+/// One direction of a layer. The tensors are of one type, with the gates in ONNX's order.
 struct RecurrentDirection {
   bool is_reversed = false;
   Tensor input_weights;             ///< [gates * hidden, inputs]

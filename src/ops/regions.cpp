@@ -15,6 +15,7 @@ constexpr int64_t kMostSamples = 1024;
 constexpr float kLowest = -std::numeric_limits<float>::infinity();
 
 /// What both operators share.
+template <typename T>
 struct Regions {
   RegionBins bins;
   Shape image;
@@ -36,9 +37,8 @@ struct Regions {
   }
 
   /// Corner `i` is x1, y1, x2 or y2, in pixels of the image.
-  float corner(const Buffers& buffers, size_t region, size_t i) const {
-    return static_cast<const float*>(buffers.inputs[1])[(region + 1) * columns - 4 + i] *
-           bins.scale;
+  T corner(const Buffers& buffers, size_t region, size_t i) const {
+    return static_cast<const T*>(buffers.inputs[1])[(region + 1) * columns - 4 + i] * bins.scale;
   }
 
   void check(const Buffers& buffers, size_t region, double item) const {
@@ -50,8 +50,8 @@ struct Regions {
     }
   }
 
-  const float* item(const Buffers& buffers, int64_t index) const {
-    return static_cast<const float*>(buffers.inputs[0]) + index * image[1] * image[2] * image[3];
+  const T* item(const Buffers& buffers, int64_t index) const {
+    return static_cast<const T*>(buffers.inputs[0]) + index * image[1] * image[2] * image[3];
   }
 
   /// Calls `body(region, row, column, output pixel, thread)`.
@@ -59,8 +59,8 @@ struct Regions {
   void for_each_bin(const Buffers& buffers, Executor& executor, const Body& body) const {
     const auto height = static_cast<size_t>(bins.height);
     parallel_ranges(executor, count * height, 4, [&](size_t row, size_t end, int thread) {
-      float* to = static_cast<float*>(buffers.outputs[0]) +
-                  row * static_cast<size_t>(bins.width) * channels();
+      T* to =
+          static_cast<T*>(buffers.outputs[0]) + row * static_cast<size_t>(bins.width) * channels();
       for (; row < end; ++row) {
         for (int64_t column = 0; column < bins.width; ++column, to += channels()) {
           body(row / height, static_cast<int64_t>(row % height), column, to, thread);
@@ -70,21 +70,23 @@ struct Regions {
   }
 };
 
-void raise_to(float* maxima, const float* values, size_t count, float weight) {
+template <typename T>
+void raise_to(T* maxima, const T* values, size_t count, T weight) {
   for (size_t c = 0; c < count; ++c) {
-    const float value = values[c] * weight;
+    const T value = values[c] * weight;
     if (value > maxima[c] || std::isnan(value)) maxima[c] = value;
   }
 }
 
+template <typename T>
 class RoiAlign {
  public:
-  RoiAlign(const RoiAlignSpec& spec, Regions regions, const kernels::Table& table)
+  RoiAlign(const RoiAlignSpec& spec, Regions<T> regions, const kernels::Table& table)
       : spec_(spec), regions_(std::move(regions)), kernels_(table.blend) {
     // Samples whose number follows the bin's size lie more than half a pixel apart.
     const int64_t side = std::max(regions_.image[1], regions_.image[2]);
     room_ = static_cast<size_t>(2 * (spec.samples > 0 ? spec.samples : checked_mul(side + 4, 2)));
-    workspace.per_thread = checked_mul(room_, 3 * sizeof(BlendTap));
+    workspace.per_thread = checked_mul(room_, 3 * sizeof(Tap<T>));
   }
 
   WorkspaceLayout workspace;
@@ -94,12 +96,11 @@ class RoiAlign {
     for (size_t i = 0; i < regions_.count; ++i)
       regions_.check(buffers, i, static_cast<double>(items[i]));
     regions_.for_each_bin(
-        buffers, executor, [&](size_t region, int64_t row, int64_t column, float* to, int thread) {
-          auto* taps =
-              reinterpret_cast<BlendTap*>(workspace.thread_part(buffers.workspace, thread));
+        buffers, executor, [&](size_t region, int64_t row, int64_t column, T* to, int thread) {
+          auto* taps = reinterpret_cast<Tap<T>*>(workspace.thread_part(buffers.workspace, thread));
           const Side rows = side_of(buffers, region, 1, row, taps);
           const Side columns = side_of(buffers, region, 0, column, taps + room_);
-          const float* image = regions_.item(buffers, items[region]);
+          const T* image = regions_.item(buffers, items[region]);
           spec_.is_max ? maximum(image, rows, columns, to)
                        : average(image, rows, columns, to, taps + 2 * room_);
         });
@@ -108,21 +109,21 @@ class RoiAlign {
  private:
   // Two taps for each sample along one side of a bin, but for those outside the image.
   struct Side {
-    std::span<const BlendTap> taps;
+    std::span<const Tap<T>> taps;
     int64_t samples;
 
     bool is_whole() const { return samples > 0 && std::ssize(taps) == 2 * samples; }
   };
 
   Side side_of(const Buffers& buffers, size_t region, size_t is_y, int64_t bin,
-               BlendTap* taps) const {
+               Tap<T>* taps) const {
     const int64_t length = regions_.image[2 - is_y];
     const int64_t stride = regions_.image[3] * (is_y != 0 ? regions_.image[2] : 1);
-    const float shift = spec_.half_pixel ? 0.5F : 0;
-    const float start = regions_.corner(buffers, region, is_y) - shift;
-    const float extent = regions_.corner(buffers, region, 2 + is_y) - shift - start;
-    const float size = (spec_.half_pixel ? extent : std::max(extent, 1.0F)) /
-                       static_cast<float>(is_y != 0 ? spec_.bins.height : spec_.bins.width);
+    const T shift = spec_.half_pixel ? 0.5F : 0;
+    const T start = regions_.corner(buffers, region, is_y) - shift;
+    const T extent = regions_.corner(buffers, region, 2 + is_y) - shift - start;
+    const T size = (spec_.half_pixel ? extent : std::max(extent, T{1})) /
+                   static_cast<T>(is_y != 0 ? spec_.bins.height : spec_.bins.width);
     const int64_t samples =
         spec_.samples > 0 ? spec_.samples : static_cast<int64_t>(std::ceil(size));
     size_t count = 0;
@@ -132,28 +133,28 @@ class RoiAlign {
       if (given < -1 || given > static_cast<double>(length)) continue;
       const double at = std::clamp(given, 0.0, static_cast<double>(length - 1));
       const auto low = static_cast<int64_t>(at);
-      const auto fraction = static_cast<float>(at - static_cast<double>(low));
+      const auto fraction = static_cast<T>(at - static_cast<double>(low));
       taps[count++] = {low * stride, 1 - fraction};
       taps[count++] = {std::min(low + 1, length - 1) * stride, fraction};
     }
     return {{taps, count}, samples};
   }
 
-  void average(const float* image, Side rows, Side columns, float* to, BlendTap* taps) const {
-    std::fill_n(to, regions_.channels(), 0.0F);
+  void average(const T* image, Side rows, Side columns, T* to, Tap<T>* taps) const {
+    std::fill_n(to, regions_.channels(), T{0});
     if (columns.taps.empty()) return;
-    for (const BlendTap row : rows.taps) {
-      taps[0] = {row.offset, row.weight / static_cast<float>(rows.samples * columns.samples)};
-      kernels_.rows.f32(
-          {image, taps, cross_taps(taps, 1, columns.taps), to, regions_.channels(), 0, true});
+    for (const Tap<T> row : rows.taps) {
+      taps[0] = {row.offset, row.weight / static_cast<T>(rows.samples * columns.samples)};
+      blend_pixels(kernels_, image, {taps, cross_taps(taps, 1, columns.taps)}, to,
+                   regions_.channels(), true);
     }
   }
 
   // ONNX takes the largest weighted pixel, not the largest sample.
-  void maximum(const float* image, Side rows, Side columns, float* to) const {
+  void maximum(const T* image, Side rows, Side columns, T* to) const {
     std::fill_n(to, regions_.channels(), rows.is_whole() && columns.is_whole() ? kLowest : 0);
-    for (const BlendTap row : rows.taps) {
-      for (const BlendTap column : columns.taps) {
+    for (const Tap<T> row : rows.taps) {
+      for (const Tap<T> column : columns.taps) {
         raise_to(to, image + row.offset + column.offset, regions_.channels(),
                  row.weight * column.weight);
       }
@@ -161,68 +162,81 @@ class RoiAlign {
   }
 
   RoiAlignSpec spec_;
-  Regions regions_;
+  Regions<T> regions_;
   const kernels::BlendKernels& kernels_;
   size_t room_;  // The most taps of a side.
 };
 
+template <typename T>
 struct MaxRoiPool {
-  Regions regions;
+  Regions<T> regions;
 
   // The first pixel of a bin along one side, and the one after its last.
   std::pair<int64_t, int64_t> cells_of(const Buffers& buffers, size_t region, size_t is_y,
                                        int64_t bin) const {
-    const float start = std::round(regions.corner(buffers, region, is_y));
-    const float end = std::round(regions.corner(buffers, region, 2 + is_y));
-    const float size = std::max(end - start + 1, 1.0F) /
-                       static_cast<float>(is_y != 0 ? regions.bins.height : regions.bins.width);
-    const auto cell = [&](float offset) {
+    const T start = std::round(regions.corner(buffers, region, is_y));
+    const T end = std::round(regions.corner(buffers, region, 2 + is_y));
+    const T size = std::max(end - start + 1, T{1}) /
+                   static_cast<T>(is_y != 0 ? regions.bins.height : regions.bins.width);
+    const auto cell = [&](T offset) {
       return std::clamp<int64_t>(static_cast<int64_t>(start + offset), 0, regions.image[2 - is_y]);
     };
-    return {cell(std::floor(static_cast<float>(bin) * size)),
-            cell(std::ceil(static_cast<float>(bin + 1) * size))};
+    return {cell(std::floor(static_cast<T>(bin) * size)),
+            cell(std::ceil(static_cast<T>(bin + 1) * size))};
   }
 
   void operator()(const Buffers& buffers, Executor& executor) const {
-    const auto* list = static_cast<const float*>(buffers.inputs[1]);
+    const auto* list = static_cast<const T*>(buffers.inputs[1]);
     for (size_t i = 0; i < regions.count; ++i) regions.check(buffers, i, list[i * regions.columns]);
     regions.for_each_bin(
-        buffers, executor, [&](size_t region, int64_t row, int64_t column, float* to, int) {
+        buffers, executor, [&](size_t region, int64_t row, int64_t column, T* to, int) {
           const auto [top, bottom] = cells_of(buffers, region, 1, row);
           const auto [left, right] = cells_of(buffers, region, 0, column);
-          const float* image =
+          const T* image =
               regions.item(buffers, static_cast<int64_t>(list[region * regions.columns]));
           std::fill_n(to, regions.channels(), top < bottom && left < right ? kLowest : 0);
           for (int64_t y = top; y < bottom; ++y) {
             for (int64_t x = left; x < right; ++x) {
               raise_to(to, image + (y * regions.image[2] + x) * regions.image[3],
-                       regions.channels(), 1);
+                       regions.channels(), T{1});
             }
           }
         });
   }
 };
 
-}  // namespace
-
-Step roi_align_step(const RoiAlignSpec& spec, std::span<const Shape> inputs,
-                    const kernels::Table& table) {
-  const Regions regions(spec.bins, inputs, 4);
+template <typename T>
+Step aligning_step(const RoiAlignSpec& spec, std::span<const Shape> inputs,
+                   const kernels::Table& table) {
+  const Regions<T> regions(spec.bins, inputs, 4);
   require(inputs[2] == Shape{inputs[1][0]}, "the batch indices have shape ", inputs[2],
           ", but there are ", regions.count, " regions");
-  require(spec.samples >= 0 && spec.samples <= kMostSamples, "the sampling ratio is ", spec.samples,
-          ", but must be from 0 to ", kMostSamples);
-  const RoiAlign run(spec, regions, table);
+  const RoiAlign<T> run(spec, regions, table);
   return {.output_shape = regions.output_shape(),
-          .kernel = text("blend/", table.isa),
+          .kernel = text("blend/", std::is_same_v<T, float> ? table.isa : "loop"),
           .workspace = run.workspace,
           .run = run};
 }
 
-Step max_roi_pool_step(const RegionBins& bins, std::span<const Shape> inputs) {
-  const Regions regions(bins, inputs, 5);
-  return {
-      .output_shape = regions.output_shape(), .kernel = "plain pool", .run = MaxRoiPool{regions}};
+template <typename T>
+Step pooling_step(const RegionBins& bins, std::span<const Shape> inputs) {
+  const Regions<T> regions(bins, inputs, 5);
+  return {.output_shape = regions.output_shape(),
+          .kernel = "plain pool",
+          .run = MaxRoiPool<T>{regions}};
+}
+
+}  // namespace
+
+Step roi_align_step(DType type, const RoiAlignSpec& spec, std::span<const Shape> inputs,
+                    const kernels::Table& table) {
+  require(spec.samples >= 0 && spec.samples <= kMostSamples, "the sampling ratio is ", spec.samples,
+          ", but must be from 0 to ", kMostSamples);
+  return (type == DType::f64 ? aligning_step<double> : aligning_step<float>)(spec, inputs, table);
+}
+
+Step max_roi_pool_step(DType type, const RegionBins& bins, std::span<const Shape> inputs) {
+  return (type == DType::f64 ? pooling_step<double> : pooling_step<float>)(bins, inputs);
 }
 
 }  // namespace lowbit::ops

@@ -1,4 +1,4 @@
-// Reading a channels-last f32 image at places that another input gives.
+// Reading a channels-last image at places that another input gives. Both are of `type`: f32 or f64.
 #pragma once
 
 #include "kernels/dispatch.h"
@@ -17,7 +17,7 @@ struct GridSampleSpec {
 
 /// The grid is [batch, spatial..., coordinates], with the last axis's coordinate first, each from
 /// -1 to 1. There are one to three spatial axes. A NaN lies far before the image.
-Step grid_sample_step(const GridSampleSpec& spec, const Shape& image, const Shape& grid,
+Step grid_sample_step(DType type, const GridSampleSpec& spec, const Shape& image, const Shape& grid,
                       const kernels::Table& table = kernels::active());
 
 /// Each region is cut into `height` by `width` bins.
@@ -35,10 +35,10 @@ struct RoiAlignSpec {
 };
 
 /// The inputs are the image, the regions as rows (x1, y1, x2, y2), and their s64 batch indices.
-Step roi_align_step(const RoiAlignSpec& spec, std::span<const Shape> inputs,
+Step roi_align_step(DType type, const RoiAlignSpec& spec, std::span<const Shape> inputs,
                     const kernels::Table& table = kernels::active());
 
 /// The inputs are the image, and the regions as rows (batch index, x1, y1, x2, y2).
-Step max_roi_pool_step(const RegionBins& bins, std::span<const Shape> inputs);
+Step max_roi_pool_step(DType type, const RegionBins& bins, std::span<const Shape> inputs);
 
 }  // namespace lowbit::ops

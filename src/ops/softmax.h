@@ -1,4 +1,4 @@
-// Softmax along one axis. The output may be the input's memory.
+// Softmax, or its logarithm, along one axis. The output may be the input's memory.
 #pragma once
 
 #include <memory>
@@ -9,8 +9,9 @@
 namespace lowbit::ops {
 
 struct SoftmaxSpec {
-  DType type = DType::f32;  ///< f32 or f16.
+  DType type = DType::f32;  ///< f32, f16 or f64.
   int64_t axis = -1;
+  bool takes_log = false;
 };
 
 std::unique_ptr<Prepared> prepare_softmax(const SoftmaxSpec& spec,

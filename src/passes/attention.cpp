@@ -150,6 +150,7 @@ void absorb_transposes(Graph& graph, Node& node, AbsorbsTransposes& absorbs) {
 void recognize_attention(Graph& graph) {
   graph.for_each([&](Node& last) {
     if (function_of(last) != Function::matmul || !is_varying_matrix(last.input(1))) return;
+    if (last.output().type.dtype == DType::f64) return;  // Its scale would be rounded to f32.
     if (auto match = match_weights(last.input(0)))
       replace_attention(graph, last, *std::move(match));
   });

@@ -1,5 +1,6 @@
-// Layer and RMS normalisation, GELU and softmax, where an exporter has written them out. Each is
-// matched backwards from its last node. A value on the way that has other readers stays for them.
+// Layer and RMS normalisation, GELU, softmax and its logarithm, where an exporter has written them
+// out. Each is matched backwards from its last node. A value on the way that has other readers
+// stays for them.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -79,14 +80,17 @@ bool recognize_normalization(Graph& graph, Node& last) {
   return false;
 }
 
+// `exp(shifted) / sum(exp(shifted))` or `shifted - log(sum(exp(shifted)))`, for `x - max(x)`.
 bool recognize_softmax(Graph& graph, Node& last) {
-  if (function_of(last) != Function::divide) return false;
-  const std::optional<Ints> axes = axes_of(last.input(1), Function::sum);
-  if (!axes || axes->size() != 1 || argument_of(last.input(1), Function::sum) != last.input(0)) {
-    return false;
-  }
-  Value* x = before_subtracting(argument_of(last.input(0), Function::exp), Function::max, *axes);
-  if (x != nullptr) replace_formula(graph, last, nodes::softmax_op(axes->front()), x);
+  const bool takes_log = function_of(last) == Function::subtract;
+  if (!takes_log && function_of(last) != Function::divide) return false;
+  const Value* sum = takes_log ? argument_of(last.input(1), Function::log) : last.input(1);
+  const Value* terms = argument_of(sum, Function::sum);
+  const Value* shifted = argument_of(terms, Function::exp);
+  const std::optional<Ints> axes = axes_of(sum, Function::sum);
+  if (!axes || axes->size() != 1 || last.input(0) != (takes_log ? shifted : terms)) return false;
+  Value* x = before_subtracting(shifted, Function::max, *axes);
+  if (x != nullptr) replace_formula(graph, last, nodes::softmax_op(axes->front(), takes_log), x);
   return x != nullptr;
 }
 
@@ -193,8 +197,9 @@ void recognize_gelu(Graph& graph, Node& last) {
 
 void recognize_formulas(Graph& graph) {
   graph.for_each([&](Node& last) {
+    if (recognize_softmax(graph, last)) return;
     if (!scales(&last) || !ops::is_vector_float(last.output().type.dtype)) return;
-    if (recognize_normalization(graph, last) || recognize_softmax(graph, last)) return;
+    if (recognize_normalization(graph, last)) return;
     recognize_gelu(graph, last);
   });
   remove_dead_nodes(graph);

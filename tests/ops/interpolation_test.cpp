@@ -8,32 +8,11 @@
 #include "ops/remap.h"
 #include "ops/sampling.h"
 #include "support/reference.h"
+#include "support/steps.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::test {
 namespace {
-
-using StepFunction = std::function<ops::Step(std::span<const Shape>, const kernels::Table&)>;
-
-class Unprepared final : public ops::Prepared {
- public:
-  Unprepared(StepFunction function, const kernels::Table& table)
-      : function_(std::move(function)), table_(table) {}
-
-  ops::Step reshape(std::span<const Shape> inputs) const override {
-    return function_(inputs, table_);
-  }
-
- private:
-  StepFunction function_;
-  const kernels::Table& table_;
-};
-
-Tensor run_step(const StepFunction& function, const std::vector<Tensor>& inputs, DType output) {
-  return run_everywhere(
-      [&](const kernels::Table& table) { return std::make_unique<Unprepared>(function, table); },
-      inputs, output);
-}
 
 // Of one image [height, width, channels] whose edges repeat.
 double bilinear(const std::vector<double>& image, const Shape& shape, double y, double x,
@@ -122,7 +101,7 @@ TEST(RoiAlign, AveragesTheSamplesOfEachBin) {
   const Tensor image = random_tensor(random, DType::f32, {1, 6, 7, 83});
   const Tensor output = run_step(
       [](std::span<const Shape> shapes, const kernels::Table& table) {
-        return ops::roi_align_step({{10, 2, 1}, 2, false, false}, shapes, table);
+        return ops::roi_align_step(DType::f32, {{10, 2, 1}, 2, false, false}, shapes, table);
       },
       {image, tensor_of(DType::f32, {1, 4}, {0, 1, 7, 6}), tensor_of(DType::s64, {1}, {0})},
       DType::f32);

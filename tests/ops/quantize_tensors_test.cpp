@@ -90,7 +90,8 @@ TEST(QuantizeTensors, RefuseBadArguments) {
                "quantize: a zero point is 8, but s4 holds -8 to 7");
   expect_error([&] { quantize(q, DType::u8, q.quant_params()); }, "is a quantized tensor");
   expect_error([&] { dequantize(q.int_repr()); }, "dequantize: the input must be a quantized");
-  expect_error([&] { dequantize(q, DType::s32); }, "the output is s32, but must be f32 or f16");
+  expect_error([&] { dequantize(q, DType::s32); },
+               "the output is s32, but must be f32, f16 or bf16");
   expect_error([&] { quantize_into(reals[0], q); }, "the output has shape [2]");
   expect_error([] { quantize_value(1, {}); }, "f32 is not a quantized type");
   expect_error([] { dequantize_value(256, {DType::u8}); }, "value is 256");

@@ -11,8 +11,10 @@
 namespace lowbit::test {
 namespace {
 
-PrepareFunction softmax(DType type, int64_t axis) {
-  return [=](const kernels::Table& table) { return ops::prepare_softmax({type, axis}, table); };
+PrepareFunction softmax(DType type, int64_t axis, bool takes_log = false) {
+  return [=](const kernels::Table& table) {
+    return ops::prepare_softmax({type, axis, takes_log}, table);
+  };
 }
 
 std::vector<double> reference(const Tensor& input, size_t axis) {
@@ -46,6 +48,11 @@ TEST(Softmax, MatchesFloat64OnEveryAxis) {
         expect_near(output, reference(input, static_cast<size_t>(axis)), half ? 5e-4 : 1e-6,
                     half ? 0x1p-25 : 0);
         expect_in_place(softmax(type, axis - input.rank()), {input}, 0, output);
+        std::vector<double> logs = reference(input, static_cast<size_t>(axis));
+        for (double& value : logs) value = std::log(value);
+        const Tensor logged = run_everywhere(softmax(type, axis, true), {input}, type);
+        expect_near(logged, logs, half ? 5e-4 : 1e-6, half ? 0x1p-25 : 0);
+        expect_in_place(softmax(type, axis, true), {input}, 0, logged);
       }
     }
   }
@@ -66,6 +73,21 @@ TEST(Softmax, HandlesHugeMaskedAndUndefinedScores) {
       expected);
 }
 
+TEST(Softmax, ItsLogarithmKeepsSmallResultsAndTies) {
+  const Tensor rows = tensor_of(DType::f32, {4, 3},
+                                {0, -30, -INFINITY,  //
+                                 1e30, 1e30, 0,      //
+                                 1, NAN, 2,          //
+                                 -INFINITY, -INFINITY, -INFINITY});
+  const double tie = -std::log(2.0);
+  const std::vector<double> expected = {
+      -std::exp(-30.0), -30, -INFINITY, tie, tie, -1e30, NAN, NAN, NAN, NAN, NAN, NAN};
+  expect_near(run_everywhere(softmax(DType::f32, 1, true), {rows}, DType::f32), expected, 1e-6);
+  const Tensor columns =
+      run_everywhere(softmax(DType::f32, 0, true), {rows.permute({1, 0})}, DType::f32);
+  expect_near(columns.permute({1, 0}), expected, 1e-6);
+}
+
 TEST(Softmax, AColumnDoesNotDependOnItsNeighbours) {
   Random random(2);
   const Tensor input = random_tensor(random, DType::f32, {100, 5});
@@ -75,7 +97,7 @@ TEST(Softmax, AColumnDoesNotDependOnItsNeighbours) {
 }
 
 TEST(Softmax, RefusesBadInput) {
-  expect_error([] { ops::prepare_softmax({DType::u8}); }, "must be f32 or f16");
+  expect_error([] { ops::prepare_softmax({DType::u8}); }, "must be f32, f16 or f64");
   expect_error(
       [] {
         ops::prepare_softmax({.axis = 2})->reshape(std::vector<Shape>{{3, 4}});

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ml_dtypes import bfloat16
 
 import lowbit
 from lowbit import Encoding, QuantParams
 
-RANGES = {"uint4": (0, 15), "int4": (-8, 7)} | {
+RANGES = {"uint4": (0, 15), "int4": (-8, 7), "uint2": (0, 3), "int2": (-2, 1)} | {
     name: (np.iinfo(name).min, np.iinfo(name).max)
     for name in ["uint8", "int8", "uint16", "int16", "int32"]
 }
@@ -55,7 +56,7 @@ def test_channels_and_blocks_on_any_axis_of_any_view(shape, data):
     dtype = data.draw(st.sampled_from(list(RANGES)))
     axis = data.draw(st.integers(-rank, rank - 1))
     block = data.draw(st.none() | st.integers(1, 5))
-    real = data.draw(st.sampled_from([np.float32, np.float16]))
+    real = data.draw(st.sampled_from([np.float32, np.float16, bfloat16]))
     rng = np.random.default_rng(2)
     x = near_ties(rng, shape, 0.1).astype(real).transpose(data.draw(st.permutations(range(rank))))
     x = x[:: data.draw(st.sampled_from([1, -1, 2]))]
@@ -122,7 +123,10 @@ X = np.zeros((2, 3), np.float32)
         ((X, 1.0, 0.5, np.uint8), "the zero point must be an integer"),
         ((X, 1.0, 0, np.float32), "f32 is not a quantized type"),
         ((X, 1.0, 0, "qint8"), "qint8"),
-        ((X.astype(np.float64), 1.0, 0, np.uint8), "the input is f64, but must be f32 or f16"),
+        (
+            (X.astype(np.float64), 1.0, 0, np.uint8),
+            "the input is f64, but must be f32, f16 or bf16",
+        ),
         ((None, 1.0, 0, np.uint8), "the input has type object"),
     ],
 )

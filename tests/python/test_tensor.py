@@ -122,3 +122,14 @@ def test_packed_bytes_hold_the_first_element_in_the_low_half():
     assert q[1:4].packed().tolist() == [0x82, 0x0F]
     with pytest.raises(lowbit.InvalidArgumentError, match="packs into 4 bytes"):
         QuantizedTensor.from_packed(data, [7], "int4", q.params)
+
+
+@pytest.mark.parametrize("view", [slice(a, b, c) for a in range(5) for b, c in [(10, 1), (0, -2)]])
+def test_a_view_of_two_bits_leaves_its_neighbours_alone(view):
+    levels = np.resize([1, -1, -2], 13)
+    q = lowbit.quantize(levels.astype(np.float32), "int2", QuantParams.per_tensor(1, 0))
+    assert q.packed()[0] == 0b01_10_11_01
+    assert q[view].int_repr().tolist() == levels[view].tolist()
+    levels[view] = -1 - levels[view]
+    q[view].assign(levels[view].astype(np.float32))
+    assert q.int_repr().tolist() == levels.tolist()

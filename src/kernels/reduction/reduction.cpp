@@ -5,6 +5,7 @@
 #include "kernels/body.h"
 #include "kernels/byte_encoder.h"
 #include "kernels/combiners.h"
+#include "kernels/reduction/ranking.h"
 #include "simd/strip.h"
 
 namespace lowbit::kernels {
@@ -223,6 +224,10 @@ constexpr CombinerKernels kKernels = {
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(ReductionKernels, reduction) = {
-    .sum = kKernels<Sum>, .minimum = kKernels<Extreme<false>>, .maximum = kKernels<Extreme<true>>};
+    .sum = kKernels<Sum>,
+    .minimum = kKernels<Extreme<false>>,
+    .maximum = kKernels<Extreme<true>>,
+    .find_extremes = {find_extremes<float>, find_extremes<Half>},
+    .find_contenders = {find_contenders<float>, find_contenders<Half>}};
 
 }  // namespace lowbit::kernels

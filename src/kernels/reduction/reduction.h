@@ -74,10 +74,31 @@ struct CombinerKernels {
   ByType<void(const MergeTask&)> merge;
 };
 
+/// For each of `lines`, finds where its extreme is. A NaN is the extreme, and the zeros are equal.
+/// With a `stride` of 1 the lines follow each other; otherwise they start at adjacent elements.
+struct ExtremeSearch {
+  const void* input;
+  size_t length;  ///< From 1 to `kLongestSearch`.
+  size_t stride;
+  size_t lines;
+  bool seeks_greatest;
+  bool takes_last;
+  int32_t* places;
+};
+
+inline constexpr size_t kLongestSearch = size_t{1} << 30;
+
+/// Lists the elements that are beyond `bar` or unordered with it, and returns their number.
+/// `places` has room for `length`.
+using FindContenders = size_t(const void* input, size_t length, float bar, bool seeks_greatest,
+                              uint32_t* places);
+
 struct ReductionKernels {
   CombinerKernels sum;
   CombinerKernels minimum;
   CombinerKernels maximum;
+  ByFloatType<void(const ExtremeSearch&)> find_extremes;
+  ByFloatType<FindContenders> find_contenders;
 };
 
 }  // namespace lowbit::kernels

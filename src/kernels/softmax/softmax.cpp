@@ -1,8 +1,9 @@
-// Three passes: the maximum, the sum of exponentials, the scaling. The maximum may miss a NaN,
+// Three passes: the maximum, the sum of exponentials, the results. The maximum may miss a NaN,
 // since the sum will not.
 #include "kernels/softmax/softmax.h"
 
 #include "kernels/body.h"
+#include "kernels/log1p.h"
 #include "kernels/row_sum.h"
 #include "simd/math.h"
 #include "simd/strip.h"
@@ -11,6 +12,8 @@ namespace lowbit::kernels {
 namespace {
 
 constexpr float kLowest = -__builtin_inff();
+/// Rows up to this length take each pass together, which hides the wait for their sums.
+constexpr size_t kShortRow = 256;
 
 /// The second and third pass over one vector. An f32 output keeps the exponentials in between; an
 /// f16 output would round them, so they are computed again.
@@ -30,41 +33,92 @@ struct Exponentials {
     if constexpr (kKept) store_lanes(output + offset, value, count);
     return value;
   }
+  LOWBIT_INLINE float summary(double total) const { return static_cast<float>(1 / total); }
+  LOWBIT_INLINE static F32 of_rows(F32 summaries) { return summaries; }
+  LOWBIT_INLINE F32 of_columns(DoubleSums totals) const {
+    return totals.round([](F64 sums) { return 1 / sums; });
+  }
   LOWBIT_INLINE void finish(size_t offset, size_t count, F32 factor) const {
     const F32 value = kKept ? load_lanes(output + offset, count) : compute(offset, count);
     store_lanes(output + offset, value * factor, count);
   }
 };
 
+/// The same for the logarithm. Terms of 1 are counted apart, since next to them the rest could
+/// vanish.
 template <typename T>
-LOWBIT_INLINE F32 row_peak(const T* input, size_t length) {
+struct Logarithms {
+  const T* input;
+  T* output;
+  F32 peak;
+  I32 ones{};
+
+  LOWBIT_INLINE F32 start(size_t offset, size_t count) {
+    const F32 value = load_lanes(input + offset, count) - peak;
+    const F32 term = decay(count == kLanes ? value : first_lanes(count) ? value : splat(kLowest));
+    ones = term == 1.0F ? ones + 1 : ones;
+    return term == 1.0F ? F32{} : term;
+  }
+  LOWBIT_INLINE float summary(double total) const {
+    const auto add = [](F32 a, F32 b) { return as<F32>(wrapping_add(as<I32>(a), as<I32>(b))); };
+    const double count = as<U32>(fold_within<kLanes / 2>(as<F32>(ones), add))[0];
+    return static_cast<float>(total + (count - 1));
+  }
+  LOWBIT_INLINE static F32 of_rows(F32 summaries) { return log1p(summaries); }
+  LOWBIT_INLINE F32 of_columns(DoubleSums totals) const {
+    totals.add(to_float(ones - 1));
+    return log1p(totals.round([](F64 sums) { return sums; }));
+  }
+  LOWBIT_INLINE void finish(size_t offset, size_t count, F32 logarithm) const {
+    store_lanes(output + offset, load_lanes(input + offset, count) - peak - logarithm, count);
+  }
+};
+
+template <typename T>
+LOWBIT_INLINE float row_peak(const T* input, size_t length) {
   F32 peak = splat(kLowest);
   for_each_piece<kLanes>(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
     const F32 larger = max(load_lanes(input + offset, count), peak);
     peak = count == kLanes ? larger : first_lanes(count) ? larger : peak;
   });
-  return splat(fold_within<kLanes / 2>(peak, [](F32 a, F32 b) { return max(a, b); })[0]);
+  return fold_within<kLanes / 2>(peak, [](F32 a, F32 b) { return max(a, b); })[0];
 }
 
-template <typename T>
-void softmax_row(const void* from, void* to, size_t length) {
-  const auto* input = static_cast<const T*>(from);
-  const Exponentials<T> terms = {input, static_cast<T*>(to), row_peak(input, length)};
-  const double total = sum_row(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
-    return terms.start(offset, count);
-  });
-  const F32 factor = splat(static_cast<float>(1 / total));
-  for_each_piece<kLanes>(length, [&](size_t offset, size_t count)
-                                     LOWBIT_INLINE_LAMBDA { terms.finish(offset, count, factor); });
+template <template <typename> class Passes, typename T>
+void softmax_rows(const void* from, void* to, size_t length, size_t rows) {
+  const size_t batch = length <= kShortRow ? kLanes : 1;
+  for (size_t first = 0; first < rows; first += batch) {
+    const T* input = static_cast<const T*>(from) + first * length;
+    T* output = static_cast<T*>(to) + first * length;
+    const size_t taken = min(batch, rows - first);
+    float peaks[kLanes];
+    float shared[kLanes] = {};
+    for (size_t row = 0; row < taken; ++row) peaks[row] = row_peak(input + row * length, length);
+    for (size_t row = 0; row < taken; ++row) {
+      Passes<T> terms = {input + row * length, output + row * length, splat(peaks[row])};
+      const double total = sum_row(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
+        return terms.start(offset, count);
+      });
+      shared[row] = terms.summary(total);
+    }
+    store(shared, Passes<T>::of_rows(load<F32>(shared)));
+    for (size_t row = 0; row < taken; ++row) {
+      const Passes<T> terms = {input + row * length, output + row * length, splat(peaks[row])};
+      const F32 own = splat(shared[row]);
+      for_each_piece<kLanes>(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
+        terms.finish(offset, count, own);
+      });
+    }
+  }
 }
 
-template <typename T>
+template <template <typename> class Passes, typename T>
 void softmax_columns(const void* from, void* to, size_t length, size_t stride, size_t columns) {
   for_each_piece<kLanes>(columns, [&](size_t column, size_t count) LOWBIT_INLINE_LAMBDA {
     const T* input = static_cast<const T*>(from) + column;
     F32 peak = splat(kLowest);
     for (size_t i = 0; i < length; ++i) peak = max(load_lanes(input + i * stride, count), peak);
-    const Exponentials<T> terms = {input, static_cast<T*>(to) + column, peak};
+    Passes<T> terms = {input, static_cast<T*>(to) + column, peak};
     DoubleSums total;
     for (size_t begin = 0; begin < length; begin += kChain) {
       F32 sum{};
@@ -73,15 +127,19 @@ void softmax_columns(const void* from, void* to, size_t length, size_t stride, s
       }
       total.add(sum);
     }
-    const F32 factor = total.round([](F64 sums) { return 1 / sums; });
-    for (size_t i = 0; i < length; ++i) terms.finish(i * stride, count, factor);
+    const F32 shared = terms.of_columns(total);
+    for (size_t i = 0; i < length; ++i) terms.finish(i * stride, count, shared);
   });
 }
 
+template <template <typename> class Passes>
+constexpr SoftmaxForm kForm = {
+    .rows = {softmax_rows<Passes, float>, softmax_rows<Passes, Half>},
+    .columns = {softmax_columns<Passes, float>, softmax_columns<Passes, Half>}};
+
 }  // namespace
 
-LOWBIT_DEFINE_KERNELS(SoftmaxKernels, softmax) = {
-    .row = {softmax_row<float>, softmax_row<Half>},
-    .columns = {softmax_columns<float>, softmax_columns<Half>}};
+LOWBIT_DEFINE_KERNELS(SoftmaxKernels, softmax) = {.plain = kForm<Exponentials>,
+                                                  .logarithmic = kForm<Logarithms>};
 
 }  // namespace lowbit::kernels

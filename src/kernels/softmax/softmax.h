@@ -1,4 +1,5 @@
-// Softmax: `exp(x - max) * float(1 / sum)`. The output may be the input.
+// Softmax, `exp(x - max) * float(1 / sum)`, and its logarithm, `(x - max) - log1p(float(sum - 1))`.
+// The output may be the input.
 #pragma once
 
 #include <cstddef>
@@ -7,12 +8,17 @@
 
 namespace lowbit::kernels {
 
-struct SoftmaxKernels {
-  /// Over `length` adjacent elements.
-  ByFloatType<void(const void* input, void* output, size_t length)> row;
+struct SoftmaxForm {
+  /// Over `length` adjacent elements, for each of `rows` that follow each other.
+  ByFloatType<void(const void* input, void* output, size_t length, size_t rows)> rows;
   /// Over `length` elements that lie `stride` apart, for each of `columns` adjacent starts.
   ByFloatType<void(const void* input, void* output, size_t length, size_t stride, size_t columns)>
       columns;
+};
+
+struct SoftmaxKernels {
+  SoftmaxForm plain;
+  SoftmaxForm logarithmic;
 };
 
 }  // namespace lowbit::kernels

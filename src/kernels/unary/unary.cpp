@@ -1,6 +1,7 @@
 #include "kernels/unary/unary.h"
 
 #include "kernels/body.h"
+#include "kernels/log1p.h"
 #include "simd/math.h"
 
 namespace lowbit::kernels {
@@ -69,13 +70,6 @@ LOWBIT_INLINE F32 leaky_relu(F32 x, F32 alpha, F32 /*beta*/) { return x < 0.0F ?
 
 LOWBIT_INLINE F32 elu(F32 x, F32 alpha, F32 beta) {
   return beta * (x < 0.0F ? alpha * decay_minus_one(-abs(x)) : x);
-}
-
-LOWBIT_INLINE F32 log1p(F32 x) {
-  const F32 sum = x + 1.0F;
-  // The quotient makes up for what the sum lost; it is NaN where the logarithm is infinite.
-  const F32 lost = (x - (sum - 1.0F)) / sum;
-  return sum == 1.0F ? x : log(sum) + (abs(lost) < 1.0F ? lost : F32{});
 }
 
 LOWBIT_INLINE F32 softplus(F32 x) { return max(F32{}, x) + log1p(decay(-abs(x))); }

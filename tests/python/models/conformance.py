@@ -1,5 +1,6 @@
 """ONNX's own node cases: which are in scope, and running one through `lowbit.backend`."""
 
+import functools
 import re
 import warnings
 
@@ -18,10 +19,21 @@ LEFT_OUT_OPERATORS = {
     "signals": "DFT|STFT|.*Window|MelWeightMatrix",
     "others": "ImageDecoder|TfIdfVectorizer|DeformConv|Det|MaxUnpool|Col2Im|AffineGrid|Scan|Unique",
 }
-LEFT_OUT_DOMAINS = ("ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
-LEFT_OUT_TYPES = "STRING|FLOAT8.*|FLOAT4.*|BFLOAT16|U?INT2"
+LEFT_OUT_TYPES = "STRING|FLOAT8.*|FLOAT4.*"
+
+# Cases that are in scope and fail.
+EXCEPTIONS = {
+    r"test_not_\dd": "the model is of opset 1, and lowbit starts at 7",
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "the expected values count ceil_mode's overhang as padding, unlike ONNX Runtime's"
+    ),
+    "test_attention_4d_causal_fp16_expanded": (
+        "the expected values round each step of the softmax to f16, and two are 2 ULP from ours"
+    ),
+}
 
 
+@functools.cache
 def collect():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -55,13 +67,16 @@ def is_training(case):
 
 
 def refusal(case):
-    """For a case that is out of scope, a pattern of the names that the error may give."""
+    """For a case that is out of scope, a pattern of the names that the error may give.
+
+    The scope is the default domain, so the cases of ai.onnx.ml and ai.onnx.preview are outside it.
+    """
     graph = case.model.graph
     operators = "|".join(LEFT_OUT_OPERATORS.values())
     names = {
         node.op_type
         for node in nodes_of(graph)
-        if node.domain in LEFT_OUT_DOMAINS or re.fullmatch(operators, node.op_type)
+        if node.domain or re.fullmatch(operators, node.op_type)
     }
     names |= {name.lower() for name in element_types(graph) if re.fullmatch(LEFT_OUT_TYPES, name)}
     if any(not value.type.HasField("tensor_type") for value in [*graph.input, *graph.output]):
@@ -71,6 +86,10 @@ def refusal(case):
     return "|".join(sorted(names))
 
 
+def exception_for(case):
+    return next((why for names, why in EXCEPTIONS.items() if re.fullmatch(names, case.name)), None)
+
+
 def run_case(case):
     prepared = lowbit.backend.prepare(case.model, threads=1)
     for inputs, outputs in case.data_sets:
@@ -78,7 +97,10 @@ def run_case(case):
             is_proto = isinstance(value, TensorProto)
             expected = numpy_helper.to_array(value) if is_proto else np.asarray(value)
             assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            if expected.dtype.kind == "f":
+            if expected.dtype.name == "bfloat16":  # As in onnx.backend.test's own runner.
+                wide = actual.astype(np.float32), expected.astype(np.float32)
+                np.testing.assert_allclose(*wide, rtol=max(case.rtol, 2**-6), atol=case.atol)
+            elif expected.dtype.kind == "f":
                 np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=case.atol)
             else:
                 np.testing.assert_array_equal(actual, expected)

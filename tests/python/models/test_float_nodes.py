@@ -31,6 +31,21 @@ def test_convolution_pads_by_the_dilated_kernel(rank, auto_pad, declared):
     )
 
 
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_convolution_of_f64(rank):
+    net = Net()
+    x = net.image(2, 4, *[7, 6, 8][:rank], dtype=float)
+    weights, bias = net.values(6, 2, *[2, 3, 2][:rank], dtype=float), net.values(6, dtype=float)
+    window = {"strides": [1, 2, 2][:rank], "dilations": [3, 1, 2][:rank], "group": 2}
+    net.check(
+        net.Conv(x, weights, bias, pads=[2, 0, 1, 3, 1, 0][: 2 * rank], **window), tolerance=1e-14
+    )
+    with pytest.raises(lowbit.Error, match="in 1 groups do not fit"):
+        net.run(net.Conv(x, weights))
+    with pytest.raises(lowbit.Error, match="there are 6 output channels"):
+        net.run(net.Conv(x, weights, bias[1:], **window))
+
+
 def test_f16_models_compute_in_f16_storage():
     net = Net()
     x, weights = net.values(1, 3, 6, 6, dtype=np.float16), net.values(4, 3, 3, 3, dtype=np.float16)

@@ -192,7 +192,7 @@ def set_item(items, index, value):
         (lambda g: set_item(g.initializer[1].dims, 0, 3), r"8 bytes, but f32 \[3\] needs 12"),
         (lambda g: set_item(g.initializer[1].dims, 0, -2), "negative dimension"),
         (lambda g: g.initializer[1].dims.extend([2**40, 2**40]), "too many elements"),
-        (lambda g: setattr(g.initializer[1], "data_type", 16), "bfloat16 is not supported"),
+        (lambda g: setattr(g.initializer[1], "data_type", 14), "complex64 is not supported"),
         (lambda g: setattr(g.output[0].type.tensor_type, "elem_type", 2), "declared as u8"),
         (lambda g: g.output.pop(), "no outputs"),
     ],

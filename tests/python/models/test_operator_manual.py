@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import onnx
-from conformance import LEFT_OUT_OPERATORS
+from conformance import LEFT_OUT_OPERATORS, collect, exception_for, refusal
 
 ROOT = Path(__file__).parents[3]
 REGISTRY = re.findall(r'OPERATOR\("(.*)", "(\w+)"', (ROOT / "src/nodes/operators.inc").read_text())
@@ -29,3 +29,13 @@ def test_the_rest_of_the_default_domain_is_listed_as_refused():
 def test_conformance_leaves_out_just_the_refused_operators():
     left_out = "|".join(LEFT_OUT_OPERATORS.values())
     assert listed("Refused", 2) == sorted(n for n in STANDARD if re.fullmatch(left_out, n))
+
+
+def test_the_counts_are_those_of_the_conformance_test():
+    in_scope = [case for case in collect() if not refusal(case)]
+    failing = sum(bool(exception_for(case)) for case in in_scope)
+    page = (ROOT / "docs/operators.md").read_text()
+    version = re.match(r"\d+\.\d+", onnx.__version__)[0]
+    assert f"| Cases of onnx {version} | Count |" in page
+    counts = [int(count.replace(",", "")) for count in re.findall(r"\| ([\d,]+) \|$", page, re.M)]
+    assert counts == [len(in_scope) - failing, failing, len(collect()) - len(in_scope)]

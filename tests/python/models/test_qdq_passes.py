@@ -90,6 +90,15 @@ def test_several_qs_on_one_result(zero, scale, quantizers):
     assert ops(nodes).count(Q) == quantizers
 
 
+@pytest.mark.parametrize("shape", [(2, 4, 5, 7), (4, 1, 1)])
+def test_a_difference_stays_in_integers(zero, shape):
+    net = Net()
+    a = net.qdq(net.image(2, 4, 5, 7), 1 / 32, zero(3))
+    b = net.qdq(net.input(net.values(*shape)), 1 / 64, s8(-5))
+    nodes = net.check(net.qdq(net.Relu(net.Sub(a, b)), 1 / 16, zero(-20)))
+    assert (ops(nodes), precisions(nodes, "Sub")) == ([Q, Q, "Sub+Relu", DQ], ["int8"])
+
+
 def test_a_residual_read_with_other_parameters_is_not_fused(zero):
     net = Net()
     x = net.qdq(net.image(1, 4, 5, 5), 1 / 32, zero())

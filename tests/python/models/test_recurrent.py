@@ -46,6 +46,10 @@ def check(op, values, tolerance=1e-5, **attributes):
     net = Net()
     expected = from_onnxruntime(op, values, **attributes)
     net.check(*add(net, op, values, **attributes), expected=expected, tolerance=tolerance)
+    net = Net()
+    doubles = [v.astype(float) if v is not None and v.dtype == f32 else v for v in values]
+    expected = [result.astype(float) for result in expected]
+    net.check(*add(net, op, doubles, **attributes), expected=expected, tolerance=tolerance)
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])

@@ -94,6 +94,15 @@ def test_softmax(peak_axis, is_softmax):
     assert (ran(net, y) == ["Softmax"]) == is_softmax
 
 
+@pytest.mark.parametrize(("sum_axis", "is_fused"), [(1, True), (2, False)])
+def test_log_softmax(sum_axis, is_fused):
+    net = Net()
+    x = tokens(net, 2, 5, 5)
+    shifted = net.Sub(x, net.ReduceMax(x, ints(1)))
+    y = net.Sub(shifted, net.Log(net.ReduceSum(net.Exp(shifted), ints(sum_axis))))
+    assert (ran(net, y) == ["LogSoftmax"]) == is_fused
+
+
 def heads(net, length, order=(0, 2, 1, 3), dtype=f32):
     x = net.Reshape(tokens(net, 2, length, 24, dtype=dtype), ints(0, 0, 3, 8))
     return net.Transpose(x, perm=order)

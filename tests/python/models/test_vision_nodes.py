@@ -132,6 +132,10 @@ def test_conv_transpose(seed, is_quantized):
         operands[1] = net.DequantizeLinear(weights, scales, points, axis=1)
     window = {"strides": strides, "dilations": dilations, "output_padding": extra}
     y = net.ConvTranspose(*operands, bias, group=groups, pads=pads.ravel(), **window)
+    if not is_quantized:
+        wide = [net.input(real_x.astype(float)), real_weights.astype(float), bias.astype(float)]
+        exact = net.ConvTranspose(*wide, group=groups, pads=pads.ravel(), **window)
+        net.check(exact, expected=[expected])
     if is_quantized:
         y = net.qdq(y, 1 / 16, s8(3))
         expected = (np.clip(np.rint(expected * 16) + 3, -128, 127) - 3) / 16
@@ -215,6 +219,17 @@ def test_a_grid_that_is_not_finite_lies_outside():
     net = Net()
     grid = f32([[[[np.nan, 0], [np.inf, 0], [0, -3e38]]]])
     net.check(net.GridSample(net.image(1, 1, 3, 3), grid), expected=[np.zeros((1, 1, 1, 3), f32)])
+
+
+def test_regions_of_f64():
+    net = Net()
+    # A plane is its own interpolation, and f32 could not tell its pixels apart.
+    plane = lambda y, x: 1 + 1e-9 * (3 * y + x)  # noqa: E731
+    x = net.input(plane(*np.indices((8, 9)))[None, None])
+    pooled = net.MaxRoiPool(x, np.array([[0.0, 1, 2, 4, 5]]), pooled_shape=[1, 2])
+    aligned = net.RoiAlign(x, np.array([[1.1, 2.3, 4.7, 5.9]]), np.array([0]), output_width=2)
+    expected = [plane(5, np.array([[[[2, 4]]]])), plane(3.6, np.array([[[[1.5, 3.3]]]]))]
+    net.check(pooled, aligned, expected=expected, tolerance=1e-14)
 
 
 def test_regions():
