@@ -39,6 +39,11 @@ def photos():
 @pytest.mark.parametrize(
     ("flags", "options"),
     [
+        ("--mode auto", {}),
+        ("--mode dynamic --exclude dense0", {"mode": "dynamic", "exclude": ["dense0"]}),
+        ("--mode weight8 --block-size 16", {"mode": "weight8", "block_size": 16}),
+        ("--mode weight4 --matmul-nbits", {"mode": "weight4", "matmul_nbits": True}),
+        ("--mode f16", {"mode": "f16"}),
         ("--mode static", {"mode": "static"}),
         ("--mode static --symmetric", {"mode": "static", "symmetric": True}),
     ],
