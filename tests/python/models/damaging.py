@@ -75,7 +75,28 @@ def _shape(random, _, feeds):
     shape = list(feeds[name].shape)
     at = random.randrange(len(shape) + 1)
     shape[at : at + random.randrange(2)] = random.choice([[], [0], [0], [1], [2], [5]])
-    feeds[name] = np.resize(feeds[name], shape)
+    if math.prod(shape) < 2**16:
+        feeds[name] = np.resize(feeds[name], shape)
+
+
+def _size(random, _, feeds):
+    """Changes a size wherever it occurs, so that shapes still agree. Empty tensors may get huge."""
+    sizes = sorted({size for value in feeds.values() for size in value.shape})
+    if not sizes:
+        return
+    changed, enlarged, new = random.choice(sizes), random.choice(sizes), random.choice([0, 0, 1, 7])
+    huge = random.choice([enlarged, 2**28, 2**40])
+    for name, value in feeds.items():
+        shape = [new if size == changed else size for size in value.shape]
+        if (
+            0 in shape
+            and enlarged in shape
+            and enlarged > 0
+            and math.prod(filter(None, shape)) < 2**16
+        ):
+            shape[shape.index(enlarged)] = huge
+        if math.prod(shape) < 2**16:
+            feeds[name] = np.resize(value, shape)
 
 
 def _type(random, _, feeds):
@@ -95,9 +116,7 @@ def _opset(random, model, _):
     model.opset_import[0].version = random.randrange(7, 30)
 
 
-DAMAGES = (
-    [_attribute] * 3 + [_element] * 3 + [_shape] * 3 + [_added_attribute, _type, _edge, _opset]
-)
+DAMAGES = [_attribute, _element, _shape, _size] * 2 + [_added_attribute, _type, _edge, _opset]
 
 
 def damaged(random, original, inputs):
@@ -110,12 +129,14 @@ def damaged(random, original, inputs):
         else np.asarray(value)
         for declared, value in zip(model.graph.input, inputs, strict=False)
     }
+    constants = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
+    feeds |= constants
     with np.errstate(all="ignore"):
         for damage in random.choices(DAMAGES, k=random.choice([1, 1, 2, 3])):
             damage(random, model, feeds)
-    del model.graph.input[:]
+    del model.graph.input[:], model.graph.initializer[:]
     for name, value in list(feeds.items()):
-        if random.random() < 0.4 or value.dtype.isbuiltin != 1:
+        if random.random() < (0.95 if name in constants else 0.4) or value.dtype.isbuiltin != 1:
             model.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
         else:
             shape = random.choice([value.shape, [None] * value.ndim, None])
