@@ -4,6 +4,7 @@
 
 #include "base/memory_account.h"
 #include "base/prefetch.h"
+#include "graph/shape_limits.h"
 
 namespace lowbit::graph {
 namespace {
@@ -12,13 +13,6 @@ namespace {
 constexpr size_t kNodeBytes = 640;
 constexpr size_t kEdgeBytes = 96;
 constexpr size_t kValueBytes = 320;
-
-void check_rank(const TensorType& type) {
-  if (type.shape && type.shape->size() > kMaxRank) {
-    fail(ErrorCode::limit_exceeded, "a tensor has rank ", type.shape->size(), "; the limit is ",
-         kMaxRank);
-  }
-}
 
 void redirect(const std::vector<Use>& uses, Value& to) {
   for (const auto [node, input] : uses) node->set_input(input, &to, node->input_encoding(input));
@@ -54,7 +48,7 @@ void Node::release_input(size_t index) {
 void Node::infer() {
   std::vector<TensorType> types = op->infer(*this);
   for (size_t i = 0; i < types.size(); ++i) {
-    check_rank(types[i]);
+    if (types[i].shape) check_limits(*types[i].shape);
     outputs_[i]->type = std::move(types[i]);
   }
 }
@@ -78,7 +72,7 @@ void move_uses(Value& from, Value& to) { redirect(std::vector(from.uses), to); }
 Graph::Graph() : nodes_(1) { end().position_ = nodes_.begin(); }
 
 Value* Graph::add_value(TensorType type) {
-  check_rank(type);
+  if (type.shape) check_limits(*type.shape);
   charge_memory(kValueBytes);
   values_.push_back({.id = values_.size(), .type = std::move(type)});
   return &values_.back();

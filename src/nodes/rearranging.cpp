@@ -1,6 +1,7 @@
 // Expand, Tile, Split, DepthToSpace and SpaceToDepth: each output is a strided view of the input.
 #include <array>
 
+#include "base/memory_account.h"
 #include "nodes/shaping.h"
 #include "ops/movement.h"
 #include "ops/transpose.h"
@@ -218,6 +219,12 @@ void import_split(Import& import) {
   const std::optional<int64_t> stated = import.attributes.find<int64_t>("num_outputs");
   require(!stated || *stated == static_cast<int64_t>(parts), "num_outputs is ", stated.value_or(0),
           ", but there are ", parts, " outputs");
+  // Each part keeps and checks the lengths of all.
+  constexpr size_t kMostParts = 16384;
+  if (parts > kMostParts) {
+    fail(ErrorCode::limit_exceeded, "it has ", parts, " outputs; the limit is ", kMostParts);
+  }
+  if (inputs[1] != nullptr) charge_memory(parts * parts * sizeof(int64_t));
   for (size_t part = 0; part < parts; ++part) {
     import.set_output(
         part, import.add(import.make<SplitPart>(axis, part, parts, stated.has_value()), inputs));

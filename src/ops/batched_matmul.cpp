@@ -181,6 +181,7 @@ class PreparedBatchedMatMul final : public Prepared {
         .operations = 2.0 * static_cast<double>(results) * static_cast<double>(dimensions.depth),
         .run = [](const Buffers&, Executor&) {}};
     if (results == 0) return step;
+    check_product(product_spec(spec_), spec_.b.type, {1, dimensions.columns, 1, dimensions.depth});
     const auto product = std::make_shared<BatchedProduct>(spec_, std::move(dimensions), table_);
     step.workspace = product->workspace();
     step.run = [product](const Buffers& buffers, Executor& executor) {

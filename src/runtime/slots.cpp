@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/shape_limits.h"
 #include "tensor/shape.h"
 
 namespace lowbit::runtime {
@@ -22,10 +23,7 @@ ShapeTable::Id ShapeTable::add(const Shape& shape) {
 }
 
 void ShapeTable::replace(Id id, const Shape& shape) {
-  if (shape.size() > graph::kMaxRank) {
-    fail(ErrorCode::limit_exceeded, "a tensor has rank ", shape.size(), "; the limit is ",
-         graph::kMaxRank);
-  }
+  graph::check_limits(shape);
   entries_[id].elements = element_count(shape);
   entries_[id].shape = shape;
 }

@@ -122,6 +122,16 @@ def test_functions_that_expand_to_too_many_bytes():
         lowbit.InferenceSession(model.SerializeToString(), threads=1)
 
 
+def test_a_split_into_too_many_parts():
+    net = Net()
+    x = net.input(np.zeros(20_000, f32))
+    with pytest.raises(lowbit.LimitExceededError, match="20000 outputs; the limit is 16384"):
+        net.session(net.Split(x, outputs=20_000)[0])
+    net.nodes.clear()
+    with over_the_limit("Split"):
+        load(net, net.Split(x, np.full(2000, 10), outputs=2000)[0], limit=8 * MB)
+
+
 def test_an_input_without_a_name():
     net = Net()
     model = net.model(net.Relu(net.image(1)))
@@ -156,3 +166,29 @@ def test_integer_division_by_zero(op, result, dtype):
         session.run(None, net.feeds)
     divisors[-1] = 2
     assert_same(session.run(None, net.feeds)[0], np.full(100_000, result, dtype))
+
+
+@pytest.mark.parametrize("is_fed", [False, True])
+def test_an_empty_tensor_with_huge_other_axes(is_fed):
+    net = Net()
+    x, weights = np.empty((1, 0, 2**40, 3), f32), np.empty((0, 1, 2**40, 3), f32)
+    y = net.ConvTranspose(net.input(x, None), net.input(weights, None) if is_fed else weights)
+    with over_the_limit("the other axes of the empty shape"):
+        net.run(y)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda net: net.Pad(net.input(u8([1])), ints(0, 2 * MB), mode="wrap"),
+        lambda net: net.Resize(net.input(u8([1])), "", "", ints(2 * MB)),
+        lambda net: net.Resize(net.input(u8([1, 2])), "", "", ints(2 * MB), mode="linear"),
+        lambda net: net.MatMulInteger(net.input(u8([[1]])), np.ones((1, MB // 4), u8)),
+    ],
+    ids=["Pad", "nearest", "linear", "MatMulInteger"],
+)
+def test_tables_that_are_larger_than_the_tensors(build):
+    net = Net()
+    y = build(net)
+    with over_the_limit():
+        load(net, y, limit=8 * MB).run(None, net.feeds)

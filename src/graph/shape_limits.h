@@ -1,0 +1,12 @@
+#pragma once
+
+#include "lowbit/tensor.h"
+
+namespace lowbit::graph {
+
+/// Throws if the rank is too high, or if the shape is empty but would not fit the memory limit with
+/// ones for its zeros. Operators walk and tabulate the other axes, which nothing else would bound.
+/// Sizes may be `kUnknown`.
+void check_limits(const Shape& shape);
+
+}  // namespace lowbit::graph
