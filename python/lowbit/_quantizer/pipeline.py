@@ -7,7 +7,7 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from .._errors import InvalidArgumentError, UnsupportedError
+from .._errors import InvalidArgumentError
 from .._session import InferenceSession
 from . import loading, saving
 from .budget import Search
@@ -100,8 +100,6 @@ def _mode(graph: Graph, options: Options, budget: Budget, *, has_samples: bool) 
     if options.mode == "auto":
         name = "static" if _is_convolutional(graph) else "dynamic"
         options = dataclasses.replace(options, mode=name)
-    if options.mode not in MODES:
-        raise UnsupportedError(f'there is no mode "{options.mode}"')
     mode = MODES[options.mode](options)
     if not has_samples and isinstance(mode, CalibratedMode):
         raise InvalidArgumentError(

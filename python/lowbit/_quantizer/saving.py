@@ -6,12 +6,12 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from .._errors import FileError, InvalidArgumentError, InvalidModelError
 from .._session import InferenceSession
@@ -31,23 +31,32 @@ def _write(graph: Graph, path: Path, *, largest_file: int) -> list[Path]:
     """Returns the files that it wrote, the model last."""
     model, constants = graph.to_model()
     size = model.ByteSize() + sum(array.nbytes + len(name) for name, array in constants.items())
-    tensors = (numpy_helper.from_array(array, name) for name, array in constants.items())
     if size <= largest_file:
-        model.graph.initializer.extend(tensors)
+        model.graph.initializer.extend(numpy_helper.from_array(a, n) for n, a in constants.items())
         path.write_bytes(model.SerializeToString())
         return [path]
     with _data_file(path).open("wb") as file:
-        for tensor in tensors:
-            if len(data := tensor.raw_data) >= _SMALLEST_EXTERNAL:
-                file.write(bytes(-file.tell() % _ALIGNMENT))
-                place = {"location": Path(file.name).name, "offset": file.tell()}
-                for key, value in (place | {"length": file.write(data)}).items():
-                    tensor.external_data.add(key=key, value=str(value))
-                tensor.data_location = TensorProto.EXTERNAL
-                tensor.ClearField("raw_data")
-            model.graph.initializer.append(tensor)
+        model.graph.initializer.extend(_external(a, n, file) for n, a in constants.items())
     path.write_bytes(model.SerializeToString())
     return [_data_file(path), path]
+
+
+def _external(array: NDArray[Any], name: str, file: BinaryIO) -> TensorProto:
+    """Plain numbers go straight to the file: one tensor may be too large for a message."""
+    if array.nbytes < _SMALLEST_EXTERNAL or array.dtype.kind not in "biufV":
+        return numpy_helper.from_array(array, name)
+    file.write(bytes(-file.tell() % _ALIGNMENT))
+    place = {"location": Path(file.name).name, "offset": file.tell()}
+    if array.dtype.kind == "V":  # It may have to be packed, several to a byte.
+        place["length"] = file.write(numpy_helper.from_array(array).raw_data)
+    else:
+        place["length"] = file.write(np.ascontiguousarray(array).view(np.uint8).data)
+    code = helper.np_dtype_to_tensor_dtype(array.dtype)
+    tensor = TensorProto(name=name, dims=array.shape, data_type=code)
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in place.items():
+        tensor.external_data.add(key=key, value=str(value))
+    return tensor
 
 
 class Workspace:

@@ -31,14 +31,14 @@ def contents(folder):
 
 
 def fragile(net):
-    """Five layers. The inputs of the second and fourth have an element that dwarfs the rest."""
+    """Five layers. The inputs of the second and fourth have a row that dwarfs the rest."""
     x = net.image(16, 8)
     for outlier in (0, 300, 0, 30, 0):
-        weights = np.linalg.qr(net.values(8, 8))[0]
         if outlier:
-            x = net.Pad(x, ints(0, 0, 0, 1), f32(outlier))
-            weights = np.concatenate([weights, np.zeros((1, 8), f32)])
-        x = net.MatMul(x, weights)
+            x = net.Pad(x, ints(0, 0, 1, 0), f32(outlier))
+        x = net.MatMul(x, np.linalg.qr(net.values(8, 8))[0])
+        if outlier:
+            x = net.Slice(x, ints(0), ints(16))
     return x
 
 
@@ -221,7 +221,7 @@ def test_quality_is_measured_on_every_fifth_sample(net, source, tmp_path):
     assert quality.agreement == np.mean(expected.argmax(-1) == actual.argmax(-1))
 
 
-@pytest.mark.parametrize(("least", "kept"), [(0, ()), (20, ("n2",)), (32, ("n2", "n5"))])
+@pytest.mark.parametrize(("least", "kept"), [(0, ()), (20, ("n2",)), (32, ("n2", "n6"))])
 def test_a_budget_keeps_the_fewest_layers(tmp_path, least, kept):
     net = Net()
     result = Quantized(net, tmp_path, fragile(net), min_sqnr=least)
@@ -240,7 +240,7 @@ def test_budgets_of_agreement_and_of_a_metric(tmp_path):
         return sqnr(net.reference(y)[0], session.run(None, net.feeds)[0])
 
     result = Quantized(net, tmp_path, y, metric=metric, min_metric=32)
-    assert result.report.kept == ("n2", "n5")
+    assert result.report.kept == ("n2", "n6")
     assert result.report.quality.metric == pytest.approx(result.sqnr(), abs=0.01)
 
 
