@@ -103,8 +103,8 @@ def _mode(graph: Graph, options: Options, budget: Budget, *, has_samples: bool) 
     mode = MODES[options.mode](options)
     if not has_samples and isinstance(mode, CalibratedMode):
         raise InvalidArgumentError(
-            "static int8, the mode for convolutions, needs calibration samples; "
-            "the other modes need none"
+            "static int8, the mode for convolutions, needs calibration samples "
+            "(--calibration PATH on the command line); the other modes need none"
         )
     if not has_samples and (budget.is_set or budget.metric is not None):
         raise InvalidArgumentError("an accuracy budget needs calibration samples to judge by")

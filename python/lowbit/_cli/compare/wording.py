@@ -40,7 +40,7 @@ def output_cells(output: Output) -> list[str]:
 def time_text(result: Comparison) -> str:
     return (
         f"A run takes {duration_text(result.seconds)}. "
-        "A layer with no time is fused into another, or copies nothing."
+        "A layer with no time is fused into another, or does no work in a run."
     )
 
 
