@@ -61,8 +61,8 @@ struct Logarithms {
   }
   LOWBIT_INLINE float summary(double total) const {
     const auto add = [](F32 a, F32 b) { return as<F32>(wrapping_add(as<I32>(a), as<I32>(b))); };
-    const double count = as<U32>(fold_within<kLanes / 2>(as<F32>(ones), add))[0];
-    return static_cast<float>(total + (count - 1));
+    const uint32_t count = as<U32>(fold_within<kLanes / 2>(as<F32>(ones), add))[0];
+    return static_cast<float>(total + (count - 1.0));
   }
   LOWBIT_INLINE static F32 of_rows(F32 summaries) { return log1p(summaries); }
   LOWBIT_INLINE F32 of_columns(DoubleSums totals) const {
