@@ -111,6 +111,14 @@ std::optional<ScaledRows> scaled_rows(const Value* value) {
 // Deeper ones are better off as products of their own.
 constexpr int64_t kMostSideDepth = 16;
 
+// Factors for the channels stay a node of their own if the number of channels is not certain.
+bool has_rows_of(const Value* value, const Value* source) {
+  for (const auto [x, factors] : operands_of(value, Function::multiply)) {
+    if (x == source && factors->type.has_rank(1)) return true;
+  }
+  return value == source;
+}
+
 // The MatMul that computes `value`, if that is a side product of `product`; or null.
 const Node* side_product(const Value* value, const ScaledRows& product) {
   const Node* side = value->sole_reader() ? computed_by(value, Function::matmul) : nullptr;
@@ -118,8 +126,8 @@ const Node* side_product(const Value* value, const ScaledRows& product) {
   if (!gathers || gathers->gather_axis() != -1 || !side->constant(1)) return nullptr;
   const Node& gather = *side->input(0)->producer;
   const int64_t depth = gather.input_type(1).size();
-  const bool has_same_rows =
-      gather.input(0) == product.row_scales->producer->input(0) && gather.input_type(1).has_rank(1);
+  const bool has_same_rows = has_rows_of(product.row_scales->producer->input(0), gather.input(0)) &&
+                             gather.input_type(1).has_rank(1);
   const bool fits = depth > 0 && depth <= kMostSideDepth &&
                     side->constant(1)->shape() == Shape{depth, product.shape()[1]};
   return has_same_rows && fits ? side : nullptr;

@@ -4,6 +4,7 @@ docs/numerics.md has the formulas, and the runtime's passes `row_quantization` a
 `dynamic_products` match the nodes that are written here.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,6 +12,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from .. import _core
+from .channels import Channels, plan_channels
 from .graph import Graph
 from .matrices import (
     Array,
@@ -23,12 +25,10 @@ from .matrices import (
 )
 from .mode import Mode
 from .options import Options
-from .outliers import outlier_channels
 
 # It guards a row of zeros, and its reciprocal is finite.
 _LEAST_SCALE = np.float32(2.0**-100)
-# Both operands are u8. ONNX Runtime multiplies u8 by s8 with saturation on some CPUs, and s8 by s8
-# slowly on most.
+# Activations are u8 around this level, since u8 by s8 is the product that CPUs have.
 _ZERO_POINT = np.uint8(128)
 _AXES_AS_INPUT_OPSET = 18
 
@@ -36,8 +36,7 @@ _AXES_AS_INPUT_OPSET = 18
 class DynamicMode(Mode):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._weights = _Weights()
-        self._outliers: dict[str, list[int]] | None = None
+        self._weights: _Weights | None = None
 
     def opset(self) -> int:
         return 11
@@ -46,35 +45,42 @@ class DynamicMode(Mode):
         return quantizable(graph)
 
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
-        if self._outliers is None:
-            every = tables_first(graph, self.layers(graph))
-            self._outliers = outlier_channels(graph, [each for each in every if not each.is_table])
+        self._weights = self._weights or _Weights(graph)
         writer = _Writer(graph, self._weights)
         for layer in tables_first(graph, layers):
-            if layer.is_table:
-                replace_layer(graph, layer, partial(writer.look_up, layer))
-            else:
-                outliers = self._outliers.get(layer.data, [])
-                replace_layer(graph, layer, partial(writer.multiply, layer, outliers))
+            compute = writer.look_up if layer.is_table else writer.multiply
+            replace_layer(graph, layer, partial(compute, layer))
 
 
 class _Weights:
-    """Rounds each matrix once, however often a budget rewrites the model."""
+    """Plans and rounds each matrix once, however often a budget rewrites the model."""
 
-    def __init__(self) -> None:
+    def __init__(self, graph: Graph) -> None:
         self.identities = Identities()
-        self._rounded: dict[tuple[int, ...], tuple[Array, Array]] = {}
+        layers = tables_first(graph, quantizable(graph))
+        self._readers = Counter(map(self.identities.of, layers))
+        products = [layer for layer in layers if not layer.is_table]
+        self._plans = plan_channels(graph, products, self._is_shared)
+        self._rounded: dict[int, tuple[Array, Array]] = {}
 
-    def rounded(self, layer: MatrixLayer, left_out: Sequence[int]) -> tuple[Array, Array]:
-        """The u8 levels as rows, and their scales. Channels that are left out become zeros."""
-        key = (self.identities.of(layer), *left_out)
+    def plan(self, layer: MatrixLayer) -> Channels:
+        return self._plans.get(layer.data) or Channels([], np.ones(1, np.float32))
+
+    def rounded(self, layer: MatrixLayer) -> tuple[Array, Array]:
+        """The levels as rows, and their scales."""
+        key = self.identities.of(layer)
         if key not in self._rounded:
-            rows = layer.rows.astype(np.float32, copy=bool(left_out))
-            if left_out:
-                rows[:, left_out] = 0
+            rows: Array = layer.rows.astype(np.float32, copy=False)
+            # A shared matrix keeps its outlier channels, which meet only zeros.
+            if not layer.is_table and not self._is_shared(layer):
+                factors = self.plan(layer).factors
+                rows = rows / np.where(factors == 0, np.float32(np.inf), factors)
             levels, scales = _core.round_blocks(rows, 8, rows.shape[1], False)
-            self._rounded[key] = levels.view(np.uint8) ^ _ZERO_POINT, scales[:, 0]
+            self._rounded[key] = levels, scales[:, 0]
         return self._rounded[key]
+
+    def _is_shared(self, layer: MatrixLayer) -> bool:
+        return self._readers[self.identities.of(layer)] > 1
 
 
 class _Writer:
@@ -85,46 +91,42 @@ class _Writer:
         self._add = graph.add_node
         self._weights = weights
         self._shared = Shared(graph)
-        self._zero_point = self._shared.constant("zero_point_128", _ZERO_POINT)
-        self._tables: set[int] = set()
+        self._unit = graph.add_constant("unit_scale", np.float32(1))
+        self._zero_point = graph.add_constant("zero_point_128", _ZERO_POINT)
 
     def look_up(self, layer: MatrixLayer, indices: str) -> str:
         """Gathers first, as other runtimes would dequantize the whole table in each run."""
         name = layer.node.name
-        self._tables.add(self._weights.identities.of(layer))
-        levels, scales = self._stored(layer, [])
+        levels, scales = self._stored(layer)
         rows = self._add("Gather", [levels, indices], name)
-        unit = self._shared.constant("unit_scale", np.float32(1))
-        rows = self._add("DequantizeLinear", [rows, unit, self._zero_point], f"{name}_levels")
+        rows = self._add("DequantizeLinear", [rows, self._unit], f"{name}_levels")
         scales = self._add("Gather", [scales, indices], f"{name}_scales")
         return self._as_source_type(layer, self._add("Mul", [rows, scales], f"{name}_scaled"))
 
-    def multiply(self, layer: MatrixLayer, outliers: Sequence[int], data: str) -> str:
-        name = layer.node.name
+    def multiply(self, layer: MatrixLayer, data: str) -> str:
+        name, plan = layer.node.name, self._weights.plan(layer)
         if layer.rows.dtype != np.float32:
             widen = partial(self._add, "Cast", [data], f"{data}_f32", to=TensorProto.FLOAT)
             data = self._shared.value(("f32", data), widen)
-        # A tied table's levels serve as they are, since the outliers' activations are zeroed too.
-        is_tied = self._weights.identities.of(layer) in self._tables
-        weights, weight_scales = self._stored(layer, [] if is_tied else outliers)
-        levels, row_scales = self._quantized(data, layer.rows.shape[1], outliers)
-        sums = self._add("MatMulInteger", [levels, weights, *[self._zero_point] * 2], name)
+        weights, weight_scales = self._stored(layer)
+        levels, row_scales = self._quantized(data, plan.factors)
+        sums = self._add("MatMulInteger", [levels, weights, self._zero_point], name)
         result = self._add("Cast", [sums], f"{name}_sums", to=TensorProto.FLOAT)
         result = self._add("Mul", [result, row_scales], f"{name}_by_rows")
         result = self._add("Mul", [result, weight_scales], f"{name}_scaled")
-        if outliers:
-            side = self._side_product(layer, outliers, data)
+        if plan.outliers:
+            side = self._side_product(layer, plan.outliers, data)
             result = self._add("Add", [result, side], f"{name}_with_outliers")
         return self._as_source_type(layer, result)
 
-    def _stored(self, layer: MatrixLayer, left_out: Sequence[int]) -> tuple[str, str]:
+    def _stored(self, layer: MatrixLayer) -> tuple[str, str]:
         """The levels and scales, in the layout that the layer needs."""
-        levels, scales = self._weights.rounded(layer, left_out)
+        levels, scales = self._weights.rounded(layer)
         if layer.is_table:
             scales = scales[:, None]
         else:
             levels = levels.T
-        key = (self._weights.identities.of(layer), *left_out)
+        key = self._weights.identities.of(layer)
         add_levels = partial(self._graph.add_constant, f"{layer.matrix}_quantized", levels)
         add_scales = partial(self._graph.add_constant, f"{layer.matrix}_scale", scales)
         return (
@@ -132,19 +134,18 @@ class _Writer:
             self._shared.value(("scales", key, layer.is_table), add_scales),
         )
 
-    def _quantized(self, data: str, depth: int, outliers: Sequence[int]) -> tuple[str, str]:
+    def _quantized(self, data: str, factors: Array) -> tuple[str, str]:
         """The levels of `data` and the scales of its rows, for all the products that read it."""
         shared = self._shared
-        rows = data
-        if outliers:
-            rows = shared.value(("inliers", data), partial(self._inliers, data, depth, outliers))
+        rows = shared.value(("balanced", data), partial(self._balanced, data, factors))
         scales = shared.value(("row scales", rows), partial(self._row_scales, rows))
         return shared.value(("levels", rows), partial(self._levels, rows, scales)), scales
 
-    def _inliers(self, data: str, depth: int, outliers: Sequence[int]) -> str:
-        mask = np.isin(np.arange(depth), outliers, invert=True).astype(np.float32)
-        constant = self._graph.add_constant(f"{data}_inlier_mask", mask)
-        return self._add("Mul", [data, constant], f"{data}_inliers")
+    def _balanced(self, data: str, factors: Array) -> str:
+        if (factors == 1).all():
+            return data
+        constant = self._graph.add_constant(f"{data}_factors", factors)
+        return self._add("Mul", [data, constant], f"{data}_balanced")
 
     def _row_scales(self, rows: str) -> str:
         constant = self._shared.constant
@@ -160,8 +161,7 @@ class _Writer:
     def _levels(self, rows: str, scales: str) -> str:
         inverse = self._add("Reciprocal", [scales], f"{rows}_inverse_scale")
         steps = self._add("Mul", [rows, inverse], f"{rows}_in_steps")
-        unit = self._shared.constant("unit_scale", np.float32(1))
-        return self._add("QuantizeLinear", [steps, unit, self._zero_point], f"{rows}_quantize")
+        return self._add("QuantizeLinear", [steps, self._unit, self._zero_point], f"{rows}_levels")
 
     def _side_product(self, layer: MatrixLayer, outliers: Sequence[int], data: str) -> str:
         def gather() -> str:

@@ -36,12 +36,12 @@ class MatrixLayer:
 
     @property
     def matrix(self) -> str:
-        return self.node.input[self.index]
+        return str(self.node.input[self.index])
 
     @property
     def data(self) -> str:
         """The activations, or a table's indices."""
-        return self.node.input[1 - self.index]
+        return str(self.node.input[1 - self.index])
 
 
 def matrix_layer(graph: Graph, node: NodeProto) -> MatrixLayer | None:

@@ -24,7 +24,7 @@ from .options import Options
 _BLOCKS_OPSET = 21
 _MICROSOFT = "com.microsoft"
 _LEVEL_TYPES = {4: TensorProto.INT4, 8: TensorProto.INT8}
-# A table with a smaller share of the weights, such as one of positions, keeps 8 bits.
+# A table of positions has a smaller share of the weights than this, and one of words a larger.
 _MAJOR_TABLE = 0.05
 
 
@@ -40,7 +40,7 @@ class _Blocks:
         """ONNX Runtime's layout: [rows, blocks, bytes] of unsigned levels, the low half first."""
         rows, columns = self.levels.shape
         padded = np.pad(self.levels, [(0, 0), (0, -columns % self.size)])
-        raised = padded.view(np.uint8) + np.uint8(1 << (self.bits - 1))
+        raised: Array = padded.view(np.uint8) + np.uint8(1 << (self.bits - 1))
         if self.bits == 4:
             raised = raised[:, 0::2] | raised[:, 1::2] << 4
         return raised.reshape(rows, self.scales.shape[1], -1)
@@ -60,10 +60,10 @@ class WeightOnlyMode(Mode):
 
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
         shared = Shared(graph)
-        total = sum(array.size for array in graph.constants.values())
+        delicate = self._delicate_tables(graph)
         for layer in tables_first(graph, layers):
-            is_minor = layer.is_table and layer.rows.size < _MAJOR_TABLE * total
-            blocks = self._blocks(layer, 8 if is_minor or self.options.mode == "weight8" else 4)
+            has_8_bits = self.options.mode == "weight8" or self._identities.of(layer) in delicate
+            blocks = self._blocks(layer, 8 if has_8_bits else 4)
             # GatherBlockQuantized would give the padding of a short block too.
             is_ragged_table = layer.is_table and layer.rows.shape[1] % blocks.size != 0
             if self.options.matmul_nbits and not is_ragged_table:
@@ -72,6 +72,19 @@ class WeightOnlyMode(Mode):
                 add = partial(_add_dequantize, graph, layer, blocks)
                 matrix = shared.matrix(id(blocks), add, as_rows=layer.reads_rows)
                 graph.set_input(layer.node, layer.index, matrix)
+
+    def _delicate_tables(self, graph: Graph) -> set[int]:
+        """Those that keep 8 bits: small ones, which save little, and those that a product reads
+        too, since a language model's last layer suffers most from rounding."""
+        layers = tables_first(graph, self.layers(graph))
+        identity = self._identities.of
+        multiplied = {identity(layer) for layer in layers if not layer.is_table}
+        least = _MAJOR_TABLE * sum(layer.rows.size for layer in layers)
+        return {
+            identity(layer)
+            for layer in layers
+            if layer.is_table and (layer.rows.size < least or identity(layer) in multiplied)
+        }
 
     def _blocks(self, layer: MatrixLayer, bits: int) -> _Blocks:
         """Rounds each matrix once, however often a budget rewrites the model."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from building import Net, assert_same, f32, ops
-from quantizing import Quantized
+from quantizing import Quantized, sqnr
 
 import lowbit
 
@@ -75,6 +75,26 @@ def test_an_enormous_weight_and_its_channel_stay_in_float(tmp_path):
     result = Quantized(net, tmp_path, net.MatMul(with_outlier(net, 1000), weights), mode="dynamic")
     assert result.sqnr((..., slice(1, None))) > 35
     assert_same(result.actual[0][:, 0], result.expected[0][:, 0], 1e-6)
+
+
+def test_a_large_gain_counts_though_no_other_normalisation_has_it(tmp_path):
+    net = Net()
+    x = with_outlier(net, 100)
+    weights = net.values(WIDTH, 20)
+    weights[OUTLIER] = 0
+    plain = (net.LayerNormalization(x, np.ones(WIDTH, f32)) for _ in range(15))
+    others = [net.MatMul(each, net.values(WIDTH, 2)) for each in plain]
+    y = net.MatMul(normalized(net, x), weights)
+    result = Quantized(net, tmp_path, y, *others, mode="dynamic")
+    assert sqnr(result.expected[0], result.actual[0]) > 35
+
+
+def test_uneven_channels_are_balanced_against_their_weights(tmp_path):
+    net = Net()
+    sizes = np.logspace(-1, 1, WIDTH, dtype=f32)
+    hidden = net.Relu(net.MatMul(net.image(20, WIDTH), net.values(WIDTH, WIDTH) * sizes))
+    y = net.MatMul(hidden, net.values(WIDTH, 20) / sizes[:, None])
+    assert Quantized(net, tmp_path, y, mode="dynamic").sqnr() > 35
 
 
 def test_a_gemm_may_read_the_same_input_transposed(tmp_path):

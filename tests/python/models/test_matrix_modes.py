@@ -25,7 +25,8 @@ class Case:
         self.options, self.kernel, self.weight_bytes, self.least_sqnr = MODES[name]
 
     def check(self, net, *outputs, products=1, **options):
-        result = Quantized(net, self.folder, *outputs, **self.options, **options)
+        options |= self.options | {"calibration": [net.feeds]}
+        result = Quantized(net, self.folder, *outputs, **options)
         assert result.sqnr() > self.least_sqnr
         assert [y.dtype for y in result.actual] == [y.dtype for y in result.expected]
         on_kernel = [node for node in result.nodes if node.kernel.startswith(self.kernel)]
@@ -95,7 +96,9 @@ def test_shared_weights_are_stored_once(case):
 
 
 @pytest.mark.parametrize("tie", ["transpose", "gemm", "copy"])
-def test_tied_weights_are_stored_once(case, tie):
+def test_tied_weights_are_stored_once_in_at_least_8_bits(case, tie):
+    if case.weight_bytes < 1:
+        _, case.kernel, case.weight_bytes, case.least_sqnr = MODES["weight8"]
     net = Net()
     matrix = net.values(1000, 64)
     table = net.constant(matrix)
@@ -115,6 +118,7 @@ def test_matrices_that_differ_in_one_row_are_not_tied(case):
     case.check(net, net.MatMul(x, weights), net.MatMul(x, other), products=2)
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero")  # An exact output has an infinite SQNR.
 def test_an_excluded_layer_keeps_the_float_weights_that_it_shares(case):
     net = Net()
     x, weights = net.image(3, 64), net.constant(net.values(64, 20))

@@ -96,6 +96,15 @@ def test_scales_and_side_values_of_other_rows_may_broadcast():
     net.check(scaled, summed, expected=unfused(net, scaled, summed))
 
 
+@pytest.mark.parametrize("depth", [1, 9])
+def test_factors_may_broadcast_against_a_free_size(depth):
+    net = Net()
+    x = net.input(net.values(4, depth), ["rows", "depth"])
+    product = linear(net, quantize(net, net.Mul(x, net.values(9))), 9, 5)
+    y = net.Add(product, side(net, x, [0], 5))
+    assert ops(net.check(y, expected=unfused(net, y)))[-1] == WITH_SIDE
+
+
 def test_a_transposed_input_is_still_fused():
     net = Net()
     x = net.Transpose(net.image(2, 9, 5), perm=[0, 2, 1])
