@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import onnxruntime
+from onnx import helper
 
 import lowbit
 
@@ -45,7 +46,7 @@ class Quantized:
         self.expected = _onnxruntime(source).run(None, net.feeds)
         _onnxruntime(self.path).run(None, net.feeds)
         # Unfused, since its integer kernels saturate on some CPUs.
-        theirs = _onnxruntime(self.path, optimized=False).run(None, net.feeds)
+        theirs = _onnxruntime(_unsigned_weights(self.path), optimized=False).run(None, net.feeds)
         for ours, other in zip(self.actual, theirs, strict=True):
             assert np.linalg.norm(ours - other) <= 0.01 * np.linalg.norm(other)
 
@@ -59,6 +60,26 @@ class Quantized:
     def constants(self, dtype):
         arrays = map(onnx.numpy_helper.to_array, self.model.graph.initializer)
         return [array for array in arrays if array.dtype == dtype]
+
+
+def _unsigned_weights(path):
+    """The same model with u8 weights for MatMulInteger, whose sums ONNX Runtime never saturates."""
+    model = onnx.load(path)
+    nodes = []
+    for node in model.graph.node:
+        if node.op_type == "MatMulInteger":
+            _, weights, zero_point = node.input
+            real, raised = f"{node.name}_real", f"{node.name}_raised"
+            nodes.append(helper.make_node("DequantizeLinear", [weights, "one"], [real]))
+            nodes.append(helper.make_node("QuantizeLinear", [real, "one", zero_point], [raised]))
+            node.input[1:] = [raised, zero_point, zero_point]
+        nodes.append(node)
+    if len(nodes) > len(model.graph.node):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(1), "one"))
+        graph = model.graph
+        parts = (nodes, graph.name, graph.input, graph.output, graph.initializer)
+        graph.CopyFrom(helper.make_graph(*parts))
+    return model.SerializeToString()
 
 
 def _onnxruntime(path, optimized=True):
