@@ -8,11 +8,13 @@
 
 namespace lowbit::graph {
 
+void check_rank(size_t rank) {
+  if (rank <= kMaxRank) return;
+  fail(ErrorCode::limit_exceeded, "a tensor has rank ", rank, "; the limit is ", kMaxRank);
+}
+
 void check_limits(const Shape& shape) {
-  if (shape.size() > kMaxRank) {
-    fail(ErrorCode::limit_exceeded, "a tensor has rank ", shape.size(), "; the limit is ",
-         kMaxRank);
-  }
+  check_rank(shape.size());
   if (std::find(shape.begin(), shape.end(), 0) == shape.end()) return;
   with_context(text("the other axes of the empty shape ", shape), [&] {
     int64_t count = 1;

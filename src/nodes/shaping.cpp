@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/float_mode.h"
+#include "graph/shape_limits.h"
 #include "ops/copying.h"
 #include "tensor/strided.h"
 
@@ -59,7 +60,7 @@ Shape sizes_of(const Tensor* list) {
 
 std::optional<Shape> unknown_sizes(int64_t rank) {
   if (rank < 0) return {};
-  require(rank <= int64_t{kMaxRank}, "the output has rank ", rank, "; the limit is ", kMaxRank);
+  graph::check_rank(static_cast<size_t>(rank));
   return Shape(static_cast<size_t>(rank), kUnknown);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/shape_limits.h"
 #include "graph/twins.h"
 #include "nodes/checks.h"
 #include "nodes/reshape_target.h"
@@ -20,7 +21,7 @@ class View : public ParameterizedOp, public MovesData {
     if (input.shape && is_list_known)
       shape = output_shape(*input.shape, integers_of(node.constant(1)));
     if (const int64_t rank = shape ? kUnknown : output_rank(node); rank >= 0) {
-      require(rank <= int64_t{kMaxRank}, "the output has rank ", rank, "; the limit is ", kMaxRank);
+      graph::check_rank(static_cast<size_t>(rank));
       shape = Shape(static_cast<size_t>(rank), kUnknown);
     }
     return {{input.dtype, shape}};

@@ -93,6 +93,14 @@ def test_a_bad_memory_limit(limit):
         load(net, net.Relu(net.image(1)), limit=limit)
 
 
+@pytest.mark.parametrize("op", ["Reshape", "Expand"])
+def test_a_rank_that_is_known_at_load(op):
+    net = Net()
+    y = getattr(net, op)(net.image(1), net.input(np.ones(33, s64)))
+    with pytest.raises(lowbit.LimitExceededError, match="rank 33; the limit is 32"):
+        net.session(y)
+
+
 def test_a_rank_that_only_a_run_shows():
     net = Net()
     x, shape = net.input(f32([1]), None), net.input(ints(1), [None])
