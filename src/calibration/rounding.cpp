@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -74,8 +75,7 @@ Feedback feedback_of(const std::vector<double>& covariances, size_t size, double
   double trace = 0;
   for (size_t i = 0; i < size; ++i) trace += variance(i);
   if (!(trace > 0) || !std::isfinite(trace)) return result;
-  std::stable_sort(result.order.begin(), result.order.end(),
-                   [&](size_t a, size_t b) { return variance(a) < variance(b); });
+  std::ranges::sort(result.order, {}, [&](size_t i) { return std::pair(variance(i), i); });
 
   std::vector<double> matrix(size * size);
   for (size_t i = 0; i < size; ++i) {

@@ -83,6 +83,18 @@ def test_gemm_with_every_attribute(tmp_path, bias):
     assert result.sqnr() > 35
 
 
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("shape", [(8,), (3, 8), (2, 3, 8), (2, 2, 3, 8)])
+def test_linear_layers_of_every_rank(tmp_path, shape, symmetric):
+    net = Net()
+    x = net.input(net.values(*shape))
+    for _ in range(2):
+        x = net.Relu(net.Add(net.MatMul(x, net.values(8, 8)), net.values(8)))
+    result = Quantized(net, tmp_path, x, symmetric=symmetric)
+    assert ops(result.nodes) == ["QuantizeLinear", "MatMul+Add+Relu", "MatMul+Add+Relu"]
+    assert result.sqnr() > 30
+
+
 def test_shared_weights_are_stored_once_for_each_way_of_reading_them(tmp_path):
     net = Net()
     weights, bias = net.constant(net.values(16, 16) / 4), net.constant(net.values(16))

@@ -43,6 +43,9 @@ class Writer:
             levels = np.rint(bias / units).astype(np.int32)
             real = self._dequantize(name, self._constants(name, levels, units), 0)
         else:
+            # ONNX Runtime joins MatMul and Add into a Gemm that runs in float; and with s8
+            # activations in opset 21, it then refuses its own graph. It leaves a Sum alone.
+            holder.op_type = "Sum"
             real = graph.add_constant(name, bias.astype(np.float32))
         graph.set_input(holder, index, real)
 
