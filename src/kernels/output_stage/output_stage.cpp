@@ -63,6 +63,7 @@ class IntegerReader {
   bool is_rounded_;
 };
 
+template <bool HasSide>
 class ScaledRowReader {
  public:
   LOWBIT_INLINE void bind(const OutputStage& stage, size_t channel) {
@@ -70,7 +71,8 @@ class ScaledRowReader {
     offset_ = load<F32>(stage.offsets + channel);
   }
   LOWBIT_INLINE F32 operator()(const int32_t* sums) const {
-    return to_float(load<I32>(sums)) * row_multiplier_ * multiplier_ + side_ + offset_;
+    const F32 product = to_float(load<I32>(sums)) * row_multiplier_ * multiplier_;
+    return (HasSide ? product + side_ : product) + offset_;
   }
 
   /// Moves the readers of the vectors from `channel` on to this row.
@@ -80,9 +82,9 @@ class ScaledRowReader {
     LOWBIT_UNROLL
     for (size_t v = 0; v < Vectors; ++v) {
       read[v].row_multiplier_ = splat(rows.multipliers[row]);
-      read[v].side_ = splat(rows.side_depth > 0 ? 0.0F : -0.0F);  // Adding -0 changes nothing.
+      read[v].side_ = F32{};
     }
-    for (size_t k = 0; k < rows.side_depth; ++k) {
+    for (size_t k = 0; HasSide && k < rows.side_depth; ++k) {
       const F32 value = splat(rows.side_values[row * rows.side_depth + k]);
       const float* weights = rows.side_weights + k * rows.side_stride + channel;
       LOWBIT_UNROLL
@@ -130,7 +132,7 @@ struct FloatWriter {
     const F32 sum_high = splat(stage.residual.max);
     auto* output = static_cast<Out*>(block.output);
     const auto* residual = static_cast<const Out*>(block.residual);
-    constexpr bool kScalesRows = __is_same(Reader, ScaledRowReader);
+    constexpr bool kScalesRows = requires { &Reader::template begin_row<Vectors>; };
     // Copies, which no store to the output can change.
     [[maybe_unused]] const RowStage rows = stage.rows;
     [[maybe_unused]] const size_t channel = block.first_channel + column;
@@ -248,6 +250,14 @@ void write_block(const OutputStage& stage, const SumBlock& block) {
   if (column < channels) Writer::template write<1>(stage, block, column, channels % kLanes);
 }
 
+template <bool HasResidual>
+void write_scaled_rows(const OutputStage& stage, const SumBlock& block) {
+  if (stage.rows.side_depth > 0) {
+    return write_block<FloatWriter<ScaledRowReader<true>, float, HasResidual>>(stage, block);
+  }
+  write_block<FloatWriter<ScaledRowReader<false>, float, HasResidual>>(stage, block);
+}
+
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(OutputStageKernels, output_stage) = {
@@ -259,8 +269,7 @@ LOWBIT_DEFINE_KERNELS(OutputStageKernels, output_stage) = {
                        write_block<FloatWriter<IntegerReader, float, true>>},
     .integer_to_f16 = {write_block<FloatWriter<IntegerReader, Half, false>>,
                        write_block<FloatWriter<IntegerReader, Half, true>>},
-    .scaled_rows_to_f32 = {write_block<FloatWriter<ScaledRowReader, float, false>>,
-                           write_block<FloatWriter<ScaledRowReader, float, true>>},
+    .scaled_rows_to_f32 = {write_scaled_rows<false>, write_scaled_rows<true>},
     .integer_to_bytes = {write_block<ByteWriter<IntegerReader, false>>,
                          write_block<ByteWriter<IntegerReader, true>>},
     .plain_to_bytes = {write_block<ByteWriter<PlainReader, false>>,
