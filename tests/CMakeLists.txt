@@ -19,19 +19,12 @@ target_include_directories(lowbit_tests PRIVATE .)
 target_link_libraries(lowbit_tests PRIVATE lowbit GTest::gtest_main)
 
 # The probes of the vector layer are compiled as kernel bodies are, once for each back end.
-set(backend_list "")
 foreach(isa IN LISTS lowbit_backends)
-  add_library(probes_${isa} OBJECT simd/probes.cpp)
-  lowbit_set_compile_options(probes_${isa})
+  lowbit_add_bodies(probes_${isa} ${isa} "${lowbit_${isa}_flags}" simd/probes.cpp)
   target_include_directories(probes_${isa} PRIVATE .)
-  target_compile_options(probes_${isa} PRIVATE $<TARGET_PROPERTY:lowbit_${isa},COMPILE_OPTIONS>)
-  target_compile_definitions(probes_${isa} PRIVATE
-    $<TARGET_PROPERTY:lowbit_${isa},COMPILE_DEFINITIONS>)
   target_link_libraries(lowbit_tests PRIVATE probes_${isa})
-  string(APPEND backend_list "LOWBIT_BACKEND(${isa})\n")
 endforeach()
-file(CONFIGURE OUTPUT generated/backend_list.inc CONTENT "${backend_list}")
-target_include_directories(lowbit_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_include_directories(lowbit_tests PRIVATE ${lowbit_generated})
 
 # A program of its own, because it replaces the allocator.
 add_executable(lowbit_allocation_tests

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/cpu_features.h"
 #include "kernels/table.h"
 
 namespace lowbit::kernels {
@@ -11,9 +12,9 @@ namespace lowbit::kernels {
 /// The back ends that this CPU can run, slowest first.
 std::vector<const Table*> available();
 
-/// The fastest available back end that is not above `cap`; any, if `cap` is empty. Throws if `cap`
-/// names no back end.
-const Table& best_up_to(std::string_view cap);
+/// The back end named `cap`, or else the nearest one that it extends and `cpu` can run; the
+/// fastest, if `cap` is empty. Throws if `cap` names no back end of this architecture.
+const Table& best_up_to(std::string_view cap, const CpuFeatures& cpu);
 
 /// `best_up_to` the environment's `LOWBIT_ISA`, read once.
 const Table& active();

@@ -10,8 +10,13 @@ namespace lowbit::simd {
 namespace {
 
 constexpr size_t kRegisters = 16;
-/// Whether `dot_quick` exists; see simd/avx2.h.
+/// Whether a dot product of bytes is one instruction, and so needs no registers of its own.
+constexpr bool kHasDotInstruction = false;
+/// Whether `dot_quick` exists; see simd/x86/pair_dot.h.
 #define LOWBIT_HAS_QUICK_DOT 0
+
+// The long lane loops are called: inlined, they would make this the largest back end by far.
+#define LOWBIT_OUTLINE __attribute__((noinline)) inline
 
 /// The first `count <= kBytes` bytes, and zeros after them. Reads nothing else.
 LOWBIT_INLINE U8 load_bytes(const void* from, size_t count) {
@@ -25,7 +30,7 @@ LOWBIT_INLINE void store_bytes(void* to, U8 bytes, size_t count) {
 }
 
 /// `a * b + c`, rounded once.
-LOWBIT_INLINE F32 fma(F32 a, F32 b, F32 c) {
+LOWBIT_OUTLINE F32 fma(F32 a, F32 b, F32 c) {
   for (size_t i = 0; i < kLanes; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
   return c;
 }
@@ -35,7 +40,7 @@ LOWBIT_INLINE F32 min(F32 a, F32 b) { return a < b ? a : b; }
 LOWBIT_INLINE F32 max(F32 a, F32 b) { return a > b ? a : b; }
 
 /// Rounds to nearest, ties to even. NaN and values out of range give INT32_MIN.
-LOWBIT_INLINE I32 round_to_int(F32 value) {
+LOWBIT_OUTLINE I32 round_to_int(F32 value) {
   I32 result{};
   for (size_t i = 0; i < kLanes; ++i) {
     const bool fits = __builtin_fabsf(value[i]) < 0x1p31F;
@@ -49,13 +54,13 @@ LOWBIT_INLINE I32 widen_low(U8 bytes) { return I32{bytes[0], bytes[1], bytes[2],
 LOWBIT_INLINE I32 widen_low(S8 bytes) { return I32{bytes[0], bytes[1], bytes[2], bytes[3]}; }
 
 /// The first `kLanes` binary16 values as floats, and back.
-LOWBIT_INLINE F32 from_halves(U16 halves) {
+LOWBIT_OUTLINE F32 from_halves(U16 halves) {
   F32 result{};
   for (size_t i = 0; i < kLanes; ++i) result[i] = lowbit::to_float(Half{halves[i]});
   return result;
 }
 
-LOWBIT_INLINE U16 to_halves(F32 value) {
+LOWBIT_OUTLINE U16 to_halves(F32 value) {
   U16 halves{};
   for (size_t i = 0; i < kLanes; ++i) halves[i] = to_half(value[i]).bits;
   return halves;
@@ -71,7 +76,7 @@ LOWBIT_INLINE F32 from_doubles(F64 low, F64 high) {
 
 /// `clamp(lane + offset, 0, 255)` for the lanes of four vectors, in order. All lanes of `offset`
 /// hold one value from 0 to 255.
-LOWBIT_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 offset) {
+LOWBIT_OUTLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 offset) {
   const I32 parts[] = {a, b, c, d};
   U8 bytes{};
   for (size_t i = 0; i < kBytes; ++i) {
@@ -101,7 +106,7 @@ LOWBIT_INLINE void store_blocks(const Address& address, U8 bytes) {
 }
 
 /// Each byte is the one of its block that `indices` names, from 0 to 15; 0x80 gives zero.
-LOWBIT_INLINE U8 shuffle_in_blocks(U8 bytes, U8 indices) {
+LOWBIT_OUTLINE U8 shuffle_in_blocks(U8 bytes, U8 indices) {
   U8 result{};
   for (size_t i = 0; i < kBytes; ++i) result[i] = indices[i] < kBytes ? bytes[indices[i]] : 0;
   return result;

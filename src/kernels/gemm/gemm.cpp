@@ -27,7 +27,7 @@ struct FloatDot {
 
 struct IntegerDot {
   using Sum = I32;
-  static constexpr size_t kSpare = kRegisters >= 32 ? 1 : 6;
+  static constexpr size_t kSpare = kHasDotInstruction ? 1 : kPanelVectors + 4 + kRegisters / 32;
   static LOWBIT_INLINE I32 broadcast(const std::byte* at) { return splat(load<int32_t>(at)); }
   static LOWBIT_INLINE I32 add(I32 sums, I32 a, I32 b) { return dot(sums, as<U8>(a), as<S8>(b)); }
 };

@@ -6,8 +6,9 @@
 namespace lowbit::kernels {
 namespace {
 
-// Four accumulators a pixel and four vectors of weights: 28 of 32 registers, or 12 of 16.
-constexpr size_t kTilePixels = kRegisters >= 32 ? 6 : 2;
+// Four accumulators a pixel and four vectors of weights: 28 of 32 registers, or 12 of 16. A dot
+// product of several instructions needs more for itself.
+constexpr size_t kTilePixels = kRegisters < 32 ? 2 : kHasDotInstruction ? 6 : 3;
 // The output stage is called once for this many.
 constexpr size_t kBlockPixels = 6;
 

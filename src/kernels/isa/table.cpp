@@ -1,12 +1,19 @@
 // Gathers the families of the back end being compiled.
 #include "kernels/table.h"
 
+#define LOWBIT_IMPORT_FAMILY(Type, name) extern const Type name;
+#define LOWBIT_LIST_FAMILY(Type, name) name,
+
+namespace lowbit::kernels::LOWBIT_SHARED_ISA {
+LOWBIT_KERNEL_FAMILIES(LOWBIT_IMPORT_FAMILY)
+}  // namespace lowbit::kernels::LOWBIT_SHARED_ISA
+
 namespace lowbit::kernels::LOWBIT_ISA {
 
-#define LOWBIT_IMPORT_FAMILY(Type, name) extern const Type name;
-LOWBIT_KERNEL_FAMILIES(LOWBIT_IMPORT_FAMILY)
+// The families with a dot product are always this back end's own, and hide the shared ones.
+using namespace LOWBIT_SHARED_ISA;
+#include "dot_families.inc"
 
-#define LOWBIT_LIST_FAMILY(Type, name) name,
 extern const Table table;
 constinit const Table table = {LOWBIT_ISA_NAME, LOWBIT_KERNEL_FAMILIES(LOWBIT_LIST_FAMILY)};
 
