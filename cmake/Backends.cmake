@@ -68,6 +68,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   lowbit_add_backend(avxvnni SHARES avx2 FLAGS ${avx2_flags} -mavxvnni)
   lowbit_add_backend(avx512 FLAGS ${avx512_flags})
   lowbit_add_backend(avx512vnni SHARES avx512 FLAGS ${avx512_flags} -mavx512vnni)
+else()
+  # Scheduling before register allocation hoists loads until the tiles spill. Renaming lets the
+  # later pass space out dependent instructions instead, which in-order cores need.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    set(neon_flags -fno-schedule-insns -frename-registers)
+  endif()
+  lowbit_add_backend(neon FLAGS ${neon_flags})
+  lowbit_add_backend(neondot SHARES neon FLAGS ${neon_flags} -march=armv8.2-a+dotprod)
+  lowbit_add_backend(neoni8mm SHARES neon FLAGS ${neon_flags} -march=armv8.2-a+dotprod+i8mm)
 endif()
 
 file(CONFIGURE OUTPUT ${lowbit_generated}/backend_list.inc CONTENT "${lowbit_backend_list}")

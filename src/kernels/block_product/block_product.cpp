@@ -3,6 +3,7 @@
 #include "kernels/body.h"
 #include "kernels/gemm/panel_width.h"
 #include "kernels/output_stage/prefetch.h"
+#include "simd/flipped_dot.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -166,35 +167,44 @@ void quantize_row(const BlockFormat& shared_format, const float* row, std::byte*
   }
 }
 
-// Beside the sums: the words, their unpacked halves, and four for constants and temporaries.
-constexpr size_t kTileRows = (kRegisters - 2 * kPanelVectors - 4) / kPanelVectors;
+// Beside the sums: the words, their unpacked halves, and a few for constants and temporaries.
+constexpr size_t kTileRows =
+    (kRegisters - 2 * kPanelVectors - (kHasDotInstruction ? 4 : 6)) / kPanelVectors;
 
+// What `add_flip` would add for all of a block's levels.
 template <size_t Bits>
-LOWBIT_INLINE I32 add_products(I32 sums, U8 weights, S8 levels) {
+LOWBIT_INLINE I32 block_flip(const std::byte* head) {
+  if constexpr (Bits == 4 || kDotFlip == 0) return I32{};
+  const auto level_sum = load<float>(head + offsetof(RowBlockHead, level_sum));
+  return splat(static_cast<int32_t>(level_sum) * kDotFlip);
+}
+
+// Adds the eight products of a word of 4-bit weights. They read the same as signed bytes.
+LOWBIT_INLINE I32 add_nibbles(I32 sums, U8 word, S8 even_levels, S8 odd_levels) {
+  const U8 even = word & 0x0F;
+  const U8 odd = as<U8>(as<U32>(word) >> 4) & 0x0F;
 #if LOWBIT_HAS_QUICK_DOT
-  if constexpr (Bits == 4) return dot_quick(sums, weights, levels);  // Too small to saturate.
+  // Four such products fit 16 bits.
+  const I16 fours = multiply_pairs(even, even_levels) + multiply_pairs(odd, odd_levels);
+  return dot(sums, fours, splat(int16_t{1}));
+#else
+  return dot_flipped(dot_flipped(sums, even, even_levels), odd, odd_levels);
 #endif
-  return dot(sums, weights, levels);
 }
 
 template <size_t Bits, size_t Rows>
 LOWBIT_INLINE void add_word(const std::byte* words, const std::byte* levels, size_t row_bytes,
                             I32 (&dots)[Rows][kPanelVectors]) {
   LOWBIT_UNROLL
-  for (size_t half = 0; half < 8 / Bits; ++half) {
-    U8 weights[kPanelVectors];
+  for (size_t r = 0; r < Rows; ++r) {
+    const auto four = [&](size_t at) LOWBIT_INLINE_LAMBDA {
+      return as<S8>(splat(load<int32_t>(levels + r * row_bytes + at)));
+    };
     LOWBIT_UNROLL
     for (size_t v = 0; v < kPanelVectors; ++v) {
-      const U32 word = load<U32>(words + v * kBytes);
-      weights[v] = as<U8>(Bits == 4 ? word >> (4 * half) & 0x0F0F0F0F : word);
-    }
-    LOWBIT_UNROLL
-    for (size_t r = 0; r < Rows; ++r) {
-      const S8 four = as<S8>(splat(load<int32_t>(levels + r * row_bytes + 4 * half)));
-      LOWBIT_UNROLL
-      for (size_t v = 0; v < kPanelVectors; ++v) {
-        dots[r][v] = add_products<Bits>(dots[r][v], weights[v], four);
-      }
+      const U8 word = load<U8>(words + v * kBytes);
+      dots[r][v] = Bits == 4 ? add_nibbles(dots[r][v], word, four(0), four(4))
+                             : dot_flipped(dots[r][v], word ^ kDotFlip, four(0));
     }
   }
 }
@@ -210,7 +220,12 @@ template <size_t Bits, size_t Rows>
     const std::byte* words = record + format.words_offset;
     rows += sizeof(RowBlockHead);
     const std::byte* block_end = rows + format.padded_size;
-    I32 dots[Rows][kPanelVectors] = {};
+    I32 dots[Rows][kPanelVectors];
+    LOWBIT_UNROLL
+    for (size_t r = 0; r < Rows; ++r) {
+      LOWBIT_UNROLL
+      for (I32& sum : dots[r]) sum = block_flip<Bits>(heads + r * row_bytes);
+    }
     do {
       prefetch_later(words);
       add_word<Bits, Rows>(words, rows, row_bytes, dots);

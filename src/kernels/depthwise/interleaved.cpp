@@ -2,6 +2,7 @@
 
 #include "kernels/body.h"
 #include "kernels/output_stage/prefetch.h"
+#include "simd/flipped_dot.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -50,7 +51,7 @@ void sum_any(const InterleavedJob& job, const int32_t* bands, const SumBlock& bl
       const int32_t* column = bands + job.tap_offsets[tap] + channel;
       LOWBIT_UNROLL
       for (I32& sum : sums) {
-        sum = dot(sum, load<U8>(column), weights);
+        sum = dot_flipped(sum, load<U8>(column), weights);
         column += window_stride;
         asm("" : "+r"(column));  // One running address, where the compiler would keep eight.
       }
@@ -87,7 +88,8 @@ void sum_three(const InterleavedJob& job, const int32_t* bands, const SumBlock& 
     for (size_t p = 0; p < kBandTilePixels; ++p, sums += sums_stride) {
       if (Stride == 2) middle = next_column();
       const U8 right = next_column();
-      store(sums, dot(dot(dot(initial, left, taps[0]), middle, taps[1]), right, taps[2]));
+      const I32 two = dot_flipped(dot_flipped(initial, left, taps[0]), middle, taps[1]);
+      store(sums, dot_flipped(two, right, taps[2]));
       left = Stride == 1 ? middle : right;
       middle = right;
       asm("" : "+r"(sums));
@@ -103,7 +105,7 @@ auto choose_sum(const InterleavedJob& job) {
   return sum_any;
 }
 
-void convolve(const InterleavedJob& job) {
+void convolve_flipped(const InterleavedJob& job) {
   const auto sum = choose_sum(job);
   alignas(kCacheLine) int32_t sums[kBandTilePixels * kMostBandChannels];
   SumBlock block = job.output;
@@ -121,11 +123,27 @@ void convolve(const InterleavedJob& job) {
   }
 }
 
+void convolve(const InterleavedJob& job) {
+  if constexpr (kDotFlip == 0) return convolve_flipped(job);
+  int32_t initial_sums[kMostBandChannels];
+  for (size_t channel = 0; channel < job.output.channels; channel += kLanes) {
+    I32 sums = load<I32>(job.initial_sums + channel);
+    for (size_t tap = 0; tap < job.taps; ++tap) {
+      sums = add_flip(sums, load<S8>(job.weights + tap * job.weights_stride + channel));
+    }
+    store(initial_sums + channel, sums);
+  }
+  InterleavedJob flipped = job;
+  flipped.initial_sums = initial_sums;
+  convolve_flipped(flipped);
+}
+
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(InterleavedDepthwiseKernels, interleaved_depthwise) = {
     .interleave = {interleave<1>, interleave<2>, interleave<3>, interleave<4>},
     .convolve = convolve,
+    .band_flip = kDotFlip,
 };
 
 }  // namespace lowbit::kernels

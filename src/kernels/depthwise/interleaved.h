@@ -37,6 +37,7 @@ struct InterleavedDepthwiseKernels {
 
   Interleave interleave[kBandRows];  ///< By the number of rows, less one.
   void (*convolve)(const InterleavedJob&);
+  uint8_t band_flip;  ///< `convolve` wants each u8 of a band with these bits flipped.
 };
 
 }  // namespace lowbit::kernels

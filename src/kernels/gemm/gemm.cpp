@@ -9,6 +9,7 @@
 
 #include "kernels/body.h"
 #include "kernels/gemm/panel_width.h"
+#include "kernels/gemm/steps.h"
 #include "kernels/output_stage/prefetch.h"
 
 namespace lowbit::kernels {
@@ -17,30 +18,10 @@ namespace {
 // Each row takes a general register for its address.
 constexpr size_t kMostRows = 8;
 
-// kSpare counts the registers that a step needs beside the sums and the panel's weights.
-struct FloatDot {
-  using Sum = F32;
-  static constexpr size_t kSpare = 1;
-  static LOWBIT_INLINE F32 broadcast(const std::byte* at) { return splat(load<float>(at)); }
-  static LOWBIT_INLINE F32 add(F32 sums, F32 a, F32 b) { return fma(a, b, sums); }
-};
-
-struct IntegerDot {
-  using Sum = I32;
-  static constexpr size_t kSpare = kHasDotInstruction ? 1 : kPanelVectors + 4 + kRegisters / 32;
-  static LOWBIT_INLINE I32 broadcast(const std::byte* at) { return splat(load<int32_t>(at)); }
-  static LOWBIT_INLINE I32 add(I32 sums, I32 a, I32 b) { return dot(sums, as<U8>(a), as<S8>(b)); }
-};
-
-struct ShortDot : IntegerDot {
-  static constexpr size_t kSpare = 2;
-  static LOWBIT_INLINE I32 add(I32 sums, I32 a, I32 b) { return dot(sums, as<I16>(a), as<I16>(b)); }
-};
-
-// 32 registers give 6 x 4 vectors of sums; 16 give 6 x 2 in f32.
+// In f32, 16 registers give 6 x 2 vectors of sums, and 32 give 6 x 4, or 5 x 4 with long steps.
 template <typename Dot>
 constexpr size_t tile_rows(size_t vectors) {
-  return min(kMostRows, (kRegisters - Dot::kSpare - vectors) / vectors);
+  return min(kMostRows, (kRegisters - Dot::kSpare - vectors) / (vectors + Dot::kSpareForRow));
 }
 
 struct Tile {
@@ -75,6 +56,21 @@ template <typename Dot, size_t Rows, size_t Vectors>
   do {
     size_t at = run->offset;
     const size_t end = at + run->bytes;
+    if constexpr (Dot::kLongStep > 0) {
+      constexpr size_t kToLastStep = (Dot::kLongStep - 1) * kStepBytes;
+      if (at + kToLastStep < end) {
+        Dot::rearrange(sums);
+        do {
+          __builtin_prefetch(upcoming, 0, 2);
+          Dot::add_long(sums, rows, at, weights);
+          weights += Dot::kLongStep * Vectors * kBytes;
+          upcoming += Dot::kLongStep * upcoming_stride;
+          at += Dot::kLongStep * kStepBytes;
+        } while (at + kToLastStep < end);
+        Dot::rearrange(sums);
+        if (at >= end) continue;
+      }
+    }
     do {
       Sum columns[Vectors];
       LOWBIT_UNROLL
@@ -172,6 +168,38 @@ void multiply(const PanelJob& job) {
   }
 }
 
+// Makes up for the flip of the rows' bytes in the sums that the job starts from. That takes one
+// more pass over the panel, shared by all its rows.
+void multiply_integers(const PanelJob& job) {
+  if constexpr (kDotFlip == 0) return multiply<IntegerDot>(job);
+  I32 flips[kPanelVectors] = {};
+  for (size_t step = 0; step < job.rows.steps; ++step) {
+    LOWBIT_UNROLL
+    for (size_t v = 0; v < kPanelVectors; ++v) {
+      if (v >= job.vectors) break;
+      flips[v] = add_flip(flips[v], load<S8>(job.weights + (step * job.vectors + v) * kBytes));
+    }
+  }
+  const auto add_flips = [&](const int32_t* from, int32_t* to) LOWBIT_INLINE_LAMBDA {
+    LOWBIT_UNROLL
+    for (size_t v = 0; v < kPanelVectors; ++v) {
+      if (v >= job.vectors) break;
+      store(to + v * kLanes, wrapping_add(load<I32>(from + v * kLanes), flips[v]));
+    }
+  };
+  int32_t initial_sums[kPanelColumns];
+  PanelJob flipped = job;
+  if (job.initial_sums != nullptr) {
+    add_flips(static_cast<const int32_t*>(job.initial_sums), initial_sums);
+    flipped.initial_sums = initial_sums;
+  } else {
+    for (size_t at = 0; at < job.rows.count * kPanelColumns; at += kPanelColumns) {
+      add_flips(job.kept_sums + at, job.kept_sums + at);
+    }
+  }
+  multiply<IntegerDot>(flipped);
+}
+
 // Calls `body(bytes, step)` on one row, a vector at a time. `Unit` is what run lengths round up to.
 template <size_t Unit, typename Body>
 LOWBIT_INLINE void scan_row(const LeftRows& rows, size_t row, const Body& body) {
@@ -254,10 +282,10 @@ LOWBIT_DEFINE_KERNELS(GemmKernels, gemm) = {
     .lanes = kLanes,
     .panel_columns = kPanelColumns,
     .tile_rows = tile_rows<FloatDot>(kPanelVectors),
-    .byte_rate = LOWBIT_HAS_QUICK_DOT ? kBytes : 2 * kBytes,
-    .short_rate = LOWBIT_HAS_QUICK_DOT ? 0.75F * kBytes : kBytes,
+    .byte_rate = kByteRate,
+    .short_rate = kShortRate,
     .multiply_floats = multiply<FloatDot>,
-    .multiply_integers = multiply<IntegerDot>,
+    .multiply_integers = multiply_integers,
     .multiply_shorts = multiply<ShortDot>,
 #if LOWBIT_HAS_QUICK_DOT
     .multiply_and_repair = multiply<QuickDot, RepairHotSteps>,

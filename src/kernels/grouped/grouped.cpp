@@ -2,6 +2,7 @@
 
 #include "kernels/body.h"
 #include "kernels/output_stage/prefetch.h"
+#include "simd/flipped_dot.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -16,6 +17,9 @@ template <size_t Rounds, size_t Round, size_t... Lane>
 LOWBIT_INLINE U8 read_round(const std::byte* from) {
   if constexpr (sizeof...(Lane) < kLanes) {
     return read_round<Rounds, Round, Lane..., sizeof...(Lane)>(from);
+  } else if constexpr (kLanes == 4 && Round >= 2) {
+    // On Arm, g++ 12 would look these up in a table of two registers, and spill.
+    return as<U8>(permute_lanes(load<I32>(from), I32{source_lane(Lane, Round, Rounds)...}));
   } else {
     const F32 lanes = load<F32>(from);
     return as<U8>(__builtin_shufflevector(lanes, lanes, source_lane(Lane, Round, Rounds)...));
@@ -39,14 +43,18 @@ struct Tile {
 
 template <size_t Rounds, size_t Round = 0>
 LOWBIT_INLINE void add_tap(Tile& tile, size_t offset, const std::byte* weights) {
-  S8 columns[4];
+  // Nested so that the fewer operands stay in registers.
+  constexpr size_t kHeldColumns = kTilePixels < 4 ? 1 : 4;
   LOWBIT_UNROLL
-  for (size_t a = 0; a < 4; ++a) columns[a] = load<S8>(weights + a * kBytes);
-  LOWBIT_UNROLL
-  for (size_t p = 0; p < kTilePixels; ++p) {
-    const U8 input = read_round<Rounds, Round>(tile.pixels[p] + offset);
+  for (size_t first = 0; first < 4; first += kHeldColumns) {
     LOWBIT_UNROLL
-    for (size_t a = 0; a < 4; ++a) tile.sums[p][a] = dot(tile.sums[p][a], input, columns[a]);
+    for (size_t p = 0; p < kTilePixels; ++p) {
+      const U8 input = read_round<Rounds, Round>(tile.pixels[p] + offset) ^ kDotFlip;
+      LOWBIT_UNROLL
+      for (size_t a = first; a < first + kHeldColumns; ++a) {
+        tile.sums[p][a] = dot_flipped(tile.sums[p][a], input, load<S8>(weights + a * kBytes));
+      }
+    }
   }
   if constexpr (Round + 1 < Rounds) {
     // Keeps the compiler from holding every pixel's input in registers across rounds.
@@ -82,7 +90,7 @@ template <size_t Rounds>
   }
 }
 
-void convolve(const GroupedJob& job) {
+void convolve_flipped(const GroupedJob& job) {
   const auto accumulate_tile = job.rounds == 1   ? accumulate<1>
                                : job.rounds == 2 ? accumulate<2>
                                                  : accumulate<4>;
@@ -99,6 +107,21 @@ void convolve(const GroupedJob& job) {
     job.stage->write(*job.stage, block);
     block.first_output += kBlockPixels * block.output_stride;
   }
+}
+
+void convolve(const GroupedJob& job) {
+  if constexpr (kDotFlip == 0) return convolve_flipped(job);
+  int32_t initial_sums[4 * kLanes];
+  for (size_t a = 0; a < 4; ++a) {
+    I32 sums = load<I32>(job.initial_sums + a * kLanes);
+    for (size_t round = 0; round < job.taps * job.rounds; ++round) {
+      sums = add_flip(sums, load<S8>(job.weights + (4 * round + a) * kBytes));
+    }
+    store(initial_sums + a * kLanes, sums);
+  }
+  GroupedJob flipped = job;
+  flipped.initial_sums = initial_sums;
+  convolve_flipped(flipped);
 }
 
 }  // namespace

@@ -124,14 +124,16 @@ class InterleavedDepthwiseAlgorithm final : public ConvolutionAlgorithm {
 
   void fill_band(const Cells& cells, size_t band, size_t first, size_t channels,
                  int32_t* to) const {
+    const uint8_t band_flip = layer_.table.interleaved_depthwise.band_flip;
     const auto pad = [&](size_t count) {
       if (count == 0) return;
-      std::memset(to, layer_.arithmetic.padding_byte(), count * turn_channels_ * sizeof(int32_t));
+      std::memset(to, layer_.arithmetic.padding_byte() ^ band_flip,
+                  count * turn_channels_ * sizeof(int32_t));
       to += count * turn_channels_;
     };
     const size_t rows = std::min(kBandRows, kernel_height_ - band * kBandRows);
     const auto interleave = layer_.table.interleaved_depthwise.interleave[rows - 1];
-    const uint8_t flip = sign_flip(layer_.arithmetic.input_type());
+    const uint8_t flip = sign_flip(layer_.arithmetic.input_type()) ^ band_flip;
     // With all channels in one turn, the cells are one run of bytes.
     const size_t run_cells = channels == channels_ ? cells.inside : 1;
     pad(cells.before);
