@@ -3,7 +3,8 @@
 #   make demo        run a small CNN in float and int8
 #   make test        the C++ and Python tests, and the checks of the architecture
 #   make lint        clang-format, clang-tidy, ruff and mypy
-#   make check-all   test and lint, then the slow C++ tests, and the others under the sanitizers
+#   make check-all   test and lint, the slow C++ tests, the sanitizers, and check-backends
+#   make check-backends   the back ends and compilers that `test` leaves out; see docs/backends.md
 #   make bench       every table and the chart of docs/performance.md; ARGS=--help tells more
 #   make extension   rebuild the Python extension in python/lowbit
 #   make pytest      that, then the Python tests; ARGS="-k session" picks some
@@ -34,6 +35,7 @@ CMAKE := env cmake
 CONFIGURE := $(CMAKE) --log-level=WARNING -DLOWBIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(PYTHON)"
 BUILD := $(CMAKE) --build
 CTEST := env ctest --parallel $(JOBS) --no-tests=error
+DIGESTS := "$(PYTHON)" tests/python/models/compare_digests.py
 CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
   -name '*.h' -o -name '*.hpp' -o -name '*.cpp')
 
@@ -50,6 +52,7 @@ test: configure
 	"$(PYTHON)" tools/check_layers.py
 	"$(PYTHON)" tools/check_symbols.py build/dev
 	$(CTEST) --preset dev
+	$(DIGESTS) --native build/dev/tests/lowbit_digest
 	"$(PYTHON)" -m pytest
 
 lint: $(call environment,lint)
@@ -61,7 +64,7 @@ lint: $(call environment,lint)
 	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
 
-check-all: test lint
+check-all: test lint check-backends
 	build/dev/tests/lowbit_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED_*'
 	$(CMAKE) --preset asan
 	$(BUILD) --preset asan --parallel $(JOBS)
@@ -70,6 +73,8 @@ check-all: test lint
 bench: extension $(call environment,bench)
 	$(BUILD) --preset dev --target lowbit_probes
 	"$(PYTHON)" bench/run_all.py $(ARGS)
+
+include tests/backends.mk
 
 extension: configure
 	$(BUILD) --preset dev --parallel $(JOBS) --target lowbit_python

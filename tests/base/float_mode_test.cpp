@@ -3,11 +3,11 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <cfenv>
 
 #include "base/parallel.h"
 #include "lowbit/reduction.h"
 #include "support/harness.h"
+#include "support/odd_float_mode.h"
 
 namespace lowbit::test {
 namespace {
@@ -22,26 +22,6 @@ bool keeps_subnormals() {
   const volatile float half = least_normal / 2;
   return half * 2 == least_normal;
 }
-
-/// Rounds upward and flushes subnormals to zero, as some callers do.
-class OddFloatMode {
- public:
-  OddFloatMode() {
-    std::fegetenv(&saved_);
-    std::fesetround(FE_UPWARD);
-#if defined(__x86_64__)
-    _mm_setcsr(_mm_getcsr() | 0x8040);
-#else
-    asm volatile("mrs x9, fpcr\n orr x9, x9, #0x1000000\n msr fpcr, x9" : : : "x9", "memory");
-#endif
-  }
-  OddFloatMode(const OddFloatMode&) = delete;
-  OddFloatMode& operator=(const OddFloatMode&) = delete;
-  ~OddFloatMode() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_{};
-};
 
 TEST(FloatMode, IsDefaultInEveryTaskAndRestoredAfterwards) {
   const OddFloatMode mode;

@@ -60,6 +60,16 @@ TEST(Dispatch, ABackEndSharesOnlyTheFamiliesWithoutADotProduct) {
   EXPECT_NE(&vnni.block_product, &plain.block_product);
 }
 
+#else
+
+TEST(Dispatch, ACapThatTheCpuLacksFallsToWhatItExtends) {
+  EXPECT_EQ(chosen("", {.neon_dot = true, .neon_i8mm = true}), "neoni8mm");
+  EXPECT_EQ(chosen("neoni8mm", {.neon_dot = true}), "neondot");
+  EXPECT_EQ(chosen("neoni8mm", {}), "neon");
+  expect_error([] { chosen("avx2", {}); },
+               "\"avx2\", but the valid names are scalar, neon, neondot, neoni8mm");
+}
+
 #endif
 
 [[noreturn]] void report_back_end(const char* cap) {

@@ -1,6 +1,7 @@
 #include "simd/probes.h"
 
 #include "kernels/body.h"
+#include "simd/flipped_dot.h"
 #include "simd/math.h"
 #include "simd/strip.h"
 
@@ -119,6 +120,11 @@ constexpr Probe kPrimitives[] = {
               }),
     on_bytes("round_to_int", [](U8 a, U8, I32) { return round_to_int(as<F32>(a)); }),
     on_bytes("dot", [](U8 a, U8 b, I32 c) { return dot(c, a, as<S8>(b)); }),
+    on_bytes("dot of halves", [](U8 a, U8 b, I32 c) { return dot(c, as<I16>(a), as<I16>(b)); }),
+    on_bytes("dot_flipped",
+             [](U8 a, U8 b, I32 c) {
+               return dot_flipped(add_flip(c, as<S8>(b)), a ^ kDotFlip, as<S8>(b));
+             }),
     on_bytes("dot_quick", [](U8 a, U8 b, I32 c) { return quickest_dot(c, a, as<S8>(b)); }),
     on_bytes("shuffle_in_blocks",
              [](U8 a, U8 b, I32) { return shuffle_in_blocks(a, b > 200 ? U8{} + 0x80 : b & 15); }),

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <optional>
@@ -68,6 +69,15 @@ Tensor run_guarded(const ops::Step& step, const std::vector<Tensor>& inputs, DTy
   return output;
 }
 
+// Emulators are slow. With LOWBIT_TEST_BRIEFLY set, the scalar back end runs once and the one in
+// use twice, and no other runs.
+bool is_left_out(const kernels::Table* table, int threads, Guard guard) {
+  static const bool is_brief = std::getenv("LOWBIT_TEST_BRIEFLY") != nullptr;
+  if (!is_brief) return false;
+  if (table == &kernels::active()) return threads != (guard == Guard::before ? 1 : 3);
+  return table != kernels::available().front() || threads != 1 || guard != Guard::before;
+}
+
 }  // namespace
 
 // The standard distributions differ between libraries; these give the same data everywhere.
@@ -130,10 +140,12 @@ Tensor run_everywhere(const PrepareFunction& prepare, const std::vector<Tensor>&
 
   std::optional<Tensor> first;
   for (const kernels::Table* table : kernels::available()) {
+    if (is_left_out(table, 1, Guard::before)) continue;
     const std::unique_ptr<ops::Prepared> prepared = prepare(*table);
     const ops::Step step = prepared->reshape(shapes);
     for (ThreadPool& pool : pools) {
       for (const Guard guard : {Guard::before, Guard::after}) {
+        if (is_left_out(table, pool.threads(), guard)) continue;
         const Tensor output = run_guarded(step, inputs, output_type, pool, guard);
         if (!first) first = output;
         if (!same_bits(*first, output)) {

@@ -1,0 +1,147 @@
+"""Small whole models whose outputs must have the same bytes on every back end.
+
+The first axis of each input and output is the batch.
+"""
+
+import numpy as np
+from building import Net, f32, ints, s8, u8
+
+f16 = np.float16
+ACTIVATION_SCALE = 0.037
+
+
+class Layers(Net):
+    """Builds in one precision: f32, f16, int8 (QDQ), dynamic, or weight-only "w4" and "w8"."""
+
+    def __init__(self, precision):
+        super().__init__()
+        self.precision = precision
+        self.float = f16 if precision == "f16" else f32
+
+    def real(self, *shape, scale=1.0):
+        return (self.values(*shape) * scale).astype(self.float)
+
+    def stored(self, x, zero_point=128, scale=ACTIVATION_SCALE):
+        return self.qdq(x, scale, u8(zero_point)) if self.precision == "int8" else x
+
+    def parameters(self, shape, axis):
+        """Weights with their outputs along `axis`, which keep the input's size; and a bias."""
+        outputs = shape[axis]
+        spread = (np.prod(shape) / outputs) ** -0.5
+        if self.precision != "int8":
+            return self.real(*shape, scale=spread), self.real(outputs, scale=0.1)
+        scales = (self.random.uniform(0.9, 1.3, outputs) * spread / 74).astype(f32)
+        weights = self.DequantizeLinear(self.values(*shape, dtype=s8), scales, axis=axis)
+        return weights, self.quantized_bias(scales * f32(ACTIVATION_SCALE))
+
+    def convolution(self, x, inputs, outputs, kernel, group=1, stride=1):
+        parameters = self.parameters((outputs, inputs // group, kernel, kernel), 0)
+        return self.Conv(x, *parameters, group=group, pads=[kernel // 2] * 4, strides=[stride] * 2)
+
+    def linear(self, x, inputs, outputs, quantizes_rows=False):
+        if self.precision == "dynamic":
+            levels, scale, zero_point = self.DynamicQuantizeLinear(x, outputs=3)
+            weights = self.values(inputs, outputs, dtype=u8)
+            sums = self.MatMulInteger(levels, weights, zero_point, u8(125))
+            return self.Mul(self.Cast(sums, to=1), self.Mul(scale, f32(inputs**-0.5 / 74)))
+        if self.precision in ("w4", "w8"):
+            bits, blocks = int(self.precision[1]), -(-inputs // 32)
+            weights = self.values(outputs, blocks, 4 * bits, dtype=u8)
+            scales = self.real(outputs * blocks, scale=3 * inputs**-0.5 / 2**bits)
+            sizes = {"K": inputs, "N": outputs, "bits": bits, "block_size": 32}
+            level = 4 if quantizes_rows else 0
+            return self.MatMulNBits(
+                x, weights, scales, domain="com.microsoft", accuracy_level=level, **sizes
+            )
+        weights, _ = self.parameters((inputs, outputs), 1)
+        return self.stored(self.Add(self.MatMul(x, weights), self.real(outputs, scale=0.1)))
+
+    def normalization(self, x, width):
+        return self.stored(self.LayerNormalization(x, self.real(width), self.real(width)))
+
+
+def cnn(net):
+    x = net.stored(net.input(net.real(2, 3, 13, 14), ["batch", 3, "height", "width"]))
+    x = net.stored(net.Relu(net.convolution(x, 3, 48, 3)), 0)
+    x = net.stored(net.Add(net.stored(net.convolution(x, 48, 48, 3)), x))
+    for group in (12, 6, 3, 48):
+        x = net.stored(net.convolution(x, 48, 48, 3, group))
+    x = net.stored(net.Relu(net.convolution(x, 48, 75, 1)), 0)
+    x = net.stored(net.convolution(x, 75, 75, 3, 75, stride=2))
+    features = net.stored(net.convolution(x, 75, 75, 5, 75))
+    x = net.stored(net.MaxPool(features, kernel_shape=[2, 2]))
+    x = net.stored(net.Flatten(net.stored(net.GlobalAveragePool(x))))
+    return features, net.linear(x, 75, 10)
+
+
+def transformer(net):
+    width, tokens = 72, 21
+    x = net.stored(net.input(net.real(2, tokens, width), ["batch", tokens, width]))
+
+    def heads(order):
+        split = net.Reshape(net.linear(x, width, width), ints(0, 0, 3, -1))
+        return net.stored(net.Transpose(net.stored(split), perm=order))
+
+    scores = net.Mul(net.MatMul(heads([0, 2, 1, 3]), heads([0, 2, 3, 1])), net.float(0.2))
+    mixed = net.MatMul(net.stored(net.Softmax(scores), 0, 1 / 255), heads([0, 2, 1, 3]))
+    mixed = net.Reshape(net.Transpose(net.stored(mixed), perm=[0, 2, 1, 3]), ints(0, 0, -1))
+    x = net.normalization(net.Add(x, net.linear(net.stored(mixed), width, width, True)), width)
+    hidden = net.stored(net.Gelu(net.linear(x, width, 150, True)), 8)
+    x = net.normalization(net.Add(x, net.linear(hidden, 150, width)), width)
+    return x, net.linear(net.stored(net.Gather(x, np.int64(0), axis=1)), width, 20)
+
+
+def odd_values(net):
+    """Lines of subnormals, of zeros and of huge values; and ordinary ones with a few odd values."""
+    limits = np.finfo(net.float)
+    x = net.real(2, 10, 37, scale=3)
+    x[:, 0] = net.random.integers(-999, 999, (2, 37)) * limits.smallest_subnormal
+    x[:, 1] = np.copysign(0, x[:, 1])
+    x[:, 2] = -0.0
+    x[:, 3] = net.random.uniform(-1, 1, (2, 37)) * limits.max
+    x[:, 4, 5] = x[:, 6, 1] = np.inf
+    x[:, 5, 36] = x[:, 6, 20] = -np.inf
+    x[:, 7, 0], x[:, 8, 35] = np.nan, -np.nan
+    return x
+
+
+ACTIVATIONS = """Abs Ceil Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log LogSoftmax Neg
+    Reciprocal Relu Round Sigmoid Sign Softmax Softplus Sqrt Tanh""".split()  # noqa: SIM905
+REDUCTIONS = ["L1", "L2", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
+
+
+def odd(net):
+    raw = net.input(odd_values(net), ["batch", 10, 37])
+    other = net.stored(net.input(net.feeds[raw][:, ::-1].copy(), ["batch", 10, 37]))
+    x = net.stored(raw)
+    # The NaN of an invalid operation is negative on x86 and positive on Arm.
+    invalid = net.Div(raw, raw)
+    results = [getattr(net, op)(x) for op in ACTIVATIONS]
+    results += [getattr(net, op)(x, other) for op in ("Add", "Div", "Max", "Min", "Mul")]
+    results += [
+        getattr(net, f"Reduce{op}")(x, ints(*axes)) for op in REDUCTIONS for axes in ([1], [2])
+    ]
+    results += [net.MaxPool(x, kernel_shape=[3]), net.AveragePool(x, kernel_shape=[3])]
+    results += [net.Clip(x, net.float(0), net.float(6)), net.normalization(x, 37)]
+    results += [net.linear(x, 37, 5), net.Sign(invalid), net.Max(invalid, other)]
+    integers = [net.ArgMax(source, axis=2) for source in (x, invalid)]
+    integers += [net.Cast(raw, to=to) for to in (2, 6, 7)]
+    integers += [net.QuantizeLinear(source, net.float(0.1), s8(3)) for source in (raw, invalid)]
+    return *(net.stored(result, 100, 0.05) for result in results), *integers
+
+
+PRECISIONS = {
+    cnn: ["f32", "f16", "int8"],
+    transformer: ["f32", "f16", "int8", "dynamic", "w4", "w8"],
+    odd: ["f32", "f16", "int8"],
+}
+
+
+def build_all():
+    """Each model and its feeds, by a name such as "cnn.f16"."""
+    models = {}
+    for build, precisions in PRECISIONS.items():
+        for precision in precisions:
+            net = Layers(precision)
+            models[f"{build.__name__}.{precision}"] = net.model(*build(net)), net.feeds
+    return models
