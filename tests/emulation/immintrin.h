@@ -102,4 +102,7 @@ inline void mask_storeu_epi8(void* to, __mmask64 mask, __m512i a) { copy_masked(
 #define _mm512_mask_storeu_epi8 lowbit::emulation::mask_storeu_epi8
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 #define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
+// SIMDe 0.7.4 gives this alias too many parameters.
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 // NOLINTEND(readability-identifier-naming)

@@ -1,5 +1,6 @@
 """Equal digests mean little unless the models reach the kernels and give varied results."""
 
+import re
 import sys
 
 import compare_digests
@@ -31,7 +32,8 @@ def load(name):
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_network_runs_its_kernels_and_keeps_its_signal(name):
     session, feeds = load(name)
-    assert KERNELS[name] <= {node.kernel.split("/")[0] for node in session.profile(feeds, runs=1)}
+    nodes = session.profile({key: feed[:1] for key, feed in feeds.items()}, runs=1)
+    assert KERNELS[name] <= {part for node in nodes for part in re.split("[+/]", node.kernel)}
     output = session.run(None, feeds)[0]
     assert np.isfinite(output).all()
     assert len(np.unique(output)) > 100
