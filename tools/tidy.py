@@ -1,7 +1,7 @@
 """Runs clang-tidy on every source of a build.
 
-Kernel bodies are checked for the widest back end alone. Each other back end gets the shortest body
-that uses the vector layer, so that its header in src/simd is checked too.
+Kernel bodies are checked for the widest back end that compiles them. Each back end also gets its
+shortest body that uses the vector layer, so that its headers in src/simd are checked too.
 """
 
 import argparse
@@ -23,14 +23,12 @@ def choose(build: Path) -> list[Compilation]:
         if unit.source.is_relative_to(ROOT)
         and unit.source.relative_to(ROOT).parts[0] not in (".venv", "build")
     ]
-    *narrow, widest = dict.fromkeys(unit.backend for unit in units if unit.backend)
-    vectorised = [unit.source for unit in units if '"kernels/body.h"' in unit.source.read_text()]
-    shortest = min(vectorised, key=lambda source: source.stat().st_size)
-    return [
-        unit
-        for unit in units
-        if unit.backend in (None, widest) or (unit.backend in narrow and unit.source == shortest)
-    ]
+    # Back ends come slowest first, so the last compilation of each source stays.
+    widest = {unit.source: unit for unit in units}
+    vectorised = [unit for unit in units if '"kernels/body.h"' in unit.source.read_text()]
+    vectorised.sort(key=lambda unit: -unit.source.stat().st_size)
+    shortest = {unit.backend: unit for unit in vectorised}
+    return [unit for unit in units if unit in (widest[unit.source], shortest.get(unit.backend))]
 
 
 def check(clang_tidy: str, unit: Compilation) -> bool:
