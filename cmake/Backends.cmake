@@ -22,7 +22,7 @@ function(lowbit_find_dot_bodies)
       endif()
     endforeach()
   endforeach()
-  file(CONFIGURE OUTPUT ${lowbit_generated}/dot_families.inc CONTENT "${families}")
+  file(CONFIGURE OUTPUT ${lowbit_generated}/kernels/dot_families.inc CONTENT "${families}")
   set(lowbit_dot_bodies ${bodies} PARENT_SCOPE)
 endfunction()
 
@@ -79,6 +79,6 @@ else()
   lowbit_add_backend(neoni8mm SHARES neon FLAGS ${neon_flags} -march=armv8.2-a+dotprod+i8mm)
 endif()
 
-file(CONFIGURE OUTPUT ${lowbit_generated}/backend_list.inc CONTENT "${lowbit_backend_list}")
+file(CONFIGURE OUTPUT ${lowbit_generated}/kernels/backend_list.inc CONTENT "${lowbit_backend_list}")
 set_source_files_properties(${lowbit_kernels}/backends.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${lowbit_generated})

@@ -6,7 +6,7 @@ namespace lowbit::kernels {
   namespace isa {           \
   extern const Table table; \
   }
-#include "backend_list.inc"
+#include "kernels/backend_list.inc"
 #undef LOWBIT_BACKEND
 
 std::vector<Backend> backends(const CpuFeatures& cpu) {

@@ -14,7 +14,7 @@
   namespace lowbit::kernels::isa {  \
   extern const test::Probes probes; \
   }
-#include "backend_list.inc"
+#include "kernels/backend_list.inc"
 #undef LOWBIT_BACKEND
 
 namespace lowbit::test {
@@ -22,7 +22,7 @@ namespace lowbit::test {
 const Probes& probes_of(const char* isa) {
 #define LOWBIT_BACKEND(name) \
   if (std::string_view(isa) == #name) return kernels::name::probes;
-#include "backend_list.inc"
+#include "kernels/backend_list.inc"
 #undef LOWBIT_BACKEND
   fail(ErrorCode::unsupported, "no probes were built for ", isa);
 }

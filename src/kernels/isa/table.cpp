@@ -12,7 +12,7 @@ namespace lowbit::kernels::LOWBIT_ISA {
 
 // The families with a dot product are always this back end's own, and hide the shared ones.
 using namespace LOWBIT_SHARED_ISA;
-#include "dot_families.inc"
+#include "kernels/dot_families.inc"
 
 extern const Table table;
 constinit const Table table = {LOWBIT_ISA_NAME, LOWBIT_KERNEL_FAMILIES(LOWBIT_LIST_FAMILY)};
