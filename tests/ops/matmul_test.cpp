@@ -91,6 +91,41 @@ TEST(MatMul, AnyShareOfLargeActivations) {
   }
 }
 
+// Rows that gather around a level are lowered to 75. One pair takes each value near where a byte
+// would wrap or the pair would saturate.
+TEST(MatMul, PairsAroundTheBoundsOfLoweredRows) {
+  for (const double weight : {-128.0, 127.0}) {
+    for (const int centre : {140, 203, 250}) {
+      const Tensor input = filled(DType::u8, {256, 299}, centre);
+      for (int row = 0; row < 256; ++row) {
+        auto* bytes = input[row].data<uint8_t>();
+        bytes[row] = static_cast<uint8_t>(row);
+        bytes[row ^ 1] = 255;
+        bytes[298] = static_cast<uint8_t>(row);
+      }
+      check_product(input, filled(DType::s8, {9, 299}, weight), kSums);
+    }
+  }
+}
+
+TEST(MatMul, ActivationsGatheredAroundAnyLevel) {
+  Random random(13);
+  const ops::Window window = {.strides = {1}, .dilations = {2}, .padding = {1, 1}};
+  for (int round = 0; round < 40; ++round) {
+    const int64_t depth = round == 0 ? 11001 : random_int(random, 1, 99);
+    ConvolutionCase layer =
+        random_case(random, true, {1, round == 0 ? 9 : 70, depth}, {21, 3, depth}, window, 1);
+    const int64_t centre = random_int(random, 115, 225);
+    auto* bytes = static_cast<uint8_t*>(layer.input.raw_data());
+    for (int64_t i = 0; i < layer.input.size(); ++i) {
+      if (random_int(random, 0, 299) == 0) continue;
+      bytes[i] = static_cast<uint8_t>(centre + random_int(random, -30, 30)) ^
+                 ops::sign_flip(layer.input.dtype());
+    }
+    check_convolution(layer);
+  }
+}
+
 // 255 x 255 x 33025 is the last such sum that fits 32 bits.
 TEST(MatMul, SumsBeyondInt32AreWidenedOrWrap) {
   for (const int64_t depth : {33025, 33026, 100001}) {

@@ -8,8 +8,7 @@ namespace lowbit::kernels {
 namespace {
 
 template <size_t Rows>
-void interleave(const std::byte* const* all_rows, size_t offset, size_t count, uint8_t flip,
-                int32_t* band) {
+void interleave(const std::byte* const* all_rows, BandRuns runs, uint8_t flip, int32_t* band) {
   // Zips work within 16-byte blocks; dealing the lanes out to the blocks first puts that right.
   I32 deal{};
   LOWBIT_UNROLL
@@ -18,13 +17,14 @@ void interleave(const std::byte* const* all_rows, size_t offset, size_t count, u
   }
   const std::byte* rows[Rows];
   LOWBIT_UNROLL
-  for (size_t r = 0; r < Rows; ++r) rows[r] = all_rows[r] + offset;
+  for (size_t r = 0; r < Rows; ++r) rows[r] = all_rows[r] + runs.offset;
 
-  for_each_piece<kBytes>(count, [&](size_t at, size_t bytes) LOWBIT_INLINE_LAMBDA {
+  size_t cell = 0;
+  const auto piece = [&](size_t at, size_t bytes) LOWBIT_INLINE_LAMBDA {
     U8 in[kBandRows] = {};
     LOWBIT_UNROLL
     for (size_t r = 0; r < Rows; ++r) {
-      in[r] = as<U8>(permute_lanes(as<I32>(load_bytes(rows[r] + at, bytes)), deal)) ^ flip;
+      in[r] = as<U8>(permute_lanes(as<I32>(load_bytes(rows[r] + cell + at, bytes)), deal)) ^ flip;
     }
     const U8 low[] = {zip_in_blocks<1, false>(in[0], in[1]), zip_in_blocks<1, false>(in[2], in[3])};
     const U8 high[] = {zip_in_blocks<1, true>(in[0], in[1]), zip_in_blocks<1, true>(in[2], in[3])};
@@ -32,7 +32,11 @@ void interleave(const std::byte* const* all_rows, size_t offset, size_t count, u
     store(band + at + kLanes, zip_in_blocks<2, true>(low[0], low[1]));
     store(band + at + 2 * kLanes, zip_in_blocks<2, false>(high[0], high[1]));
     store(band + at + 3 * kLanes, zip_in_blocks<2, true>(high[0], high[1]));
-  });
+  };
+  for (size_t left = runs.cells; left > 0;
+       --left, cell += runs.row_stride, band += runs.band_stride) {
+    for_each_piece<kBytes>(runs.count, piece);
+  }
 }
 
 // Both sum one tile of a block; `bands` is at its first pixel.

@@ -29,11 +29,20 @@ struct InterleavedJob {
   SumBlock output;  ///< A row for each pixel. Its sums are not read.
 };
 
+/// `cells` runs of `count` bytes, from `offset` on in each row, and the lanes that they go to.
+struct BandRuns {
+  size_t offset = 0;
+  size_t count = 0;
+  size_t cells = 1;
+  size_t row_stride = 0;
+  size_t band_stride = 0;
+};
+
 struct InterleavedDepthwiseKernels {
-  /// `band[i]` gets the bytes `rows[r][offset + i] ^ flip`, lowest first, for `i < count`. Up to
-  /// kChannelSlack more lanes may be overwritten.
-  using Interleave = void (*)(const std::byte* const* rows, size_t offset, size_t count,
-                              uint8_t flip, int32_t* band);
+  /// A lane gets one byte of each row, lowest first, each `^ flip`. Up to kChannelSlack lanes after
+  /// a run may be overwritten.
+  using Interleave = void (*)(const std::byte* const* rows, BandRuns runs, uint8_t flip,
+                              int32_t* band);
 
   Interleave interleave[kBandRows];  ///< By the number of rows, less one.
   void (*convolve)(const InterleavedJob&);

@@ -5,10 +5,14 @@
 // activations sum to more than 256, which is rare after a ReLU. So the rows are scanned once for
 // such hot steps, the fast loop runs on everything, and for each hot step the tile gets the exact
 // product minus the saturated one. The result is exact for any input.
+//
+// Activations that gather around a zero point near 128 would be hot half of the time. They are
+// lowered by a constant first, and its products with the weights are added back.
 #include "kernels/gemm/gemm.h"
 
 #include "kernels/body.h"
 #include "kernels/gemm/panel_width.h"
+#include "kernels/gemm/row_scans.h"
 #include "kernels/gemm/steps.h"
 #include "kernels/output_stage/prefetch.h"
 
@@ -168,62 +172,44 @@ void multiply(const PanelJob& job) {
   }
 }
 
-// Makes up for the flip of the rows' bytes in the sums that the job starts from. That takes one
-// more pass over the panel, shared by all its rows.
-void multiply_integers(const PanelJob& job) {
-  if constexpr (kDotFlip == 0) return multiply<IntegerDot>(job);
-  I32 flips[kPanelVectors] = {};
+// Makes up for a constant that was taken from the rows' bytes, in the sums that the job starts
+// from. That takes one more pass over the panel, shared by all its rows.
+template <typename AddStep>
+LOWBIT_INLINE void multiply_with_offset(const PanelJob& job, GemmKernels::Multiply multiply_rows,
+                                        const AddStep& add_step) {
+  I32 offsets[kPanelVectors] = {};
   for (size_t step = 0; step < job.rows.steps; ++step) {
     LOWBIT_UNROLL
     for (size_t v = 0; v < kPanelVectors; ++v) {
       if (v >= job.vectors) break;
-      flips[v] = add_flip(flips[v], load<S8>(job.weights + (step * job.vectors + v) * kBytes));
+      offsets[v] = add_step(offsets[v], load<S8>(job.weights + (step * job.vectors + v) * kBytes));
     }
   }
-  const auto add_flips = [&](const int32_t* from, int32_t* to) LOWBIT_INLINE_LAMBDA {
+  const auto add_offsets = [&](const int32_t* from, int32_t* to) LOWBIT_INLINE_LAMBDA {
     LOWBIT_UNROLL
     for (size_t v = 0; v < kPanelVectors; ++v) {
       if (v >= job.vectors) break;
-      store(to + v * kLanes, wrapping_add(load<I32>(from + v * kLanes), flips[v]));
+      store(to + v * kLanes, wrapping_add(load<I32>(from + v * kLanes), offsets[v]));
     }
   };
   int32_t initial_sums[kPanelColumns];
-  PanelJob flipped = job;
+  PanelJob moved = job;
   if (job.initial_sums != nullptr) {
-    add_flips(static_cast<const int32_t*>(job.initial_sums), initial_sums);
-    flipped.initial_sums = initial_sums;
+    add_offsets(static_cast<const int32_t*>(job.initial_sums), initial_sums);
+    moved.initial_sums = initial_sums;
   } else {
     for (size_t at = 0; at < job.rows.count * kPanelColumns; at += kPanelColumns) {
-      add_flips(job.kept_sums + at, job.kept_sums + at);
+      add_offsets(job.kept_sums + at, job.kept_sums + at);
     }
   }
-  multiply<IntegerDot>(flipped);
+  multiply_rows(moved);
 }
 
-// Calls `body(bytes, step)` on one row, a vector at a time. `Unit` is what run lengths round up to.
-template <size_t Unit, typename Body>
-LOWBIT_INLINE void scan_row(const LeftRows& rows, size_t row, const Body& body) {
-  size_t step = 0;
-  for (const Run* run = rows.runs; run != rows.runs + rows.run_count; ++run) {
-    const std::byte* start = rows.base + rows.offsets[row] + run->offset;
-    const size_t bytes = (run->bytes + Unit - 1) / Unit * Unit;
-    for_each_piece<kBytes>(bytes, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
-      body(load_bytes(start + at, count), step + at / kStepBytes);
-    });
-    step += bytes / kStepBytes;
-  }
-}
-
-void sum_rows(const LeftRows& rows, int32_t* sums) {
-  for (size_t row = 0; row < rows.count; ++row) {
-    I32 lanes{};
-    scan_row<1>(rows, row, [&](U8 bytes, size_t /*step*/) LOWBIT_INLINE_LAMBDA {
-      lanes = dot(lanes, bytes, as<S8>(splat(uint8_t{1})));
-    });
-    int32_t sum = 0;
-    for (size_t lane = 0; lane < kLanes; ++lane) sum += lanes[lane];
-    sums[row] = sum;
-  }
+void multiply_integers(const PanelJob& job) {
+  if constexpr (kDotFlip == 0) return multiply<IntegerDot>(job);
+  multiply_with_offset(job, multiply<IntegerDot>, [](I32 sums, S8 weights) LOWBIT_INLINE_LAMBDA {
+    return add_flip(sums, weights);
+  });
 }
 
 #if LOWBIT_HAS_QUICK_DOT
@@ -238,14 +224,16 @@ struct QuickDot : IntegerDot {
 class RepairHotSteps {
  public:
   LOWBIT_INLINE void operator()(const PanelJob& job, const Tile& tile) {
-    for (; next_ < job.hot_step_count; ++next_) {
-      const HotStep& hot = job.hot_steps[next_];
+    for (; next_ < job.hot->count; ++next_) {
+      const HotStep& hot = job.hot->steps[next_];
       if (hot.row >= tile.first_row + tile.rows) return;
       const U8 left = as<U8>(splat(hot.bytes));
+      const U8 shift = splat(job.hot->shift);
       for (size_t v = 0; v < job.vectors; ++v) {
         const S8 columns = load<S8>(job.weights + (hot.step * job.vectors + v) * kBytes);
         int32_t* sums = tile.sums + (hot.row - tile.first_row) * kPanelColumns + v * kLanes;
-        const I32 lost = dot(I32{}, left, columns) - dot_quick(I32{}, left, columns);
+        const I32 counted = dot_quick(dot_quick(I32{}, shift, columns), left - shift, columns);
+        const I32 lost = dot(I32{}, left, columns) - counted;
         store(sums, wrapping_add(load<I32>(sums), lost));
       }
     }
@@ -255,23 +243,15 @@ class RepairHotSteps {
   size_t next_ = 0;
 };
 
-size_t find_hot_steps(const LeftRows& rows, HotStep* hot_steps, size_t capacity) {
-  size_t count = 0;
-  for (size_t row = 0; row < rows.count && count <= capacity; ++row) {
-    scan_row<kStepBytes>(rows, row, [&](U8 bytes, size_t step) LOWBIT_INLINE_LAMBDA {
-      const I32 hot = hot_lanes(bytes);
-      if (__builtin_expect(static_cast<long>(any(hot)), 0) == 0) return;
-      for (size_t lane = 0; lane < kLanes; ++lane) {
-        if (hot[lane] == 0) continue;
-        if (count < capacity) {
-          hot_steps[count] = {static_cast<uint32_t>(row), static_cast<uint32_t>(step + lane),
-                              as<I32>(bytes)[lane]};
-        }
-        ++count;
-      }
-    });
-  }
-  return count;
+void multiply_and_repair(const PanelJob& job) {
+  const HotRows& hot = *job.hot;
+  if (hot.shift == 0) return multiply<QuickDot, RepairHotSteps>(job);
+  const Run run = {0, job.rows.steps * kStepBytes};
+  PanelJob lowered = job;
+  lowered.rows = {hot.lowered, hot.lowered_offsets, job.rows.count, &run, 1, job.rows.steps};
+  multiply_with_offset(lowered, multiply<QuickDot, RepairHotSteps>,
+                       [shift = splat(hot.shift)](I32 sums, S8 weights)
+                           LOWBIT_INLINE_LAMBDA { return dot_quick(sums, shift, weights); });
 }
 
 #endif
@@ -288,7 +268,7 @@ LOWBIT_DEFINE_KERNELS(GemmKernels, gemm) = {
     .multiply_integers = multiply_integers,
     .multiply_shorts = multiply<ShortDot>,
 #if LOWBIT_HAS_QUICK_DOT
-    .multiply_and_repair = multiply<QuickDot, RepairHotSteps>,
+    .multiply_and_repair = multiply_and_repair,
     .find_hot_steps = find_hot_steps,
 #endif
     .sum_rows = sum_rows,

@@ -37,6 +37,18 @@ struct HotStep {
   int32_t bytes;
 };
 
+/// What a scan of some rows found. The caller provides the memory.
+struct HotRows {
+  HotStep* steps;  ///< By row.
+  size_t capacity;
+  std::byte* lowered;  ///< Room for all steps of all rows.
+  size_t* lowered_offsets;
+  size_t count = 0;
+  /// If not 0, the quick loop reads `lowered`: each byte less this, modulo 256. A step with a byte
+  /// that wrapped is hot.
+  uint8_t shift = 0;
+};
+
 struct PanelJob {
   LeftRows rows;
   const std::byte* weights;
@@ -50,8 +62,7 @@ struct PanelJob {
   /// If not null, each sum is lessened by its row's `row_sums` times its column's zero point.
   const int32_t* row_sums;
   const int32_t* weight_zero_points;
-  const HotStep* hot_steps;
-  size_t hot_step_count;
+  const HotRows* hot;
   /// The weights of the next job, fetched into cache during this one.
   const std::byte* upcoming;
   size_t upcoming_bytes;
@@ -79,8 +90,8 @@ struct GemmKernels {
   /// The same result as `multiply_integers`, faster, given all of the rows' hot steps. Null where
   /// nothing can saturate.
   Multiply multiply_and_repair;
-  /// Lists the hot steps by row. Returns their number, or more than `capacity` if they do not fit.
-  size_t (*find_hot_steps)(const LeftRows& rows, HotStep* hot_steps, size_t capacity);
+  /// Gives a count above the capacity if they are too many, or look set to be.
+  void (*find_hot_steps)(const LeftRows& rows, HotRows& hot);
   /// The sum of each row's bytes, without the excess.
   void (*sum_rows)(const LeftRows& rows, int32_t* sums);
 };

@@ -51,7 +51,7 @@ constexpr size_t kNone = ~size_t{0};
 struct ThreadState {
   size_t product = kNone;
   size_t scanned_rows = kNone;
-  size_t hot_step_count = 0;
+  kernels::HotRows hot = {};
 };
 
 }  // namespace
@@ -167,14 +167,17 @@ class GemmSchedule::Task {
       job_.weight_zero_points = arithmetic_.weight_zero_points() + panel_.first_output;
     }
     if (!schedule_.looks_for_hot_steps()) return false;
-    auto* hot_steps = part<kernels::HotStep>(schedule_.scratch_.hot_steps);
-    const size_t capacity = job_.rows.count * job_.rows.steps / kStepsPerRepair;
+    kernels::HotRows& hot = state().hot;
     if (is_fresh) {
-      state().hot_step_count = schedule_.gemm_.find_hot_steps(job_.rows, hot_steps, capacity);
+      const Scratch& scratch = schedule_.scratch_;
+      hot = {.steps = part<kernels::HotStep>(scratch.hot_steps),
+             .capacity = job_.rows.count * job_.rows.steps / kStepsPerRepair,
+             .lowered = part<std::byte>(scratch.lowered),
+             .lowered_offsets = part<size_t>(scratch.lowered_offsets)};
+      schedule_.gemm_.find_hot_steps(job_.rows, hot);
     }
-    job_.hot_steps = hot_steps;
-    job_.hot_step_count = state().hot_step_count;
-    return job_.hot_step_count <= capacity;
+    job_.hot = &hot;
+    return hot.count <= hot.capacity;
   }
 
   const GemmSchedule& schedule_;
@@ -243,6 +246,8 @@ void GemmSchedule::lay_out_scratch() {
   scratch_.row_sums = reserve(arithmetic_.has_weight_zero_points(), rows * sizeof(int32_t));
   scratch_.hot_steps =
       reserve(looks_for_hot_steps(), rows * steps / kStepsPerRepair * sizeof(kernels::HotStep));
+  scratch_.lowered = reserve(looks_for_hot_steps(), rows * steps * kStepBytes);
+  scratch_.lowered_offsets = reserve(looks_for_hot_steps(), rows * sizeof(size_t));
   scratch_.staging = reserve(true, boxes_.staging_size());
 }
 

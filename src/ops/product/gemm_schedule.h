@@ -51,6 +51,8 @@ class GemmSchedule {
     size_t wide_sums = 0;
     size_t row_sums = 0;
     size_t hot_steps = 0;
+    size_t lowered = 0;
+    size_t lowered_offsets = 0;
     size_t size = 0;
   };
 

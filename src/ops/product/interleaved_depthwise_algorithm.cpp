@@ -22,14 +22,20 @@ constexpr int64_t kMostStride = 2;
 constexpr int64_t kMostDilation = 4;
 constexpr int64_t kMostKernel = 8;
 
+// A tall window has two bands, so it takes half as many channels at a time.
+size_t channels_per_turn(const Layer& layer) {
+  const size_t channels = layer.shape.groups;
+  const size_t most =
+      kMostBandChannels / ceil_div(static_cast<size_t>(layer.window.kernel[0]), kBandRows);
+  return channels <= most ? channels : round_up(even_part(channels, most), kAlignment);
+}
+
 class InterleavedDepthwiseAlgorithm final : public ConvolutionAlgorithm {
  public:
   InterleavedDepthwiseAlgorithm(const Layer& layer, const int8_t* filters)
       : layer_(layer),
         channels_(layer.shape.groups),
-        turn_channels_(channels_ <= kMostBandChannels
-                           ? channels_
-                           : round_up(even_part(channels_, kMostBandChannels), kAlignment)),
+        turn_channels_(channels_per_turn(layer)),
         kernel_height_(static_cast<size_t>(layer.window.kernel[0])),
         kernel_width_(static_cast<size_t>(layer.window.kernel[1])),
         bands_(ceil_div(kernel_height_, kBandRows)),
@@ -135,13 +141,13 @@ class InterleavedDepthwiseAlgorithm final : public ConvolutionAlgorithm {
     const auto interleave = layer_.table.interleaved_depthwise.interleave[rows - 1];
     const uint8_t flip = sign_flip(layer_.arithmetic.input_type()) ^ band_flip;
     // With all channels in one turn, the cells are one run of bytes.
-    const size_t run_cells = channels == channels_ ? cells.inside : 1;
+    const kernels::BandRuns runs =
+        channels == channels_
+            ? kernels::BandRuns{.count = cells.inside * channels}
+            : kernels::BandRuns{first, channels, cells.inside, channels_, turn_channels_};
     pad(cells.before);
-    for (size_t cell = 0; cell < cells.inside;
-         cell += run_cells, to += run_cells * turn_channels_) {
-      interleave(&cells.rows[band * kBandRows], cell * channels_ + first, run_cells * channels,
-                 flip, to);
-    }
+    interleave(&cells.rows[band * kBandRows], runs, flip, to);
+    to += cells.inside * turn_channels_;
     pad(cells.after);
   }
 

@@ -69,7 +69,8 @@ void MatrixPacker::interleave_rows(const std::byte* from, const Panel& panel, st
     // The interleaver writes past its end, which the later steps put right.
     const bool has_room = (steps_ - step - 1) * panel.columns >= kernels::kChannelSlack;
     table_.interleaved_depthwise.interleave[count - 1](
-        rows.data(), 0, panel.outputs, flip, reinterpret_cast<int32_t*>(has_room ? to : scratch));
+        rows.data(), {.count = panel.outputs}, flip,
+        reinterpret_cast<int32_t*>(has_room ? to : scratch));
     if (!has_room) std::memcpy(to, scratch, panel.outputs * kStepBytes);
   }
 }
