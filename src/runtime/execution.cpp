@@ -17,10 +17,12 @@ bool is_same(const Tensor& a, const Tensor& b) {
          (a.size() == 0 || std::memcmp(a.raw_data(), b.raw_data(), a.byte_size()) == 0);
 }
 
-// A node computes in the type of what it reads, whatever it then writes.
+// A node computes in the type of what it reads, whatever it then writes. Indices do not count.
 std::string precision_of(const graph::Node& node) {
   const bool reads = node.input(0) && !node.trait<graph::ControlFlow>();
-  const DType type = reads ? node.input_type(0).dtype : node.output().type.dtype;
+  const DType output = node.output().type.dtype;
+  DType type = reads ? node.input_type(0).dtype : output;
+  if ((type == DType::s64 || type == DType::s32) && is_float(output)) type = output;
   return std::string(is_8_bit(type) ? "int8" : name_of(type));
 }
 
