@@ -26,6 +26,7 @@ PUBLIC_HEADERS = {
     "error.h": "base",
     "executor.h": "base",
     "export.h": "base",
+    "model_metadata.h": "base",
     "quant_params.h": "tensor",
     "tensor.h": "tensor",
     "value_info.h": "tensor",

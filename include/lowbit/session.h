@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "lowbit/export.h"
+#include "lowbit/model_metadata.h"
 #include "lowbit/tensor.h"
 #include "lowbit/value_info.h"
 
@@ -56,6 +57,7 @@ class LOWBIT_API Session {
 
   const std::vector<ValueInfo>& inputs() const noexcept;
   const std::vector<ValueInfo>& outputs() const noexcept;
+  const ModelMetadata& metadata() const noexcept;
   int threads() const noexcept;
 
   /// Runs the model on inputs of any strides. Returns the named outputs in the order asked, or all

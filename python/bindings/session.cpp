@@ -42,6 +42,15 @@ nb::tuple from_node(const NodeReport& node) {
                         nb::tuple(nb::cast(node.output_shape)), node.operations, node.seconds);
 }
 
+nb::tuple metadata_of(const Session& session) {
+  const ModelMetadata& model = session.metadata();
+  const nb::dict properties;
+  for (const auto& [key, value] : model.properties) properties[to_str(key)] = to_str(value);
+  return nb::make_tuple(to_str(model.producer_name), to_str(model.domain),
+                        to_str(model.description), model.version, to_str(model.graph_name),
+                        to_str(model.graph_description), properties);
+}
+
 NamedTensors to_feeds(const std::map<std::string, nb::object>& arrays) {
   NamedTensors feeds;
   for (const auto& [name, array] : arrays) {
@@ -127,6 +136,7 @@ void bind_session(nb::module_& module) {
       .def_static("from_bytes", from_bytes, "model"_a, "threads"_a, "memory_limit"_a)
       .def("inputs", [](const Session& self) { return to_list(self.inputs(), from_value); })
       .def("outputs", [](const Session& self) { return to_list(self.outputs(), from_value); })
+      .def("metadata", metadata_of)
       .def("threads", [](const Session& self) { return self.threads(); })
       .def("run", run, "feeds"_a, "output_names"_a, "out"_a, "options"_a.none(),
            "handles_signals"_a)

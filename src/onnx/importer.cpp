@@ -1,5 +1,6 @@
 #include "onnx/importer.h"
 
+#include "onnx/metadata.h"
 #include "onnx/scope.h"
 #include "onnx/survey.h"
 
@@ -11,6 +12,7 @@ Model import_model(Source& source) {
   require(!proto.graph.outputs.empty(), "the graph has no outputs");
   const Context context{proto, source, proto.opsets};
   Model model;
+  model.metadata = parse_metadata(source.model().bytes);
   Scope scope(context, proto.graph, model.graph);
   for (const ValueInfoProto& input : proto.graph.inputs) {
     with_context(text("input \"", input.name, "\""), [&] {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "lowbit/model_metadata.h"
 #include "lowbit/value_info.h"
 #include "onnx/source.h"
 
@@ -13,6 +14,7 @@ struct Model {
   graph::Graph graph;
   std::vector<ValueInfo> inputs;   ///< In the graph's order; initializers are not among them.
   std::vector<ValueInfo> outputs;  ///< Likewise.
+  ModelMetadata metadata;
 };
 
 /// The graph's constants may be views of the source's bytes.

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "nodes/import.h"
+#include "onnx/metadata.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 
@@ -50,13 +51,7 @@ uint64_t parse_size(std::string_view key, std::string_view digits) {
 }
 
 void read_external_entry(Bytes entry, ExternalData& external) {
-  enum { kKey = 1, kValue = 2 };
-  std::string_view key;
-  std::string_view value;
-  for_each_field(entry, [&](const Field& field) {
-    if (field.number == kKey) key = field.string();
-    if (field.number == kValue) value = field.string();
-  });
+  const auto [key, value] = parse_entry(entry);
   if (key == "location") external.location = value;
   if (key == "offset") external.offset = parse_size(key, value);
   if (key == "length") external.length = parse_size(key, value);

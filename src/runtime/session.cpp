@@ -80,12 +80,14 @@ class Session::Impl {
         memory_(current_account()),
         inputs_("input", std::move(model.inputs)),
         outputs_("output", std::move(model.outputs)),
+        metadata_(std::move(model.metadata)),
         threads_(std::move(threads)),
         program_(std::move(model.graph)),
         executions_(program_, *threads_) {}
 
   const std::vector<ValueInfo>& inputs() const { return inputs_.values(); }
   const std::vector<ValueInfo>& outputs() const { return outputs_.values(); }
+  const ModelMetadata& metadata() const { return metadata_; }
   int threads() const { return threads_->threads(); }
 
   std::vector<Tensor> run(const NamedTensors& feeds, const std::vector<std::string>& names,
@@ -168,6 +170,7 @@ class Session::Impl {
   std::shared_ptr<MemoryAccount> memory_;
   runtime::Signature inputs_;
   runtime::Signature outputs_;
+  ModelMetadata metadata_;
   std::unique_ptr<ThreadPool> threads_;
   runtime::Program program_;
   runtime::ExecutionPool executions_;
@@ -185,6 +188,7 @@ Session::~Session() = default;
 
 const std::vector<ValueInfo>& Session::inputs() const noexcept { return impl_->inputs(); }
 const std::vector<ValueInfo>& Session::outputs() const noexcept { return impl_->outputs(); }
+const ModelMetadata& Session::metadata() const noexcept { return impl_->metadata(); }
 int Session::threads() const noexcept { return impl_->threads(); }
 
 std::vector<Tensor> Session::run(const NamedTensors& feeds,
