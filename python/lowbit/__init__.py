@@ -1,7 +1,7 @@
 """Quantized neural networks on CPUs: exact, fast, and the same bits everywhere."""
 
 from . import _core
-from ._core import RunOptions, ThreadPool
+from ._core import ThreadPool
 from ._cpu import CpuInfo, cpu_info
 from ._errors import (
     CancelledError,
@@ -13,8 +13,23 @@ from ._errors import (
     UnsupportedError,
 )
 from ._operators import ChannelAffine, Operator, Plan, Reduction
+from ._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
 from ._params import Encoding, QuantParams
 from ._products import Convolution, MatMul
+from ._providers import (
+    disable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
 from ._quantize import (
     dequantize_value,
     quantize,
@@ -26,7 +41,7 @@ from ._quantize import (
 )
 from ._quantizer import quantize_model
 from ._quantizer.report import BudgetError, Quality, QuantizationReport
-from ._session import InferenceSession, NodeArg, NodeReport, SessionOptions
+from ._session import InferenceSession, ModelMetadata, NodeArg, NodeReport
 from ._tensor import QuantizedTensor
 
 __version__: str = _core.version()
@@ -39,12 +54,16 @@ __all__ = [
     "CpuInfo",
     "Encoding",
     "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
     "FileError",
+    "GraphOptimizationLevel",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidModelError",
     "LimitExceededError",
     "MatMul",
+    "ModelMetadata",
     "NodeArg",
     "NodeReport",
     "Operator",
@@ -60,6 +79,10 @@ __all__ = [
     "UnsupportedError",
     "cpu_info",
     "dequantize_value",
+    "disable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
     "quantize",
     "quantize_model",
     "quantize_per_block",
@@ -67,4 +90,6 @@ __all__ = [
     "quantize_per_tensor",
     "quantize_value",
     "requantize_value",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
 ]

@@ -4,36 +4,42 @@ import contextlib
 import importlib
 import os
 import threading
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _core
-from ._errors import InvalidArgumentError
+from . import _core, _options
+from ._errors import InvalidArgumentError, UnsupportedError
+from ._options import RunOptions, SessionOptions
+from ._origin import Contents, Files
+from ._providers import Provider, get_available_providers, warn_of_other_providers
 
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
-Provider: TypeAlias = str | tuple[str, Mapping[str, Any]]
 
-_CPU_PROVIDER = "CPUExecutionProvider"
+# Raise it when the state gains or changes a key or an option, and go on reading the older states.
+_PICKLE_VERSION = 1
 # ONNX and NumPy agree on the names of the other types.
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
 _NUMPY_NAMES = {onnx: numpy for numpy, onnx in _ONNX_NAMES.items()}
 
 
-@dataclass(slots=True)
-class SessionOptions:
-    """Options for `InferenceSession`, under ONNX Runtime's names."""
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model says about itself. Whatever it leaves out is empty, or 0."""
 
-    intra_op_num_threads: int = 0
-    """Counts the caller; 0 means every CPU that the process may use."""
-    memory_limit: int = 0
-    """The most bytes for the weights and all runs under way; 0 means what the machine or cgroup
-    has. It is lowbit's own option."""
+    producer_name: str
+    domain: str
+    description: str
+    version: int
+    graph_name: str
+    graph_description: str
+    custom_metadata_map: dict[str, str]
+    """ONNX's `metadata_props`."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,13 @@ def dtype_of(value: NodeArg) -> np.dtype[Any]:
 
 
 class InferenceSession:
-    """An ONNX model, optimised and ready to run. Many threads may call one session at once."""
+    """An ONNX model, optimised and ready to run. Many threads may call one session at once.
+
+    A pickle of it holds the model, its external data and the options, so it loads on any machine.
+    A session from a path reads its files again for that, and raises `FileError` if one has changed.
+    """
+
+    __module__ = "lowbit"  # Stored pickles name the class, so they get its public name.
 
     def __init__(
         self,
@@ -94,14 +106,37 @@ class InferenceSession:
         `threads` overrides `sess_options.intra_op_num_threads`. lowbit always runs on the CPU: it
         warns of any other provider, and ignores `provider_options`.
         """
-        if threads is None:
-            threads = sess_options.intra_op_num_threads if sess_options is not None else 0
-        _warn_of_other_providers(providers or ())
-        self._session = _load(
-            path_or_bytes,
-            _whole_number("the thread count", threads, bits=31),
-            _whole_number("the memory limit", getattr(sess_options, "memory_limit", 0), bits=64),
-        )
+        self._options = _options.copy_of(sess_options)
+        if threads is not None:
+            self._options.intra_op_num_threads = threads
+        _options.warn_of_unkept(self._options)
+        warn_of_other_providers(providers)
+        model = _path_or_bytes(path_or_bytes)
+        self._origin = Contents(model) if isinstance(model, bytes) else Files(model)
+        self._session = _load(model, self._options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        contents = self._origin.contents()
+        own = ("_options", "_origin", "_session")
+        return {
+            "version": _PICKLE_VERSION,
+            "model": contents.model,
+            "external_data": contents.external_data,
+            "options": _options.to_plain(self._options),
+            "attributes": {name: value for name, value in vars(self).items() if name not in own},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("version") != _PICKLE_VERSION:
+            raise UnsupportedError(
+                f"the session's pickle has version {state.get('version')}, but lowbit "
+                f"{_core.version()} reads version {_PICKLE_VERSION}; upgrade lowbit"
+            )
+        vars(self).update(state["attributes"])
+        self._options = _options.from_plain(state["options"])
+        self._origin = Contents(state["model"], state["external_data"])
+        with self._origin.loadable() as model:
+            self._session = _load(model, self._options)
 
     @property
     def threads(self) -> int:
@@ -116,11 +151,49 @@ class InferenceSession:
         """The model's outputs, in order."""
         return [_node_arg(*value) for value in self._session.outputs()]
 
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """Always empty: an initializer is a constant, even if the model lists it as an input."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """The model's producer, names, descriptions, version and properties."""
+        return ModelMetadata(*self._session.metadata())
+
+    def get_session_options(self) -> SessionOptions:
+        """A copy of the options that the session was made with."""
+        return _options.copy_of(self._options)
+
+    def get_providers(self) -> list[str]:
+        """Always `["CPUExecutionProvider"]`."""
+        return get_available_providers()
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """Always `{"CPUExecutionProvider": {}}`."""
+        return {name: {} for name in self.get_providers()}
+
+    def set_providers(
+        self,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Changes nothing, and warns of any provider but the CPU."""
+        warn_of_other_providers(providers)
+
+    def disable_fallback(self) -> None:
+        """Does nothing: there is no second provider to fall back to."""
+
+    def enable_fallback(self) -> None:
+        """Does nothing: there is no second provider to fall back to."""
+
+    def end_profiling(self) -> str:
+        """Always "", ONNX Runtime's answer when it wrote no file. Use `profile`."""
+        return ""
+
     def run(
         self,
         output_names: Iterable[str] | None,
         input_feed: Mapping[str, ArrayLike],
-        run_options: _core.RunOptions | None = None,
+        run_options: RunOptions | None = None,
         *,
         out: Mapping[str, ArrayLike] | None = None,
     ) -> list[NDArray[Any]]:
@@ -133,7 +206,7 @@ class InferenceSession:
 
         Another thread stops the run by setting `run_options.terminate`. Ctrl-C stops it too.
         """
-        if run_options is not None and not isinstance(run_options, _core.RunOptions):
+        if run_options is not None and not isinstance(run_options, RunOptions):
             raise InvalidArgumentError(
                 f"run_options must be a lowbit.RunOptions, not {type(run_options).__name__}"
             )
@@ -192,23 +265,24 @@ def _handles_signals() -> bool:
     return threading.get_ident() == threading.main_thread().ident
 
 
-def _load(model: Model, threads: int, memory_limit: int) -> _core.Session:
+def _path_or_bytes(model: Model) -> Path | bytes:
     if isinstance(model, bytes | bytearray | memoryview):
-        return _core.Session.from_bytes(bytes(model), threads, memory_limit)
+        return bytes(model)
     if not isinstance(model, str | os.PathLike):
         hint = "; pass model.SerializeToString()" if hasattr(model, "SerializeToString") else ""
         raise TypeError(f"a model is a path or bytes, not {type(model).__name__}{hint}")
-    path = os.fsencode(model)
-    if b"\0" in path:
-        raise InvalidArgumentError("the model's path holds a null character")
-    return _core.Session.from_path(path, threads, memory_limit)
+    path = os.fsdecode(model)
+    if not path or "\0" in path:
+        raise InvalidArgumentError("the model's path is empty or holds a null character")
+    return Path(path)
 
 
-def _warn_of_other_providers(providers: Sequence[Provider]) -> None:
-    for provider in [providers] if isinstance(providers, str) else providers:
-        name = provider if isinstance(provider, str) else provider[0]
-        if name != _CPU_PROVIDER:
-            warnings.warn(f"lowbit has no {name}; the model runs on the CPU", stacklevel=3)
+def _load(model: Path | bytes, options: SessionOptions) -> _core.Session:
+    threads = _whole_number("the thread count", options.intra_op_num_threads, bits=31)
+    memory_limit = _whole_number("the memory limit", options.memory_limit, bits=64)
+    if isinstance(model, bytes):
+        return _core.Session.from_bytes(model, threads, memory_limit)
+    return _core.Session.from_path(os.fsencode(model), threads, memory_limit)
 
 
 def _node_arg(name: str, dtype: str, shape: list[int | str | None] | None) -> NodeArg:

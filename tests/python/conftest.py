@@ -4,6 +4,7 @@ from pathlib import Path
 # Tests send nothing anywhere.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import numpy as np
 import onnx.parser
 import pytest
 
@@ -50,3 +51,20 @@ def adder(write_model):
 @pytest.fixture
 def relu(write_model):
     return write_model("relu (float[batch, 4] x) => (float[batch, 4] y) { y = Relu(x) }")
+
+
+@pytest.fixture
+def split_model(tmp_path):
+    """y = x @ diag(1, 2, 3, 4) + 10, in a folder of its own, with an external file a constant."""
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
+        split (float[n, 4] x) => (float[n, 4] y) { product = MatMul(x, w)  y = Add(product, b) }""")
+    path = tmp_path / "split" / "split.onnx"
+    (path.parent / "more").mkdir(parents=True)
+    for name, location, values in [("w", "w.bin", np.diag([1, 2, 3, 4])), ("b", "more/b", [10])]:
+        tensor = onnx.numpy_helper.from_array(np.array(values, np.float32), name)
+        (path.parent / location).write_bytes(tensor.raw_data)
+        onnx.external_data_helper.set_external_data(tensor, location)
+        tensor.ClearField("raw_data")
+        model.graph.initializer.append(tensor)
+    path.write_bytes(model.SerializeToString())
+    return path

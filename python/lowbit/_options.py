@@ -1,0 +1,168 @@
+"""The options of sessions and runs, under ONNX Runtime's names."""
+
+import warnings
+from dataclasses import KW_ONLY, dataclass, field, fields
+from enum import IntEnum
+from typing import Any
+
+from . import _core
+from ._errors import InvalidArgumentError
+
+# Entries that promise something outside the results, and what happens in its place.
+_UNKEPT_ENTRIES = {
+    "session.intra_op_thread_affinities": "threads keep the affinity of the process",
+    "ep.context_enable": "no compiled model is written",
+}
+
+
+class GraphOptimizationLevel(IntEnum):
+    """Ignored: lowbit always optimises in full."""
+
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(IntEnum):
+    """Ignored: nodes run one after another, each on all of the session's threads."""
+
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(IntEnum):
+    """Ignored: lowbit orders the nodes itself."""
+
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    """Options for `InferenceSession`, which copies them.
+
+    Only `intra_op_num_threads` and `memory_limit` have an effect. The others are there so that code
+    for ONNX Runtime runs. A session warns of those that would mislead by being ignored.
+    """
+
+    intra_op_num_threads: int = 0
+    """Counts the caller; 0 means every CPU that the process may use."""
+    memory_limit: int = 0
+    """The most bytes for the weights and all runs under way; 0 means what the machine or cgroup
+    has. It is lowbit's own option."""
+
+    _: KW_ONLY
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    """Ignored, with a warning for `ORT_DISABLE_ALL`."""
+    optimized_model_filepath: str = ""
+    """Ignored, with a warning: no file is written."""
+    enable_profiling: bool = False
+    """Ignored, with a warning: use `InferenceSession.profile`."""
+    profile_file_prefix: str = "onnxruntime_profile_"
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    inter_op_num_threads: int = 0
+    use_per_session_threads: bool = True
+    use_deterministic_compute: bool = False
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    _entries: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """Stores an entry. None has an effect."""
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        """The value that was stored. Raises RuntimeError if there is none, as ONNX Runtime does."""
+        return _entry(self._entries, key)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Ignored: the axis stays free, and each run is planned for the shapes that it is given."""
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        """Ignored, like `add_free_dimension_override_by_name`."""
+
+
+class RunOptions(_core.RunOptions):
+    """Options for `InferenceSession.run`. Only `terminate` has an effect."""
+
+    __slots__ = (
+        "_entries",
+        "log_severity_level",
+        "log_verbosity_level",
+        "logid",
+        "only_execute_path_to_fetches",
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_severity_level = -1
+        self.log_verbosity_level = 0
+        self.logid = ""
+        self.only_execute_path_to_fetches = False
+        self._entries: dict[str, str] = {}
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Stores an entry. None has an effect."""
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        """The value that was stored. Raises RuntimeError if there is none, as ONNX Runtime does."""
+        return _entry(self._entries, key)
+
+
+def _entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise RuntimeError(f"the options have no entry {key!r}")
+    return entries[key]
+
+
+def copy_of(options: SessionOptions | None) -> SessionOptions:
+    if options is None:
+        return SessionOptions()
+    if not isinstance(options, SessionOptions):
+        kind = f"{type(options).__module__}.{type(options).__name__}".removeprefix("builtins.")
+        raise InvalidArgumentError(f"sess_options must be a lowbit.SessionOptions, not {kind}")
+    return from_plain(to_plain(options))
+
+
+def to_plain(options: SessionOptions) -> dict[str, Any]:
+    """The options without lowbit's types, so that a stored pickle depends on none of them."""
+    values = {each.name: getattr(options, each.name) for each in fields(SessionOptions)}
+    numbers = {name: int(value) for name, value in values.items() if isinstance(value, IntEnum)}
+    return values | numbers | {"_entries": dict(options._entries)}
+
+
+def from_plain(values: dict[str, Any]) -> SessionOptions:
+    options = SessionOptions(**values)
+    for each in fields(options):
+        if isinstance(each.default, IntEnum):
+            try:
+                setattr(options, each.name, type(each.default)(getattr(options, each.name)))
+            except ValueError as error:
+                raise InvalidArgumentError(f"{each.name}: {error}") from None
+    return options
+
+
+def warn_of_unkept(options: SessionOptions) -> None:
+    """Warns, at the line that makes the session, of each option that the caller may rely on."""
+    unkept = {
+        key: outcome
+        for key, outcome in _UNKEPT_ENTRIES.items()
+        if options._entries.get(key, "0") != "0"
+    }
+    if options.optimized_model_filepath:
+        unkept["optimized_model_filepath"] = f"{options.optimized_model_filepath} is not written"
+    if options.enable_profiling:
+        unkept["enable_profiling"] = "use InferenceSession.profile, or `lowbit bench --trace`"
+    if options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
+        unkept["ORT_DISABLE_ALL"] = "nodes are folded and fused all the same"
+    for name, outcome in unkept.items():
+        warnings.warn(f"lowbit ignores {name}: {outcome}", stacklevel=3)
