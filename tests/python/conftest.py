@@ -3,6 +3,7 @@ from pathlib import Path
 
 # Tests send nothing anywhere.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 import numpy as np
 import onnx.parser

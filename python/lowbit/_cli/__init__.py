@@ -3,8 +3,10 @@
 import argparse
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from .. import __version__
 from .._errors import Error
@@ -43,17 +45,35 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
+def program() -> NoReturn:
+    """`main`, and the end of the process."""
+    status = main()
+    try:
+        sys.stdout.flush()
+    except (OSError, AttributeError):
+        # `main` has reported it. Python flushes once more as it exits; that must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    if status == _INTERRUPTED:
+        # A shell stops its loop or script only for a child that died of the signal.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    sys.exit(status)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, or 1 after one line on standard error. Bad usage exits with 2."""
+    if sys.stdout is None:
+        return _fail("standard output is closed")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    args = _parse(sys.argv[1:] if argv is None else argv)
     try:
+        try:
+            args = _parse(sys.argv[1:] if argv is None else argv)
+        finally:
+            sys.stdout.flush()  # --help and --version print, and exit.
         args.execute(args)
         sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes once more as it exits; that must not fail too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except KeyboardInterrupt:
         return _INTERRUPTED

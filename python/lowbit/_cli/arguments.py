@@ -4,11 +4,11 @@ import argparse
 import math
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
 from .._errors import InvalidArgumentError
 from .._session import InferenceSession
+from . import hub
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 Shape: TypeAlias = tuple[int, ...]
@@ -71,8 +71,9 @@ def _named_shape(text: str) -> tuple[str, Shape]:
     return name, sizes(shape)
 
 
-def add_model(parser: Parser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="an ONNX file")
+def add_model(parser: Parser, name: str = "model", metavar: str = "MODEL", what: str = "") -> None:
+    text = f"{what}an ONNX file, or hf://OWNER/REPO/PATH.onnx"
+    parser.add_argument(name, type=hub.model_argument, metavar=metavar, help=text)
 
 
 def add_threads(parser: Parser) -> None:

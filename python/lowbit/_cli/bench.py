@@ -2,6 +2,8 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,13 +12,25 @@ from .. import __version__, _onnxruntime
 from .._errors import Error, InvalidArgumentError
 from .._session import InferenceSession, NodeReport
 from .._timing import Timing, cosine, describe_machine, race
-from . import arguments, display
-from .feeds import Feeds, add_inputs, random_feeds, read_inputs
+from . import arguments, display, files, hub, trace
+from .feeds import Feeds, add_inputs, random_feeds, read_inputs, split_input
 from .inspect import NODE_HEADINGS, node_cells
 
 Run = Callable[[], list[NDArray[Any]]]
 
 _LOWBIT = f"lowbit {__version__}"
+_TRACE_HELP = "write each node's median time, laid end to end, as JSON for ui.perfetto.dev"
+
+
+@dataclass(frozen=True)
+class _Result:
+    threads: int
+    inputs: list[dict[str, Any]]
+    timings: dict[str, Timing]
+    """By runtime, lowbit first."""
+    cosines: dict[str, float]
+    """Between the two runtimes, by output."""
+    nodes: list[NodeReport] | None
 
 
 def add_parser(commands: arguments.Commands) -> arguments.Parser:
@@ -26,7 +40,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "time a model, on random values for each input that has no file",
         "lowbit bench model.onnx --threads 1 --against onnxruntime",
         "lowbit bench resnet18.onnx cat.jpg --profile",
-        "lowbit bench model.onnx --shape 8x3x224x224",
+        "lowbit bench model.onnx --shape 8x3x224x224 --trace profile.json",
     )
     arguments.add_model(parser)
     add_inputs(parser)
@@ -34,48 +48,98 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     add = parser.add_argument
     add("--against", choices=["onnxruntime"], help="time this runtime too, and compare outputs")
     add("--profile", action="store_true", help="show each node's time and GOP/s")
+    add("--trace", type=Path, metavar="FILE", help=_TRACE_HELP)
     add("--rounds", type=arguments.positive_int, default=15, metavar="N", help="default: 15")
+    arguments.add_json(parser)
     arguments.add_threads(parser)
     return parser
 
 
 def execute(args: argparse.Namespace) -> None:
-    session = InferenceSession(args.model, threads=args.threads)
-    feeds = read_inputs(session, args).feeds
+    model = hub.fetch(args.model)
+    if args.trace:
+        sources = [model, *(split_input(each)[1] for each in args.inputs)]
+        files.check_target(args.trace, "--trace", sources)
+    result = _measure(model, args)
+    if args.trace and result.nodes is not None:
+        title = f"{model.name}, {_LOWBIT}, {_machine_text(result)}"
+        trace.write(args.trace, result.nodes, title, args.rounds)
+    if args.json:
+        display.as_json(_report(result))
+    else:
+        _show(result, args)
+
+
+def _measure(model: Path, args: argparse.Namespace) -> _Result:
+    session = InferenceSession(model, threads=args.threads)
+    given = read_inputs(session, args).feeds
     shapes = arguments.input_shapes(session, args)
-    if both := sorted(shapes.keys() & feeds.keys()):
+    if both := sorted(shapes.keys() & given.keys()):
         raise InvalidArgumentError(f'input "{both[0]}" has a file, so it takes no --shape')
-    invented = random_feeds([v for v in session.get_inputs() if v.name not in feeds], shapes)
-    feeds |= invented
+    feeds = given | random_feeds([v for v in session.get_inputs() if v.name not in given], shapes)
 
     runs: dict[str, Run] = {_LOWBIT: lambda: session.run(None, feeds)}
     outputs = runs[_LOWBIT]()
+    cosines = {}
     if args.against:
         peer = f"onnxruntime {_onnxruntime.module().__version__}"
-        runs[peer] = _peer_run(args, session.threads, feeds)
-
-    display.line(f"{describe_machine()}, {display.count_text(session.threads, 'thread')}")
-    for name, array in feeds.items():
-        origin = ", random" if name in invented else ""
-        display.line(f"{name}: {array.dtype} {display.shape_text(array.shape)}{origin}")
-    display.line()
+        runs[peer] = _peer_run(model, session.threads, feeds)
+        names = (value.name for value in session.get_outputs())
+        cosines = dict(zip(names, map(cosine, outputs, runs[peer]()), strict=True))
     timings = race(runs, rounds=args.rounds, threaded=session.threads > 1)
-    _show_timings(timings)
-    if args.against:
-        _show_speedup(timings[_LOWBIT], timings[peer], peer)
-        for value, ours, theirs in zip(session.get_outputs(), outputs, runs[peer](), strict=True):
-            display.line(f"{value.name}: cosine {cosine(ours, theirs):.6f} between the two")
-    if args.profile:
-        _show_profile(session.profile(feeds, args.rounds))
+    nodes = session.profile(feeds, args.rounds) if args.profile or args.trace else None
+    inputs = [
+        {"name": name, "type": str(array.dtype), "shape": array.shape, "random": name not in given}
+        for name, array in feeds.items()
+    ]
+    return _Result(session.threads, inputs, timings, cosines, nodes)
 
 
-def _peer_run(args: argparse.Namespace, threads: int, feeds: Feeds) -> Run:
+def _peer_run(model: Path, threads: int, feeds: Feeds) -> Run:
     try:
-        session = _onnxruntime.session(args.model, threads)
+        session = _onnxruntime.session(model, threads)
         session.run(None, feeds)
     except Exception as error:  # ONNX Runtime's exceptions have no base of their own.
-        raise Error(f"ONNX Runtime cannot run {args.model}: {str(error).strip()}") from None
+        raise Error(f"ONNX Runtime cannot run {model}: {str(error).strip()}") from None
     return lambda: session.run(None, feeds)
+
+
+def _report(result: _Result) -> dict[str, Any]:
+    ours, *peers = result.timings.values()
+    return {
+        "machine": describe_machine(),
+        "threads": result.threads,
+        "inputs": result.inputs,
+        "runtimes": [
+            {"name": name, "seconds": timing.seconds, "rounds": timing.rounds}
+            for name, timing in result.timings.items()
+        ],
+        "speedup": ours.speedup_over(peers[0]) if peers else None,
+        "cosines": result.cosines or None,
+        "nodes": None if result.nodes is None else list(map(asdict, result.nodes)),
+    }
+
+
+def _machine_text(result: _Result) -> str:
+    return f"{describe_machine()}, {display.count_text(result.threads, 'thread')}"
+
+
+def _show(result: _Result, args: argparse.Namespace) -> None:
+    display.line(_machine_text(result))
+    for each in result.inputs:
+        origin = ", random" if each["random"] else ""
+        display.line(f"{each['name']}: {each['type']} {display.shape_text(each['shape'])}{origin}")
+    display.line()
+    _show_timings(result.timings)
+    for peer in list(result.timings)[1:]:
+        _show_speedup(result.timings[_LOWBIT], result.timings[peer], peer)
+    for name, value in result.cosines.items():
+        display.line(f"{name}: cosine {value:.6f} between the two")
+    if args.profile and result.nodes is not None:
+        _show_profile(result.nodes)
+    if args.trace:
+        display.line()
+        display.line(f"Wrote {args.trace} for ui.perfetto.dev: median times, laid end to end.")
 
 
 def _show_timings(timings: dict[str, Timing]) -> None:

@@ -1,6 +1,7 @@
 """Showing a classifier's output as its best classes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,24 @@ from . import display
 _SUM_TOLERANCE = 0.1
 
 
+@dataclass(frozen=True)
+class Choice:
+    """One of a row's best classes."""
+
+    index: int
+    label: str | None
+    score: float
+    probability: float | None
+    """None if the scores are integers, whose scale is not known."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    file: str | None
+    """The image that the row came from."""
+    best: list[Choice]
+
+
 def score_rows(output: NDArray[Any]) -> NDArray[Any] | None:
     """The output as [rows, classes], or None if it is not shaped like class scores."""
     rows = np.atleast_2d(output)
@@ -23,16 +42,15 @@ def score_rows(output: NDArray[Any]) -> NDArray[Any] | None:
     return rows.reshape(len(rows), classes)
 
 
-def _score_texts(scores: NDArray[Any]) -> tuple[str, list[str]]:
-    """A heading and each class's score: probabilities for floats, and integers as they are."""
+def _probabilities(scores: NDArray[Any]) -> list[float] | list[None]:
     if scores.dtype.kind != "f":
-        return "score", [str(score) for score in scores]
+        return [None] * len(scores)
     values = scores.astype(np.float64)
     with np.errstate(all="ignore"):
         if values.min() < 0 or values.max() > 1 or abs(values.sum() - 1) > _SUM_TOLERANCE:
             values = np.exp(values - values.max())
             values /= values.sum()
-    return "probability", [f"{value:.1%}" for value in values]
+    return list(map(float, values))
 
 
 def check_labels(labels: Sequence[str], path: Path, rows: NDArray[Any]) -> None:
@@ -43,19 +61,35 @@ def check_labels(labels: Sequence[str], path: Path, rows: NDArray[Any]) -> None:
         )
 
 
-def show(
+def rank(
     rows: NDArray[Any], count: int, labels: Sequence[str] | None, paths: Sequence[Path]
-) -> None:
-    """Prints the `count` best classes of each row; a row is headed by its image's path, if any."""
-    for index, scores in enumerate(rows):
-        if len(rows) > 1:
-            if index > 0:
+) -> list[Ranking]:
+    """The `count` best classes of each row."""
+    rankings = []
+    for row, scores in enumerate(rows):
+        probabilities = _probabilities(scores)
+        best = [
+            Choice(
+                index, labels[index] if labels else None, scores.item(index), probabilities[index]
+            )
+            for index in np.argsort(-scores.astype(np.float64), kind="stable")[:count].tolist()
+        ]
+        rankings.append(Ranking(str(paths[row]) if len(paths) == len(rows) else None, best))
+    return rankings
+
+
+def show(rankings: Sequence[Ranking]) -> None:
+    for row, ranking in enumerate(rankings):
+        if len(rankings) > 1:
+            if row > 0:
                 display.line()
-            display.line(str(paths[index]) if len(paths) == len(rows) else f"row {index}")
-        heading, texts = _score_texts(scores)
-        best = np.argsort(-scores.astype(np.float64), kind="stable")[:count]
-        display.table(
-            ["class", heading, *(["label"] if labels else [])],
-            [[str(i), texts[i], *([labels[i]] if labels else [])] for i in best],
-            numeric=("class", heading),
-        )
+            display.line(ranking.file or f"row {row}")
+        first = ranking.best[0]
+        numeric = ("class", "score" if first.probability is None else "probability")
+        headings = [*numeric, *([] if first.label is None else ["label"])]
+        display.table(headings, map(_cells, ranking.best), numeric=numeric)
+
+
+def _cells(choice: Choice) -> list[str]:
+    figure = str(choice.score) if choice.probability is None else f"{choice.probability:.1%}"
+    return [str(choice.index), figure, *([] if choice.label is None else [choice.label])]

@@ -1,5 +1,6 @@
 """Lines and tables for the terminal. Text is shown as it is, never read as markup."""
 
+import io
 import json
 import math
 import sys
@@ -86,7 +87,9 @@ def table(
     from rich.text import Text
 
     terminal = sys.stdout.isatty()
-    console = Console(force_terminal=terminal, width=None if terminal else _PIPED_WIDTH)
+    # Given standard output, rich would exit with a status of its own if the pipe is closed.
+    drawn = io.StringIO()
+    console = Console(file=drawn, force_terminal=terminal, width=None if terminal else _PIPED_WIDTH)
     cells = [[Text(printable(cell)) for cell in row] for row in rows]
     widths = {
         index: max(len(heading), *(row[index].cell_len for row in cells), 0)
@@ -100,9 +103,8 @@ def table(
         grid.add_column(heading, justify="right" if heading in numeric else "left", overflow="fold")
     for row in cells:
         grid.add_row(*(row[index] for index in widths))
-    with console.capture() as capture:
-        console.print(grid)
-    for text in capture.get().splitlines():
+    console.print(grid)
+    for text in drawn.getvalue().splitlines():
         print(text.rstrip())
 
 

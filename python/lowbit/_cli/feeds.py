@@ -48,7 +48,7 @@ def split_input(argument: str) -> tuple[str, Path]:
     name, equals, path = argument.partition("=")
     if not equals or os.path.lexists(argument):
         return "", Path(argument)
-    return name, Path(path).expanduser()
+    return name, Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 
 def read_inputs(session: InferenceSession, args: argparse.Namespace) -> Inputs:

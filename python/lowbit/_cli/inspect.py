@@ -1,10 +1,12 @@
 """`lowbit inspect`."""
 
 import argparse
+import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from .._session import InferenceSession, NodeArg, NodeReport
-from . import arguments, display
+from . import arguments, display, hub
 
 NODE_HEADINGS = ("node", "operator", "precision", "kernel", "output")
 
@@ -16,15 +18,21 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "list a model's inputs and outputs, and each node's precision and kernel",
         "lowbit inspect model.onnx",
         "lowbit inspect model.onnx --shape image=8x3x224x224",
+        "lowbit inspect hf://Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx --json",
     )
     arguments.add_model(parser)
     arguments.add_shapes(parser)
+    arguments.add_json(parser)
     return parser
 
 
 def execute(args: argparse.Namespace) -> None:
-    session = InferenceSession(args.model, threads=1)
+    session = InferenceSession(hub.fetch(args.model), threads=1)
     shapes = arguments.input_shapes(session, args)
+    if args.json:
+        display.as_json(_report(session, session.describe(shapes)))
+        return
+    # These come first, because they help to mend a shape that `describe` refuses.
     _show_values("input", session.get_inputs())
     _show_values("output", session.get_outputs())
     nodes = session.describe(shapes)
@@ -35,6 +43,15 @@ def execute(args: argparse.Namespace) -> None:
 
 def node_cells(node: NodeReport) -> list[str]:
     return [node.name, node.op, node.precision, node.kernel, display.shape_text(node.output_shape)]
+
+
+def _report(session: InferenceSession, nodes: Sequence[NodeReport]) -> dict[str, Any]:
+    return {
+        "inputs": list(map(dataclasses.asdict, session.get_inputs())),
+        "outputs": list(map(dataclasses.asdict, session.get_outputs())),
+        "nodes": [dataclasses.asdict(node) | {"seconds": None} for node in nodes],
+        "metadata": dataclasses.asdict(session.get_modelmeta()),
+    }
 
 
 def _show_values(heading: str, values: Sequence[NodeArg]) -> None:

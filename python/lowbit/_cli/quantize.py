@@ -10,7 +10,7 @@ from .._quantizer import quantize_model
 from .._quantizer.options import BLOCK_SIZES, MODE_NAMES
 from .._quantizer.report import Quality, QuantizationReport
 from .._session import InferenceSession
-from . import arguments, display, files, images, samples
+from . import arguments, display, files, hub, images, samples
 from .samples import Samples
 
 _MODES = {
@@ -79,10 +79,11 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 
 def execute(args: argparse.Namespace) -> None:
     _check_flags(args)
-    files.check_target(args.output, "--output", filter(None, [args.model, args.calibration]))
+    model = hub.fetch(args.model)
+    files.check_target(args.output, "--output", filter(None, [model, args.calibration]))
     data = None
     if args.calibration:
-        data = Samples(args.calibration, InferenceSession(args.model, threads=1).get_inputs(), args)
+        data = Samples(args.calibration, InferenceSession(model, threads=1).get_inputs(), args)
     with display.progress_bar() as show:
 
         def progress(stage: str, done: int, total: int | None) -> None:
@@ -90,7 +91,7 @@ def execute(args: argparse.Namespace) -> None:
             show(stage, *((data.count, data.expected) if data and total is None else (done, total)))
 
         report = quantize_model(
-            args.model,
+            model,
             args.output,
             data,
             mode=args.mode,

@@ -1,6 +1,7 @@
 """`lowbit run`."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ from numpy.typing import NDArray
 
 from .._errors import InvalidArgumentError
 from .._session import InferenceSession
-from . import arguments, classes, display, files
+from . import arguments, classes, display, files, hub
 from .feeds import Feeds, Inputs, add_inputs, read_inputs, split_input
 
 _DEFAULT_TOP = 5
 # Many images run in batches of this size, to bound the memory of the activations.
 _IMAGE_BATCH = 8
+_FIGURES = ("min", "mean", "max")
 
 
 def _npz_path(text: str) -> Path:
@@ -39,6 +41,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     add("--select", action="append", metavar="NAME", help="keep only this output; may be repeated")
     add("--top", type=arguments.positive_int, metavar="K", help="show the K best classes")
     add("--labels", type=Path, metavar="FILE", help="the classes' names, one a line")
+    arguments.add_json(parser)
     arguments.add_threads(parser)
     return parser
 
@@ -47,7 +50,7 @@ def execute(args: argparse.Namespace) -> None:
     if args.output:
         files.check_target(args.output, "--output", [split_input(each)[1] for each in args.inputs])
     labels = files.read_labels(args.labels) if args.labels else None
-    session = InferenceSession(args.model, threads=args.threads)
+    session = InferenceSession(hub.fetch(args.model), threads=args.threads)
     inputs = read_inputs(session, args)
     outputs = _run(session, inputs, args.select or [value.name for value in session.get_outputs()])
 
@@ -56,15 +59,17 @@ def execute(args: argparse.Namespace) -> None:
         classes.check_labels(labels, args.labels, rows)
     if args.output:
         files.write_arrays(args.output, outputs)
-    if rows is None:
-        display.table(
-            ["output", "type", "shape", "min", "mean", "max"],
-            [_summary(name, array) for name, array in outputs.items()],
-            numeric=("min", "mean", "max"),
-        )
+    paths = next(iter(inputs.image_paths.values()), [])
+    rankings = None if rows is None else classes.rank(rows, args.top or _DEFAULT_TOP, labels, paths)
+    summaries = [_summary(name, array) for name, array in outputs.items()]
+    if args.json:
+        ranked = None if rankings is None else list(map(dataclasses.asdict, rankings))
+        display.as_json({"outputs": summaries, "classes": ranked})
+    elif rankings is not None:
+        classes.show(rankings)
     else:
-        paths = next(iter(inputs.image_paths.values()), [])
-        classes.show(rows, args.top or _DEFAULT_TOP, labels, paths)
+        headings = ["output", "type", "shape", *_FIGURES]
+        display.table(headings, map(_cells, summaries), numeric=_FIGURES)
 
 
 def _run(session: InferenceSession, inputs: Inputs, names: list[str]) -> Feeds:
@@ -105,9 +110,15 @@ def _class_scores(args: argparse.Namespace, inputs: Inputs, outputs: Feeds) -> N
     return rows
 
 
-def _summary(name: str, array: NDArray[Any]) -> list[str]:
-    figures = ["", "", ""]
+def _summary(name: str, array: NDArray[Any]) -> dict[str, Any]:
+    figures: dict[str, float | None] = dict.fromkeys(_FIGURES)
     if array.size:
         with np.errstate(all="ignore"):
-            figures = [f"{x:.6g}" for x in (array.min(), array.mean(dtype=np.float64), array.max())]
-    return [name, str(array.dtype), display.shape_text(array.shape), *figures]
+            values = array.min(), array.mean(dtype=np.float64), array.max()
+        figures = {key: value.item() for key, value in zip(_FIGURES, values, strict=True)}
+    return {"name": name, "type": str(array.dtype), "shape": array.shape, **figures}
+
+
+def _cells(summary: dict[str, Any]) -> list[str]:
+    figures = ("" if summary[key] is None else f"{summary[key]:.6g}" for key in _FIGURES)
+    return [summary["name"], summary["type"], display.shape_text(summary["shape"]), *figures]

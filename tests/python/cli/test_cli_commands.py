@@ -1,6 +1,8 @@
 """bench, inspect, demo, and what all commands share."""
 
+import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +13,7 @@ import pytest
 import lowbit
 
 LOWBIT = [sys.executable, "-m", "lowbit"]
+BUFFERED = os.environ | {"PYTHONUNBUFFERED": ""}
 
 
 def row(lines, first_word):
@@ -24,6 +27,53 @@ def test_demo(succeeds, demo_models):
         _, accuracy, size, *_ = row(lines, name)
         assert 90 < float(accuracy.removesuffix("%")) < 100
         assert int(size) == round(path.stat().st_size / 1000)
+
+
+def test_demo_as_json(reports, demo_models):
+    report = reports("demo", "--threads", 1)
+    assert report["threads"] == 1
+    assert 0.95 * report["images"] < report["agreed"] <= report["images"]
+    for name, path in demo_models.items():
+        assert report["models"][name]["bytes"] == path.stat().st_size
+        assert 0.9 < report["models"][name]["accuracy"] < 1
+
+
+def test_inspect_as_json(reports, relu):
+    report = reports("inspect", relu, "--shape", "7x4")
+    assert report["inputs"] == [{"name": "x", "type": "tensor(float)", "shape": ["batch", 4]}]
+    assert report["outputs"][0]["name"] == "y"
+    assert report["metadata"]["graph_name"] == "relu"
+    (node,) = report["nodes"]
+    assert (node["op"], node["output_shape"], node["seconds"]) == ("Relu", [7, 4], None)
+
+
+def test_bench_as_json(reports, relu):
+    report = reports("bench", relu, "--rounds", 1, "--threads", 1)
+    assert report["inputs"] == [{"name": "x", "type": "float32", "shape": [1, 4], "random": True}]
+    assert report["speedup"] is report["cosines"] is report["nodes"] is None
+    report = reports("bench", relu, "--rounds", 1, "--threads", 1, "--against", "onnxruntime")
+    ours, theirs = report["runtimes"]
+    assert (ours["name"], ours["rounds"]) == (f"lowbit {lowbit.__version__}", [ours["seconds"]])
+    assert report["speedup"] == theirs["seconds"] / ours["seconds"]
+    assert report["cosines"] == {"y": 1}
+
+
+def test_a_trace_lays_the_medians_end_to_end(reports, demo_models):
+    nodes = reports("bench", demo_models["int8"], "--rounds", 2, "--trace", "t.json")["nodes"]
+    _, thread, *slices = json.loads(Path("t.json").read_text())["traceEvents"]
+    assert thread["args"]["name"] == "medians of 2 runs, laid end to end"
+    end = 0
+    for node, event in zip(nodes, slices, strict=True):
+        assert (event["ph"], event["name"], event["ts"]) == ("X", node["op"], end)
+        assert event["args"]["node"] == node["name"]
+        assert event["dur"] == pytest.approx(node["seconds"] * 1e6, abs=0.126)
+        end += event["dur"]
+    assert end > 0
+
+
+def test_a_trace_never_replaces_an_input(fails, relu):
+    assert "is an input too" in fails("bench", relu, "--trace", relu)
+    assert "there is no folder" in fails("bench", relu, "--trace", "absent/t.json")
 
 
 def test_inspect_shows_each_nodes_precision_and_kernel(succeeds, demo_models):
@@ -91,6 +141,7 @@ def test_bad_usage(fails, arguments, cause):
 def test_help_has_examples(command):
     text = subprocess.check_output([*LOWBIT, command, "--help"], text=True)
     assert f"examples:\n  lowbit {command}" in text
+    assert "--json" in text
 
 
 def test_version():
@@ -106,9 +157,34 @@ def test_a_terminal_that_lacks_a_character_gets_an_escape(write_model):
     assert rb"\u732b" in subprocess.check_output([*LOWBIT, "inspect", model], env=ascii_only)
 
 
-def test_a_closed_pipe_ends_quietly(relu):
+@pytest.mark.parametrize("words", ["inspect relu.onnx", "inspect relu.onnx --json", "run --help"])
+def test_a_closed_pipe_ends_quietly(relu, words):
     reader, writer = os.pipe()
     os.close(reader)
-    result = subprocess.run([*LOWBIT, "inspect", relu], stdout=writer, stderr=subprocess.PIPE)
+    result = subprocess.run(
+        [*LOWBIT, *words.split()], stdout=writer, stderr=subprocess.PIPE, env=BUFFERED
+    )
     os.close(writer)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("redirection", "cause"), [(">/dev/full", b"No space left"), (">&-", b"output is closed")]
+)
+def test_output_that_cannot_be_written(redirection, cause):
+    command = ["sh", "-c", f'"$@" {redirection}', "sh", *LOWBIT, "--version"]
+    result = subprocess.run(command, stderr=subprocess.PIPE, env=BUFFERED)
+    assert (result.returncode, result.stderr.count(b"\n")) == (1, 1)
+    assert cause in result.stderr
+
+
+def test_ctrl_c_ends_the_process_by_its_signal(relu):
+    os.mkfifo("labels")
+    with subprocess.Popen(
+        [*LOWBIT, "run", relu, "--labels", "labels"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        with Path("labels").open("w"):  # This returns once the command is reading.
+            process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGINT)

@@ -193,3 +193,38 @@ def test_a_write_that_fails_midway_keeps_the_old_file(fails, adder, monkeypatch)
     assert "out.npz: cannot write it: No space" in fails("run", adder, "both.npz", "-o", "out.npz")
     assert Path("out.npz").read_text() == "precious"
     assert sorted(Path().iterdir()) == before
+
+
+def test_classes_as_json(reports, relu):
+    Path("labels.txt").write_bytes("\ufeffa\r\nb\r\nc\r\nd\r\n".encode())
+    np.save("p.npy", np.array([[0.75, 0, 0.25, 0]], np.float32))
+    report = reports("run", relu, "p.npy", "--labels", "labels.txt", "--top", 2)
+    assert report["outputs"] == [
+        {"name": "y", "type": "float32", "shape": [1, 4], "min": 0, "mean": 0.25, "max": 0.75}
+    ]
+    best = [
+        {"index": 0, "label": "a", "score": 0.75, "probability": 0.75},
+        {"index": 2, "label": "c", "score": 0.25, "probability": 0.25},
+    ]
+    assert report["classes"] == [{"file": None, "best": best}]
+
+
+@pytest.mark.parametrize(
+    ("element", "values", "largest"),
+    [
+        ("float", np.array([1, np.nan], np.float32), "NaN"),
+        ("float", np.array([], np.float32), None),
+        ("float16", np.array([1, np.inf], np.float16), "Infinity"),
+        ("int64", np.array([1, 2**62 + 1]), 2**62 + 1),
+        ("bool", np.array([False, True]), True),
+    ],
+)
+def test_any_output_is_valid_json(reports, write_model, element, values, largest):
+    model = write_model(f"g ({element}[n] x) => ({element}[n] y) {{ y = Identity(x) }}")
+    np.save("x.npy", values)
+    report = reports("run", model, "x.npy")
+    assert (report["outputs"][0]["max"], report["classes"]) == (largest, None)
+
+
+def test_the_home_of_an_unknown_user(fails, relu):
+    assert "~nobody-at-all/x.npy: cannot read" in fails("run", relu, "x=~nobody-at-all/x.npy")

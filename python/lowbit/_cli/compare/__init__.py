@@ -7,7 +7,7 @@ from pathlib import Path
 from ..._compare.report import Comparison
 from ..._session import InferenceSession
 from ..._timing import describe_machine
-from .. import arguments, display, files, samples
+from .. import arguments, display, files, hub, samples
 from ..samples import Samples
 from . import wording
 from .page import page
@@ -21,10 +21,10 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "lowbit compare resnet18.onnx resnet18.int8.onnx --data photos/ --html report.html",
         "lowbit compare minilm.onnx minilm.int8.onnx --data sentences.npz --json",
     )
-    add = parser.add_argument
-    add("reference", type=Path, metavar="FLOAT", help="the ONNX file that was quantized")
-    add("quantized", type=Path, metavar="QUANTIZED", help="the result, in any form")
+    arguments.add_model(parser, "reference", "FLOAT", "the model that was quantized: ")
+    arguments.add_model(parser, "quantized", "QUANTIZED", "the result, in any form: ")
     samples.add_options(parser, "--data", required=True)
+    add = parser.add_argument
     add("--html", type=Path, metavar="FILE", help="also write one self-contained page with plots")
     arguments.add_json(parser)
     arguments.add_threads(parser)
@@ -34,7 +34,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 def execute(args: argparse.Namespace) -> None:
     from ..._compare.measuring import compare  # It imports onnx, which is slow.
 
-    paths = args.reference, args.quantized
+    paths = hub.fetch(args.reference), hub.fetch(args.quantized)
     if args.html:
         files.check_target(args.html, "--html", [*paths, args.data])
     sessions = [InferenceSession(path, threads=args.threads) for path in paths]

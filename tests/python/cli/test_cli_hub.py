@@ -1,0 +1,87 @@
+"""hf:// addresses. Nothing here uses the network."""
+
+import functools
+import shutil
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import pytest
+
+MODEL = "hf://owner/repo/split/split.onnx"
+
+
+@pytest.fixture
+def downloads(split_model, tmp_path, monkeypatch):
+    """Serves the scratch folder as a repository, into blobs and links as the real cache has them.
+    Gives the list of requests."""
+    requests = []
+
+    def download(repository, name, *, revision):
+        requests.append((repository, revision, name))
+        blob, link = Path("blobs", name.replace("/", "-")), Path("snapshot", name)
+        if not link.exists():
+            blob.parent.mkdir(exist_ok=True)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(shutil.copy(tmp_path / name, blob.absolute()))
+        return str(link.absolute())
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    np.savez("x.npz", x=np.ones((6, 4), np.float32))
+    return requests
+
+
+def test_fetches_the_model_and_its_external_data(succeeds, downloads):
+    succeeds("run", "hf://owner/repo@refs%2Fpr%2F1/split/split.onnx", "x.npz", "-o", "y.npz")
+    assert np.load("y.npz")["y"][0].tolist() == [11, 12, 13, 14]
+    names = ["split/split.onnx", "split/more/b", "split/w.bin"]
+    assert downloads == [("owner/repo", "refs/pr/1", name) for name in names]
+
+
+def test_every_command_takes_an_address(succeeds, reports, downloads):
+    assert reports("inspect", MODEL)["metadata"]["graph_name"] == "split"
+    assert reports("bench", MODEL, "--rounds", 1)["inputs"][0]["name"] == "x"
+    lines = succeeds("quantize", MODEL, "-o", "half.onnx", "--mode", "f16")
+    assert lines[-1][:4] == ["lowbit", "compare", MODEL, "half.onnx"]
+    assert reports("compare", MODEL, "hf://owner/repo/half.onnx", "--data", "x.npz")["samples"] == 6
+
+
+def test_asks_for_nothing_outside_the_models_folder(fails, downloads, split_model):
+    split_model.write_bytes(split_model.read_bytes().replace(b"w.bin", b"../up"))
+    assert "inside the model's folder" in fails("inspect", MODEL)
+    assert [name for _, _, name in downloads] == ["split/split.onnx", "split/more/b"]
+
+
+def test_names_the_external_file_that_is_missing(fails, downloads, split_model):
+    split_model.with_name("w.bin").unlink()
+    assert "cannot download split/w.bin" in fails("inspect", MODEL)
+
+
+def test_a_damaged_download_is_the_loaders_to_refuse(fails, downloads, split_model):
+    split_model.write_bytes(split_model.read_bytes()[:-30])
+    assert "truncated" in fails("inspect", MODEL)
+
+
+def test_the_real_client_with_a_local_cache(reports, fails, split_model, monkeypatch):
+    cached, commit = Path("cache/models--owner--repo"), "1" * 40
+    shutil.copytree(split_model.parent, cached / "snapshots" / commit / "split")
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text(commit)
+    local = functools.partial(
+        huggingface_hub.hf_hub_download, cache_dir="cache", local_files_only=True
+    )
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", local)
+    assert reports("inspect", MODEL)["metadata"]["graph_name"] == "split"
+    assert "cannot download absent.onnx" in fails("inspect", "hf://owner/repo/absent.onnx")
+    assert "Repo id" in fails("inspect", "hf://owner/no good/model.onnx")
+
+
+@pytest.mark.parametrize("rest", ["", "owner/repo", "owner/repo/", "a/b@/m", "a/b/../m", "a/b//m"])
+def test_a_malformed_address(fails, rest):
+    assert "hf://OWNER/REPO/PATH.onnx" in fails("inspect", f"hf://{rest}", status=2)
+
+
+def test_without_huggingface_hub(fails, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    assert "pip install huggingface_hub" in fails("inspect", MODEL)
