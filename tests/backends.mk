@@ -6,9 +6,14 @@
 
 check-backends: check-loops check-old-x86 check-emulated check-arm check-clang
 
-# The tests that run kernels, each time on the scalar back end and on one other.
+# Emulators run the tests of kernels, on the scalar back end and one other. A back end that shares
+# another's objects needs only those of the dot products.
 BRIEFLY := env LOWBIT_TEST_BRIEFLY=1
-KERNEL_TESTS := --gtest_brief=1 --gtest_filter='-Dispatch.*:ThreadPool*'
+KERNEL_TESTS := -Dispatch.TheEnvironment*:Graph*:Service*:Session*:ThreadPool*:UsableMemory*
+DOT_TESTS := *Conv*:*MatMul*:*Product*:*Winograd*:Strips*:Vector*
+TESTS_neon := $(KERNEL_TESTS)
+TESTS_avx512 := $(KERNEL_TESTS):Dispatch*
+tests_for = --gtest_brief=1 --gtest_filter='$(or $(TESTS_$(1)),$(DOT_TESTS))'
 
 native-programs: extension
 	$(BUILD) --preset dev --parallel $(JOBS) --target lowbit_tests lowbit_digest
@@ -35,9 +40,8 @@ check-emulated-digests: extension
 	  $(DIGESTS) $$isa=build/dev/tests/emulation/lowbit_digest_$$isa || exit; done
 
 check-emulated: check-emulated-digests
-	for isa in $(EMULATED); do \
-	  $(BUILD) --preset dev --parallel $(JOBS) --target lowbit_tests_$$isa && \
-	  $(BRIEFLY) build/dev/tests/emulation/lowbit_tests_$$isa $(KERNEL_TESTS) || exit; done
+	$(foreach isa,$(EMULATED),$(BUILD) --preset dev --parallel $(JOBS) --target lowbit_tests_$(isa) \
+	  && $(BRIEFLY) build/dev/tests/emulation/lowbit_tests_$(isa) $(call tests_for,$(isa)) &&) true
 
 # Each CPU must choose its back end by itself.
 QEMU_neon := qemu-aarch64 -cpu cortex-a53
@@ -57,8 +61,9 @@ check-arm-digests: extension arm-digest
 check-arm: check-arm-digests
 	$(BUILD) --preset arm --parallel $(JOBS) --target lowbit_tests
 	"$(PYTHON)" tools/check_symbols.py build/arm
-	printf '%s\n' $(foreach isa,$(ARM_BACKENDS),"$(QEMU_$(isa))") | xargs -P $(JOBS) -I QEMU \
-	  sh -c "$(BRIEFLY) QEMU build/arm/tests/lowbit_tests $(KERNEL_TESTS)"
+	printf '%s\n' $(foreach isa,$(ARM_BACKENDS), \
+	  "$(QEMU_$(isa)) build/arm/tests/lowbit_tests $(call tests_for,$(isa))") \
+	  | xargs -P $(JOBS) -L 1 $(BRIEFLY)
 
 check-clang: extension
 	$(CMAKE) --log-level=WARNING --preset clang

@@ -14,7 +14,7 @@ namespace lowbit {
 namespace ops {
 struct PackedWeights;
 class Prepared;
-class Step;
+struct Step;
 struct WeightMapping;
 }  // namespace ops
 

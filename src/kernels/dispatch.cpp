@@ -22,10 +22,11 @@ const Table& best_up_to(std::string_view cap, const CpuFeatures& cpu) {
   const std::vector<Backend> all = backends(cpu);
   std::string_view wanted = cap;
   // A back end comes after the one that it extends.
-  for (auto backend = all.rbegin(); backend != all.rend(); ++backend) {
-    if (!cap.empty() && wanted != backend->table->isa) continue;
-    if (backend->runs_here) return *backend->table;
-    wanted = backend->extends->isa;
+  for (size_t index = all.size(); index-- > 0;) {
+    const Backend& backend = all[index];
+    if (!cap.empty() && wanted != backend.table->isa) continue;
+    if (backend.runs_here) return *backend.table;
+    wanted = backend.extends->isa;
   }
   std::string names;
   for (const Backend& backend : all) names += text(names.empty() ? "" : ", ", backend.table->isa);

@@ -50,8 +50,9 @@ std::vector<int> memory_order(const Tensor& tensor) {
     return tensor.shape()[static_cast<size_t>(axis)] == 1 || stride(axis) == 0;
   });
   std::vector<int> sorted = places;
-  std::stable_sort(sorted.begin(), sorted.end(),
-                   [&](int a, int b) { return stride(a) > stride(b); });
+  // Under clang, the stable_sort of libstdc++ 12 gives a warning.
+  std::sort(sorted.begin(), sorted.end(),
+            [&](int a, int b) { return stride(a) != stride(b) ? stride(a) > stride(b) : a < b; });
   for (size_t i = 0; i < places.size(); ++i) order[static_cast<size_t>(places[i])] = sorted[i];
   return order;
 }
