@@ -6,6 +6,10 @@
 #include "lowbit/dtype.h"
 #include "simd/types.h"
 
+// Unrolled, this back end would be as large as two others.
+#undef LOWBIT_UNROLL
+#define LOWBIT_UNROLL
+
 namespace lowbit::simd {
 namespace {
 
