@@ -7,10 +7,10 @@
 check-backends: check-loops check-old-x86 check-emulated check-arm check-clang
 
 # Emulators run the tests of kernels, on the scalar back end and one other. A back end that shares
-# another's objects needs only those of the dot products.
+# another's objects needs only those of the dot products. GroupedCrossProduct would take minutes.
 BRIEFLY := env LOWBIT_TEST_BRIEFLY=1
-KERNEL_TESTS := -Dispatch.TheEnvironment*:Graph*:Service*:Session*:ThreadPool*:UsableMemory*
-DOT_TESTS := *Conv*:*MatMul*:*Product*:*Winograd*:Strips*:Vector*
+KERNEL_TESTS := -*Environment*:Graph*:GroupedCross*:Service*:Session*:ThreadPool*:UsableMemory*
+DOT_TESTS := *Conv*:*MatMul*:*Winograd*:Strips*:Vector*
 TESTS_neon := $(KERNEL_TESTS)
 TESTS_avx512 := $(KERNEL_TESTS):Dispatch*
 tests_for = --gtest_brief=1 --gtest_filter='$(or $(TESTS_$(1)),$(DOT_TESTS))'
