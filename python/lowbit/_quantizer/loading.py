@@ -118,7 +118,12 @@ def _array(tensor: TensorProto, model: Path, files: set[Path]) -> NDArray[Any]:
     if 0 in shape:
         return np.empty(shape, dtype)
     if dtype.kind == "V" and dtype.itemsize == 1:  # It may be packed, several to a byte.
-        return numpy_helper.to_array(tensor, str(model.parent))
+        # Read here, because onnx refuses the links of a download cache.
+        length, offset = int(fields.get("length", -1)), int(fields.get("offset", 0))
+        data = np.fromfile(file, np.uint8, length, offset=offset).tobytes()
+        return numpy_helper.to_array(
+            TensorProto(dims=shape, data_type=tensor.data_type, raw_data=data)
+        )
     return np.asarray(np.memmap(file, dtype, "r", int(fields.get("offset", 0)), shape))
 
 
