@@ -25,10 +25,12 @@ class Plan:
 
     @property
     def output_shape(self) -> tuple[int, ...]:
+        """The shape that `run` needs of `out`."""
         return tuple(self._native.output_shape())
 
     @property
     def output_dtype(self) -> np.dtype[Any]:
+        """The type that `run` needs of `out`."""
         return np.dtype(self._native.output_dtype())
 
     @property
@@ -38,6 +40,7 @@ class Plan:
 
     @property
     def workspace_alignment(self) -> int:
+        """The alignment that `run` needs of the workspace, in bytes."""
         return self._native.workspace_alignment()
 
     def workspace_size(self, pool: ThreadPool | None = None) -> int:

@@ -79,6 +79,7 @@ class QuantParams:
 
     @property
     def granularity(self) -> Granularity:
+        """The name of the class method that makes such parameters, such as "per_channel"."""
         return _GRANULARITIES[self._native.granularity()]
 
     @property
@@ -93,10 +94,12 @@ class QuantParams:
 
     @property
     def scales(self) -> NDArray[np.float64]:
+        """One for the tensor, or for each channel or block; flat and row-major."""
         return self._native.scales()
 
     @property
     def zero_points(self) -> NDArray[np.int64]:
+        """One for each scale."""
         return self._native.zero_points()
 
     @property

@@ -58,6 +58,7 @@ class QuantizedTensor:
 
     @property
     def is_quantized(self) -> bool:
+        """Always true; PyTorch's tensors have it too."""
         return True
 
     @property
@@ -68,18 +69,22 @@ class QuantizedTensor:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """In elements, also for a packed type."""
         return tuple(self._native.shape())
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def params(self) -> QuantParams:
+        """The scales and zero points; a view has those of its own elements."""
         return QuantParams._of(self._native.params())
 
     @property
