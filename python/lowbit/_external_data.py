@@ -42,6 +42,13 @@ def stays_inside(location: str) -> bool:
     return bool(path.parts) and not (path.is_absolute() or ".." in path.parts or "\0" in location)
 
 
+def is_beside(model: Path, file: Path) -> bool:
+    """The loader's rule: with links followed, `file` is under the model's folder or that of the
+    model's own real file."""
+    real = Path(os.path.realpath(file))
+    return any(map(real.is_relative_to, (model.parent.resolve(), model.resolve().parent)))
+
+
 def _tensors(data: mmap.mmap) -> Iterator[slice]:
     pending = [("model", slice(0, len(data)))]
     while pending:

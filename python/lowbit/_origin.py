@@ -1,7 +1,6 @@
 """Where a session's model came from, so that a pickle can hold the very bytes that were loaded."""
 
 import contextlib
-import os
 import tempfile
 import time
 import zlib
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ._errors import FileError, InvalidModelError
-from ._external_data import external_locations, stays_inside
+from ._external_data import external_locations, is_beside, stays_inside
 
 # File systems round their times, some to 2 s. So a file this young could change and keep its times.
 _YOUNG_NS = 2 * 10**9
@@ -54,10 +53,8 @@ class Files:
         # The loader reports a file that cannot be read, unless the model does not need it.
         with contextlib.suppress(OSError):
             self._model = _File(path)
-            folders = (path.parent.resolve(), self._model.path.parent)
             for location in external_locations(path):
-                file = Path(os.path.realpath(path.parent / location))
-                if any(map(file.is_relative_to, folders)):
+                if is_beside(path, file := path.parent / location):
                     with contextlib.suppress(OSError):
                         self._external_data[location] = _File(file)
 

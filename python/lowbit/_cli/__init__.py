@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NoReturn
 
 from .. import __version__
@@ -71,7 +72,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             args = _parse(sys.argv[1:] if argv is None else argv)
         finally:
             sys.stdout.flush()  # --help and --version print, and exit.
-        args.execute(args)
+        with ExitStack() as args.cleanup:
+            args.execute(args)
         sys.stdout.flush()
     except BrokenPipeError:
         return _BROKEN_PIPE

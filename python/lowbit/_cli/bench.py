@@ -56,7 +56,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 
 
 def execute(args: argparse.Namespace) -> None:
-    model = hub.fetch(args.model)
+    model = hub.fetch(args.model, args.cleanup)
     if args.trace:
         sources = [model, *(split_input(each)[1] for each in args.inputs)]
         files.check_target(args.trace, "--trace", sources)

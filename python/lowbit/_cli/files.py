@@ -3,10 +3,11 @@
 import io
 import math
 import os
+import stat
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -133,6 +134,9 @@ def check_target(target: Path, flag: str, sources: Iterable[Path]) -> None:
         raise FileError(f"{target} is a folder; {flag} takes the name of a file")
     if not target.parent.is_dir():
         raise FileError(f"{target}: cannot write it: there is no folder {target.parent}")
+    with naming(target, "write"), suppress(FileNotFoundError):
+        if not stat.S_ISREG(target.stat().st_mode):  # Writing would replace a device or a pipe.
+            raise FileError(f"{target} is not a regular file; choose another {flag}")
     if target.exists() and any(path.exists() and path.samefile(target) for path in sources):
         raise InvalidArgumentError(f"{target} is an input too; choose another {flag}")
 

@@ -27,7 +27,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 
 
 def execute(args: argparse.Namespace) -> None:
-    session = InferenceSession(hub.fetch(args.model), threads=1)
+    session = InferenceSession(hub.fetch(args.model, args.cleanup), threads=1)
     shapes = arguments.input_shapes(session, args)
     if args.json:
         display.as_json(_report(session, session.describe(shapes)))

@@ -79,7 +79,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 
 def execute(args: argparse.Namespace) -> None:
     _check_flags(args)
-    model = hub.fetch(args.model)
+    model = hub.fetch(args.model, args.cleanup)
     files.check_target(args.output, "--output", filter(None, [model, args.calibration]))
     data = None
     if args.calibration:

@@ -50,7 +50,7 @@ def execute(args: argparse.Namespace) -> None:
     if args.output:
         files.check_target(args.output, "--output", [split_input(each)[1] for each in args.inputs])
     labels = files.read_labels(args.labels) if args.labels else None
-    session = InferenceSession(hub.fetch(args.model), threads=args.threads)
+    session = InferenceSession(hub.fetch(args.model, args.cleanup), threads=args.threads)
     inputs = read_inputs(session, args)
     outputs = _run(session, inputs, args.select or [value.name for value in session.get_outputs()])
 

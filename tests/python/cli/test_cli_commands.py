@@ -76,6 +76,13 @@ def test_a_trace_never_replaces_an_input(fails, relu):
     assert "there is no folder" in fails("bench", relu, "--trace", "absent/t.json")
 
 
+def test_only_a_regular_file_is_replaced(fails, relu):
+    os.mkfifo("pipe")
+    Path("loop").symlink_to("loop")
+    assert "pipe is not a regular file" in fails("bench", relu, "--trace", "pipe")
+    assert "loop: cannot write it" in fails("bench", relu, "--trace", "loop")
+
+
 def test_inspect_shows_each_nodes_precision_and_kernel(succeeds, demo_models):
     lines = succeeds("inspect", demo_models["int8"], "--shape", "7x1x28x28")
     assert row(lines, "image") == ["image", "tensor(float)", "[batch,", "1,", "28,", "28]"]

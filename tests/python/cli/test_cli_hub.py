@@ -1,5 +1,6 @@
 """hf:// addresses. Nothing here uses the network."""
 
+import errno
 import functools
 import shutil
 import sys
@@ -7,29 +8,35 @@ from pathlib import Path
 
 import huggingface_hub
 import numpy as np
+import onnx
 import pytest
+from onnx import TensorProto
 
 MODEL = "hf://owner/repo/split/split.onnx"
 
 
-@pytest.fixture
-def downloads(split_model, tmp_path, monkeypatch):
-    """Serves the scratch folder as a repository, into blobs and links as the real cache has them.
-    Gives the list of requests."""
+@pytest.fixture(params=["blobs/{0}", "blobs/{0}/{0}"])
+def downloads(split_model, tmp_path, monkeypatch, request):
+    """Serves the scratch folder as a repository, and gives the list of requests. As in the real
+    cache, files are links to blobs, which are in one folder or spread over many."""
     requests = []
 
     def download(repository, name, *, revision):
         requests.append((repository, revision, name))
-        blob, link = Path("blobs", name.replace("/", "-")), Path("snapshot", name)
+        blob, link = Path(request.param.format(name.replace("/", "-"))), Path("snapshot", name)
         if not link.exists():
-            blob.parent.mkdir(exist_ok=True)
+            blob.parent.mkdir(parents=True, exist_ok=True)
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(shutil.copy(tmp_path / name, blob.absolute()))
         return str(link.absolute())
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assets = tmp_path / "assets"
+    assets.mkdir()
+    monkeypatch.setattr(huggingface_hub, "cached_assets_path", lambda library: assets)
     np.savez("x.npz", x=np.ones((6, 4), np.float32))
-    return requests
+    yield requests
+    assert not list(assets.iterdir())
 
 
 def test_fetches_the_model_and_its_external_data(succeeds, downloads):
@@ -45,6 +52,34 @@ def test_every_command_takes_an_address(succeeds, reports, downloads):
     lines = succeeds("quantize", MODEL, "-o", "half.onnx", "--mode", "f16")
     assert lines[-1][:4] == ["lowbit", "compare", MODEL, "half.onnx"]
     assert reports("compare", MODEL, "hf://owner/repo/half.onnx", "--data", "x.npz")["samples"] == 6
+
+
+def test_a_file_system_without_hard_links(reports, downloads, monkeypatch):
+    def refuse(self, target):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    monkeypatch.setattr(Path, "hardlink_to", refuse)
+    assert reports("run", MODEL, "x.npz")["outputs"][0]["max"] == 14
+
+
+def test_compares_packed_weights_in_external_data(reports, downloads, split_model):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[n, 4] x) => (float[n, 4] y) <float one = {1}, float[1] b = {10}> {
+            w = DequantizeLinear(q, one)  product = MatMul(x, w)  y = Add(product, b) }""")
+    weights = np.diag([1, 2, 3, 4]).astype(onnx.helper.tensor_dtype_to_np_dtype(TensorProto.INT4))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "q"))
+    onnx.save(model, "int4.onnx", save_as_external_data=True, location="q.bin", size_threshold=0)
+    report = reports("compare", MODEL, "hf://owner/repo/int4.onnx", "--data", "x.npz")
+    assert report["outputs"][0]["sqnr"] == "Infinity"
+
+
+def test_never_mixes_two_commits(fails, split_model, monkeypatch):
+    later = shutil.copytree(split_model.parent, Path("later/split")).parent
+    folders = iter([Path(), later, later])
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda _, name, revision: next(folders) / name
+    )
+    assert "changed during the download" in fails("inspect", MODEL)
 
 
 def test_asks_for_nothing_outside_the_models_folder(fails, downloads, split_model):

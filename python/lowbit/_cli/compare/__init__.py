@@ -34,7 +34,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 def execute(args: argparse.Namespace) -> None:
     from ..._compare.measuring import compare  # It imports onnx, which is slow.
 
-    paths = hub.fetch(args.reference), hub.fetch(args.quantized)
+    paths = hub.fetch(args.reference, args.cleanup), hub.fetch(args.quantized, args.cleanup)
     if args.html:
         files.check_target(args.html, "--html", [*paths, args.data])
     sessions = [InferenceSession(path, threads=args.threads) for path in paths]
