@@ -33,7 +33,8 @@ target_include_directories(lowbit_tests PRIVATE ${lowbit_generated})
 
 # A program of its own, because it replaces the allocator.
 add_executable(lowbit_allocation_tests
-  allocation/failed_allocation_test.cpp allocation/failing_allocator.cpp support/model_writer.cpp)
+  allocation/c_api_test.cpp allocation/failed_allocation_test.cpp allocation/failing_allocator.cpp
+  support/model_writer.cpp)
 lowbit_set_compile_options(lowbit_allocation_tests)
 target_compile_options(lowbit_allocation_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 # The int8 file is the demo's model as ONNX Runtime quantizes it; these tests run without Python.

@@ -73,6 +73,10 @@ void ModelWriter::loop(int64_t trips, const std::string& op, const std::string& 
                                bytes_field(5, bytes_field(1, "body") + bytes_field(6, body)));
 }
 
+void ModelWriter::add_output(const std::string& name) {
+  graph_ += bytes_field(12, bytes_field(1, name));
+}
+
 std::string ModelWriter::finish(const std::string& output) const {
   return integer_field(1, 10) + bytes_field(7, graph_ + bytes_field(12, bytes_field(1, output))) +
          bytes_field(8, integer_field(2, 21));

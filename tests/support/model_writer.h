@@ -29,7 +29,8 @@ class ModelWriter {
   /// A Loop that applies a function of one input `trips` times.
   void loop(int64_t trips, const std::string& op, const std::string& input,
             const std::string& output);
-  /// The serialised model with this one output.
+  void add_output(const std::string& name);
+  /// The serialised model, with this as its last output.
   std::string finish(const std::string& output) const;
 
  private:

@@ -1,0 +1,355 @@
+// The C API, in C99. docs/c-api.md describes it. These rules hold throughout:
+//
+// - A function that fails returns a status other than LOWBIT_OK, and leaves its message in
+//   lowbit_last_error(). The handle that it would have made is set to NULL.
+// - A struct that begins with `struct_size` may grow in later releases. Zero it, and set that field
+//   to its sizeof. Zero is every field's default, and NULL options mean all defaults.
+// - Arguments are not needed once a call returns, but for the memory of lowbit_tensor_wrap. Handles
+//   may be destroyed in any order, and destroying NULL does nothing.
+// - Pointers that a `get` function gives are valid until their handle is changed or destroyed.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lowbit/export.h"
+
+// NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C.
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// ---- Statuses ----
+
+typedef int32_t lowbit_status;
+enum {
+  LOWBIT_OK = 0,
+  LOWBIT_ERROR_INVALID_ARGUMENT = 1,  ///< A pointer, an option or a tensor does not suit the call.
+  LOWBIT_ERROR_INVALID_MODEL = 2,     ///< The model is damaged or breaks the ONNX specification.
+  LOWBIT_ERROR_UNSUPPORTED = 3,       ///< Valid, but this release does not implement it.
+  LOWBIT_ERROR_IO = 4,                ///< A file could not be read.
+  LOWBIT_ERROR_LIMIT_EXCEEDED = 5,    ///< A size overflows, or memory or another limit ran out.
+  LOWBIT_ERROR_CANCELLED = 6,         ///< The caller stopped the run.
+  LOWBIT_ERROR_INTERNAL = 7           ///< A fault in lowbit, or an exception from a callback.
+};
+
+/// The message of this thread's latest failure, which the next one overwrites; "" before the first.
+LOWBIT_API const char* lowbit_last_error(void);
+
+/// The library's release, such as "0.1.0".
+LOWBIT_API const char* lowbit_version(void);
+
+// ---- Threads ----
+
+/// Where an operator's work runs. Wherever one is asked for, NULL means the calling thread.
+typedef struct lowbit_executor lowbit_executor;
+
+/// `threads` counts the caller; 0 means every CPU that the process may use.
+LOWBIT_API lowbit_status lowbit_thread_pool_create(size_t threads, lowbit_executor** pool);
+LOWBIT_API void lowbit_executor_destroy(lowbit_executor* executor);
+
+// ---- Tensors ----
+
+/// Element types, numbered as in ONNX. Those of 4 and 2 bits fill each byte from its lowest bits.
+typedef int32_t lowbit_type;
+enum {
+  LOWBIT_F32 = 1,
+  LOWBIT_U8 = 2,
+  LOWBIT_S8 = 3,
+  LOWBIT_U16 = 4,
+  LOWBIT_S16 = 5,
+  LOWBIT_S32 = 6,
+  LOWBIT_S64 = 7,
+  LOWBIT_BOOL = 9,
+  LOWBIT_F16 = 10,
+  LOWBIT_F64 = 11,
+  LOWBIT_U32 = 12,
+  LOWBIT_U64 = 13,
+  LOWBIT_BF16 = 16,
+  LOWBIT_U4 = 21,
+  LOWBIT_S4 = 22,
+  LOWBIT_U2 = 25,
+  LOWBIT_S2 = 26
+};
+
+typedef struct lowbit_tensor lowbit_tensor;
+
+typedef struct lowbit_tensor_info {
+  size_t struct_size;
+  void* data;  ///< The first element.
+  lowbit_type type;
+  int32_t is_contiguous;  ///< Whether the elements are row-major without gaps.
+  size_t rank;
+  const int64_t* shape;
+  const int64_t* strides;  ///< In elements.
+  size_t element_count;
+  size_t byte_size;  ///< Of the elements, when stored without gaps.
+} lowbit_tensor_info;
+
+typedef int32_t lowbit_granularity;
+enum {
+  LOWBIT_NOT_QUANTIZED = 0,
+  LOWBIT_PER_TENSOR = 1,
+  LOWBIT_PER_CHANNEL = 2,  ///< A scale for each index along `axis`.
+  /// A scale for each run of `block_size` elements along `axis`. They are laid out like the tensor,
+  /// row-major, with that axis shortened to its number of blocks.
+  LOWBIT_PER_BLOCK = 3
+};
+
+/// What a tensor's integers stand for: `real = (element - zero_point) * scale`.
+typedef struct lowbit_quantization {
+  size_t struct_size;
+  lowbit_granularity granularity;
+  int32_t axis;
+  int64_t block_size;
+  size_t count;  ///< Of scales, and of zero points.
+  const double* scales;
+  const int64_t* zero_points;  ///< NULL means all 0.
+} lowbit_quantization;
+
+/// A new row-major tensor with unspecified contents.
+LOWBIT_API lowbit_status lowbit_tensor_create(lowbit_type type, const int64_t* shape, size_t rank,
+                                              lowbit_tensor** tensor);
+/// A view of the caller's memory, which must last while the view is used. `strides` count elements,
+/// and may be zero or negative; NULL means row-major.
+LOWBIT_API lowbit_status lowbit_tensor_wrap(void* data, lowbit_type type, const int64_t* shape,
+                                            const int64_t* strides, size_t rank,
+                                            lowbit_tensor** tensor);
+LOWBIT_API void lowbit_tensor_destroy(lowbit_tensor* tensor);
+
+LOWBIT_API lowbit_status lowbit_tensor_get_info(const lowbit_tensor* tensor,
+                                                lowbit_tensor_info* info);
+LOWBIT_API lowbit_status lowbit_tensor_get_quantization(const lowbit_tensor* tensor,
+                                                        lowbit_quantization* quantization);
+/// Replaces the parameters, or with NULL removes them. The stored integers stay as they are.
+LOWBIT_API lowbit_status lowbit_tensor_set_quantization(lowbit_tensor* tensor,
+                                                        const lowbit_quantization* quantization);
+
+// These fill `output`, which has the input's shape and gives the type and the parameters.
+LOWBIT_API lowbit_status lowbit_quantize(const lowbit_tensor* input, lowbit_tensor* output,
+                                         lowbit_executor* executor);
+LOWBIT_API lowbit_status lowbit_dequantize(const lowbit_tensor* input, lowbit_tensor* output,
+                                           lowbit_executor* executor);
+LOWBIT_API lowbit_status lowbit_requantize(const lowbit_tensor* input, lowbit_tensor* output,
+                                           lowbit_executor* executor);
+
+// ---- Sessions ----
+
+/// An ONNX model, optimised and ready to run. Many threads may run one session at once.
+typedef struct lowbit_session lowbit_session;
+
+typedef struct lowbit_session_options {
+  size_t struct_size;
+  size_t threads;  ///< Counts the caller; 0 means every CPU that the process may use.
+  /// The most bytes that the weights and all runs under way may take; 0 means what the machine or
+  /// the process's cgroup has.
+  size_t memory_limit;
+} lowbit_session_options;
+
+typedef struct lowbit_session_info {
+  size_t struct_size;
+  size_t input_count;
+  size_t output_count;
+  size_t threads;
+} lowbit_session_info;
+
+/// An input or output, as the model declares it.
+typedef struct lowbit_value_info {
+  size_t struct_size;
+  const char* name;
+  lowbit_type type;
+  int32_t has_shape;  ///< 0 if the model does not state the rank.
+  size_t rank;
+  const int64_t* shape;           ///< Negative for a free axis.
+  const char* const* axis_names;  ///< "" for an axis without a name.
+} lowbit_value_info;
+
+typedef struct lowbit_named_tensor {
+  const char* name;  ///< NULL means the model's input or output at this position.
+  lowbit_tensor* tensor;
+} lowbit_named_tensor;
+
+typedef struct lowbit_run_options {
+  size_t struct_size;
+  /// If set, the calling thread asks it before each node and each iteration of a Loop. Once it
+  /// returns non-zero, the run ends with LOWBIT_ERROR_CANCELLED.
+  int (*is_cancelled)(void* context);
+  void* context;
+} lowbit_run_options;
+
+LOWBIT_API lowbit_status lowbit_session_load(const char* path,
+                                             const lowbit_session_options* options,
+                                             lowbit_session** session);
+LOWBIT_API lowbit_status lowbit_session_load_bytes(const void* model, size_t size,
+                                                   const lowbit_session_options* options,
+                                                   lowbit_session** session);
+LOWBIT_API void lowbit_session_destroy(lowbit_session* session);
+
+LOWBIT_API lowbit_status lowbit_session_get_info(const lowbit_session* session,
+                                                 lowbit_session_info* info);
+LOWBIT_API lowbit_status lowbit_session_get_input(const lowbit_session* session, size_t index,
+                                                  lowbit_value_info* info);
+LOWBIT_API lowbit_status lowbit_session_get_output(const lowbit_session* session, size_t index,
+                                                   lowbit_value_info* info);
+
+/// Runs the model. An output whose `tensor` is NULL gets a new one, which the caller destroys. Any
+/// other is a buffer to fill: it must have the output's type and shape, be contiguous, and overlap
+/// no input or other buffer. After a failure `outputs` is unchanged, but buffers' contents are not
+/// specified.
+LOWBIT_API lowbit_status lowbit_session_run(const lowbit_session* session,
+                                            const lowbit_named_tensor* inputs, size_t input_count,
+                                            lowbit_named_tensor* outputs, size_t output_count,
+                                            const lowbit_run_options* options);
+
+// ---- Operators ----
+// docs/operator-api.md gives their types, layouts and options. A list in the options is a pointer
+// and a count; both are zero for its default.
+
+/// An operator with its weights packed. It is immutable, so threads may share it.
+typedef struct lowbit_operator lowbit_operator;
+
+/// The elements of an operator's input or output. All zero means f32. Only u8 and s8 need a scale.
+typedef struct lowbit_encoding {
+  lowbit_type type;
+  float scale;
+  int32_t zero_point;
+} lowbit_encoding;
+
+/// The bounds of an output in real units. `{0, INFINITY}` is a ReLU.
+typedef struct lowbit_range {
+  float min;
+  float max;
+} lowbit_range;
+
+/// The axes of a convolution's weights: G groups, K output and C input channels, an R x S kernel.
+typedef int32_t lowbit_weight_layout;
+enum {
+  LOWBIT_LAYOUT_KRSC = 0,   ///< [K][R][S][C/G]
+  LOWBIT_LAYOUT_KCRS = 1,   ///< [K][C/G][R][S], as in ONNX and PyTorch
+  LOWBIT_LAYOUT_GKRSC = 2,  ///< [G][K/G][R][S][C/G]
+  LOWBIT_LAYOUT_GRSCK = 3   ///< [G][R][S][C/G][K/G]
+};
+
+typedef struct lowbit_convolution_options {
+  size_t struct_size;
+  int64_t groups;  ///< 0 means 1.
+  lowbit_encoding input;
+  lowbit_encoding output;
+  const lowbit_range* clamp;
+  lowbit_weight_layout layout;
+  int32_t plain_sums;  ///< For s32 output: `sum(x * w)` with no zero point subtracted.
+  /// For 8-bit weights without parameters: one value, one a group, or one an output channel.
+  const float* weight_scales;
+  size_t weight_scale_count;
+  const int32_t* weight_zero_points;
+  size_t weight_zero_point_count;
+  const int64_t* strides;  ///< One for each spatial axis.
+  size_t stride_count;
+  const int64_t* dilations;  ///< Likewise.
+  size_t dilation_count;
+  const int64_t* padding;  ///< All beginnings, then all ends.
+  size_t padding_count;
+} lowbit_convolution_options;
+
+/// All but `transposed` mean the same as in `lowbit_convolution_options`.
+typedef struct lowbit_matmul_options {
+  size_t struct_size;
+  int64_t groups;
+  lowbit_encoding input;
+  lowbit_encoding output;
+  const lowbit_range* clamp;
+  int32_t transposed;  ///< The weights are [N][K/G], and not [K/G][N].
+  int32_t plain_sums;
+  const float* weight_scales;
+  size_t weight_scale_count;
+  const int32_t* weight_zero_points;
+  size_t weight_zero_point_count;
+} lowbit_matmul_options;
+
+typedef int32_t lowbit_reduce;
+enum {
+  LOWBIT_REDUCE_SUM = 1,
+  LOWBIT_REDUCE_MEAN = 2,
+  LOWBIT_REDUCE_MIN = 3,
+  LOWBIT_REDUCE_MAX = 4
+};
+
+typedef struct lowbit_reduction_options {
+  size_t struct_size;
+  const int64_t* axes;  ///< The default is all.
+  size_t axis_count;
+  lowbit_encoding input;
+  lowbit_encoding output;  ///< All zero means the input's.
+  int64_t keep_dims;       ///< Whether each reduced axis stays, with size 1.
+} lowbit_reduction_options;
+
+typedef struct lowbit_channel_affine_options {
+  size_t struct_size;
+  const lowbit_range* clamp;
+  lowbit_type type;  ///< Of the input and the output: f32, the default, or f16.
+  int32_t reserved;  ///< Must be 0.
+} lowbit_channel_affine_options;
+
+/// A convolution of channels-last input, [batch, spatial..., C]. `bias` may be NULL.
+LOWBIT_API lowbit_status lowbit_convolution_create(const lowbit_tensor* weights,
+                                                   const lowbit_tensor* bias,
+                                                   const lowbit_convolution_options* options,
+                                                   lowbit_operator** op);
+/// The product of an input [..., K] and the weights, which gives [..., N]. `bias` may be NULL.
+LOWBIT_API lowbit_status lowbit_matmul_create(const lowbit_tensor* weights,
+                                              const lowbit_tensor* bias,
+                                              const lowbit_matmul_options* options,
+                                              lowbit_operator** op);
+LOWBIT_API lowbit_status lowbit_reduction_create(lowbit_reduce function,
+                                                 const lowbit_reduction_options* options,
+                                                 lowbit_operator** op);
+/// `y[..., c] = clamp(x[..., c] * scale[c] + bias[c])`.
+LOWBIT_API lowbit_status lowbit_channel_affine_create(const lowbit_tensor* scale,
+                                                      const lowbit_tensor* bias,
+                                                      const lowbit_channel_affine_options* options,
+                                                      lowbit_operator** op);
+LOWBIT_API void lowbit_operator_destroy(lowbit_operator* op);
+
+/// Plans, allocates and runs. `input` may have any strides. An 8-bit output is quantized.
+LOWBIT_API lowbit_status lowbit_operator_run(const lowbit_operator* op, const lowbit_tensor* input,
+                                             lowbit_executor* executor, lowbit_tensor** output);
+/// Exactly the weights that a convolution or a product packed.
+LOWBIT_API lowbit_status lowbit_operator_unpack(const lowbit_operator* op, lowbit_tensor** weights);
+/// Runs a channel affine with no plan or allocation, on rows that may have gaps between them.
+/// `output` may be `input`.
+LOWBIT_API lowbit_status lowbit_channel_affine_run(const lowbit_operator* op,
+                                                   const lowbit_tensor* input,
+                                                   lowbit_tensor* output,
+                                                   lowbit_executor* executor);
+
+// ---- Plans ----
+
+/// An operator bound to one input shape. Threads may share it if each brings its own workspace.
+typedef struct lowbit_plan lowbit_plan;
+
+typedef struct lowbit_plan_info {
+  size_t struct_size;
+  lowbit_type output_type;
+  uint32_t workspace_alignment;
+  size_t workspace_size;  ///< In bytes, for the executor that was asked about.
+  size_t output_rank;
+  const int64_t* output_shape;
+  const char* kernel;  ///< The algorithm and back end.
+} lowbit_plan_info;
+
+LOWBIT_API lowbit_status lowbit_plan_create(const lowbit_operator* op, const int64_t* input_shape,
+                                            size_t rank, lowbit_plan** plan);
+LOWBIT_API void lowbit_plan_destroy(lowbit_plan* plan);
+LOWBIT_API lowbit_status lowbit_plan_get_info(const lowbit_plan* plan,
+                                              const lowbit_executor* executor,
+                                              lowbit_plan_info* info);
+/// Allocates nothing. The tensors must be contiguous, and overlap neither each other nor the
+/// workspace.
+LOWBIT_API lowbit_status lowbit_plan_run(const lowbit_plan* plan, const lowbit_tensor* input,
+                                         lowbit_tensor* output, void* workspace,
+                                         size_t workspace_size, lowbit_executor* executor);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*, readability-identifier-naming)
