@@ -3,7 +3,8 @@
 #   make demo        run a small CNN in float and int8
 #   make test        the C++ and Python tests, and the checks of the architecture
 #   make lint        clang-format, clang-tidy, ruff and mypy
-#   make check-all   test and lint, the slow C++ tests, the sanitizers, and check-backends
+#   make check-all   test and lint, the slow C++ tests, the sanitizers, and the next two
+#   make check-package    install the C and C++ package, and build programs against it
 #   make check-backends   the back ends and compilers that `test` leaves out; see docs/backends.md
 #   make bench       every table and the chart of docs/performance.md; ARGS=--help tells more
 #   make extension   rebuild the Python extension in python/lowbit
@@ -37,9 +38,9 @@ BUILD := $(CMAKE) --build
 CTEST := env ctest --parallel $(JOBS) --no-tests=error
 DIGESTS := "$(PYTHON)" tests/python/models/compare_digests.py
 CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
-  -name '*.h' -o -name '*.hpp' -o -name '*.cpp')
+  -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp')
 
-.PHONY: demo test lint check-all bench extension pytest configure
+.PHONY: demo test lint check-all check-package bench extension pytest configure
 .NOTPARALLEL:
 
 demo: $(call environment,base)
@@ -64,11 +65,15 @@ lint: $(call environment,lint)
 	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
 
-check-all: test lint check-backends
+check-all: test lint check-package check-backends
 	build/dev/tests/lowbit_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED_*'
 	$(CMAKE) --preset asan
 	$(BUILD) --preset asan --parallel $(JOBS)
 	$(CTEST) --preset asan
+
+check-package: configure
+	$(BUILD) --preset dev --parallel $(JOBS) --target lowbit_shared
+	"$(PYTHON)" tests/package/check_package.py build/dev
 
 bench: extension $(call environment,bench)
 	$(BUILD) --preset dev --target lowbit_probes

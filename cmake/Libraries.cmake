@@ -1,0 +1,51 @@
+# The static library compiles the sources, and the shared one is linked from the same objects.
+# BUILD_SHARED_LIBS chooses which of them is lowbit::lowbit, and so is built and installed by
+# default. The tests and the Python extension use private symbols, and always link the static one.
+if(BUILD_SHARED_LIBS)
+  set(lowbit_default_kind shared)
+else()
+  set(lowbit_default_kind static)
+endif()
+set(lowbit_static_target lowbit)
+set(lowbit_shared_target lowbit_shared)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(REMOVE_ITEM sources ${lowbit_kernel_bodies})
+add_library(lowbit STATIC ${sources} ${lowbit_backend_objects})
+lowbit_set_compile_options(lowbit)
+lowbit_precompile_headers(lowbit)
+target_compile_options(lowbit PRIVATE ${lowbit_optimize})
+target_compile_definitions(lowbit PRIVATE LOWBIT_VERSION="${PROJECT_VERSION}")
+
+# What a C compiler does not link by itself, such as stdc++ and m.
+set(lowbit_cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER lowbit_cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|c\\+\\+abi|m)$")
+list(REMOVE_DUPLICATES lowbit_cxx_runtime)
+foreach(library IN LISTS lowbit_cxx_runtime)
+  target_link_libraries(lowbit INTERFACE $<$<LINK_LANGUAGE:C>:${library}>)
+endforeach()
+
+set(lowbit_exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+add_library(lowbit_shared SHARED $<TARGET_OBJECTS:lowbit> ${lowbit_backend_objects})
+add_dependencies(lowbit_shared lowbit)
+target_link_options(lowbit_shared PRIVATE
+  LINKER:--version-script=${lowbit_exports} LINKER:--gc-sections)
+set_target_properties(lowbit_shared PROPERTIES
+  OUTPUT_NAME lowbit
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINKER_LANGUAGE CXX
+  LINK_DEPENDS ${lowbit_exports})
+if(NOT BUILD_SHARED_LIBS)
+  set_target_properties(lowbit_shared PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+foreach(kind static shared)
+  set(target ${lowbit_${kind}_target})
+  add_library(lowbit::${kind} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${kind})
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_link_libraries(${target} PUBLIC Threads::Threads)
+endforeach()
+add_library(lowbit::lowbit ALIAS ${lowbit_${lowbit_default_kind}_target})
