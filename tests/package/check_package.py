@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 MODEL = ROOT / "python/lowbit/demo_data/fashion.f32.onnx"
 PROGRAMS = {"C": "run_model.c", "CXX": "run_model.cpp"}
 COMPILERS = {"C": ["cc", "-std=c99"], "CXX": ["c++", "-std=c++20"]}
-TARGET_BYTES = 4_000_000
+MOST_BYTES = 4_000_000
 
 
 def require(condition: object, fault: str) -> None:
@@ -146,7 +146,9 @@ def main(build: Path, scratch: Path) -> None:
 
     shared = libraries["shared"] / "liblowbit.so"
     check_exports(shared, libraries["static"] / "liblowbit.a")
-    print(f"Stripped, it has {shared.stat().st_size:,} bytes; the target is {TARGET_BYTES:,}.")
+    size = shared.stat().st_size
+    require(size <= MOST_BYTES, f"the stripped library has {size:,} bytes, over {MOST_BYTES:,}")
+    print(f"Stripped, it has {size:,} bytes of the {MOST_BYTES:,} allowed.")
 
 
 if __name__ == "__main__":
