@@ -134,11 +134,13 @@ Tensor tensor_from_array(nb::handle array, std::string_view what) {
 }
 
 bool is_writable_array(nb::handle array) {
-  if (const std::optional<nb::object> bits = bits_of_bfloat16(array))
-    return is_writable_array(*bits);
   nb::ndarray<nb::device::cpu> view;
-  return !array.is_none() && nb::try_cast(array, view, /*convert=*/false) &&
-         reinterpret_cast<uintptr_t>(view.data()) % view.itemsize() == 0;
+  if (!array.is_none() && nb::try_cast(array, view, /*convert=*/false)) {
+    return reinterpret_cast<uintptr_t>(view.data()) % view.itemsize() == 0;
+  }
+  // Last, because NumPy takes microseconds to spell a type's name.
+  const std::optional<nb::object> bits = bits_of_bfloat16(array);
+  return bits && is_writable_array(*bits);
 }
 
 nb::object to_numpy(const Tensor& tensor) {

@@ -31,15 +31,16 @@ FilterShape filter_shape(const Tensor& weights, const Window& window, int64_t gr
 
 std::unique_ptr<ConvolutionAlgorithm> choose_algorithm(const Layer& layer, const Tensor& filters) {
   if (!layer.arithmetic.needs_wide_sums() && layer.shape.groups > 1 && filters.size() > 0) {
-    for (const auto make : {make_grouped_algorithm, make_float_grouped_algorithm,
-                            make_interleaved_depthwise_algorithm, make_depthwise_algorithm}) {
+    for (const auto make :
+         {make_joined_groups_algorithm, make_grouped_algorithm, make_float_grouped_algorithm,
+          make_interleaved_depthwise_algorithm, make_depthwise_algorithm}) {
       if (auto algorithm = make(layer, filters)) return algorithm;
     }
   }
   for (const auto make : {make_float_winograd_algorithm, make_integer_winograd_algorithm}) {
     if (auto algorithm = make(layer, filters)) return algorithm;
   }
-  return make_gemm_algorithm(layer, filters);
+  return make_gemm_algorithm(layer, layer.shape, filters);
 }
 
 class PreparedConvolution final : public PreparedProduct {

@@ -26,6 +26,10 @@ class ConvolutionAlgorithm {
 // Each takes plain filters, which for a dense float layer may have any strides, and gives null for
 // a layer that it does not suit.
 
+/// 8-bit grouped layers whose channels all fit the sums of one vector.
+std::unique_ptr<ConvolutionAlgorithm> make_joined_groups_algorithm(const Layer& layer,
+                                                                   const Tensor& filters);
+
 /// 8-bit layers with 2, 4, 8 or 16 input and as many output channels in each of several groups.
 std::unique_ptr<ConvolutionAlgorithm> make_grouped_algorithm(const Layer& layer,
                                                              const Tensor& filters);
@@ -50,8 +54,9 @@ std::unique_ptr<ConvolutionAlgorithm> make_float_winograd_algorithm(const Layer&
 std::unique_ptr<ConvolutionAlgorithm> make_integer_winograd_algorithm(const Layer& layer,
                                                                       const Tensor& filters);
 
-/// Suits every layer.
+/// Suits every layer. `shape` is that of `filters`.
 std::unique_ptr<ConvolutionAlgorithm> make_gemm_algorithm(const Layer& layer,
+                                                          const FilterShape& shape,
                                                           const Tensor& filters);
 
 }  // namespace lowbit::ops

@@ -62,10 +62,15 @@ Boxes::Boxes(const WindowGeometry& geometry, const ProductArithmetic& arithmetic
 Boxes::Layout Boxes::lay_out(const WindowAxis& axis, int64_t windows, size_t cell_bytes,
                              bool in_place) {
   const int64_t taps = checked_mul(windows, axis.kernel);
-  const bool is_gathered = !in_place && taps < axis.reach(windows);
+  // Copying unused cells along with the others is quicker than skipping a few bytes.
+  const int64_t unused = axis.reach(windows) - taps;
+  const bool is_gathered =
+      !in_place && unused > 0 &&
+      static_cast<double>(unused) * static_cast<double>(std::max<size_t>(cell_bytes, 1)) >
+          static_cast<double>(taps) * kAlignment;
   return {
       .is_gathered = is_gathered,
-      .cells = in_place ? axis.input : std::min(taps, axis.reach(windows)),
+      .cells = in_place ? axis.input : (is_gathered ? taps : axis.reach(windows)),
       .cell_bytes = cell_bytes,
       .window_bytes = cell_bytes * static_cast<size_t>(is_gathered ? axis.kernel : axis.stride),
       .tap_bytes = cell_bytes * static_cast<size_t>(is_gathered ? 1 : axis.dilation),

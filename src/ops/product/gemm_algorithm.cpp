@@ -6,17 +6,16 @@ namespace lowbit::ops {
 namespace {
 
 // The taps of a window's row touch each other unless they are dilated or hold other groups.
-size_t run_taps(const Layer& layer) {
+size_t run_taps(const Layer& layer, const FilterShape& shape) {
   const bool is_dilated = !layer.window.dilations.empty() && layer.window.dilations.back() != 1;
-  return layer.shape.groups == 1 && !is_dilated ? static_cast<size_t>(layer.window.kernel.back())
-                                                : 1;
+  return shape.groups == 1 && !is_dilated ? static_cast<size_t>(layer.window.kernel.back()) : 1;
 }
 
 class GemmAlgorithm final : public ConvolutionAlgorithm {
  public:
-  GemmAlgorithm(const Layer& layer, const Tensor& filters)
+  GemmAlgorithm(const Layer& layer, const FilterShape& shape, const Tensor& filters)
       : layer_(layer),
-        panels_(layer.shape, run_taps(layer), layer.arithmetic.is_integer(), layer.table.gemm),
+        panels_(shape, run_taps(layer, shape), layer.arithmetic.is_integer(), layer.table.gemm),
         packed_(panels_.pack(filters)) {}
 
   Step reshape(const WindowGeometry& geometry) const override {
@@ -47,8 +46,9 @@ class GemmAlgorithm final : public ConvolutionAlgorithm {
 }  // namespace
 
 std::unique_ptr<ConvolutionAlgorithm> make_gemm_algorithm(const Layer& layer,
+                                                          const FilterShape& shape,
                                                           const Tensor& filters) {
-  return std::make_unique<GemmAlgorithm>(layer, filters);
+  return std::make_unique<GemmAlgorithm>(layer, shape, filters);
 }
 
 }  // namespace lowbit::ops
