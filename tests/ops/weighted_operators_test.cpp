@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "kernels/gemm/gemm.h"
 #include "lowbit/convolution.h"
 #include "lowbit/matmul.h"
 #include "support/product_reference.h"
@@ -110,7 +111,11 @@ class GroupedCrossProduct : public testing::TestWithParam<GroupedShape> {
           layout == WeightLayout::gkrsc ? static_cast<Executor&>(pool_) : backward_;
       expect_same(convolution(layer_.input, executor), wanted);
       expect_same(convolution.unpack(), weights);
-      EXPECT_TRUE(convolution.reshape(layer_.input.shape()).kernel().starts_with("grouped/"));
+      const bool is_narrow =
+          static_cast<size_t>(layer_.input.shape().back()) <= kernels::active().gemm.lanes;
+      EXPECT_TRUE(convolution.reshape(layer_.input.shape())
+                      .kernel()
+                      .starts_with(is_narrow ? "joined-groups/" : "grouped/"));
     }
   }
 

@@ -34,7 +34,11 @@ class JoinedGroupsAlgorithm final : public ConvolutionAlgorithm {
                                     layer.shape.groups * layer.shape.group_inputs},
                                    dense_filters(layer, filters.data<int8_t>()))) {}
 
-  Step reshape(const WindowGeometry& geometry) const override { return dense_->reshape(geometry); }
+  Step reshape(const WindowGeometry& geometry) const override {
+    Step step = dense_->reshape(geometry);
+    step.kernel = "joined-groups";
+    return step;
+  }
   void unpack(const Tensor& filters) const override { filters.copy_from(filters_); }
 
  private:
