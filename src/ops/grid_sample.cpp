@@ -90,9 +90,9 @@ Step grid_sample_step(DType type, const GridSampleSpec& spec, const Shape& image
   require(count_of(image, 1, last) > 0, "the input has no pixels to sample");
   Shape output = grid;
   output[last] = image[last];
-  const auto step = [&]<typename T>(T, std::string kernel) {
+  const auto step = [&]<typename T>(T, const std::string& kernel) {
     return Step{.output_shape = output,
-                .kernel = std::move(kernel),
+                .kernel = kernel,
                 .run = GridSample<T>{spec, image, row_major_strides(image), count_of(grid, 1, last),
                                      table.blend}};
   };

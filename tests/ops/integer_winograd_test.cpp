@@ -16,7 +16,7 @@ class SlowMultiplier {
  public:
   explicit SlowMultiplier(const kernels::Table& base)
       : gemm_(base.gemm),
-#define LOWBIT_COPY_FAMILY(Type, name) replaced(base.name),
+#define LOWBIT_COPY_FAMILY(Type, name) *replaced(&base.name),
         table_{base.isa, LOWBIT_KERNEL_FAMILIES(LOWBIT_COPY_FAMILY)} {
 #undef LOWBIT_COPY_FAMILY
     gemm_.byte_rate = gemm_.short_rate = 1e-3F;
@@ -25,11 +25,11 @@ class SlowMultiplier {
 
  private:
   template <typename Family>
-  const Family& replaced(const Family& family) const {
+  const Family* replaced(const Family* family) const {
     return family;
   }
-  const kernels::GemmKernels& replaced(const kernels::GemmKernels& /*family*/) const {
-    return gemm_;
+  const kernels::GemmKernels* replaced(const kernels::GemmKernels* /*family*/) const {
+    return &gemm_;
   }
 
   kernels::GemmKernels gemm_;
