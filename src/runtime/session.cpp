@@ -7,6 +7,7 @@
 #include "base/cgroup.h"
 #include "base/float_mode.h"
 #include "base/memory_account.h"
+#include "kernels/dispatch.h"
 #include "onnx/importer.h"
 #include "passes/passes.h"
 #include "runtime/execution_pool.h"
@@ -66,6 +67,7 @@ class Session::Impl {
   template <typename From>
   static std::unique_ptr<Impl> load(const std::string& file, const From& from,
                                     const SessionOptions& options) {
+    kernels::active();  // A bad LOWBIT_ISA is no fault of the model or of any node.
     auto threads =
         guarded("", Phase::running, [&] { return std::make_unique<ThreadPool>(options.threads); });
     return guarded(file, Phase::loading, [&] {

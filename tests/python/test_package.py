@@ -55,6 +55,11 @@ def test_the_environment_caps_the_back_end():
         )
 
 
+def test_an_unknown_back_end_is_not_blamed_on_the_model():
+    result = python("import lowbit; lowbit.InferenceSession(b'')", LOWBIT_ISA="mmx")
+    assert 'InvalidArgumentError: LOWBIT_ISA is "mmx"' in result.stderr
+
+
 def test_an_unknown_back_end_is_an_error():
     result = python("import lowbit; lowbit.cpu_info()", LOWBIT_ISA="mmx")
     assert 'InvalidArgumentError: LOWBIT_ISA is "mmx"' in result.stderr
