@@ -2,6 +2,7 @@
 #include <random>
 
 #include "capi/support.h"
+#include "lowbit/cpu.h"
 
 namespace lowbit::test::c {
 namespace {
@@ -105,7 +106,7 @@ TEST_F(CConvolution, RunsAPlanThatOutlivesIt) {
   const auto info = get<lowbit_plan_info>(lowbit_plan_get_info, plan.get(), pool.get());
   const auto alone = get<lowbit_plan_info>(lowbit_plan_get_info, plan.get(), nullptr);
   EXPECT_GT(info.workspace_size, alone.workspace_size);
-  EXPECT_NE(std::string(info.kernel).find("gemm"), std::string::npos);
+  EXPECT_TRUE(std::string(info.kernel).ends_with("/" + cpu_info().isa)) << info.kernel;
 
   const auto y = empty(info.output_type, {info.output_shape, info.output_shape + info.output_rank});
   std::vector<char> memory(info.workspace_size + info.workspace_alignment);

@@ -78,6 +78,9 @@ TEST(Service, ARunMayBeCancelledAtAnyNode) {
 }
 
 TEST(Service, AForkedChildRunsASessionThatWasBusy) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "g++ 12's AddressSanitizer keeps its allocator's locks held across a fork";
+#endif
   auto session = std::make_unique<Session>(load(staged_model()));
   constexpr int64_t kEnoughForThreads = 100'000;
   std::atomic<bool> is_done = false;
