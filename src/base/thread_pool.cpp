@@ -2,12 +2,18 @@
 // when its share is done it helps with the others'. So consecutive layers tend to find their rows
 // in the cache of the core that wrote them, and a thread that is late delays nobody: the caller
 // waits only for workers that have actually entered the job.
+//
+// The gate orders all other memory. The caller writes a job only while the gate is closed and
+// empty, and then opens it; a worker reads the job only after it has counted itself in, and counts
+// itself out after its last task. No wake-up is lost, because the caller writes the gate before it
+// reads `sleepers_`, a worker does the opposite, and both are sequentially consistent.
 #include <pthread.h>
 
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <new>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -67,6 +73,9 @@ class Workers {
     } catch (const std::system_error& error) {
       stop();
       fail(ErrorCode::limit_exceeded, "could not start ", threads, " threads: ", error.what());
+    } catch (...) {
+      stop();  // Destroying a thread that was not joined would abort.
+      throw;
     }
   }
   Workers(const Workers&) = delete;
@@ -199,8 +208,10 @@ void ThreadPool::run(size_t count, Task task) {
 }
 
 Executor& calling_thread() noexcept {
-  static CallingThread executor;
-  return executor;
+  // Never destroyed, since other threads and destructors may use it while the process exits.
+  alignas(CallingThread) static std::byte storage[sizeof(CallingThread)];
+  static Executor* const executor = new (storage) CallingThread;
+  return *executor;
 }
 
 }  // namespace lowbit

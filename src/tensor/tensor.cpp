@@ -15,10 +15,21 @@
 namespace lowbit {
 namespace {
 
+// A shared_ptr with a deleter of its own would call it if making the pointer failed.
+class Owner {
+ public:
+  Owner(void* data, Tensor::Deleter deleter) : data_(data), deleter_(std::move(deleter)) {}
+  Owner(const Owner&) = delete;
+  Owner& operator=(const Owner&) = delete;
+  ~Owner() { deleter_(data_); }
+
+ private:
+  void* data_;
+  Tensor::Deleter deleter_;
+};
+
 // Views multiply strides by sizes and indices unchecked, which this makes safe.
-void check_strides(const Shape& shape, const Strides& strides) {
-  require(strides.size() == shape.size(), "the strides ", strides, " do not match the shape ",
-          shape);
+void check_reach(const Shape& shape, const Strides& strides) {
   constexpr int64_t kFarthest = std::numeric_limits<int64_t>::max() / 16;
   int64_t reach = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -59,18 +70,15 @@ Tensor Tensor::wrap(void* data, DType type, Shape shape, Strides strides, Delete
   require(data != nullptr || bytes == 0, "the data of a tensor of shape ", shape, " is null");
   require(bytes == 0 || reinterpret_cast<uintptr_t>(data) % storage_size(type, 1) == 0,
           "the data is not aligned to the size of ", type);
-  if (strides.empty()) strides = row_major_strides(shape);
-  if (bytes != 0 || strides.size() != shape.size()) {
-    check_strides(shape, strides);
-  } else {
-    strides = row_major_strides(shape);
-  }
+  require(strides.empty() || strides.size() == shape.size(), "the strides ", strides,
+          " do not match the shape ", shape);
+  if (strides.empty() || bytes == 0) strides = row_major_strides(shape);
+  if (bytes != 0) check_reach(shape, strides);
   Tensor tensor;
   tensor.dtype_ = type;
   tensor.shape_ = std::move(shape);
   tensor.strides_ = std::move(strides);
-  tensor.data_ = deleter ? std::shared_ptr<void>(data, std::move(deleter))
-                         : std::shared_ptr<void>(std::shared_ptr<void>(), data);
+  tensor.data_ = {deleter ? std::make_shared<Owner>(data, std::move(deleter)) : nullptr, data};
   return tensor;
 }
 

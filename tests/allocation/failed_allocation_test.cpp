@@ -6,6 +6,7 @@
 
 #include "allocation/failing_allocator.h"
 #include "lowbit/error.h"
+#include "lowbit/executor.h"
 #include "lowbit/session.h"
 #include "support/model_writer.h"
 
@@ -107,6 +108,27 @@ TEST_P(FailedAllocation, InARunSpoilsNothing) {
 
 INSTANTIATE_TEST_SUITE_P(Models, FailedAllocation, testing::Values("staged", "f32", "int8"),
                          [](const auto& model) { return model.param; });
+
+TEST(FailedStart, OfAPoolStopsTheWorkersThatItHas) {
+  const auto start = [] { const ThreadPool pool(4); };
+  const int64_t count = allocations_of(start);
+  const int64_t live = live_allocations();
+  for (int64_t spared = 0; spared < count; ++spared) {
+    EXPECT_TRUE(fails(spared, kAllThatFollow, start));
+    ASSERT_EQ(live_allocations(), live) << "at allocation " << spared;
+  }
+}
+
+TEST(FailedWrap, LeavesTheMemoryToTheCaller) {
+  float data = 0;
+  int deleted = 0;
+  const auto wrap = [&] { Tensor::wrap(&data, DType::f32, {1}, {}, [&](void*) { ++deleted; }); };
+  const int64_t count = allocations_of(wrap);
+  for (int64_t spared = 0; spared < count; ++spared) {
+    EXPECT_TRUE(fails(spared, kAllThatFollow, wrap));
+  }
+  EXPECT_EQ(deleted, 1);
+}
 
 }  // namespace
 }  // namespace lowbit::test
