@@ -19,11 +19,12 @@ constexpr Choice<DType> kTypes[] = {
 constexpr size_t kSizeField = sizeof(size_t);
 
 size_t stated_size(const void* theirs, const char* name) {
-  // No struct will grow this far, so a larger size was never set.
+  // No struct will grow this far, so a larger size was never set. One with room for no other
+  // field is the sizeof of a pointer to the struct.
   constexpr size_t kLargest = 4096;
   size_t size = 0;
   std::memcpy(&size, theirs, kSizeField);
-  require(size >= kSizeField && size <= kLargest && size % kSizeField == 0, name,
+  require(size > kSizeField && size <= kLargest && size % kSizeField == 0, name,
           "->struct_size is ", size, ", but must be the struct's sizeof");
   return size;
 }

@@ -154,7 +154,7 @@ TEST(CAbi, FillsAsMuchOfAStructAsTheCallerHas) {
 
 TEST(CAbi, RefusesASizeThatNoStructHas) {
   const auto tensor = empty(LOWBIT_S16, {5});
-  for (const size_t size : {size_t{0}, size_t{4}, size_t{20}, size_t{1} << 40}) {
+  for (const size_t size : {size_t{0}, size_t{4}, sizeof(void*), size_t{20}, size_t{1} << 40}) {
     EXPECT_TRUE(refused(load_with({.struct_size = size}), "options->struct_size is"));
     lowbit_tensor_info info = {.struct_size = size};
     EXPECT_TRUE(refused(lowbit_tensor_get_info(tensor.get(), &info), "info->struct_size is"));
