@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/prefetch.h"
 #include "runtime/arena_layout.h"
 #include "tensor/dtype.h"
 
@@ -42,7 +41,6 @@ class Planner {
     outcomes_.resize(stage.end - stage.begin);
     begin_ = stage.begin;
     for (index_ = stage.begin; index_ < stage.end; ++index_) {
-      fetch_ahead();
       const Instruction& instruction = program_.instructions()[index_];
       at_node(instruction.node->origin, [&] { add(instruction); });
     }
@@ -52,14 +50,6 @@ class Planner {
   }
 
  private:
-  void fetch_ahead() const {
-    constexpr size_t kAhead = 4;
-    const std::vector<Instruction>& instructions = program_.instructions();
-    if (index_ + kAhead < instructions.size())
-      prefetch_target(instructions[index_ + kAhead].binder);
-    if (calls_ + kAhead < plan_.calls.size()) prefetch_target(plan_.calls[calls_ + kAhead].run);
-  }
-
   void add(const Instruction& instruction) {
     if (follow_twin(instruction)) return;
     // Freeing the earlier plan's steps one by one lets each new one take over that memory.
