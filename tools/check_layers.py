@@ -31,6 +31,7 @@ PUBLIC_HEADERS = {
     "tensor.h": "tensor",
     "value_info.h": "tensor",
     "session.h": "runtime",
+    "lowbit.hpp": "runtime",
     "lowbit.h": "capi",
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<(lowbit/[^>]+)>)')
