@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "lowbit/quantize.h"
 #include "tensor/packed.h"
@@ -18,6 +19,7 @@ namespace lowbit::python {
 namespace {
 
 using Array = nb::ndarray<nb::ro, nb::device::cpu>;
+using WritableArray = nb::ndarray<nb::device::cpu>;
 using Code = nb::dlpack::dtype_code;
 
 struct TypeEntry {
@@ -55,11 +57,22 @@ nb::dlpack::dtype dlpack_type(const TypeEntry& entry) {
   return {static_cast<uint8_t>(entry.code), static_cast<uint8_t>(bit_width(entry.type)), 1};
 }
 
-/// Empty unless the object's memory can be read in place.
+/// Whether the object's memory can be used in place, as `array`.
+template <typename AnyArray>
+bool try_import(nb::handle object, AnyArray& array) {
+  nb::object source = nb::borrow(object);
+  // A buffer may leave out its strides, as those of ctypes do, but nanobind reads them regardless.
+  if (PyObject_CheckBuffer(object.ptr()) != 0 && !nb::hasattr(object, "__dlpack__")) {
+    source = nb::steal(PyMemoryView_FromObject(object.ptr()));
+    if (!source.is_valid()) PyErr_Clear();
+  }
+  return source.is_valid() && !source.is_none() && nb::try_cast(source, array, /*convert=*/false) &&
+         array.itemsize() > 0 && reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0;
+}
+
 std::optional<Tensor> try_view(nb::handle object) {
   Array array;
-  if (object.is_none() || !nb::try_cast(object, array, /*convert=*/false)) return std::nullopt;
-  if (reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() != 0) return std::nullopt;
+  if (!try_import(object, array)) return std::nullopt;
   for (const TypeEntry& entry : kTypes) {
     if (is_sub_byte(entry.type) || dlpack_type(entry) != array.dtype()) continue;
     // The deleter only holds the array, whose release takes the GIL by itself.
@@ -109,6 +122,17 @@ Tensor repacked(const Tensor& integers, DType type) {
   });
 }
 
+// Given a shape that NumPy refuses, nanobind makes an array of objects, or aborts.
+void check_fits_numpy(const Tensor& tensor) {
+  constexpr int kMostAxes = 32;
+  if (tensor.rank() > kMostAxes) {
+    fail(ErrorCode::limit_exceeded, "the result has ", tensor.rank(),
+         " axes, but an array may have at most ", kMostAxes);
+  }
+  auto bytes = static_cast<int64_t>(element_size(tensor.dtype()));
+  for (const int64_t size : tensor.shape()) bytes = checked_mul(bytes, std::max<int64_t>(size, 1));
+}
+
 }  // namespace
 
 Tensor reinterpreted(const Tensor& tensor, DType type, Shape shape, Strides strides) {
@@ -134,10 +158,7 @@ Tensor tensor_from_array(nb::handle array, std::string_view what) {
 }
 
 bool is_writable_array(nb::handle array) {
-  nb::ndarray<nb::device::cpu> view;
-  if (!array.is_none() && nb::try_cast(array, view, /*convert=*/false)) {
-    return reinterpret_cast<uintptr_t>(view.data()) % view.itemsize() == 0;
-  }
+  if (WritableArray view; try_import(array, view)) return true;
   // Last, because NumPy takes microseconds to spell a type's name.
   const std::optional<nb::object> bits = bits_of_bfloat16(array);
   return bits && is_writable_array(*bits);
@@ -151,6 +172,7 @@ nb::object to_numpy(const Tensor& tensor) {
   if (is_sub_byte(tensor.dtype())) {
     return to_numpy(unpacked(tensor)).attr("astype")(ml_dtype(tensor.dtype()));
   }
+  check_fits_numpy(tensor);
   auto kept = std::make_unique<Tensor>(tensor);
   const nb::capsule owner(kept.get(),
                           [](void* held) noexcept { delete static_cast<Tensor*>(held); });

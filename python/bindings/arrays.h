@@ -9,9 +9,9 @@
 namespace lowbit::python {
 
 /// A view that keeps `array` alive: a NumPy array, any DLPack or buffer exporter on the CPU, or
-/// whatever `numpy.asarray` takes. Only byte-swapped or unaligned data is copied, and
-/// integers of 4 and 2 bits, which get packed. The array may be
-/// read-only, so never write through the view. Errors call the array `what`.
+/// whatever `numpy.asarray` takes. Only byte-swapped or unaligned data is copied, and integers of 4
+/// and 2 bits, which get packed. The array may be read-only, so write through the view only if
+/// `is_writable_array`. Errors call the array `what`.
 Tensor tensor_from_array(nb::handle array, std::string_view what);
 
 /// Whether `tensor_from_array` gives a view that may be written to, rather than a read-only one or

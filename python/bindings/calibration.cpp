@@ -1,5 +1,6 @@
-// The observers of lowbit/_quantizer/static. One object serves one thread at a time.
+// The observers and the rounding of lowbit/_quantizer. One object serves one thread at a time.
 #include "arrays.h"
+#include "calibration/block_rounding.h"
 #include "calibration/histogram.h"
 #include "calibration/rounding.h"
 #include "operands.h"
@@ -35,6 +36,14 @@ nb::object round_weights(const InputMoments& moments, nb::handle weights, nb::ha
   return to_numpy(without_gil([&] { return moments.round(matrices, steps, centred, pool); }));
 }
 
+nb::tuple round_blocks(nb::handle array, int bits, int64_t block_size, bool searches) {
+  const Tensor weights = to_input(array, "the weights");
+  const calibration::RoundedBlocks rounded = without_gil([&] {
+    return calibration::round_blocks(weights, {bits, block_size, searches});
+  });
+  return nb::make_tuple(to_numpy(rounded.levels), to_numpy(rounded.scales));
+}
+
 }  // namespace
 
 void bind_calibration(nb::module_& module) {
@@ -47,6 +56,7 @@ void bind_calibration(nb::module_& module) {
       .def("add", add_rows, "rows"_a, "pool"_a)
       .def("means", [](const InputMoments& self) { return to_numpy(self.means()); })
       .def("round", round_weights, "weights"_a, "scales"_a, "centred"_a, "pool"_a);
+  module.def("round_blocks", round_blocks);
 }
 
 }  // namespace lowbit::python

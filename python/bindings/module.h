@@ -14,16 +14,28 @@ void translate_errors();
 void bind_cpu(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_tensors(nb::module_& module);
-void bind_weights(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_calibration(nb::module_& module);
 
 /// Text that may come from a model or a path; bytes that are not UTF-8 are shown as escapes.
 nb::str to_str(std::string_view text);
 
+/// Releases the GIL while it lives. Unlike nanobind's guard, it lets a program exit while a daemon
+/// thread is inside.
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+  ~ReleasedGil();
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 template <typename Body>
 auto without_gil(const Body& body) {
-  const nb::gil_scoped_release release;
+  const ReleasedGil released;
   return body();
 }
 

@@ -42,7 +42,8 @@ Tensor wrap_packed(nb::handle data, nb::handle dtype, const Shape& shape,
   require(is_8_bit(bytes.dtype()) && bytes.byte_size() == needed, "the shape ", shape,
           " packs into ", needed, " bytes, but the data is ", numpy_name(bytes.dtype()), " ",
           bytes.shape());
-  return reinterpreted(bytes.contiguous(), type, shape).with_quant_params(params);
+  require(bytes.is_contiguous(), "the packed data must be contiguous");
+  return reinterpreted(bytes, type, shape).with_quant_params(params);
 }
 
 nb::object packed(const Tensor& tensor) {
@@ -85,7 +86,7 @@ void bind_params(nb::module_& module) {
 }
 
 void bind_tensor(nb::module_& module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
+  using Released = nb::call_guard<ReleasedGil>;
   nb::class_<Tensor>(module, "Tensor")
       .def_static("wrap",
                   [](nb::handle integers, const QuantParams& params) {

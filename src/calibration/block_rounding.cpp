@@ -115,7 +115,7 @@ RoundedBlocks round_blocks(const Tensor& weights, const BlockRoundingSpec& spec)
   const BlockRounder rounder(spec, weights.dtype());
   int8_t* level = levels.data<int8_t>();
   float* scale = scales.data<float>();
-  for (int64_t first = 0; first < rows; first += kRowGroup) {
+  for (int64_t first = 0; first < rows && columns > 0; first += kRowGroup) {
     const std::vector<float> group =
         ops::elements_as<float>(weights.slice(0, first, std::min(first + kRowGroup, rows)));
     for (int64_t at = 0; at < std::ssize(group);) {
