@@ -101,6 +101,9 @@ void convert_plainly(DType from, DType to, const void* source, void* destination
         return double{in[i]};
       } else if constexpr (std::is_same_v<From, uint64_t>) {
         return in[i];
+      } else if constexpr (std::is_same_v<From, bool>) {
+        // A caller's byte may be neither 0 nor 1.
+        return int64_t{reinterpret_cast<const uint8_t*>(in)[i] != 0};
       } else {
         return static_cast<int64_t>(in[i]);
       }

@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "kernels/affine/affine.h"
 #include "ops/element_types.h"
+#include "ops/executors.h"
 #include "tensor/shape.h"
 #include "tensor/strided.h"
 
@@ -144,8 +145,7 @@ void run_strided(const PreparedAffine& affine, const Tensor& input, const Tensor
                  Executor& executor) {
   require(input.dtype() == affine.type() && output.dtype() == affine.type(), "the input is ",
           input.dtype(), " and the output ", output.dtype(), ", but both must be ", affine.type());
-  require(executor.threads() >= 1, "the executor has ", executor.threads(),
-          " threads, but needs at least 1");
+  check_executor(executor);
   const size_t rows = affine.count_rows(input.shape());
   require(output.shape() == input.shape(), "the output has shape ", output.shape(),
           ", but the input ", input.shape());

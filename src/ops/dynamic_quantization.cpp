@@ -306,6 +306,7 @@ Step with_late_zero_point(const Prepared& product, DType type, std::span<const S
   const auto count = static_cast<size_t>(element_count(step.output_shape));
   if (count == 0) return step;
   step.kernel += "+zero-point";
+  step.rows = nullptr;  // They would be the product's alone.
   step.run = [type, count, &table, multiply = std::move(step.run),
               response = response_to_ones(product, type, inputs[0], batch_axes)](
                  const Buffers& buffers, Executor& executor) {

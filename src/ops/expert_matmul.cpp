@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/memory_account.h"
 #include "ops/cast.h"
 #include "ops/matmul.h"
 #include "ops/plain_matmul.h"
@@ -15,6 +16,8 @@ namespace lowbit::ops {
 namespace {
 
 constexpr std::array<size_t, 4> kTiles = {64, 16, 4, 1};
+// About what an expert's product and its steps take beside the weights.
+constexpr size_t kExpertBytes = 4096;
 
 class DoubleProduct final : public Prepared {
  public:
@@ -105,6 +108,7 @@ class PreparedExperts final : public Prepared {
  public:
   PreparedExperts(const Tensor& weights, const std::optional<Tensor>& bias)
       : type_(weights.dtype()), outputs_(weights.shape()[1]), depth_(weights.shape()[2]) {
+    check_memory(static_cast<size_t>(weights.shape()[0]), kExpertBytes);
     for (int64_t expert = 0; expert < weights.shape()[0]; ++expert) {
       const auto addends = bias ? std::optional((*bias)[expert]) : std::nullopt;
       if (type_ == DType::f64) {

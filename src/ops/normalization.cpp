@@ -5,7 +5,7 @@
 
 #include "base/parallel.h"
 #include "kernels/normalization/normalization.h"
-#include "tensor/dtype.h"
+#include "ops/element_types.h"
 #include "tensor/shape.h"
 
 namespace lowbit::ops {
@@ -98,7 +98,8 @@ class Normalization final : public Prepared {
 
 std::unique_ptr<Prepared> prepare_normalization(NormalizationSpec spec,
                                                 const kernels::Table& table) {
-  require(is_float(spec.type), "only floats can be normalised, not ", spec.type);
+  require(is_vector_float(spec.type) || spec.type == DType::f64, "the element type is ", spec.type,
+          ", but must be f32, f16 or f64");
   require(spec.groups > 0, "the number of groups is ", spec.groups, ", but must be positive");
   return std::make_unique<Normalization>(std::move(spec), table);
 }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "ops/executors.h"
 #include "ops/step.h"
 #include "ops/transpose.h"
 #include "tensor/dtype.h"
@@ -43,8 +44,7 @@ const Shape& Plan::output_shape() const noexcept { return step_->output_shape; }
 const std::string& Plan::kernel() const noexcept { return step_->kernel; }
 
 size_t Plan::workspace_size(const Executor& executor) const {
-  require(executor.threads() >= 1, name_, ": the executor has ", executor.threads(),
-          " threads, but needs at least 1");
+  with_context(name_, [&] { ops::check_executor(executor); });
   return step_->workspace.size(executor.threads());
 }
 

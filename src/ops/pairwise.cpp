@@ -103,13 +103,22 @@ typename WideRows<T>::Loop* loop_of(PairFunction function) {
   fail(ErrorCode::unsupported, "there are no bitwise operations on floats");
 }
 
+/// `base` holds the bits of a u64, so it is never -1.
+int64_t unsigned_raised(int64_t base, int64_t exponent) {
+  return base < 0 && exponent < 0 ? 0 : raised(base, exponent);
+}
+
 BinaryRowsFunction wide_rows(PairFunction function, const BroadcastSpec& spec,
                              const kernels::Table& table) {
   if (is_float(spec.inputs[0]) || is_float(spec.inputs[1])) {
     return WideRows<double>(loop_of<double>(function), spec, table);
   }
-  if (spec.inputs[0] == DType::u64) {
+  // Only a power's types can differ, and of those the exponent's sign matters.
+  if (spec.inputs[1] == DType::u64) {
     return WideRows<uint64_t>(loop_of<uint64_t>(function), spec, table);
+  }
+  if (spec.inputs[0] == DType::u64) {
+    return WideRows<int64_t>(loop<int64_t, unsigned_raised>, spec, table);
   }
   return WideRows<int64_t>(loop_of<int64_t>(function), spec, table);
 }

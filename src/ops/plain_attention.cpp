@@ -50,13 +50,14 @@ struct Row {
     for (size_t i = 0; i < layout.depth; ++i) {
       sum = std::fma(read<double>(0, query, i), read<double>(1, key, i), sum);
     }
-    sum *= spec.scale ? double{*spec.scale} : 1 / std::sqrt(static_cast<double>(layout.depth));
+    sum *= layout.scale;
     if (spec.softcap > 0) sum = spec.softcap * std::tanh(sum / spec.softcap);
     for (size_t input = 3; const ScoreMask& mask : spec.masks) {
       if (mask.kind == ScoreMask::add) {
         const auto addend = read<double>(input, query, key);
         sum = addend == kHidden ? kHidden : sum + addend;
-      } else if (read<bool>(input, query, key) != (mask.kind == ScoreMask::keep_if_true)) {
+      } else if ((read<uint8_t>(input, query, key) != 0) !=
+                 (mask.kind == ScoreMask::keep_if_true)) {
         sum = mask.fill;
       }
       ++input;

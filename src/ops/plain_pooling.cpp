@@ -6,31 +6,15 @@
 
 #include "base/parallel.h"
 #include "ops/copying.h"
+#include "ops/pool_spans.h"
 
 namespace lowbit::ops {
 namespace {
 
 constexpr size_t kGrainPixels = 16;
 
-/// The taps of one window along one axis that lie on the input.
-struct Cells {
-  int64_t first;
-  int64_t end;
-  int64_t step;
-  int64_t count;
-  int64_t padded_count;
-};
-
-Cells cells_of(const WindowAxis& axis, int64_t window) {
-  const auto taps_before = [&](int64_t cell) {
-    return std::min(axis.kernel,
-                    ceil_div(std::max<int64_t>(cell - axis.cell(window), 0), axis.dilation));
-  };
-  const int64_t begin = taps_before(0);
-  const int64_t end = taps_before(axis.input);
-  return {axis.cell(window, begin), axis.cell(window, end), axis.dilation, end - begin,
-          taps_before(axis.input + axis.pad_end)};
-}
+/// One window along the depth, the height and the width.
+using Spans = std::array<PoolSpan, 3>;
 
 struct Pool {
   PlainPool function;
@@ -39,13 +23,15 @@ struct Pool {
 
   // Calls `body(value, place)` on one channel of a window.
   template <typename Body>
-  void for_each_cell(const double* channel, const std::array<Cells, 3>& window,
-                     const Body& body) const {
+  void for_each_cell(const double* channel, const Spans& window, const Body& body) const {
     const int64_t depth = geometry.depth.input;
     const int64_t height = geometry.height.input;
-    for (int64_t z = window[0].first; z < window[0].end; z += window[0].step) {
-      for (int64_t y = window[1].first; y < window[1].end; y += window[1].step) {
-        for (int64_t x = window[2].first; x < window[2].end; x += window[2].step) {
+    for (int64_t i = 0; i < window[0].taps; ++i) {
+      const int64_t z = window[0].first_cell + i * geometry.depth.dilation;
+      for (int64_t j = 0; j < window[1].taps; ++j) {
+        const int64_t y = window[1].first_cell + j * geometry.height.dilation;
+        for (int64_t k = 0; k < window[2].taps; ++k) {
+          const int64_t x = window[2].first_cell + k * geometry.width.dilation;
           const int64_t place = (z * height + y) * geometry.width.input + x;
           body(channel[place * geometry.channels],
                function == PlainPool::reversed_index ? (x * height + y) * depth + z : place);
@@ -54,8 +40,7 @@ struct Pool {
     }
   }
 
-  std::pair<double, int64_t> maximum(const double* channel,
-                                     const std::array<Cells, 3>& window) const {
+  std::pair<double, int64_t> maximum(const double* channel, const Spans& window) const {
     std::pair<double, int64_t> best = {-std::numeric_limits<double>::infinity(), -1};
     for_each_cell(channel, window, [&](double value, int64_t place) {
       if (best.second < 0 || (!(value <= best.first) && !std::isnan(best.first)))
@@ -64,7 +49,7 @@ struct Pool {
     return best;
   }
 
-  double norm(const double* channel, const std::array<Cells, 3>& window) const {
+  double norm(const double* channel, const Spans& window) const {
     double sum = 0;
     for_each_cell(channel, window, [&](double value, int64_t /*place*/) {
       sum += power == 2 ? value * value : std::pow(std::abs(value), power);
@@ -72,13 +57,12 @@ struct Pool {
     return power == 2 ? std::sqrt(sum) : std::pow(sum, 1 / power);
   }
 
-  double average(const double* channel, const std::array<Cells, 3>& window) const {
+  double average(const double* channel, const Spans& window) const {
     double sum = 0;
     for_each_cell(channel, window, [&](double value, int64_t /*place*/) { sum += value; });
     double count = 1;
-    for (const Cells& cells : window) {
-      count *=
-          static_cast<double>(function == PlainPool::average ? cells.count : cells.padded_count);
+    for (const PoolSpan& span : window) {
+      count *= static_cast<double>(function == PlainPool::average ? span.taps : span.padded_taps);
     }
     return sum / std::max(count, 1.0);
   }
@@ -88,9 +72,9 @@ struct Pool {
     const int64_t row = pixel / width.output;
     const int64_t plane = row / height.output;
     const int64_t item = plane / depth.output;
-    const std::array window = {cells_of(depth, plane % depth.output),
-                               cells_of(height, row % height.output),
-                               cells_of(width, pixel % width.output)};
+    const Spans window = {span_at(depth, plane % depth.output),
+                          span_at(height, row % height.output),
+                          span_at(width, pixel % width.output)};
     const int64_t places = depth.input * height.input * width.input;
     for (int64_t c = 0; c < channels; ++c) {
       const double* from =

@@ -9,6 +9,7 @@
 #include "base/parallel.h"
 #include "kernels/pooling/pooling.h"
 #include "ops/element_types.h"
+#include "ops/pool_spans.h"
 #include "tensor/shape.h"
 
 namespace lowbit::ops {
@@ -18,30 +19,6 @@ namespace {
 constexpr double kGrain = 65536;
 /// The most 8-bit values whose sum is sure to fit 32 bits.
 constexpr int64_t kMostQuantizedTaps = int64_t{1} << 23;
-
-/// How many taps of a window lie before the cell `limit`.
-int64_t taps_before(const WindowAxis& axis, int64_t window, int64_t limit) {
-  const int64_t distance = limit - axis.cell(window);
-  return distance <= 0 ? 0 : std::min(ceil_div(distance, axis.dilation), axis.kernel);
-}
-
-/// Neighbouring windows on one axis that the borders cut alike.
-struct Span {
-  int64_t windows;
-  int64_t first_cell;
-  int64_t taps;         ///< Inside the input.
-  int64_t padded_taps;  ///< Inside the input or its padding.
-};
-
-/// The longest span that starts at `window`, or that window alone at a border.
-Span span_at(const WindowAxis& axis, int64_t window) {
-  const int64_t skipped = taps_before(axis, window, 0);
-  const int64_t taps = taps_before(axis, window, axis.input) - skipped;
-  const int64_t first_cell = taps > 0 ? axis.cell(window, skipped) : 0;
-  const int64_t room = axis.input - axis.reach() - first_cell;
-  return {taps == axis.kernel ? std::min(room / axis.stride + 1, axis.output - window) : 1,
-          first_cell, taps, taps_before(axis, window, axis.input + axis.pad_end)};
-}
 
 /// Pools a run whose windows have `padded_taps` cells inside the input or its padding.
 using RunFunction = std::function<void(const kernels::PoolRun&, double padded_taps)>;
@@ -78,19 +55,19 @@ class Pool final : public Prepared {
     const auto& [batch, depth, height, width, channels, rank] = geometry;
     const auto bytes = static_cast<size_t>(channels) * element_bytes_;
     // Unsigned, since a step that is never taken may overflow.
-    const auto taps = [](const Span& span, const WindowAxis& axis, int64_t cell_size) {
+    const auto taps = [](const PoolSpan& span, const WindowAxis& axis, int64_t cell_size) {
       return kernels::PoolTaps{static_cast<size_t>(span.taps),
                                static_cast<size_t>(axis.dilation) * static_cast<size_t>(cell_size)};
     };
     while (pixel < end) {
       const int64_t row = pixel / width.output;
       const int64_t plane = row / height.output;
-      const Span z = span_at(depth, plane % depth.output);
-      const Span y = span_at(height, row % height.output);
+      const PoolSpan z = span_at(depth, plane % depth.output);
+      const PoolSpan y = span_at(height, row % height.output);
       const int64_t input_row =
           (plane / depth.output * depth.input + z.first_cell) * height.input + y.first_cell;
       for (int64_t column = pixel % width.output; column < width.output && pixel < end;) {
-        const Span x = span_at(width, column);
+        const PoolSpan x = span_at(width, column);
         const int64_t count = std::min(x.windows, end - pixel);
         const kernels::PoolRun run = {
             .input = static_cast<const std::byte*>(buffers.inputs[0]) +

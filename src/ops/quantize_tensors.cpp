@@ -6,6 +6,7 @@
 #include "base/float_mode.h"
 #include "lowbit/quantize.h"
 #include "ops/encoding.h"
+#include "ops/executors.h"
 #include "ops/quantize.h"
 #include "ops/transpose.h"
 #include "tensor/dtype.h"
@@ -65,6 +66,7 @@ void convert_in_order(const Tensor& input, const Tensor& output, Executor& execu
 }
 
 void convert(Direction direction, const Tensor& input, const Tensor& output, Executor& executor) {
+  ops::check_executor(executor);
   check_side(input, "input", direction.from_quantized);
   check_side(output, "output", direction.to_quantized);
   require(input.shape() == output.shape(), "the output has shape ", output.shape(),

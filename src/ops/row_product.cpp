@@ -1,5 +1,6 @@
 #include "ops/row_product.h"
 
+#include "base/memory_account.h"
 #include "ops/cast.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -8,11 +9,10 @@ namespace lowbit::ops {
 
 RowProduct::RowProduct(size_t depth, size_t outputs, const Epilogue& epilogue, size_t residual,
                        DType output, std::span<const kernels::OutputStage::Write, 2> writers)
-    : depth_(depth),
-      outputs_(outputs),
-      residual_(residual),
-      // Adding -0 changes nothing, not even the sign of a zero.
-      offsets_(outputs + kernels::kChannelSlack, -0.0F) {
+    : depth_(depth), outputs_(outputs), residual_(residual) {
+  check_memory(outputs, sizeof(float));
+  // Adding -0 changes nothing, not even the sign of a zero.
+  offsets_.assign(outputs + kernels::kChannelSlack, -0.0F);
   check_bounds(epilogue.bounds);
   check_bounds(epilogue.sum_bounds);
   if (epilogue.bias) {

@@ -18,6 +18,8 @@ namespace {
 
 // With fewer, one late thread would leave the others idle.
 constexpr size_t kLeastStripsPerThread = 3;
+// Every strip in the padding has a step of its own.
+constexpr int64_t kMostPadding = 64;
 
 struct Rows {
   int64_t begin = 0;
@@ -186,11 +188,15 @@ class Strips {
   size_t scratch_size_ = 0;
 };
 
-// A strip that lay wholly in the padding would have no input.
+// A strip that lay wholly in the padding would have no input. Strips are listed one by one, so
+// their number must follow the size of a real input.
 bool can_run_by_rows(const ChainLink& link) {
   if (!link.step.rows) return false;
-  const WindowAxis& height = link.step.rows->geometry.height;
-  return height.input > 0 && std::max(height.pad_begin, height.pad_end) < height.reach();
+  const WindowGeometry& geometry = link.step.rows->geometry;
+  const WindowAxis& height = geometry.height;
+  const int64_t padding = std::max(height.pad_begin, height.pad_end);
+  return height.input > 0 && geometry.width.input > 0 && geometry.channels > 0 &&
+         padding < height.reach() && padding <= kMostPadding;
 }
 
 }  // namespace

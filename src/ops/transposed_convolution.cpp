@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/memory_account.h"
 #include "base/parallel.h"
 #include "ops/cast.h"
 #include "ops/chain.h"
@@ -16,6 +17,10 @@
 
 namespace lowbit::ops {
 namespace {
+
+// About what a phase takes beside its weights: in a stack, and as a convolution of its own.
+constexpr size_t kStackedPhaseBytes = 256;
+constexpr size_t kLonePhaseBytes = 4096;
 
 int64_t item_or(const std::vector<int64_t>& list, size_t index, int64_t fallback) {
   return list.empty() ? fallback : list[index];
@@ -86,6 +91,8 @@ class TransposedConvolution final : public PreparedProduct {
       dilations.push_back(dilation(axis) / common);
       counts.push_back(std::min(tap_steps_[axis], window_.window.kernel[axis]));
     }
+    check_memory(static_cast<size_t>(element_count(counts)),
+                 groups == 1 ? kStackedPhaseBytes : kLonePhaseBytes);
     for (int64_t index = 0; index < element_count(counts); ++index) {
       Phase phase;
       int64_t rest = index;

@@ -65,24 +65,26 @@ Tensor ordered_weights(const Tensor& weights, const ops::WeightMapping& mapping)
   return ordered.reshape(shape);
 }
 
-// Spells the weights' own parameters out for each output channel.
+// Spells the weights' own parameters out for each output channel, unless all share them.
 void take_weight_params(const ops::WeightMapping& mapping, const QuantParams& params,
                         ops::ProductSpec& spec) {
-  const auto output_shape = std::span(mapping.ordered_shape).first(mapping.output_axes);
-  int64_t repeats = 1;
+  size_t count = 1;
+  size_t repeats = 1;
   if (params.granularity() != Granularity::per_tensor) {
     const auto axis = static_cast<size_t>(inverse_order(mapping.order)[params.axis()]);
     require(
         params.granularity() == Granularity::per_channel && axis < mapping.output_axes,
         "the weights must be quantized per tensor, or along an axis of groups or output channels");
-    repeats = element_count(output_shape.subspan(axis + 1));
+    const auto output_shape = std::span(mapping.ordered_shape).first(mapping.output_axes);
+    count = static_cast<size_t>(element_count(output_shape));
+    repeats = static_cast<size_t>(element_count(output_shape.subspan(axis + 1)));
   }
-  spec.weight_scales.clear();
-  spec.weight_zero_points.clear();
-  for (int64_t output = 0; output < element_count(output_shape); ++output) {
-    const size_t index = static_cast<size_t>(output / repeats) % params.scales().size();
-    spec.weight_scales.push_back(static_cast<float>(params.scales()[index]));
-    spec.weight_zero_points.push_back(static_cast<int32_t>(params.zero_points()[index]));
+  spec.weight_scales.resize(count);
+  spec.weight_zero_points.resize(count);
+  for (size_t output = 0; output < count; ++output) {
+    const size_t index = output / repeats % params.scales().size();
+    spec.weight_scales[output] = static_cast<float>(params.scales()[index]);
+    spec.weight_zero_points[output] = static_cast<int32_t>(params.zero_points()[index]);
   }
 }
 

@@ -166,5 +166,10 @@ TEST(Attention, NeedsNoMoreWorkspaceForLongerSequences) {
   EXPECT_EQ(workspace(1000), workspace(1000000));
 }
 
+TEST(Attention, WeighsKeysOfNoDepthAlike) {
+  const Tensor none = Tensor::empty(DType::f32, {2, 0});
+  expect_values(attend({}, {none, none, tensor_of(DType::f32, {2, 1}, {1, 4})}), {2.5, 2.5});
+}
+
 }  // namespace
 }  // namespace lowbit::test

@@ -255,5 +255,25 @@ TEST(QuantizedAdd, RoundsTiesToEven) {
                 {-1, 1, 1, 3});
 }
 
+template <typename Base, typename Exponent>
+Base power(Base base, Exponent exponent) {
+  const auto prepare = [](const kernels::Table& table) {
+    return ops::prepare_pairwise(ops::PairFunction::power, dtype_of<Base>(), dtype_of<Exponent>(),
+                                 table);
+  };
+  const std::vector inputs = {Tensor::wrap(&base, dtype_of<Base>(), {}),
+                              Tensor::wrap(&exponent, dtype_of<Exponent>(), {})};
+  return *run_everywhere(prepare, inputs, dtype_of<Base>()).template data<Base>();
+}
+
+TEST(Pairwise, AnExponentKeepsItsOwnSign) {
+  EXPECT_EQ(power(uint64_t{3}, -1), 0U);
+  EXPECT_EQ(power(uint64_t{1}, -1), 1U);
+  EXPECT_EQ(power(uint64_t{UINT64_MAX}, -1), 0U);
+  EXPECT_EQ(power(uint64_t{3}, 40), 12157665459056928801U);
+  EXPECT_EQ(power(-3, uint64_t{3}), -27);
+  EXPECT_EQ(power(-3, (uint64_t{1} << 63) + 1), -3);  // Odd numbers have orders that divide 2^30.
+}
+
 }  // namespace
 }  // namespace lowbit::test

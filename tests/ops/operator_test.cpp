@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "base/memory.h"
+#include "lowbit/channel_affine.h"
+#include "lowbit/quantize.h"
 #include "lowbit/reduction.h"
 #include "support/harness.h"
 
@@ -51,6 +53,21 @@ TEST(Operator, PlanOutlivesItsOperatorAndChecksEveryArgument) {
   refuse(input, output, workspace.first(size - 1), "workspace has");
   refuse(input, output, {memory.data() + 1, size}, "workspace must be aligned to 64");
   refuse(input, Tensor::wrap(memory.data(), DType::f32, {2}), workspace, "workspace overlaps");
+}
+
+class NoThreads final : public Executor {
+ public:
+  int threads() const noexcept override { return 0; }
+  void run(size_t /*count*/, Task /*task*/) override { ADD_FAILURE(); }
+};
+
+TEST(Operator, EveryEntryRefusesAnExecutorWithoutThreads) {
+  NoThreads none;
+  const Tensor x = tensor_of(DType::f32, {2}, {1, 2});
+  expect_error([&] { Reduction(Reduce::sum)(x, none); }, "Reduction: the executor has 0 threads");
+  expect_error([&] { ChannelAffine(x, x).run(x, x, none); }, "ChannelAffine: the executor has 0");
+  expect_error([&] { quantize(x, DType::u8, QuantParams::per_tensor(1, 0), none); },
+               "quantize: the executor has 0");
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/plain_pooling.h"
 #include "support/reference.h"
 #include "tensor/dtype.h"
 
@@ -179,6 +180,19 @@ TEST(Pooling, RefusesBadInput) {
         ops::prepare_max_pool({window})->reshape(std::vector<Shape>{{1, 2, 5, 1}});
       },
       "the window spans 3");
+}
+
+TEST(PlainPool, TakesTapsAsFarApartAsSizesAllow) {
+  constexpr int64_t kFar = (int64_t{1} << 62) + 5;
+  const ops::Window window = {.kernel = {2}, .dilations = {kFar}, .padding = {kFar, 0}};
+  const ops::Step step =
+      ops::plain_pool_step(ops::PlainPool::max, ops::resolve_window(window, {1, 2, 1}), 0);
+  const std::vector<double> input = {3, -4};
+  std::vector<double> output(2);
+  const void* from = input.data();
+  void* to = output.data();
+  step.run({{&from, 1}, {&to, 1}}, calling_thread());
+  EXPECT_EQ(output, input);
 }
 
 }  // namespace

@@ -92,5 +92,21 @@ TEST(Strips, KeepTheTilesOfFloatWinograd) {
   expect_values(run_chain(layers, 0), values_of(image));
 }
 
+TEST(Strips, AreNotListedForAHeightThatIsMerelyPaddingOrEmpty) {
+  constexpr int64_t kFar = int64_t{1} << 40;
+  const auto output_shape = [](const Shape& image, int64_t padding) {
+    const ops::Window window = {
+        .strides = {1, 1}, .dilations = {kFar, 1}, .padding = {padding, 0, padding, 0}};
+    const auto first =
+        ops::prepare_convolution(Tensor::empty(DType::f32, {1, 2, 1, image[3]}), {window});
+    const auto second = ops::prepare_convolution(Tensor::empty(DType::f32, {1, 1, 1, 1}), {});
+    const ops::Step step = first->reshape({&image, 1});
+    const ops::Step next = second->reshape({&step.output_shape, 1});
+    return ops::chain_by_strips(DType::f32, {{step, DType::f32}, {next, DType::f32}}).output_shape;
+  };
+  EXPECT_EQ(output_shape({1, 2, 1, 1}, kFar), (Shape{1, kFar + 2, 1, 1}));
+  EXPECT_EQ(output_shape({1, 2 * kFar, 1, 0}, 0), (Shape{1, kFar, 1, 1}));
+}
+
 }  // namespace
 }  // namespace lowbit::test

@@ -166,5 +166,11 @@ TEST(Cast, KernelsRoundToNearest) {
   }
 }
 
+TEST(Cast, AnyByteButZeroIsTrue) {
+  std::array<uint8_t, 4> bytes = {0, 1, 2, 255};
+  EXPECT_EQ(ops::elements_as<int32_t>(Tensor::wrap(bytes.data(), DType::boolean, {4})),
+            (std::vector<int32_t>{0, 1, 1, 1}));
+}
+
 }  // namespace
 }  // namespace lowbit::test

@@ -246,5 +246,11 @@ TEST(PublicMatMul, EveryChoiceOfTheConvolution) {
   }
 }
 
+TEST(PublicConvolution, AHugeWindowOverNoChannelsGivesTheBias) {
+  const Tensor empty = Tensor::empty(DType::f32, {1, int64_t{1} << 50, 1, 0});
+  const Convolution convolution(empty, tensor_of(DType::f32, {1}, {7}), {.padding = {1, 0, 0, 0}});
+  expect_values(convolution(empty), {7, 7});
+}
+
 }  // namespace
 }  // namespace lowbit::test

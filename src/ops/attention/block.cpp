@@ -83,8 +83,7 @@ class Attender {
         parts_(layout, table),
         output_(static_cast<float*>(buffers.outputs[0]) +
                 layout.unit_offset(layout.output, block.unit)) {
-    scales_.fill(
-        spec.scale.value_or(static_cast<float>(1 / std::sqrt(static_cast<double>(layout.depth)))));
+    scales_.fill(static_cast<float>(layout.scale));
   }
 
   void run() {

@@ -1,6 +1,7 @@
 #include "ops/attention/layout.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "tensor/shape.h"
 #include "tensor/strided.h"
@@ -88,6 +89,9 @@ AttentionLayout::AttentionLayout(const AttentionSpec& spec, std::span<const Shap
   unmasked_keys = keys = static_cast<size_t>(scores.back());
   depth = static_cast<size_t>(views[0].size(1));
   value_size = static_cast<size_t>(views[2].size(1));
+  // With no depth the scores are 0, which an infinite scale would make NaN.
+  const auto terms = static_cast<double>(std::max<size_t>(depth, 1));
+  scale = spec.scale ? double{*spec.scale} : 1 / std::sqrt(terms);
   if (spec.has_heads && units[1] > 0) {
     shared_heads = static_cast<size_t>(units[1] / views[1].shape[1]);
     units[1] = views[1].shape[1];

@@ -31,6 +31,7 @@ struct AttentionLayout {
   size_t unmasked_keys = 0;  ///< Those that every mask has a value for.
   size_t depth = 0;
   size_t value_size = 0;
+  double scale = 1;  ///< Of the scores.
   std::vector<AttentionOperand> inputs;
   AttentionOperand output;
 };

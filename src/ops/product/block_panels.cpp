@@ -62,7 +62,7 @@ BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size,
   format_.record_bytes =
       format_.words_offset + checked_mul(format_.padded_size / 8, format_.bits * width_);
   packed_ = AlignedBuffer::zeroed(checked_mul(checked_mul(count_, blocks_), format_.record_bytes));
-  if (blocks_ == 0) return;
+  if (count_ == 0 || blocks_ == 0) return;
   pack_params(matrix, zero_points);
   pack_levels(matrix);
 }

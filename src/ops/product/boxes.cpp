@@ -135,7 +135,7 @@ void Boxes::clear(std::byte* staging) { *reinterpret_cast<size_t*>(staging) = ~s
 const std::byte* Boxes::stage(size_t index, const void* input, std::byte* staging) const {
   size_t& staged = *reinterpret_cast<size_t*>(staging);
   staging += kAlignment;
-  if (staged == index) return staging;
+  if (staged == index || input_pixel_bytes_ == 0) return staging;
   const Box box = (*this)[index];
   const auto& [batch, depth, height, width, channels, rank] = geometry_;
   if (in_place_) {

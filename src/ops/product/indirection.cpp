@@ -50,7 +50,9 @@ void Indirection::build(const PixelSource& source, int64_t first, int64_t last,
 }
 
 void Indirection::build_compressed(const PixelSource& source, const std::byte** table) const {
-  for (int64_t row = 0; row <= top_rows_; ++row, table += row_step_) build_row(source, row, table);
+  for (int64_t row = 0; row <= top_rows_; ++row, table += row_step_) {
+    build_row(source, std::min(row, height_.output - 1), table);  // There may be no middle row.
+  }
   for (int64_t row = height_.output - bottom_rows_; row < height_.output;
        ++row, table += row_step_) {
     build_row(source, row, table);

@@ -18,6 +18,7 @@ void move_panel(const PanelLayout& layout, const Panel& panel, const Tensor& fil
                 uint8_t* packed, Direction direction) {
   const auto transpose = kernels::active().transpose.transpose;
   const size_t run_bytes = layout.run_bytes();
+  if (run_bytes == 0) return;
   const size_t tail = run_bytes % kStepBytes;
   const auto filter_bytes = static_cast<ptrdiff_t>(layout.runs() * run_bytes);
   const auto step_bytes = static_cast<ptrdiff_t>(panel.columns * kStepBytes);

@@ -200,3 +200,14 @@ def test_tables_that_are_larger_than_the_tensors(build):
     y = build(net)
     with over_the_limit():
         load(net, y, limit=8 * MB).run(None, net.feeds)
+
+
+@pytest.mark.parametrize("op", ["ConvTranspose", "GroupedMatMul"])
+def test_many_products_without_weights_are_refused_before_they_are_made(op):
+    net = Net(opset=29)
+    if op == "ConvTranspose":
+        y = net.ConvTranspose(net.image(1, 0, 1), np.empty((0, 1, MB), f32), strides=[MB])
+    else:
+        y = net.GroupedMatMul(net.image(1, 0), np.empty((MB, 0, 0), f32), net.input([ints(0)]))
+    with pytest.raises(lowbit.LimitExceededError, match=rf"{op}.*\d{{9}} more bytes are needed"):
+        load(net, y, limit=8 * MB)
