@@ -10,7 +10,7 @@ constexpr size_t kBlockGrain = 16;
 
 class DequantizePacked final : public Op {
  public:
-  DequantizePacked(const ops::BlockFormat& format, Shape shape)
+  DequantizePacked(const ops::GgufFormat& format, Shape shape)
       : format_(format),
         shape_(std::move(shape)),
         blocks_(static_cast<size_t>(element_count(shape_)) / format.elements) {
@@ -43,7 +43,7 @@ class DequantizePacked final : public Op {
     for (size_t i = 0; i < format_.elements; ++i) output[i] = format_.decode(bytes, i);
   }
 
-  const ops::BlockFormat& format_;
+  const ops::GgufFormat& format_;
   Shape shape_;
   size_t blocks_;
 };
@@ -54,7 +54,7 @@ void import_dequantize_packed(Import& import) {
   check_type(import.input(0), {DType::u8}, "the input");
   const DType type = dtype_from_onnx(import.attributes.integer("output_dtype", 1));
   require(is_float(type), "the output type is ", type, ", but must be a float type");
-  const ops::BlockFormat& format = ops::block_format(import.attributes.get<std::string>("format"));
+  const ops::GgufFormat& format = ops::gguf_format(import.attributes.get<std::string>("format"));
   NewOp op = import.make<DequantizePacked>(format, import.attributes.get<Ints>("shape"));
   import.set_output(0, cast(import, import.add(std::move(op), {import.input(0)}), type));
 }

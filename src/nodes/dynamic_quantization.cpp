@@ -7,6 +7,7 @@
 #include "nodes/checks.h"
 #include "nodes/matmul.h"
 #include "nodes/product_numbers.h"
+#include "ops/dynamic_matmul.h"
 #include "ops/dynamic_quantization.h"
 
 namespace lowbit::nodes {

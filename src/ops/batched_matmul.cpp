@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "ops/broadcast.h"
 #include "ops/matmul.h"
 #include "ops/product/gemm_schedule.h"
 #include "ops/product/matrix_packer.h"
@@ -23,13 +24,6 @@ struct Dimensions {
   Shape output;
 };
 
-Strides broadcast_steps(const Shape& own, size_t rank) {
-  Strides steps = row_major_strides(own);
-  for (size_t axis = 0; axis < own.size(); ++axis) steps[axis] *= own[axis] == 1 ? 0 : 1;
-  steps.insert(steps.begin(), rank - own.size(), 0);
-  return steps;
-}
-
 Dimensions match_shapes(const Shape& a, const Shape& b, bool transpose_b) {
   require(!a.empty() && !b.empty(), "a scalar is no matrix: the shapes are ", a, " and ", b);
   const auto batch_of = [](const Shape& shape) {
@@ -45,8 +39,8 @@ Dimensions match_shapes(const Shape& a, const Shape& b, bool transpose_b) {
   if (a.size() > 1) output.push_back(rows);
   if (b.size() > 1) output.push_back(columns);
   return {batch,
-          broadcast_steps(batch_of(a), batch.size()),
-          broadcast_steps(batch_of(b), batch.size()),
+          broadcast_strides(batch_of(a), batch.size()),
+          broadcast_strides(batch_of(b), batch.size()),
           static_cast<size_t>(element_count(batch_of(b))),
           static_cast<size_t>(rows),
           static_cast<size_t>(b_depth),

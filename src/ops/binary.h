@@ -14,7 +14,7 @@ enum class BinaryFunction : uint8_t { add, subtract, multiply, divide };
 
 struct BinarySpec {
   BinaryFunction function = BinaryFunction::add;
-  DType type = DType::f32;  ///< Of both inputs and the output; any but boolean and the 4-bit types.
+  DType type = DType::f32;  ///< Of both inputs and the output; any but boolean and packed types.
   Bounds bounds = {};       ///< f32 and f16 only. A NaN stays.
 };
 

@@ -58,7 +58,7 @@ class BlockMatMul final : public RowProduct {
     size_t box_rows;
     size_t row_bytes;  // As the kernels read a row.
     std::vector<size_t> row_offsets;
-    WorkspaceLayout workspace;  // Both sizes are aligned.
+    WorkspaceLayout workspace;
     const kernels::OutputStage* stage;
   };
 
@@ -77,9 +77,8 @@ class BlockMatMul final : public RowProduct {
     for (size_t row = 0; row < plan.box_rows; ++row) {
       plan.row_offsets.push_back(row * plan.row_bytes);
     }
-    plan.workspace = {
-        round_up(is_integer_ || is_f16_ ? checked_mul(rows, plan.row_bytes) : 0, kAlignment),
-        round_up(scratch_floats(plan) * sizeof(float), kAlignment)};
+    plan.workspace = {is_integer_ || is_f16_ ? checked_mul(rows, plan.row_bytes) : 0,
+                      checked_mul(scratch_floats(plan), sizeof(float))};
     const char* name = is_integer_ ? "integer" : is_direct ? "row" : "gemm";
     return {.kernel = text("w", format_.bits, "-", name, "/", table_.isa),
             .workspace = plan.workspace,
@@ -95,8 +94,7 @@ class BlockMatMul final : public RowProduct {
   }
 
   static float* scratch_of(const Plan& plan, const Buffers& buffers, int thread) {
-    return reinterpret_cast<float*>(buffers.workspace + plan.workspace.shared +
-                                    static_cast<size_t>(thread) * plan.workspace.per_thread);
+    return reinterpret_cast<float*>(plan.workspace.thread_part(buffers.workspace, thread));
   }
 
   // Returns the rows in the form that the kernels read.

@@ -115,6 +115,15 @@ class Broadcast final : public Prepared {
 
 }  // namespace
 
+Strides broadcast_strides(const Shape& shape, size_t rank) {
+  Strides strides = row_major_strides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) strides[axis] = 0;
+  }
+  strides.insert(strides.begin(), rank - shape.size(), 0);
+  return strides;
+}
+
 std::unique_ptr<Prepared> prepare_broadcast(BroadcastSpec spec) {
   return std::make_unique<Broadcast>(std::move(spec));
 }

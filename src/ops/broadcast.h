@@ -23,7 +23,10 @@ struct BroadcastSpec {
   bool divides_integers = false;
 };
 
-/// Throws for the 4-bit types.
+/// The strides of a row-major `shape` that is broadcast to `rank` axes: 0 where it repeats.
+Strides broadcast_strides(const Shape& shape, size_t rank);
+
+/// Throws for the packed types.
 std::unique_ptr<Prepared> prepare_broadcast(BroadcastSpec spec);
 
 }  // namespace lowbit::ops

@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "kernels/affine/affine.h"
+#include "ops/cast.h"
 #include "ops/element_types.h"
 #include "ops/executors.h"
 #include "tensor/shape.h"
@@ -29,12 +30,6 @@ size_t check_weights(const Tensor& scale, const Tensor& bias) {
   return static_cast<size_t>(scale.size());
 }
 
-float element(const Tensor& vector, size_t index) {
-  const int64_t offset = static_cast<int64_t>(index) * vector.strides()[0];
-  return vector.dtype() == DType::f32 ? vector.data<float>()[offset]
-                                      : to_float(vector.data<Half>()[offset]);
-}
-
 class PreparedAffine final : public Prepared {
  public:
   PreparedAffine(const Tensor& scale, const Tensor& bias, const ChannelAffineOptions& options,
@@ -48,10 +43,12 @@ class PreparedAffine final : public Prepared {
     const size_t columns = channels_ * joined_rows_;
     weights_ =
         AlignedBuffer::zeroed(checked_mul(round_up(columns, kAffineTile), 2 * sizeof(float)));
+    const std::vector<float> scales = elements_as<float>(scale);
+    const std::vector<float> biases = elements_as<float>(bias);
     for (size_t column = 0; column < columns; ++column) {
       float* slot = weights_.as<float>() + 2 * column - column % kAffineTile;
-      slot[0] = element(scale, column % channels_);
-      slot[kAffineTile] = element(bias, column % channels_);
+      slot[0] = scales[column % channels_];
+      slot[kAffineTile] = biases[column % channels_];
     }
   }
 

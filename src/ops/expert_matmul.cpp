@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/memory_account.h"
-#include "ops/cast.h"
+#include "ops/chain.h"
 #include "ops/matmul.h"
 #include "ops/plain_matmul.h"
 #include "tensor/dtype.h"
@@ -18,31 +18,6 @@ namespace {
 constexpr std::array<size_t, 4> kTiles = {64, 16, 4, 1};
 // About what an expert's product and its steps take beside the weights.
 constexpr size_t kExpertBytes = 4096;
-
-class DoubleProduct final : public Prepared {
- public:
-  DoubleProduct(const Tensor& weights, const std::optional<Tensor>& bias)
-      : matrix_(weights.permute({1, 0}).clone()),
-        bias_(bias ? elements_as<double>(*bias) : std::vector<double>()) {}
-
-  Step reshape(std::span<const Shape> inputs) const override {
-    Step step = plain_matmul_step(DType::f64, inputs[0], matrix_.shape());
-    step.run = [this, rows = inputs[0][0], run = step.run](const Buffers& buffers,
-                                                           Executor& executor) {
-      const std::array<const void*, 2> operands = {buffers.inputs[0], matrix_.raw_data()};
-      run({operands, buffers.outputs, buffers.workspace}, executor);
-      auto* output = static_cast<double*>(buffers.outputs[0]);
-      for (int64_t row = 0; row < rows; ++row) {
-        for (const double addend : bias_) *output++ += addend;
-      }
-    };
-    return step;
-  }
-
- private:
-  Tensor matrix_;
-  std::vector<double> bias_;
-};
 
 // The workspace holds a tile of inputs, a tile of outputs, and then what the products need.
 struct Plan {
@@ -112,7 +87,7 @@ class PreparedExperts final : public Prepared {
     for (int64_t expert = 0; expert < weights.shape()[0]; ++expert) {
       const auto addends = bias ? std::optional((*bias)[expert]) : std::nullopt;
       if (type_ == DType::f64) {
-        experts_.push_back(std::make_unique<DoubleProduct>(weights[expert], addends));
+        experts_.push_back(prepare_plain_layer(weights[expert], addends));
       } else {
         experts_.push_back(prepare_matmul(weights[expert],
                                           {.input = {type_}, .output = {type_}, .bias = addends}));
@@ -137,8 +112,7 @@ class PreparedExperts final : public Prepared {
     for (const std::unique_ptr<Prepared>& expert : experts_) {
       for (size_t tile = 0; Step & bound : plan.experts.emplace_back()) {
         bound = expert->reshape(std::array{Shape{static_cast<int64_t>(kTiles[tile++]), depth_}});
-        step.workspace.shared = std::max(step.workspace.shared, bound.workspace.shared);
-        step.workspace.per_thread = std::max(step.workspace.per_thread, bound.workspace.per_thread);
+        step.workspace = room_for_either(step.workspace, bound.workspace);
         step.kernel = "experts " + bound.kernel;
         step.operations = bound.operations * static_cast<double>(plan.rows * plan.selections);
       }

@@ -1,4 +1,4 @@
-// Reductions and running totals in plain loops, for any type but the 4-bit ones. They compute in
+// Reductions and running totals in plain loops, for any type but the packed ones. They compute in
 // f64, s64 or u64, and convert each result once. Integers wrap around.
 #pragma once
 

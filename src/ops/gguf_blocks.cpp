@@ -121,7 +121,7 @@ float nvfp4(Block b, size_t i) {
   return times(times(0x1p-10F, scale), doubled_e2m1(field<4, 8>(b + 4, i)));
 }
 
-constexpr auto kFormats = std::to_array<BlockFormat>({
+constexpr auto kFormats = std::to_array<GgufFormat>({
     {"gguf:q1_0", 128, 18, q1_0},    {"gguf:q2_0", 64, 18, q2_0},
     {"gguf:q4_0", 32, 18, q4_0},     {"gguf:q4_1", 32, 20, q4_1},
     {"gguf:q5_0", 32, 22, q5_0},     {"gguf:q5_1", 32, 24, q5_1},
@@ -136,8 +136,8 @@ constexpr auto kFormats = std::to_array<BlockFormat>({
 
 }  // namespace
 
-const BlockFormat& block_format(std::string_view name) {
-  for (const BlockFormat& format : kFormats) {
+const GgufFormat& gguf_format(std::string_view name) {
+  for (const GgufFormat& format : kFormats) {
     if (format.name == name) return format;
   }
   fail(ErrorCode::unsupported, "the format \"", name, "\" is not supported");

@@ -7,7 +7,7 @@
 
 namespace lowbit::ops {
 
-struct BlockFormat {
+struct GgufFormat {
   std::string_view name;
   size_t elements;
   size_t bytes;
@@ -15,6 +15,6 @@ struct BlockFormat {
 };
 
 /// Throws `unsupported` for an unknown name, and for the formats that index a grid of vectors.
-const BlockFormat& block_format(std::string_view name);
+const GgufFormat& gguf_format(std::string_view name);
 
 }  // namespace lowbit::ops

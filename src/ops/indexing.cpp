@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/parallel.h"
+#include "ops/pair_formulas.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::ops {
@@ -65,18 +66,15 @@ bool gather_words(const Addressing& addressing, const Buffers& buffers, Executor
 // Integers wrap around, and a NaN wins a comparison.
 template <typename T>
 T combined(Combine combine, T value, T update) {
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   if (combine == Combine::max) return update > value || std::isnan(update) ? update : value;
   if (combine == Combine::min) return update < value || std::isnan(update) ? update : value;
-  const auto a = static_cast<Wrapping>(value);
-  const auto b = static_cast<Wrapping>(update);
-  return static_cast<T>(combine == Combine::multiply ? a * b : a + b);
+  return combine == Combine::multiply ? product(value, update) : sum(value, update);
 }
 
 template <typename T>
-T mean_of(T sum, T count) {
-  T mean = sum / count;
-  if constexpr (std::is_same_v<T, int64_t>) mean -= sum % count < 0 ? 1 : 0;
+T mean_of(T total, T count) {
+  T mean = total / count;
+  if constexpr (std::is_same_v<T, int64_t>) mean -= total % count < 0 ? 1 : 0;
   return mean;
 }
 

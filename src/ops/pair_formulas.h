@@ -1,4 +1,4 @@
-// Functions of two f64, s64 or u64 values, defined for all of them. Integers wrap around.
+// Functions of two floats or 64-bit integers, defined for all of them. Integers wrap around.
 #pragma once
 
 #include <cmath>

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/parallel.h"
+#include "ops/broadcast.h"
 #include "ops/cast.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -15,16 +16,6 @@ namespace {
 
 /// About the multiply-adds that repay waking a thread.
 constexpr int64_t kGrain = 8192;
-
-// The strides of an operand's leading axes, with 0 where `batch` repeats it.
-Strides batch_strides(const Shape& operand, const Shape& batch) {
-  const Strides own = row_major_strides(operand);
-  Strides strides(batch.size() + 2 - operand.size());
-  for (size_t axis = 0; axis + 2 < operand.size(); ++axis) {
-    strides.push_back(operand[axis] == 1 ? 0 : own[axis]);
-  }
-  return strides;
-}
 
 struct Rows {
   std::vector<CopyAxis> axes;  // From a row of the output to its row of `a` and its matrix of `b`.
@@ -102,11 +93,10 @@ Step plain_matmul_step(DType type, const Shape& a, const Shape& b) {
           b, " cannot be multiplied");
   Shape shape =
       broadcast_shapes(std::span(a).first(a.size() - 2), std::span(b).first(b.size() - 2));
-  Strides a_strides = batch_strides(a, shape);
-  Strides b_strides = batch_strides(b, shape);
   shape.push_back(a[a.size() - 2]);
-  a_strides.push_back(a.back());
-  b_strides.push_back(0);
+  const Strides a_strides = broadcast_strides(a, shape.size() + 1);
+  Strides b_strides = broadcast_strides(b, shape.size() + 1);
+  b_strides[shape.size() - 1] = 0;  // All rows take the same matrix.
   const Rows rows{merge_axes(shape, a_strides, b_strides), element_count(shape), a.back(),
                   b.back()};
   shape.push_back(rows.width);

@@ -1,8 +1,10 @@
 #include "ops/quantized_matrix.h"
 
+#include "base/memory_account.h"
 #include "base/parallel.h"
 #include "kernels/quantize/quantize.h"
 #include "ops/cast.h"
+#include "ops/copying.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 
@@ -19,12 +21,13 @@ class QuantizedGather final : public Prepared {
         levels_(matrix.levels.clone()),
         columns_(static_cast<size_t>(matrix.columns)),
         // A row of floats, and one of unpacked levels with the one before it.
-        scratch_size_(round_up(columns_ * (sizeof(float) + 1) + 1, kAlignment)),
+        workspace_{.per_thread = columns_ * (sizeof(float) + 1) + 1},
         tile_rows_(static_cast<size_t>(matrix.tile_rows)),
         run_(static_cast<size_t>(matrix.tile_columns)),
         row_tiles_(ceil_div(columns_, run_)),
         scales_(elements_as<float>(matrix.scales)),
         quotients_(kernels::kLongRun + kernels::kParamPadding) {
+    check_memory(row_tiles_, sizeof(int32_t));
     // Without zero points of their own, all rows share one list.
     zero_points_ = matrix.zero_points ? elements_as<int32_t>(*matrix.zero_points)
                                       : std::vector(row_tiles_, matrix.default_zero_point);
@@ -36,17 +39,10 @@ class QuantizedGather final : public Prepared {
 
   Step reshape(std::span<const Shape> inputs) const override {
     const auto count = static_cast<size_t>(element_count(inputs[0]));
-    Step step{.output_shape = inputs[0],
-              .kernel = "quantized-gather",
-              .workspace = {.per_thread = scratch_size_}};
+    Step step{.output_shape = inputs[0], .kernel = "quantized-gather", .workspace = workspace_};
     step.output_shape.push_back(static_cast<int64_t>(columns_));
     step.run = [this, count](const Buffers& buffers, Executor& executor) {
-      const int64_t rows = levels_.shape()[0];
-      for (size_t item = 0; item < count; ++item) {
-        const int64_t index = index_at(buffers, item);
-        require(index >= -rows && index < rows, "the index ", index,
-                " is out of range for an axis of size ", rows);
-      }
+      Indices(index_type_, buffers.inputs[0]).check(count, levels_.shape()[0]);
       if (columns_ == 0) return;
       constexpr size_t kGrain = 8192;
       parallel_ranges(executor, count, kGrain / columns_,
@@ -59,16 +55,9 @@ class QuantizedGather final : public Prepared {
   }
 
  private:
-  int64_t index_at(const Buffers& buffers, size_t item) const {
-    return index_type_ == DType::s32 ? static_cast<const int32_t*>(buffers.inputs[0])[item]
-                                     : static_cast<const int64_t*>(buffers.inputs[0])[item];
-  }
-
   void write_row(const Buffers& buffers, size_t item, int thread) const {
-    const int64_t index = index_at(buffers, item);
-    const auto row = static_cast<size_t>(index < 0 ? index + levels_.shape()[0] : index);
-    auto* floats =
-        reinterpret_cast<float*>(buffers.workspace + static_cast<size_t>(thread) * scratch_size_);
+    const size_t row = Indices(index_type_, buffers.inputs[0]).on_axis(item, levels_.shape()[0]);
+    auto* floats = reinterpret_cast<float*>(workspace_.thread_part(buffers.workspace, thread));
     const size_t first = row * static_cast<size_t>(levels_.shape()[1]);
     const auto* levels = static_cast<const uint8_t*>(levels_.raw_data());
     const bool is_signed = levels_.dtype() == DType::s4 || levels_.dtype() == DType::s8;
@@ -95,7 +84,7 @@ class QuantizedGather final : public Prepared {
   DType output_;
   Tensor levels_;
   size_t columns_;
-  size_t scratch_size_;
+  WorkspaceLayout workspace_;
   size_t tile_rows_;
   size_t run_;
   size_t row_tiles_;

@@ -243,7 +243,7 @@ Step top_k_step(const Ranking& ranking, int64_t k, const Shape& shape) {
   const bool has_kernel = is_extreme ? reader.searches() : reader.screens();
   Step step = ranking_step(text("top-k/", back_end(ranking, has_kernel)), shape, lines, k);
   step.workspace.per_thread = lines.count == 0 ? 0 : checked_mul(kept, 2 * sizeof(Candidate));
-  step.run = [=, pool_bytes = step.workspace.size(1), size = element_size(ranking.type)](
+  step.run = [=, workspace = step.workspace, size = element_size(ranking.type)](
                  const Buffers& buffers, Executor& executor) {
     if (kept == 0) return;
     const std::byte* input = input_bytes(buffers);
@@ -262,7 +262,7 @@ Step top_k_step(const Ranking& ranking, int64_t k, const Shape& shape) {
       });
     }
     lines.for_each(executor, [&](size_t line, int thread) {
-      auto* best = reinterpret_cast<Candidate*>(buffers.workspace + pool_bytes * thread);
+      auto* best = reinterpret_cast<Candidate*>(workspace.thread_part(buffers.workspace, thread));
       (kept <= kFew ? find_few_best : find_best)(reader, input, line, kept, best);
       write(line, best);
     });

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "ops/chain.h"
 #include "ops/matmul.h"
 #include "ops/plain_matmul.h"
 #include "ops/recurrent/cells.h"
@@ -253,10 +254,8 @@ class PreparedRecurrent final : public Prepared {
       if (!products.input) return Products<Step>{};
       Products<Step> bound{products.input->reshape(inputs.first(1)),
                            products.state->reshape(states)};
-      for (const WorkspaceLayout& part : {bound.input.workspace, bound.state.workspace}) {
-        step.workspace.shared = std::max(step.workspace.shared, part.shared);
-        step.workspace.per_thread = std::max(step.workspace.per_thread, part.per_thread);
-      }
+      step.workspace = room_for_either(
+          step.workspace, room_for_either(bound.input.workspace, bound.state.workspace));
       step.operations +=
           bound.input.operations + bound.state.operations * static_cast<double>(sizes.time);
       return bound;

@@ -150,21 +150,12 @@ Step strided_copy_step(DType type, const Shape& shape, const Strides& strides, i
   return step;
 }
 
-void copy_row_major(const Tensor& source, void* destination, Executor& executor,
-                    const kernels::Table& table) {
-  if (source.size() == 0) return;
-  if (is_sub_byte(source.dtype())) {
-    std::memcpy(destination, source.contiguous().raw_data(), source.byte_size());
-    return;
-  }
-  Gather(source.shape(), source.strides(), source.dtype(), table)
-      .run(source.raw_data(), destination, executor);
-}
-
 Tensor row_major(const Tensor& source, Executor& executor) {
   if (source.is_contiguous()) return source.int_repr();
+  if (is_sub_byte(source.dtype())) return source.int_repr().clone();
   Tensor copy = Tensor::empty(source.dtype(), source.shape());
-  copy_row_major(source, copy.raw_data(), executor);
+  Gather(source.shape(), source.strides(), source.dtype(), kernels::active())
+      .run(source.raw_data(), copy.raw_data(), executor);
   return copy;
 }
 

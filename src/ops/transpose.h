@@ -22,12 +22,8 @@ std::unique_ptr<Prepared> prepare_transpose(const TransposeSpec& spec,
 Step strided_copy_step(DType type, const Shape& shape, const Strides& strides, int64_t first_byte,
                        const kernels::Table& table = kernels::active());
 
-/// Writes the elements of a tensor with any strides to `destination`, row-major. Faster than
-/// `Tensor::contiguous` on permuted views.
-void copy_row_major(const Tensor& source, void* destination, Executor& executor,
-                    const kernels::Table& table = kernels::active());
-
-/// The stored elements of `source` without gaps: a view if it has none, otherwise a copy.
+/// The stored elements of `source` without gaps: a view if it has none, otherwise a copy. Faster
+/// than `Tensor::contiguous` on permuted views.
 Tensor row_major(const Tensor& source, Executor& executor);
 
 }  // namespace lowbit::ops

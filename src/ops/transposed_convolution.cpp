@@ -13,6 +13,7 @@
 #include "ops/chain.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/run_once.h"
 #include "tensor/strided.h"
 
 namespace lowbit::ops {
@@ -29,16 +30,9 @@ int64_t item_or(const std::vector<int64_t>& list, size_t index, int64_t fallback
 /// The output pixel that no tap reaches.
 Tensor bias_pixel(const Tensor& weights, const ProductSpec& spec, const kernels::Table& table) {
   const int64_t channels = weights.shape()[0];
-  Tensor pixel = Tensor::empty(spec.output.type, {channels});
-  if (channels == 0) return pixel;
+  if (channels == 0) return Tensor::empty(spec.output.type, {0});
   const auto product = prepare_matmul(filled(weights.dtype(), {channels, 1}, 0), spec, table);
-  const Tensor zero = filled(spec.input.type, {1, 1}, spec.input.zero_point);
-  const Step step = product->reshape({&zero.shape(), 1});
-  const AlignedBuffer workspace(step.workspace.size(1));
-  const void* input = zero.raw_data();
-  void* output = pixel.raw_data();
-  step.run({{&input, 1}, {&output, 1}, workspace.data()}, calling_thread());
-  return pixel;
+  return run_once(*product, filled(spec.input.type, {1}, spec.input.zero_point), spec.output.type);
 }
 
 /// The spec for `count` copies of the output channels.
@@ -143,8 +137,7 @@ class TransposedConvolution final : public PreparedProduct {
           chain_steps(convolution, 1, bias_.dtype(), {.kernel = "interleave", .run = place}));
       step.kernel = added.kernel;
       step.operations += added.operations;
-      step.workspace = {std::max(step.workspace.shared, added.workspace.shared),
-                        std::max(step.workspace.per_thread, added.workspace.per_thread)};
+      step.workspace = room_for_either(step.workspace, added.workspace);
     }
     const PixelCopy fill{{{total, 0, 1}}, covered < total ? total : 0, 0, 0, bias_.byte_size()};
     step.run = [this, fill, steps = std::move(steps)](const Buffers& buffers, Executor& executor) {

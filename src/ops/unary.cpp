@@ -7,7 +7,7 @@
 
 #include "kernels/unary/unary.h"
 #include "ops/cast.h"
-#include "tensor/dtype.h"
+#include "ops/element_types.h"
 
 namespace lowbit::ops {
 namespace {
@@ -111,7 +111,7 @@ auto through(DType type, const kernels::Table& table, Change change) {
 
 ElementMap unary_map(UnaryFormula formula, DType type, const kernels::Table& table) {
   const Definition definition = definition_of(formula.function, table.unary);
-  if (!definition.kernel || (type != DType::f32 && type != DType::f16)) {
+  if (!definition.kernel || !is_vector_float(type)) {
     const auto change = [=](double* values, size_t count) {
       for (size_t i = 0; i < count; ++i) {
         values[i] = definition.formula(values[i], formula.alpha, formula.beta);

@@ -28,7 +28,7 @@ struct UnaryFormula {
 };
 
 /// Functions with no kernel, and types other than f32 and f16, are computed in f64 and converted
-/// as by a cast. `type` is not a 4-bit one.
+/// as by a cast. `type` is not a packed one.
 ElementMap unary_map(UnaryFormula formula, DType type,
                      const kernels::Table& table = kernels::active());
 

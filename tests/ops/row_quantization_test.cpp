@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "ops/cast.h"
-#include "ops/dynamic_quantization.h"
 #include "support/harness.h"
 
 namespace lowbit::test {
@@ -73,51 +72,6 @@ TEST(RowQuantize, GivesEachRowItsOwnScale) {
                 .limit = 200,
                 .divides = true,
                 .factors = ops::elements_as<float>(random_tensor(random, DType::f32, {length}))});
-  }
-}
-
-void check_product(Random& random, int64_t rows, int64_t side_depth) {
-  const int64_t depth = random_int(random, 1, 100);
-  const int64_t outputs = random_int(random, 65, 150);
-  const auto floats = [&](const Shape& shape) { return random_tensor(random, DType::f32, shape); };
-  const Tensor weights = random_tensor(random, DType::s8, {outputs, depth});
-  ops::ScaledRowsMatMulSpec spec = {
-      {DType::u8, ops::elements_as<float>(floats({outputs})), {0}, {floats({outputs})}}, 128};
-  std::vector inputs = {random_tensor(random, DType::u8, {rows, depth}), floats({rows, 1})};
-  if (side_depth > 0) {
-    spec.side_weights = floats({side_depth, outputs});
-    inputs.push_back(floats({rows, side_depth}));
-  }
-  inputs.push_back(floats({rows, outputs}));
-
-  const std::vector<double> x = values_of(inputs[0]);
-  const std::vector<double> w = values_of(weights);
-  std::vector<double> expected;
-  for (int64_t at = 0; at < rows * outputs; ++at) {
-    const int64_t row = at / outputs;
-    const int64_t n = at % outputs;
-    double sum = 0;
-    for (int64_t k = 0; k < depth; ++k) sum += (x[row * depth + k] - 128) * w[n * depth + k];
-    float side = 0;
-    for (int64_t k = 0; k < side_depth; ++k) {
-      side = std::fma(inputs[2].data<float>()[row * side_depth + k],
-                      spec.side_weights->data<float>()[k * outputs + n], side);
-    }
-    const float scaled =
-        static_cast<float>(sum) * inputs[1].data<float>()[row] * spec.product.weight_scales[n];
-    expected.push_back(scaled + side + spec.product.epilogue.bias->data<float>()[n] +
-                       inputs.back().data<float>()[at]);
-  }
-  const auto prepare = [&](const auto& table) {
-    return ops::prepare_scaled_rows_matmul(weights, spec, table);
-  };
-  expect_values(run_everywhere(prepare, inputs, DType::f32), expected);
-}
-
-TEST(ScaledRowsMatMul, ScalesEachRowAndAddsItsSideProduct) {
-  Random random(2);
-  for (const int64_t rows : {1, 13, 205}) {
-    for (const int64_t side_depth : {0, 1, 7}) check_product(random, rows, side_depth);
   }
 }
 

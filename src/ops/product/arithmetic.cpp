@@ -6,14 +6,14 @@
 
 #include "base/error.h"
 #include "base/memory_account.h"
+#include "ops/cast.h"
+#include "ops/element_types.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::ops {
 namespace {
 
 constexpr int64_t kLargestSum = std::numeric_limits<int32_t>::max();
-
-bool is_f32_or_f16(DType type) { return type == DType::f32 || type == DType::f16; }
 
 void check_count(const char* name, size_t count, const FilterShape& shape) {
   require(count == 1 || count == shape.groups || count == shape.outputs(), "there are ", count,
@@ -24,17 +24,17 @@ void check_count(const char* name, size_t count, const FilterShape& shape) {
 void check_types(const ProductSpec& spec, DType weight_type) {
   const DType input = spec.input.type;
   const DType output = spec.output.type;
-  if (!is_8_bit(weight_type) && !is_f32_or_f16(weight_type)) {
+  if (!is_8_bit(weight_type) && !is_vector_float(weight_type)) {
     fail(ErrorCode::unsupported, "the weights are ", weight_type,
          ", but must be f32, f16, u8 or s8");
   }
   if (is_8_bit(weight_type)) {
     require(is_8_bit(input), "the input is ", input, ", but ", weight_type,
             " weights need u8 or s8");
-    require(is_8_bit(output) || is_f32_or_f16(output) || output == DType::s32, "the output is ",
+    require(is_8_bit(output) || is_vector_float(output) || output == DType::s32, "the output is ",
             output, ", but must be u8, s8, s32, f32 or f16");
   } else {
-    require(is_f32_or_f16(input) && is_f32_or_f16(output), "the input is ", input,
+    require(is_vector_float(input) && is_vector_float(output), "the input is ", input,
             " and the output ", output, ", but ", weight_type, " weights need f32 or f16 for both");
   }
   require(!spec.plain_sums || output == DType::s32, "plain sums need an s32 output, not ", output);
@@ -56,11 +56,12 @@ void check_bias(const ProductSpec& spec, const Tensor& bias, size_t outputs) {
           ", but there are ", outputs, " output channels");
   const bool takes_integers = is_8_bit(spec.input.type);
   const bool takes_reals = spec.output.type != DType::s32;
-  require(bias.dtype() == DType::s32 ? takes_integers : takes_reals && is_f32_or_f16(bias.dtype()),
-          "the bias is ", bias.dtype(), ", but must be ",
-          !takes_reals     ? "s32"
-          : takes_integers ? "s32, f32 or f16"
-                           : "f32 or f16");
+  require(
+      bias.dtype() == DType::s32 ? takes_integers : takes_reals && is_vector_float(bias.dtype()),
+      "the bias is ", bias.dtype(), ", but must be ",
+      !takes_reals     ? "s32"
+      : takes_integers ? "s32, f32 or f16"
+                       : "f32 or f16");
 }
 
 void check_residual(const Residual& residual, DType product) {
@@ -138,7 +139,7 @@ std::vector<int64_t> ProductArithmetic::prepare_sums(const ProductSpec& spec,
   input_zero_point_ = spec.plain_sums ? flip : padding_byte_;
   std::vector<int32_t> bias(initial_sums_.size());
   if (spec.bias && spec.bias->dtype() == DType::s32) {
-    std::copy_n(spec.bias->contiguous().data<int32_t>(), filter_sums.size(), bias.begin());
+    cast_elements(*spec.bias, DType::s32, bias.data());
   }
 
   const int64_t largest_input = std::max(input_zero_point_, 255 - input_zero_point_);
@@ -173,13 +174,11 @@ std::vector<int64_t> ProductArithmetic::prepare_sums(const ProductSpec& spec,
 void ProductArithmetic::prepare_factors(const ProductSpec& spec, const FilterShape& shape) {
   const float output_scale = is_8_bit(spec.output.type) ? spec.output.scale : 1.0F;
   if (spec.bias && is_float(spec.bias->dtype())) {
-    const Tensor bias = spec.bias->contiguous();
+    cast_elements(*spec.bias, DType::f32, offsets_.data());
     for (size_t output = 0; output < shape.outputs(); ++output) {
-      const float real = bias.dtype() == DType::f32 ? bias.data<float>()[output]
-                                                    : to_float(bias.data<Half>()[output]);
-      require(!is_8_bit(spec.output.type) || !std::isnan(real), "the bias of channel ", output,
-              " is NaN");
-      offsets_[output] = real / output_scale;
+      require(!is_8_bit(spec.output.type) || !std::isnan(offsets_[output]), "the bias of channel ",
+              output, " is NaN");
+      offsets_[output] /= output_scale;
     }
   }
   for (size_t output = 0; is_integer() && output < shape.outputs(); ++output) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/staging/staging.h"
+#include "ops/cast.h"
 #include "ops/transpose.h"
 #include "tensor/dtype.h"
 
@@ -27,8 +28,7 @@ Tensor from_plain_filters(const Tensor& filters, DType type) {
     std::transform(from, from + filters.size(), weights.data<uint8_t>(),
                    [](int8_t value) { return static_cast<uint8_t>(value + 128); });
   } else {
-    const auto* from = filters.data<float>();
-    std::transform(from, from + filters.size(), weights.data<Half>(), to_half);
+    cast_elements(filters, type, weights.raw_data());
   }
   return weights;
 }
