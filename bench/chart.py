@@ -64,9 +64,8 @@ def draw(results: Results, path: Path) -> None:
     panels: dict[str, Measurements] = {}
     for stem, model in results.cases.items():
         if targets.target_of(stem) and THREADS in model["runs"].get("onnxruntime", {}):
-            panels.setdefault("f32" if files.is_float(Path(f"{stem}.onnx")) else "int8", {})[
-                stem
-            ] = model
+            precision = "f32" if files.is_float(Path(f"{stem}.onnx")) else "int8"
+            panels.setdefault(precision, {})[stem] = model
     if not panels:
         return
     heights = [len(models) for models in panels.values()]

@@ -1,9 +1,15 @@
 """From a PyTorch module to ONNX files, in float and quantized by ONNX Runtime's tools."""
 
+# ruff: noqa: E402
+
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+import environment
+
+environment.prepare(avx2=False)  # Before ONNX Runtime loads.
 
 import numpy as np
 import onnxruntime

@@ -7,7 +7,6 @@ on one thread; pages of a mapped file count. The file is in the system's cache.
 The exit status is 1 if lowbit takes longer or needs more.
 """
 
-import re
 import statistics
 import time
 from collections.abc import Iterator
@@ -15,17 +14,13 @@ from functools import partial
 from pathlib import Path
 
 import report
-from isolation import isolated
+from isolation import isolated, status_bytes
 from model_suite import runtimes, targets
 from model_suite.workloads import workload
 from parts import Arguments, Measurement, Measurements, Part
 
 LOADERS = {"lowbit": runtimes.with_lowbit, "ONNX Runtime": runtimes.with_onnx_runtime}
 QUANTITIES = {"load": "Load, ms", "memory": "Peak, MB"}
-
-
-def status_bytes(field: str) -> int:
-    return 1024 * int(re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[1])
 
 
 def load_and_run(path: Path, runtime: str) -> dict[str, float]:

@@ -18,8 +18,7 @@ from onnx import TensorProto, helper
 
 import lowbit
 import report
-from footprint import status_bytes
-from isolation import isolated
+from isolation import isolated, status_bytes
 
 MOST_EXCESS = 1.3
 Nodes = list[tuple[str, list[str], str]]

@@ -1,9 +1,11 @@
 """Running a measurement in a process of its own, so that a crash or a hang loses nothing else."""
 
 import multiprocessing
+import re
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -42,3 +44,8 @@ def isolated(work: Callable[[], Value]) -> Value:
     if isinstance(answer, MeasurementError):
         raise answer
     return answer
+
+
+def status_bytes(field: str) -> int:
+    """A size of this process, such as "VmRSS" or its peak, "VmHWM". Linux only."""
+    return 1024 * int(re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[1])

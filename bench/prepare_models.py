@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 
 import conversions
-import environment
 from exporting import FORMS
 from model_suite import classifiers, decoder, encoders, files
 from model_suite.original import Original
@@ -61,7 +60,6 @@ def main() -> None:
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     args = parser.parse_args()
 
-    environment.prepare(avx2=False)
     args.output.mkdir(parents=True, exist_ok=True)
     if "onnx" in args.formats:
         classifiers.write_labels_and_photograph(args.output)

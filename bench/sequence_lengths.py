@@ -8,7 +8,6 @@ needs Linux. The exit status is 1 if the time grows by 5% or the memory by 10%.
 
 import argparse
 import multiprocessing
-import re
 import statistics
 import sys
 import time
@@ -19,6 +18,7 @@ import numpy as np
 
 import lowbit
 import report
+from isolation import status_bytes
 
 MOST_TIME, MOST_MEMORY = 0.05, 0.10
 TIMED_LENGTHS = (16, 64, 128)
@@ -51,7 +51,7 @@ def _peak_bytes(path: Path, threads: int, lengths: Sequence[int]) -> int:
     Path("/proc/self/clear_refs").write_text("5")  # Or loading's peak could hide the runs'.
     for length in lengths:
         encode(length)
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return status_bytes("VmHWM")
 
 
 def peak_bytes(path: Path, threads: int, lengths: Sequence[int]) -> int:
