@@ -20,7 +20,9 @@ _LOCATION = b"location"
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 # Up to this size, searching a message for the key is quicker than taking it apart.
-_SEARCHED = 1 << 18
+_SEARCHED = 1 << 12
+# In messages: a subgraph is three, so this is far more than the loader takes.
+_DEEPEST = 200
 
 
 def external_locations(model: Path) -> list[str]:
@@ -32,8 +34,7 @@ def external_locations(model: Path) -> list[str]:
         model.open("rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
     ):
-        for tensor in _tensors(data):
-            found.update(_locations(data, tensor))
+        found.update(_locations(data, "model", 0, len(data), 0))
     return sorted(filter(stays_inside, found))
 
 
@@ -49,30 +50,34 @@ def is_beside(model: Path, file: Path) -> bool:
     return any(map(real.is_relative_to, (model.parent.resolve(), model.resolve().parent)))
 
 
-def _tensors(data: mmap.mmap) -> Iterator[slice]:
-    pending = [("model", slice(0, len(data)))]
-    while pending:
-        kind, span = pending.pop()
-        if kind == "tensor":
-            yield span
-        elif span.stop - span.start > _SEARCHED or data.find(_LOCATION, span.start, span.stop) >= 0:
-            routes = _ROUTES[kind]
-            pending += [(routes[n], part) for n, part in _fields(data, span) if n in routes]
+def _locations(data: mmap.mmap, kind: str, start: int, stop: int, depth: int) -> Iterator[str]:
+    """No loader has vouched for the file yet, so nothing is kept of the fields that are passed."""
+    if depth > _DEEPEST:
+        raise ValueError("the messages are nested too deeply")
+    if kind == "tensor":
+        yield from _tensor_locations(data, start, stop)
+        return
+    routes = _ROUTES[kind]
+    for number, first, end in _fields(data, start, stop):
+        if number in routes and (end - first > _SEARCHED or data.find(_LOCATION, first, end) >= 0):
+            yield from _locations(data, routes[number], first, end, depth + 1)
 
 
-def _locations(data: mmap.mmap, tensor: slice) -> Iterator[str]:
-    fields = list(_fields(data, tensor))
-    if any(number == _DATA_LOCATION and data[span] == b"\1" for number, span in fields):
-        for span in (span for number, span in fields if number == _EXTERNAL_DATA):
-            entry = {number: data[part] for number, part in _fields(data, span)}
+def _tensor_locations(data: mmap.mmap, start: int, stop: int) -> set[str]:
+    found, is_external = set(), False
+    for number, first, end in _fields(data, start, stop):
+        if number == _DATA_LOCATION:
+            is_external = _varint(data, first)[0] == 1
+        elif number == _EXTERNAL_DATA:
+            entry = {n: data[a:b] for n, a, b in _fields(data, first, end) if n in (_KEY, _VALUE)}
             if entry.get(_KEY) == _LOCATION:
-                yield os.fsdecode(entry.get(_VALUE, b""))
+                found.add(os.fsdecode(entry.get(_VALUE, b"")))
+    return found if is_external else set()
 
 
-def _fields(data: mmap.mmap, message: slice) -> Iterator[tuple[int, slice]]:
-    """Each field's number, and where its value lies."""
-    end = message.start
-    while end < message.stop:
+def _fields(data: mmap.mmap, end: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """Each field's number, and where its value starts and ends, from `end` up to `stop`."""
+    while end < stop:
         key, start = _varint(data, end)
         if key & 7 == _DELIMITED:
             size, start = _varint(data, start)
@@ -81,12 +86,14 @@ def _fields(data: mmap.mmap, message: slice) -> Iterator[tuple[int, slice]]:
             _, end = _varint(data, start)
         else:
             end = start + _FIXED_SIZES.get(key & 7, len(data))
-        if key < 8 or end > message.stop:
+        if key < 8 or end > stop:
             raise ValueError("the message is damaged")
-        yield key >> 3, slice(start, end)
+        yield key >> 3, start, end
 
 
 def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
+    if (byte := data[position]) < 0x80:
+        return byte, position + 1
     value = shift = 0
     while (byte := data[position]) >= 0x80:
         if shift > 56:
