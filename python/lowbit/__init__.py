@@ -93,3 +93,7 @@ __all__ = [
     "set_default_logger_severity",
     "set_default_logger_verbosity",
 ]
+
+# Pickles and tracebacks name a class by its module, and the private ones may move.
+for _public in map(globals().__getitem__, __all__):
+    _public.__module__ = __name__

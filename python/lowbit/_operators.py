@@ -20,8 +20,10 @@ Reduce = Literal["sum", "mean", "min", "max"]
 class Plan:
     """An operator bound to one input shape, from `Operator.reshape`. Threads may share it."""
 
-    def __init__(self, core: _core.Plan) -> None:
-        self._native = core
+    _native: _core.Plan
+
+    def __init__(self) -> None:
+        raise TypeError("use Operator.reshape")
 
     @property
     def output_shape(self) -> tuple[int, ...]:
@@ -87,7 +89,9 @@ class Operator:
 
     def reshape(self, input_shape: Sequence[int]) -> Plan:
         """Does the work that depends on the input's shape."""
-        return Plan(self._native.reshape(integers(input_shape, "the shape")))
+        plan = Plan.__new__(Plan)
+        plan._native = self._native.reshape(integers(input_shape, "the shape"))
+        return plan
 
 
 class Reduction(Operator):

@@ -1,7 +1,7 @@
 """The options of sessions and runs, under ONNX Runtime's names."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Any
 
@@ -40,7 +40,7 @@ class ExecutionOrder(IntEnum):
     MEMORY_EFFICIENT = 2
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class SessionOptions:
     """Options for `InferenceSession`, which copies them.
 
@@ -54,7 +54,6 @@ class SessionOptions:
     """The most bytes for the weights and all runs under way; 0 means what the machine or cgroup
     has. It is lowbit's own option."""
 
-    _: KW_ONLY
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     """Ignored, with a warning for `ORT_DISABLE_ALL`."""
     optimized_model_filepath: str = ""
@@ -73,7 +72,28 @@ class SessionOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
-    _entries: dict[str, str] = field(default_factory=dict, repr=False)
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Built-in types alone. Users store this, by itself and in a session's pickle."""
+        values = {
+            each.name: getattr(self, each.name) for each in fields(SessionOptions) if each.init
+        }
+        numbers = {name: int(value) for name, value in values.items() if isinstance(value, IntEnum)}
+        return values | numbers | {"entries": dict(self._entries)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An option that is newer than the state gets its default."""
+        values = dict(state)
+        entries = values.pop("entries")
+        SessionOptions.__init__(self, **values)
+        self._entries = dict(entries)
+        for each in fields(SessionOptions):
+            if isinstance(each.default, IntEnum):
+                try:
+                    setattr(self, each.name, type(each.default)(getattr(self, each.name)))
+                except ValueError as error:
+                    raise InvalidArgumentError(f"{each.name}: {error}") from None
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Stores an entry. None has an effect."""
@@ -130,24 +150,12 @@ def copy_of(options: SessionOptions | None) -> SessionOptions:
     if not isinstance(options, SessionOptions):
         kind = f"{type(options).__module__}.{type(options).__name__}".removeprefix("builtins.")
         raise InvalidArgumentError(f"sess_options must be a lowbit.SessionOptions, not {kind}")
-    return from_plain(to_plain(options))
+    return from_state(SessionOptions.__getstate__(options))
 
 
-def to_plain(options: SessionOptions) -> dict[str, Any]:
-    """The options without lowbit's types, so that a stored pickle depends on none of them."""
-    values = {each.name: getattr(options, each.name) for each in fields(SessionOptions)}
-    numbers = {name: int(value) for name, value in values.items() if isinstance(value, IntEnum)}
-    return values | numbers | {"_entries": dict(options._entries)}
-
-
-def from_plain(values: dict[str, Any]) -> SessionOptions:
-    options = SessionOptions(**values)
-    for each in fields(options):
-        if isinstance(each.default, IntEnum):
-            try:
-                setattr(options, each.name, type(each.default)(getattr(options, each.name)))
-            except ValueError as error:
-                raise InvalidArgumentError(f"{each.name}: {error}") from None
+def from_state(state: dict[str, Any]) -> SessionOptions:
+    options = SessionOptions()
+    options.__setstate__(state)
     return options
 
 

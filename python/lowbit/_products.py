@@ -17,22 +17,16 @@ Layout = Literal["krsc", "kcrs", "gkrsc", "grsck"]
 
 
 class ProductOptions(TypedDict, total=False):
-    """The keyword arguments that Convolution and MatMul share."""
+    """The keyword arguments that Convolution and MatMul share; the first explains them."""
 
     groups: int
     input: Encoding | DTypeLike
-    """8-bit with 8-bit weights; otherwise float32, the default, or float16."""
     output: Encoding | DTypeLike
-    """float32, the default, or float16. With 8-bit weights also 8-bit, or int32 for the sums."""
     weight_scales: ArrayLike
-    """For plain 8-bit weights: one value, one a group, or one an output channel."""
     weight_zero_points: ArrayLike
-    """Likewise."""
     min: float
-    """The output's range, in real units or those of the int32 sums. `min=0` is a ReLU."""
     max: float
     plain_sums: bool
-    """For int32 output: `sum(x * w)` with no zero point subtracted."""
 
 
 class _Product(Operator):
@@ -62,6 +56,16 @@ class Convolution(_Product):
         `layout` names their axes: g for groups, k for output channels, r and s for the kernel, c
         for a group's input channels. ONNX and PyTorch use "kcrs". `padding` lists all beginnings,
         then all ends. `bias` is real, or int32 in units of the input's scale times the weights'.
+
+        The further options are:
+        - `groups`.
+        - `input`: an 8-bit `Encoding` with 8-bit weights; else float32, the default, or float16.
+        - `output`: float32, the default, or float16. With 8-bit weights also an 8-bit `Encoding`,
+          or int32 for the sums.
+        - `weight_scales`, `weight_zero_points`: for plain 8-bit weights; one value, one a group, or
+          one an output channel.
+        - `min`, `max`: the output's range, in real units or those of the sums. `min=0` is a ReLU.
+        - `plain_sums`: for int32 output, `sum(x * w)` with no zero point subtracted.
         """
         window = {"strides": strides, "dilations": dilations, "padding": padding}
         self._native = _core.Convolution(
@@ -89,7 +93,7 @@ class MatMul(_Product):
     ) -> None:
         """`weights` are [K / groups, N], or if `transposed`, [N, K / groups] as in PyTorch.
 
-        `bias` is as for `Convolution`.
+        `bias` and the further options are as for `Convolution`.
         """
         self._native = _core.MatMul(
             core_input(weights),

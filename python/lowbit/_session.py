@@ -90,8 +90,6 @@ class InferenceSession:
     A session from a path reads its files again for that, and raises `FileError` if one has changed.
     """
 
-    __module__ = "lowbit"  # Stored pickles name the class, so they get its public name.
-
     def __init__(
         self,
         path_or_bytes: Model,
@@ -122,7 +120,7 @@ class InferenceSession:
             "version": _PICKLE_VERSION,
             "model": contents.model,
             "external_data": contents.external_data,
-            "options": _options.to_plain(self._options),
+            "options": self._options.__getstate__(),
             "attributes": {name: value for name, value in vars(self).items() if name not in own},
         }
 
@@ -133,7 +131,7 @@ class InferenceSession:
                 f"{_core.version()} reads version {_PICKLE_VERSION}; upgrade lowbit"
             )
         vars(self).update(state["attributes"])
-        self._options = _options.from_plain(state["options"])
+        self._options = _options.from_state(state["options"])
         self._origin = Contents(state["model"], state["external_data"])
         with self._origin.loadable() as model:
             self._session = _load(model, self._options)

@@ -69,6 +69,13 @@ class Backend(base.Backend):
         return BackendRep(model, kwargs.get("threads"))
 
     @classmethod
+    def run_model(
+        cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any
+    ) -> tuple[Any, ...]:
+        """Loads a model and runs it once."""
+        return cls.prepare(model, device, **kwargs).run(inputs)
+
+    @classmethod
     def run_node(
         cls,
         node: onnx.NodeProto,

@@ -157,9 +157,9 @@ def test_refuses_wrong_options(relu, options, words):
 
 
 def test_a_session_keeps_its_own_options(relu):
-    options = lowbit.SessionOptions(2)
+    options = lowbit.SessionOptions(intra_op_num_threads=2)
     session = lowbit.InferenceSession(relu, options, threads=1)
-    assert options == lowbit.SessionOptions(2)
+    assert options == lowbit.SessionOptions(intra_op_num_threads=2)
     for outside in (options, session.get_session_options()):
         outside.add_session_config_entry("key", "value")
-    assert session.get_session_options() == lowbit.SessionOptions(1)
+    assert session.get_session_options() == lowbit.SessionOptions(intra_op_num_threads=1)

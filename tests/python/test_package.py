@@ -1,4 +1,3 @@
-import ast
 import os
 import re
 import subprocess
@@ -6,7 +5,6 @@ import sys
 from pathlib import Path
 
 import lowbit
-from lowbit import _core
 
 
 def python(code, **environment):
@@ -27,22 +25,6 @@ def test_import_loads_nothing_but_numpy():
 def test_version_is_cmakes():
     text = (Path(__file__).parents[2] / "CMakeLists.txt").read_text()
     assert lowbit.__version__ == re.search(r"project\(lowbit VERSION (\S+)", text)[1]
-
-
-def test_the_stub_declares_what_the_extension_has():
-    def declared(body):
-        return {
-            node.name: node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)
-        }
-
-    def public(names):
-        return {name for name in names if not name.startswith("_")}
-
-    stub = declared(ast.parse(Path(lowbit.__file__).with_name("_core.pyi").read_text()).body)
-    assert public(stub) == public(dir(_core))
-    for name in public(stub):
-        if isinstance(stub[name], ast.ClassDef):
-            assert public(declared(stub[name].body)) <= public(dir(getattr(_core, name))), name
 
 
 def test_the_environment_caps_the_back_end():

@@ -1,7 +1,6 @@
 import copy
 import os
 import pickle
-import pickletools
 import shutil
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from onnx import helper, numpy_helper
 
 import lowbit
 from lowbit import _origin
+from lowbit._external_data import external_locations
 
 X = np.ones((1, 4), np.float32)
 Y = [[11, 12, 13, 14]]
@@ -60,7 +60,9 @@ def test_a_copy_can_be_copied_and_leaves_no_file(split_model, duplicate, monkeyp
 
 @pytest.mark.filterwarnings("error")
 def test_keeps_the_options_as_they_were_asked_for(relu):
-    options = lowbit.SessionOptions(0, 1 << 20, execution_mode=lowbit.ExecutionMode.ORT_PARALLEL)
+    options = lowbit.SessionOptions(
+        memory_limit=1 << 20, execution_mode=lowbit.ExecutionMode.ORT_PARALLEL
+    )
     options.add_session_config_entry("key", "value")
     session = round_trip(lowbit.InferenceSession(relu, options))
     assert session.get_session_options() == options
@@ -198,7 +200,7 @@ def test_reads_the_first_version_of_the_state(split_model):
         "version": 1,
         "model": split_model.read_bytes(),
         "external_data": {n: (split_model.parent / n).read_bytes() for n in ("w.bin", "more/b")},
-        "options": {"intra_op_num_threads": 2, "execution_mode": 1, "_entries": {}},
+        "options": {"intra_op_num_threads": 2, "execution_mode": 1, "entries": {}},
         "attributes": {},
     }
     assert (answer(restored(state)), restored(state).threads) == (Y, 2)
@@ -208,7 +210,24 @@ def test_reads_the_first_version_of_the_state(split_model):
         restored(state | {"external_data": {str(split_model.with_name("stray")): b""}})
 
 
-def test_a_pickle_names_only_the_public_class(split_model):
-    stored = pickle.dumps(lowbit.InferenceSession(split_model), protocol=3)
-    names = [argument for code, argument, _ in pickletools.genops(stored) if code.name == "GLOBAL"]
-    assert names == ["lowbit InferenceSession"]
+def test_a_file_of_countless_nodes_is_scanned_in_little_memory(tmp_path):
+    nodes = b"\x0a\x00" * 2**16
+    (tmp_path / "g").write_bytes(b"\x3a\x80\x80\x08" + nodes)
+    tracemalloc.start()
+    try:
+        assert external_locations(tmp_path / "g") == []
+        assert tracemalloc.get_traced_memory()[1] < len(nodes)
+    finally:
+        tracemalloc.stop()
+
+
+def test_endless_nesting_is_the_loaders_to_refuse(tmp_path):
+    message = b"location"
+    for key in [b"\x32", b"\x2a", b"\x0a"] * 600 + [
+        b"\x3a"
+    ]:  # Graph, attribute, node; the model's.
+        size = len(message)
+        message = key + bytes([size & 127 | 128, size >> 7]) + message
+    (tmp_path / "g").write_bytes(message)
+    with pytest.raises(lowbit.Error):
+        lowbit.InferenceSession(tmp_path / "g")

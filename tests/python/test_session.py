@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from foreign_arrays import OnlyDLPack
 from numpy.testing import assert_array_equal
 
 import lowbit
@@ -25,17 +26,6 @@ def field_of_records(array):
     records = np.zeros(array.shape, [("value", array.dtype), ("tag", np.uint8)])
     records["value"] = array
     return records["value"]
-
-
-class OnlyDLPack:
-    def __init__(self, array):
-        self.array = array
-
-    def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.array.__dlpack_device__()
 
 
 @pytest.mark.parametrize(

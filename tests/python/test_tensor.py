@@ -4,6 +4,7 @@ import weakref
 
 import numpy as np
 import pytest
+from foreign_arrays import OnlyDLPack
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
@@ -22,17 +23,6 @@ PARAMS = [
 def example(params, dtype=np.int8):
     x = np.random.default_rng(1).uniform(-2, 2, SHAPE).astype(np.float32)
     return lowbit.quantize(x, dtype, params)
-
-
-class OnlyDLPack:
-    def __init__(self, array):
-        self.array = array
-
-    def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.array.__dlpack_device__()
 
 
 @settings(max_examples=400, deadline=None, derandomize=True, database=None)

@@ -12,7 +12,7 @@ from typing import NoReturn
 from .. import __version__
 from .._errors import Error
 from . import bench, compare, demo, inspect, quantize, run
-from .arguments import Parser
+from .arguments import Parser, UsageError
 from .display import printable
 
 _INTERRUPTED = 130
@@ -79,6 +79,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _BROKEN_PIPE
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except UsageError as error:
+        return _fail(str(error), status=2)
     except (Error, OSError) as error:
         return _fail(str(error))
     except MemoryError:
@@ -86,6 +88,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _fail(message: str) -> int:
+def _fail(message: str, status: int = 1) -> int:
     print("lowbit: error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
-    return 1
+    return status

@@ -13,6 +13,12 @@ from . import hub
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 Shape: TypeAlias = tuple[int, ...]
 
+_LARGEST_RANK = 32
+
+
+class UsageError(Exception):
+    """Flags that are each valid, but do not go together."""
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
@@ -61,7 +67,7 @@ def number(text: str, wanted: str, is_valid: Callable[[float], bool] = math.isfi
 
 def sizes(text: str) -> Shape:
     parts = [part.strip() for part in re.split("[x,]", text.strip("[]()"))]
-    if not all(part.isdecimal() for part in parts):
+    if len(parts) > _LARGEST_RANK or not all(part.isdecimal() for part in parts):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of sizes such as 224x224")
     return tuple(map(int, parts))
 

@@ -13,7 +13,7 @@ from .._errors import Error, InvalidArgumentError
 from .._session import InferenceSession, NodeReport
 from .._timing import Timing, cosine, describe_machine, race
 from . import arguments, display, files, hub, trace
-from .feeds import Feeds, add_inputs, random_feeds, read_inputs, split_input
+from .feeds import Feeds, add_inputs, input_files, random_feeds, read_inputs
 from .inspect import NODE_HEADINGS, node_cells
 
 Run = Callable[[], list[NDArray[Any]]]
@@ -58,11 +58,10 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 def execute(args: argparse.Namespace) -> None:
     model = hub.fetch(args.model, args.cleanup)
     if args.trace:
-        sources = [model, *(split_input(each)[1] for each in args.inputs)]
-        files.check_target(args.trace, "--trace", sources)
+        files.check_target(args.trace, "--trace", [*files.of_model(model), *input_files(args)])
     result = _measure(model, args)
     if args.trace and result.nodes is not None:
-        title = f"{model.name}, {_LOWBIT}, {_machine_text(result)}"
+        title = f"{model.name}, {_LOWBIT}, {display.machine_text(result.threads)}"
         trace.write(args.trace, result.nodes, title, args.rounds)
     if args.json:
         display.as_json(_report(result))
@@ -120,12 +119,8 @@ def _report(result: _Result) -> dict[str, Any]:
     }
 
 
-def _machine_text(result: _Result) -> str:
-    return f"{describe_machine()}, {display.count_text(result.threads, 'thread')}"
-
-
 def _show(result: _Result, args: argparse.Namespace) -> None:
-    display.line(_machine_text(result))
+    display.line(display.machine_text(result.threads))
     for each in result.inputs:
         origin = ", random" if each["random"] else ""
         display.line(f"{each['name']}: {each['type']} {display.shape_text(each['shape'])}{origin}")

@@ -78,7 +78,7 @@ def _measure(threads: int) -> dict[str, Any]:
 def _show(result: dict[str, Any]) -> None:
     display.line("A small CNN for Fashion-MNIST (Zalando), quantized just now on training images,")
     display.line(f"classifies {result['images']} test images.")
-    display.line(f"{result['machine']}, {display.count_text(result['threads'], 'thread')}")
+    display.line(display.machine_text(result["threads"]))
     display.line()
     numeric = ("accuracy", "size", "images/s", "speed")
     rows = [

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from .._quantizer.report import Progress, no_progress
+from .._timing import describe_machine
 
 # Wide enough that no piped line is folded.
 _PIPED_WIDTH = 100_000
@@ -120,6 +121,10 @@ def duration_text(seconds: float) -> str:
 
 def count_text(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def machine_text(threads: int) -> str:
+    return f"{describe_machine()}, {count_text(threads, 'thread')}"
 
 
 def size_text(size: int) -> str:

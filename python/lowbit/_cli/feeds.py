@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .._dtypes import plain_type
 from .._errors import InvalidArgumentError, LimitExceededError
 from .._session import InferenceSession, NodeArg, dtype_of
 from . import images
@@ -43,7 +44,11 @@ def add_inputs(parser: Parser) -> None:
     images.add_options(parser)
 
 
-def split_input(argument: str) -> tuple[str, Path]:
+def input_files(args: argparse.Namespace) -> list[Path]:
+    return [path for _, path in map(_split_input, args.inputs)]
+
+
+def _split_input(argument: str) -> tuple[str, Path]:
     """The name, which may be empty, and the file. A file's own name may hold "="."""
     name, equals, path = argument.partition("=")
     if not equals or os.path.lexists(argument):
@@ -53,7 +58,7 @@ def split_input(argument: str) -> tuple[str, Path]:
 
 def read_inputs(session: InferenceSession, args: argparse.Namespace) -> Inputs:
     inputs = Inputs()
-    for name, path in map(split_input, args.inputs):
+    for name, path in map(_split_input, args.inputs):
         if holds_arrays(path):
             for key, array in _named_arrays(name, path).items():
                 inputs.add(input_name(session, key), array)
@@ -85,7 +90,7 @@ def random_feeds(values: list[NodeArg], shapes: Mapping[str, Shape]) -> Feeds:
         if math.prod(size or 1 for size in shape) >= 2**48:
             raise LimitExceededError(f'input "{value.name}" is too large at shape {list(shape)}')
         dtype = dtype_of(value)
-        if dtype.kind == "f":
+        if plain_type(dtype).kind == "f":
             feeds[value.name] = random.standard_normal(shape, np.float32).astype(dtype)
         else:
             limit = 256 if dtype in (np.uint8, np.int8) else 2

@@ -16,23 +16,15 @@ import numpy as np
 import numpy.lib.format as npy
 from numpy.typing import NDArray
 
+from .._dtypes import plain
 from .._errors import FileError, InvalidArgumentError
+from .._external_data import external_locations
+from .._files import naming
 
 _NUMPY_SIGNATURES = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")
 _LFS_SIGNATURE = b"version https://git-lfs"
 _DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 _PIECE = 1 << 24
-
-
-@contextmanager
-def naming(path: Path, action: str = "read") -> Iterator[None]:
-    """Reports the system's refusal as one line that names the file."""
-    try:
-        yield
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(f"{path}: cannot {action} it: {error.strerror or error}") from None
 
 
 def holds_arrays(path: Path) -> bool:
@@ -125,16 +117,23 @@ def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
     with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+                np.save(member, plain(array))
+
+
+def of_model(model: Path) -> list[Path]:
+    """The model's file and those of its external data."""
+    with naming(model):
+        locations = external_locations(model) if model.is_file() else []
+    return [model, *(model.parent / location for location in locations)]
 
 
 def check_target(target: Path, flag: str, sources: Iterable[Path]) -> None:
     """Refuses, before any work is done, a file that cannot be written or is one of `sources`."""
-    if target.is_dir():
-        raise FileError(f"{target} is a folder; {flag} takes the name of a file")
-    if not target.parent.is_dir():
-        raise FileError(f"{target}: cannot write it: there is no folder {target.parent}")
     with naming(target, "write"), suppress(FileNotFoundError):
+        if target.is_dir():
+            raise FileError(f"{target} is a folder; {flag} takes the name of a file")
+        if not target.parent.is_dir():
+            raise FileError(f"{target}: cannot write it: there is no folder {target.parent}")
         if not stat.S_ISREG(target.stat().st_mode):  # Writing would replace a device or a pipe.
             raise FileError(f"{target} is not a regular file; choose another {flag}")
     if target.exists() and any(path.exists() and path.samefile(target) for path in sources):

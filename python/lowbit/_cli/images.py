@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import FileError, InvalidArgumentError
+from .._files import naming
 from .._session import NodeArg, dtype_of
 from . import arguments
 from .display import shape_text
-from .files import naming
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -165,7 +165,9 @@ def _pixels(image: "Image", geometry: _Geometry, options: ImageOptions) -> NDArr
     return pixels[..., ::-1] if options.bgr else pixels
 
 
-def _normalised(pixels: NDArray[np.uint8], options: ImageOptions) -> NDArray[np.floating[Any]]:
+def _normalised(
+    pixels: NDArray[np.uint8], dtype: np.dtype[Any], options: ImageOptions
+) -> NDArray[Any]:
     channels = pixels.shape[-1]
     order = -1 if options.bgr else 1
     mean = options.mean or (_IMAGENET_MEAN[::order] if channels == 3 else (0.0,))
@@ -178,7 +180,11 @@ def _normalised(pixels: NDArray[np.uint8], options: ImageOptions) -> NDArray[np.
     if 0 in std:
         raise InvalidArgumentError("--std must not be 0")
     scaled = pixels.astype(np.float32) / 255
-    return (scaled - np.array(mean, np.float32)) / np.array(std, np.float32)
+    with np.errstate(all="ignore"):
+        result = ((scaled - np.array(mean, np.float32)) / np.array(std, np.float32)).astype(dtype)
+    if not np.isfinite(result).all():
+        raise InvalidArgumentError(f"--mean and --std give values that {dtype} cannot hold")
+    return result
 
 
 def read_images(paths: Sequence[Path], value: NodeArg, options: ImageOptions) -> NDArray[Any]:
@@ -189,7 +195,7 @@ def read_images(paths: Sequence[Path], value: NodeArg, options: ImageOptions) ->
     images = itertools.chain([first], map(_read_rgb, paths[1:]))
     batch: NDArray[Any] = np.stack([_pixels(image, geometry, options) for image in images])
     if dtype.kind == "f":
-        batch = _normalised(batch, options).astype(dtype, copy=False)
+        batch = _normalised(batch, dtype, options)
     elif dtype != np.uint8:
         raise InvalidArgumentError(
             f'input "{value.name}" is {dtype}, but an image can feed only floats or uint8'

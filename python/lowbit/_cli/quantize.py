@@ -5,9 +5,8 @@ import dataclasses
 import shlex
 from pathlib import Path
 
-from .._errors import InvalidArgumentError
 from .._quantizer import quantize_model
-from .._quantizer.options import BLOCK_SIZES, MODE_NAMES
+from .._quantizer.options import BLOCK_SIZES, DEFAULT_BLOCK_SIZE, MODE_NAMES, OPTION_MODES
 from .._quantizer.report import Quality, QuantizationReport
 from .._session import InferenceSession
 from . import arguments, display, files, hub, images, samples
@@ -20,12 +19,6 @@ _MODES = {
     "weight8": "8-bit weights in blocks",
     "weight4": "4-bit weights in blocks",
     "f16": "half-precision floats",
-}
-# Each flag that only some modes read, and those modes.
-_FLAG_MODES = {
-    "--symmetric": ("static",),
-    "--block-size": ("weight8", "weight4"),
-    "--matmul-nbits": ("weight8", "weight4"),
 }
 
 
@@ -63,7 +56,8 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     ).add_argument
     add("--mode", choices=MODE_NAMES, default="auto", metavar="MODE", help="default: auto")
     add("--symmetric", action="store_true", help="static: s8 activations with zero point 0")
-    sizes = f"weight8, weight4: one of {', '.join(map(str, BLOCK_SIZES))} (default: 32)"
+    listed = ", ".join(map(str, BLOCK_SIZES))
+    sizes = f"weight8, weight4: one of {listed} (default: {DEFAULT_BLOCK_SIZE})"
     add("--block-size", type=int, choices=BLOCK_SIZES, metavar="N", help=sizes)
     add("--matmul-nbits", action="store_true", help="weight8, weight4: write MatMulNBits nodes")
     add("--exclude", action="append", metavar="NODE", help="leave it in float; may be repeated")
@@ -96,13 +90,13 @@ def execute(args: argparse.Namespace) -> None:
             data,
             mode=args.mode,
             symmetric=args.symmetric,
+            block_size=args.block_size,
             matmul_nbits=args.matmul_nbits,
             exclude=args.exclude or (),
             min_sqnr=args.min_sqnr,
             min_agreement=args.min_agreement,
             threads=args.threads or 0,
             progress=progress,
-            **({"block_size": args.block_size} if args.block_size else {}),
         )
     display.warn(data.unreadable if data else [])
     if args.json:
@@ -112,16 +106,15 @@ def execute(args: argparse.Namespace) -> None:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    def is_given(flag: str) -> bool:
-        value = getattr(args, flag.removeprefix("--").replace("-", "_"))
-        return value is not None and value is not False
+    def misplaced(name: str, missing: str) -> arguments.UsageError:
+        return arguments.UsageError(f"--{name.replace('_', '-')} needs {missing}")
 
-    for flag, modes in _FLAG_MODES.items():
-        if is_given(flag) and args.mode not in modes:
-            raise InvalidArgumentError(f"{flag} needs --mode {' or '.join(modes)}")
-    for flag in ("--min-sqnr", "--min-agreement", "--samples"):
-        if is_given(flag) and not args.calibration:
-            raise InvalidArgumentError(f"{flag} needs --calibration PATH")
+    for name, modes in OPTION_MODES.items():
+        if getattr(args, name) and args.mode not in modes:
+            raise misplaced(name, f"--mode {' or '.join(modes)}")
+    for name in ("min_sqnr", "min_agreement", "samples"):
+        if getattr(args, name) is not None and not args.calibration:
+            raise misplaced(name, "--calibration PATH")
 
 
 def _show(report: QuantizationReport, data: Samples | None, args: argparse.Namespace) -> None:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._dtypes import plain
 from .._errors import InvalidArgumentError
 from .._session import InferenceSession
 from . import arguments, classes, display, files, hub
-from .feeds import Feeds, Inputs, add_inputs, read_inputs, split_input
+from .feeds import Feeds, Inputs, add_inputs, input_files, read_inputs
 
 _DEFAULT_TOP = 5
 # Many images run in batches of this size, to bound the memory of the activations.
@@ -47,10 +48,11 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 
 
 def execute(args: argparse.Namespace) -> None:
-    if args.output:
-        files.check_target(args.output, "--output", [split_input(each)[1] for each in args.inputs])
     labels = files.read_labels(args.labels) if args.labels else None
-    session = InferenceSession(hub.fetch(args.model, args.cleanup), threads=args.threads)
+    model = hub.fetch(args.model, args.cleanup)
+    if args.output:
+        files.check_target(args.output, "--output", [*files.of_model(model), *input_files(args)])
+    session = InferenceSession(model, threads=args.threads)
     inputs = read_inputs(session, args)
     outputs = _run(session, inputs, args.select or [value.name for value in session.get_outputs()])
 
@@ -99,7 +101,7 @@ def _joined(name: str, parts: tuple[NDArray[Any], ...]) -> NDArray[Any]:
 def _class_scores(args: argparse.Namespace, inputs: Inputs, outputs: Feeds) -> NDArray[Any] | None:
     """The first output's rows, if classes were asked for or are plainly what is wanted."""
     name, output = next(iter(outputs.items()))
-    rows = classes.score_rows(output)
+    rows = classes.score_rows(plain(output))
     if not args.top and not args.labels:
         return rows if inputs.image_paths and len(outputs) == 1 and not args.output else None
     if rows is None:

@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from .._errors import FileError, InvalidArgumentError
+from .._files import naming
 from .._quantizer.report import Progress
 from .._session import NodeArg
 from . import arguments, images
 from .display import count_text
 from .feeds import Feeds
-from .files import holds_arrays, naming
+from .files import holds_arrays
 from .sample_arrays import has_batch_axis, survey
 
 _ARRAY_SUFFIXES = {".npy", ".npz"}

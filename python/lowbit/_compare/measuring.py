@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._dtypes import plain, plain_type
 from .._errors import InvalidArgumentError
 from .._quantizer import loading
 from .._quantizer.quality import Agreement, Energy
+from .._quantizer.samples import Arrays
 from .._quantizer.saving import Workspace
 from .._quantizer.static.equalization import equalized_like
+from .._quantizer.tapped import Tapped
 from .._session import InferenceSession, NodeArg, NodeReport, dtype_of
 from .layers import Boundary, find_layers
 from .report import Comparison, Layer, Output
-from .sessions import Arrays, Cut, Tapped, for_inputs
+from .sessions import Cut, for_inputs
 from .trace import Trace
 
 _PROFILED_RUNS = 10
@@ -111,7 +114,7 @@ class _OutputSums:
             self.energy.add(expected, actual)
 
     def result(self, agreement: float | None) -> Output:
-        sqnr = self.energy.decibels() if dtype_of(self.value).kind == "f" else None
+        sqnr = self.energy.decibels() if _is_float(self.value) else None
         return Output(self.value.name, sqnr, agreement)
 
 
@@ -121,14 +124,15 @@ def compare(
     """The float model comes first in `paths` and `sessions`. There must be a sample."""
     ours, theirs = sessions
     inputs = _counterparts("input", ours.get_inputs(), theirs.get_inputs(), paths)
-    outputs = _counterparts("output", ours.get_outputs(), theirs.get_outputs(), paths)
+    outputs = _counterparts("output", _outputs_of(ours), _outputs_of(theirs), paths)
     sources = _counterparts("input", theirs.get_inputs(), ours.get_inputs(), paths[::-1])
-    output_sums = [_OutputSums(value) for value in ours.get_outputs()]
+    output_sums = [_OutputSums(value) for value in _outputs_of(ours)]
     agreement, layers = Agreement(), None
     with np.errstate(all="ignore"):
         for feeds in samples:
             twin_feeds = for_inputs(theirs, (feeds[name] for name in sources.values()))
-            results = ours.run(None, feeds), theirs.run(outputs.values(), twin_feeds)
+            runs = ours.run(outputs, feeds), theirs.run(outputs.values(), twin_feeds)
+            results = [list(map(plain, arrays)) for arrays in runs]
             for sums, expected, actual in zip(output_sums, *results, strict=True):
                 sums.add(expected, actual)
             agreement.add(results[0][0], results[1][0])
@@ -145,6 +149,15 @@ def compare(
     )
 
 
+def _outputs_of(session: InferenceSession) -> list[NodeArg]:
+    """A model may list one twice."""
+    return list({value.name: value for value in session.get_outputs()}.values())
+
+
+def _is_float(value: NodeArg) -> bool:
+    return plain_type(dtype_of(value)).kind == "f"
+
+
 def _counterparts(
     what: str, wanted: Sequence[NodeArg], offered: Sequence[NodeArg], paths: Sequence[Path]
 ) -> dict[str, str]:
@@ -159,7 +172,7 @@ def _counterparts(
     spare = (value for value in offered if all(value.name != each.name for each in wanted))
     found = [by_name.get(value.name) or next(spare) for value in wanted]
     for value, other in zip(wanted, found, strict=True):
-        if value.type != other.type and {dtype_of(value).kind, dtype_of(other).kind} != {"f"}:
+        if value.type != other.type and not (_is_float(value) and _is_float(other)):
             raise InvalidArgumentError(
                 f'the {what} "{value.name}" is {dtype_of(value)} in {paths[0]}, '
                 f"but {dtype_of(other)} in {paths[1]}"

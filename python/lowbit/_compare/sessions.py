@@ -1,17 +1,17 @@
-"""Sessions that show a model's inner tensors, or take them from outside."""
+"""Feeding a model: at its inputs, or at inner tensors."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import helper
 
 from .._quantizer.graph import Graph
+from .._quantizer.samples import Arrays
 from .._quantizer.saving import Workspace
+from .._quantizer.tapped import Tapped
 from .._session import InferenceSession, dtype_of
-
-Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 
 def for_inputs(session: InferenceSession, arrays: Iterable[NDArray[Any]]) -> Arrays:
@@ -21,22 +21,6 @@ def for_inputs(session: InferenceSession, arrays: Iterable[NDArray[Any]]) -> Arr
             value.name: array.astype(dtype_of(value), copy=False)
             for value, array in zip(session.get_inputs(), arrays, strict=True)
         }
-
-
-class Tapped:
-    """A model that returns the tensors that are asked for."""
-
-    def __init__(self, graph: Graph, tensors: Iterable[str], workspace: Workspace) -> None:
-        self._names = [name for name in tensors if graph.producer(name) is not None]
-        graph = graph.copy()
-        del graph.header.graph.output[:]
-        graph.header.graph.output.extend(map(helper.make_empty_tensor_value_info, self._names))
-        self._session = workspace.session(graph) if self._names else None
-
-    def run(self, feeds: Arrays) -> Arrays:
-        """Those tensors, and the feeds."""
-        results = self._session.run(None, feeds) if self._session else []
-        return feeds | dict(zip(self._names, results, strict=True))
 
 
 class Cut:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from onnx import NodeProto
 
 from .._quantizer.graph import Graph, optional_input
+from .._quantizer.samples import Arrays
 from .._quantizer.saving import Workspace
-from .sessions import Arrays, Tapped
+from .._quantizer.tapped import Tapped
 
 _MAY_HAVE_WEIGHTS = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN|Gather|Embed")
 _SIZED_BY_DATA = ("NonMaxSuppression", "NonZero", "Compress")

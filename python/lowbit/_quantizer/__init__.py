@@ -18,7 +18,7 @@ def quantize_model(
     *,
     mode: str = "auto",
     symmetric: bool = False,
-    block_size: int = 32,
+    block_size: int | None = None,
     matmul_nbits: bool = False,
     exclude: Iterable[str] = (),
     min_sqnr: float | None = None,
@@ -38,12 +38,12 @@ def quantize_model(
     - "static": int8 weights and activations in QDQ form; needs `calibration`. Activations are u8,
       or with `symmetric`, s8 with a zero point of 0.
     - "dynamic": int8 matrix products, whose inputs get a scale for each row as the model runs.
-    - "weight8", "weight4": only the weights of matrix products, in blocks of `block_size`, behind
-      DequantizeLinear or, with `matmul_nbits`, in ONNX Runtime's MatMulNBits.
+    - "weight8", "weight4": only the weights of matrix products, in blocks of `block_size` (32 by
+      default), behind DequantizeLinear or, with `matmul_nbits`, in ONNX Runtime's MatMulNBits.
     - "f16": half-precision floats.
     - "auto": static for a convolutional model, and dynamic for any other.
 
-    `exclude` names nodes that stay as they are.
+    A mode refuses the options of another. `exclude` names nodes that stay as they are.
 
     A budget keeps as few layers in float as it takes to reach all of these that are given:
     `min_sqnr`, in dB, for each output against the source's; `min_agreement`, the share of rows of

@@ -72,7 +72,7 @@ class Graph:
         self._nodes: dict[str, NodeProto] = {}
         self._producers: dict[str, NodeProto] = {}
         self._consumers: defaultdict[str, dict[str, NodeProto]] = defaultdict(dict)
-        nodes = [copy.deepcopy(node) for node in nodes]
+        nodes = [copy.deepcopy(node) for node in nodes if node.output]
         self._names = {*constants, *self.inputs, *(n for node in nodes for n in _names_in(node))}
         for node in nodes:
             if not node.name or node.name in self._nodes:

@@ -11,7 +11,7 @@ import onnx.inliner
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
-from .._errors import InvalidArgumentError, UnsupportedError
+from .._errors import InvalidArgumentError, InvalidModelError, UnsupportedError
 from .graph import Graph, attribute, operator, subgraphs
 
 _QUANTIZED_OPERATORS = (
@@ -35,9 +35,7 @@ _RANKS_OPSET = 14
 def load(path: Path, *, may_be_quantized: bool = False) -> tuple[Graph, set[Path]]:
     """The model, and the files that hold it. The runtime must have accepted it, which vouches for
     its structure and for the places of its external data."""
-    model = onnx.load(path, format="protobuf", load_external_data=False)
-    if model.functions:
-        model = onnx.inliner.inline_local_functions(model, convert_version=True)
+    model = _read(path)
     if not may_be_quantized:
         _refuse_quantized(model.graph, path)
     files = {path}
@@ -66,6 +64,38 @@ def with_opset(graph: Graph, opset: int) -> Graph:
         graph = _simplified(Graph(header, model.graph.node, added | graph.constants))
     graph.types = _types(_outline(graph))
     return graph
+
+
+def _read(path: Path) -> ModelProto:
+    """The runtime passes over what it does not need, so ONNX may still find damage there."""
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        _escape_text(model)
+        if model.functions:
+            model = onnx.inliner.inline_local_functions(model, convert_version=True)
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # Those of ONNX and of protobuf have no common base.
+        raise InvalidModelError(f"{path}: the onnx package cannot read it: {error}") from None
+    return model
+
+
+def _escape_text(message: Any) -> None:
+    """Text that is not UTF-8 reads as bytes, which ONNX's tools refuse. It gets the escapes under
+    which a session shows it."""
+    for field in message.DESCRIPTOR.fields:
+        if field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            continue
+        value = getattr(message, field.name)
+        is_list = hasattr(value, "extend")
+        items = value if is_list else [value] if message.HasField(field.name) else []
+        for index, item in enumerate(items):
+            if field.type == field.TYPE_MESSAGE:
+                _escape_text(item)
+            elif isinstance(item, bytes) and is_list:
+                value[index] = item.decode(errors="backslashreplace")
+            elif isinstance(item, bytes):
+                setattr(message, field.name, item.decode(errors="backslashreplace"))
 
 
 def _types(model: ModelProto) -> dict[str, TypeProto]:

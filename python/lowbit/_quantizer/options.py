@@ -11,25 +11,33 @@ from .report import Quality
 
 MODE_NAMES = ("auto", "static", "dynamic", "weight8", "weight4", "f16")
 BLOCK_SIZES = (16, 32, 64, 128, 256)
+DEFAULT_BLOCK_SIZE = 32
+# Each option that only some modes read, and those modes.
+OPTION_MODES = {
+    "symmetric": ("static",),
+    "block_size": ("weight8", "weight4"),
+    "matmul_nbits": ("weight8", "weight4"),
+}
 
 
 @dataclass(frozen=True)
 class Options:
     mode: str
     symmetric: bool
-    block_size: int
+    block_size: int | None
     matmul_nbits: bool
     threads: int
-    exclude: frozenset[str] = frozenset()
+    exclude: frozenset[str]
 
     def __post_init__(self) -> None:
         choice(self.mode, MODE_NAMES, "the mode")
-        if integer(self.block_size, "the block size") not in BLOCK_SIZES:
-            raise InvalidArgumentError(
-                f"the block size must be one of {BLOCK_SIZES}, not {self.block_size}"
-            )
-        if self.matmul_nbits and self.mode not in ("weight8", "weight4"):
-            raise InvalidArgumentError('MatMulNBits needs the mode "weight8" or "weight4"')
+        size = self.block_size
+        if size is not None and integer(size, "the block size") not in BLOCK_SIZES:
+            raise InvalidArgumentError(f"the block size must be one of {BLOCK_SIZES}, not {size}")
+        for name, modes in OPTION_MODES.items():
+            if getattr(self, name) and self.mode not in modes:
+                listed = " or ".join(f'"{mode}"' for mode in modes)
+                raise InvalidArgumentError(f'{name} needs the mode {listed}, not "{self.mode}"')
 
 
 @dataclass(frozen=True)

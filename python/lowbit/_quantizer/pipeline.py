@@ -8,6 +8,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from .._errors import InvalidArgumentError
+from .._files import naming
 from .._session import InferenceSession
 from . import loading, saving
 from .budget import Search
@@ -74,7 +75,7 @@ def quantize(
                 ).run()
         quantized = tuple(layer for layer in layers if layer not in kept)
         progress("Writing", 0, 1)
-        with saving.writing(target):
+        with naming(target, "write"):
             size = workspace.publish(rewritten(quantized), source)
         progress("Writing", 1, 1)
     source_size = sum(file.stat().st_size for file in files)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._dtypes import plain
 from .._session import InferenceSession
 from .report import Progress, Quality, no_progress, tracked
 from .samples import Samples
@@ -81,7 +82,7 @@ def measure(
     agreement = Agreement()
     pairs = zip(samples.feeds(), samples.expected(), strict=True)
     for feeds, expected in tracked(pairs, progress, "Measuring quality", len(samples)):
-        results = session.run(list(expected), feeds)
+        results = list(map(plain, session.run(list(expected), feeds)))
         for (name, reference), result in zip(expected.items(), results, strict=True):
             if reference.dtype.kind == "f":
                 energies[name].add(reference, result)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._dtypes import plain
 from .._errors import InvalidArgumentError
 from .._session import InferenceSession, dtype_of
 from .report import Progress, tracked
@@ -65,7 +66,7 @@ def read_samples(
     keys = []
     for count, sample in enumerate(tracked(calibration, progress, "Reading samples", total), 1):
         try:
-            results = dict(zip(names, source.run(None, sample), strict=True))
+            results = dict(zip(names, map(plain, source.run(None, sample)), strict=True))
             feeds = {v.name: np.asarray(sample[v.name], dtype_of(v)) for v in source.get_inputs()}
             _refuse_nan(feeds, "input")
             _refuse_nan(results, "the float model's output")
@@ -80,5 +81,5 @@ def read_samples(
 
 def _refuse_nan(arrays: Arrays, what: str) -> None:
     for name, array in arrays.items():
-        if array.dtype.kind == "f" and np.isnan(array).any():
+        if np.isnan(plain(array)).any():
             raise InvalidArgumentError(f'{what} "{name}" holds NaN')

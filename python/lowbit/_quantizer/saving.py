@@ -13,7 +13,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from .._dtypes import plain
 from .._errors import FileError, InvalidArgumentError, InvalidModelError
+from .._files import naming
 from .._session import InferenceSession
 from .graph import Graph
 
@@ -71,7 +73,7 @@ class Workspace:
         self._stored = 0
 
     def session(self, graph: Graph) -> InferenceSession:
-        with writing(self._target):
+        with naming(self._target, "write"):
             files = _write(graph, self._folder / "trial.onnx", largest_file=0)
         try:
             return InferenceSession(files[-1], threads=self._threads)
@@ -82,14 +84,19 @@ class Workspace:
     def store(self, arrays: Mapping[str, NDArray[Any]]) -> int:
         """Sets arrays aside on disk, and returns the key for `fetch`."""
         self._stored += 1
-        with writing(self._target), (self._folder / str(self._stored)).open("wb") as file:
-            for array in (np.array(list(arrays), str), *arrays.values()):
+        with naming(self._target, "write"), (self._folder / str(self._stored)).open("wb") as file:
+            # An .npy file has no name for the types of ml_dtypes.
+            index = np.array([(name, array.dtype.name) for name, array in arrays.items()], str)
+            for array in (index, *map(plain, arrays.values())):
                 np.save(file, array, allow_pickle=False)
         return self._stored
 
     def fetch(self, key: int) -> dict[str, NDArray[Any]]:
         with (self._folder / str(key)).open("rb") as file:
-            return {str(name): np.load(file) for name in np.load(file)}
+            return {
+                str(name): np.load(file).astype(str(dtype), copy=False)
+                for name, dtype in np.load(file)
+            }
 
     def publish(self, graph: Graph, source: Path) -> int:
         """Checks the model, makes it the target, and returns its size in bytes."""
@@ -131,20 +138,9 @@ def _check_target(target: Path, sources: Collection[Path]) -> None:
 
 
 @contextmanager
-def writing(target: Path) -> Iterator[None]:
-    """Reports the system's refusal, such as a full disk, as one line that names the target."""
-    try:
-        yield
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(f"{target}: cannot write it: {error.strerror or error}") from None
-
-
-@contextmanager
 def workspace(target: Path, sources: Collection[Path], threads: int) -> Iterator[Workspace]:
     """Fails at once if the target cannot be written, and leaves nothing else behind."""
-    with writing(target):
+    with naming(target, "write"):
         _check_target(target, sources)
         real = Path(os.path.realpath(target))
         folder = tempfile.TemporaryDirectory(prefix=".lowbit-", dir=real.parent)

@@ -19,7 +19,7 @@ from .matrices import (
     tables_first,
 )
 from .mode import Mode
-from .options import Options
+from .options import DEFAULT_BLOCK_SIZE, Options
 
 _BLOCKS_OPSET = 21
 _MICROSOFT = "com.microsoft"
@@ -88,7 +88,8 @@ class WeightOnlyMode(Mode):
 
     def _blocks(self, layer: MatrixLayer, bits: int) -> _Blocks:
         """Rounds each matrix once, however often a budget rewrites the model."""
-        key, size = (self._identities.of(layer), bits), int(self.options.block_size)
+        key = self._identities.of(layer), bits
+        size = int(self.options.block_size or DEFAULT_BLOCK_SIZE)
         if key not in self._rounded:
             levels, scales = _core.round_blocks(layer.rows, bits, size, True)
             self._rounded[key] = _Blocks(levels, scales, bits, size)

@@ -76,6 +76,15 @@ def test_a_trace_never_replaces_an_input(fails, relu):
     assert "there is no folder" in fails("bench", relu, "--trace", "absent/t.json")
 
 
+def test_nothing_replaces_a_models_external_data(fails, split_model):
+    data = split_model.with_name("w.bin")
+    for command in (
+        ["bench", split_model, "--trace"],
+        ["compare", split_model, split_model, "--data", "x.npy", "--html"],
+    ):
+        assert "is an input too" in fails(*command, data)
+
+
 def test_only_a_regular_file_is_replaced(fails, relu):
     os.mkfifo("pipe")
     Path("loop").symlink_to("loop")
@@ -137,6 +146,7 @@ def test_a_bad_shape(fails, relu, command, shape, cause):
         ("run m.onnx --crop-fraction 2", "at most 1"),
         ("bench m.onnx --threads -1", "not a positive"),
         ("inspect m.onnx --shape big", "not a list of sizes"),
+        (f"bench m.onnx --shape {'1x' * 70}1", "not a list of sizes"),
         ("inspect m.onnx n.onnx", "n.onnx"),
     ],
 )

@@ -93,6 +93,8 @@ def test_transparency_shows_white(fed):
         ("float[1, 3, 4, 6]", ["--size", "8"], "--size cannot be 8x8"),
         ("float[1, 3, 4, 6]", ["--mean", "1,2"], "--mean has 2 numbers"),
         ("float[1, 3, 4, 6]", ["--std", "0"], "--std must not be 0"),
+        ("float[1, 3, 4, 6]", ["--std", "1e-50"], "float32 cannot hold"),
+        ("float16[1, 3, 4, 6]", ["--mean", "1e6"], "float16 cannot hold"),
     ],
 )
 def test_mistakes(fails, identity, value, options, cause):

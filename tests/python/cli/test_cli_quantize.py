@@ -117,10 +117,10 @@ def test_progress_shows_on_a_terminal(net):
     ("flags", "status", "cause"),
     [
         ("", 1, "needs calibration"),
-        ("--min-sqnr 30", 1, "--min-sqnr needs --calibration"),
-        ("--min-agreement 0", 1, "--min-agreement needs --calibration"),
-        ("--block-size 64", 1, "--block-size needs --mode weight8 or weight4"),
-        ("--mode f16 --symmetric", 1, "--symmetric needs --mode static"),
+        ("--min-sqnr 30", 2, "--min-sqnr needs --calibration"),
+        ("--min-agreement 0", 2, "--min-agreement needs --calibration"),
+        ("--block-size 64", 2, "--block-size needs --mode weight8 or weight4"),
+        ("--mode f16 --symmetric", 2, "--symmetric needs --mode static"),
         ("--exclude dense9 --calibration x.npy", 1, '"dense9"'),
         ("--calibration nowhere", 1, "nowhere: cannot read it"),
         ("-o float.onnx", 1, "is an input too"),
@@ -143,3 +143,44 @@ def test_bad_samples_and_a_quantized_model(fails, net):
     assert 'x.npy: sample 1 of input "x" holds NaN' in fails(*COMMAND, *SAMPLES)
     net.save("qdq", "float.onnx")
     assert "float.onnx is already quantized" in fails(*COMMAND)
+
+
+def odd_model(write_model, outputs="float[n, 2] y", ending="y = Identity(hidden)"):
+    np.save("x.npy", np.random.default_rng(0).normal(size=(10, 2)))
+    return write_model(f"""g (float[n, 2] x) => ({outputs}) <float[2, 2] w = {{1, 2, 3, 4}}> {{
+        hidden = MatMul(x, w)  {ending} }}""")
+
+
+def quantized_and_compared(reports, source):
+    """The SQNR of the first output, by each command."""
+    quality = reports("quantize", source, *COMMAND[2:], *SAMPLES)["quality"]
+    result = reports("compare", source, "out.onnx", "--data", "x.npy", "--threads", 1)
+    return quality["sqnr"], result["outputs"][0]["sqnr"]
+
+
+def test_an_output_in_bfloat16_is_measured_as_a_float(reports, write_model):
+    source = odd_model(write_model, "bfloat16[n, 2] y", "y = Cast<to = 16>(hidden)")
+    assert all(20 < sqnr < 60 for sqnr in quantized_and_compared(reports, source))
+
+
+def test_an_output_that_is_listed_twice(reports, write_model):
+    source = odd_model(write_model, "float[n, 2] y, float[n, 2] y")
+    assert min(quantized_and_compared(reports, source)) > 20
+
+
+def test_names_that_are_not_utf8_and_a_node_without_outputs(reports, write_model):
+    source = odd_model(write_model)
+    model = onnx.load(source)
+    model.doc_string = model.graph.node[0].name = "hidden"
+    model.graph.node.add(op_type="Relu", input=["x"])
+    source.write_bytes(model.SerializeToString().replace(b"hidden", b"h\xe9dden"))
+    assert min(quantized_and_compared(reports, source)) > 20
+    assert r"h\xe9dden" in [node.name for node in onnx.load("out.onnx").graph.node]
+
+
+def test_damage_that_the_runtime_passes_over(fails, succeeds, write_model):
+    source = odd_model(write_model)
+    broken_training_info = b"\xa2\x01\x01\xff"
+    source.write_bytes(source.read_bytes() + broken_training_info)
+    succeeds("inspect", source)
+    assert "the onnx package cannot read it" in fails("quantize", source, "-o", "out.onnx")

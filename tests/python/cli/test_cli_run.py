@@ -2,6 +2,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
@@ -228,3 +229,12 @@ def test_any_output_is_valid_json(reports, write_model, element, values, largest
 
 def test_the_home_of_an_unknown_user(fails, relu):
     assert "~nobody-at-all/x.npy: cannot read" in fails("run", relu, "x=~nobody-at-all/x.npy")
+
+
+@pytest.mark.parametrize(("element", "code", "saved"), [("bfloat16", 16, "f4"), ("int4", 22, "i1")])
+def test_a_type_that_numpy_lacks_is_saved_as_numbers(succeeds, element, code, saved):
+    text = f"""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[2, 3] x) => ({element}[2, 3] y) {{ y = Cast<to = {code}>(x) }}"""
+    onnx.save(onnx.parser.parse_model(text), "m.onnx")
+    succeeds("run", "m.onnx", "a.npy", "-o", "out.npz")
+    assert_array_equal(np.load("out.npz")["y"], A.astype(saved), strict=True)

@@ -171,7 +171,7 @@ def _outcome(model, feeds):
     signal.setitimer(signal.ITIMER_PROF, 5)
     try:
         try:
-            options = lowbit.SessionOptions(1, MEMORY_LIMIT)
+            options = lowbit.SessionOptions(intra_op_num_threads=1, memory_limit=MEMORY_LIMIT)
             lowbit.InferenceSession(model, options).run(None, feeds)
         finally:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)

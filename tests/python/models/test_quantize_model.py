@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -181,6 +182,10 @@ GOOD = {"x0": np.ones((1, 4, 6, 6), f32)}
         ([GOOD, {"x0": GOOD["x0"][0]}], {}, r"sample 2: .* shape \[4, 6, 6\]"),
         ([{"image": GOOD["x0"]}], {}, 'sample 1: .*"x0"'),
         ([GOOD], {"mode": "int8"}, "the mode must be one of"),
+        ([GOOD], {"symmetric": True}, 'symmetric needs the mode "static", not "auto"'),
+        ([GOOD], {"mode": "static", "block_size": 64}, 'block_size needs the mode "weight8" or'),
+        ([GOOD], {"mode": "f16", "matmul_nbits": True}, "matmul_nbits needs the mode"),
+        ([GOOD], {"mode": "weight4", "block_size": 0}, "the block size must be one of"),
         ([GOOD], {"exclude": ["n9"]}, '"n9": no such node'),
         ([GOOD], {"exclude": "n0"}, "a list of names"),
         ([GOOD], {"exclude": ["n0", "n2"]}, "no layer .* but those that are excluded"),
@@ -199,6 +204,15 @@ def test_a_quantized_model_is_refused(net, source, tmp_path):
     lowbit.quantize_model(source, tmp_path / "once.onnx", samples(net))
     with pytest.raises(lowbit.InvalidArgumentError, match=r"once\.onnx is already quantized"):
         lowbit.quantize_model(tmp_path / "once.onnx", tmp_path / "twice.onnx", samples(net))
+
+
+def test_samples_and_outputs_of_types_that_numpy_lacks(tmp_path):
+    net = Net()
+    x = net.input(net.values(50, 8).astype(ml_dtypes.bfloat16))
+    y = net.MatMul(net.Cast(x, to=onnx.TensorProto.FLOAT), net.values(8, 8))
+    source = save(net, tmp_path, net.Cast(y, to=onnx.TensorProto.INT4))
+    quality = lowbit.quantize_model(source, tmp_path / "out", [net.feeds], mode="weight8").quality
+    assert quality.sqnr is None and 0.9 < quality.agreement < 1
 
 
 def test_an_excluded_layer_keeps_its_weights(net, tmp_path):

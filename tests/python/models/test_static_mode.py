@@ -19,10 +19,10 @@ def classifier(net):
     return net.Gemm(x, net.values(10, 8), net.values(10), transB=1)
 
 
-@pytest.mark.parametrize("symmetric", [False, True])
-def test_a_classifier_runs_on_integers_from_end_to_end(tmp_path, symmetric):
+@pytest.mark.parametrize(("mode", "symmetric"), [("auto", False), ("static", True)])
+def test_a_classifier_runs_on_integers_from_end_to_end(tmp_path, mode, symmetric):
     net = Net()
-    result = Quantized(net, tmp_path, classifier(net), mode="auto", symmetric=symmetric)
+    result = Quantized(net, tmp_path, classifier(net), mode=mode, symmetric=symmetric)
     assert result.report.mode == "static"
     assert [op.split("+")[0] for op in ops(result.nodes)] == [
         *("QuantizeLinear", "Conv", "MaxPool", "Conv", "Conv", "GlobalAveragePool", "Gemm")

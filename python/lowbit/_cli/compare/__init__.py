@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+from itertools import chain
 from pathlib import Path
 
 from ..._compare.report import Comparison
@@ -36,16 +37,17 @@ def execute(args: argparse.Namespace) -> None:
 
     paths = hub.fetch(args.reference, args.cleanup), hub.fetch(args.quantized, args.cleanup)
     if args.html:
-        files.check_target(args.html, "--html", [*paths, args.data])
+        files.check_target(args.html, "--html", [*chain(*map(files.of_model, paths)), args.data])
     sessions = [InferenceSession(path, threads=args.threads) for path in paths]
     data = Samples(args.data, sessions[0].get_inputs(), args)
     with display.progress_bar() as progress:
         result = compare(paths, sessions, data.tracked(progress, "Comparing"))
     display.warn(data.unreadable)
 
-    machine = f"{describe_machine()}, {display.count_text(sessions[0].threads, 'thread')}"
+    machine = display.machine_text(sessions[0].threads)
     if args.json:
-        display.as_json({"samples": data.count, "machine": machine} | dataclasses.asdict(result))
+        setting = {"machine": describe_machine(), "threads": sessions[0].threads}
+        display.as_json({"samples": data.count} | setting | dataclasses.asdict(result))
     else:
         _show(result, [data.summary(), machine])
     if args.html:

@@ -29,6 +29,8 @@ _STRENGTH = 0.25
 _LARGEST_SHORTFALL = 10
 # Factors are whole powers of this, which keeps the record of them short.
 _STEP = 2 ** (1 / 8)
+# Users' files hold the record: a JSON list of [writers, readers, powers of _STEP for the channels].
+# Any other form or step needs another key.
 _RECORD = "lowbit.equalization"
 
 
@@ -168,6 +170,6 @@ def equalized_like(source: Graph, quantized: Graph) -> Graph:
             for name in writers:
                 fold(result, result.node(name), frozenset())
             _apply(result, writers, readers, steps)
-    except (KeyError, TypeError, ValueError, ZeroDivisionError):
+    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError):
         return source
     return result
