@@ -64,7 +64,8 @@ class NoThreads final : public Executor {
 TEST(Operator, EveryEntryRefusesAnExecutorWithoutThreads) {
   NoThreads none;
   const Tensor x = tensor_of(DType::f32, {2}, {1, 2});
-  expect_error([&] { Reduction(Reduce::sum)(x, none); }, "Reduction: the executor has 0 threads");
+  const Reduction sum(Reduce::sum);
+  expect_error([&] { sum(x, none); }, "Reduction: the executor has 0 threads");
   expect_error([&] { ChannelAffine(x, x).run(x, x, none); }, "ChannelAffine: the executor has 0");
   expect_error([&] { quantize(x, DType::u8, QuantParams::per_tensor(1, 0), none); },
                "quantize: the executor has 0");
