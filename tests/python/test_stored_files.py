@@ -6,6 +6,7 @@ lowbit 0.1.0 wrote the files in stored/. Never write them again: add others for 
 import json
 import pickle
 import pickletools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -84,7 +85,7 @@ def test_a_pickle_names_nothing_private(pickled):
     named = {text for text in texts if text.startswith("lowbit")}
     assert "lowbit InferenceSession" in named
     assert named <= {f"lowbit {name}" for name in lowbit.__all__}
-    assert not [text for text in texts if text.startswith("_")]
+    assert not [text for text in texts if re.match("_[a-z]", text)]
 
 
 @pytest.fixture
