@@ -36,7 +36,7 @@ std::pair<AttributeProto, std::optional<Bytes>> parse_attribute(Bytes bytes) {
   std::optional<Bytes> graph;
   for_each_field(bytes, [&](const Field& field) {
     if (field.number == kName) attribute.name = field.string();
-    if (field.number == kGraph) graph = field.bytes();
+    if (field.number == kGraph) field.keep_message(graph, "an attribute's graph");
     if (field.number == kReference) attribute.reference = field.string();
   });
   return {attribute, graph};
@@ -91,12 +91,13 @@ NodeProto parse_node(Bytes bytes, Progress progress) {
 
 ValueInfoProto parse_value_info(Bytes bytes) {
   enum { kName = 1, kType = 2 };
-  ValueInfoProto info;
+  std::string_view name;
+  std::optional<Bytes> type;
   for_each_field(bytes, [&](const Field& field) {
-    if (field.number == kName) info.name = field.string();
-    if (field.number == kType) info.type = field.bytes();
+    if (field.number == kName) name = field.string();
+    if (field.number == kType) field.keep_message(type, "a value's type");
   });
-  return info;
+  return {name, type.value_or(Bytes())};
 }
 
 GraphProto parse_graph(Bytes bytes, Progress progress) {
@@ -119,14 +120,16 @@ GraphProto parse_graph(Bytes bytes, Progress progress) {
   return graph;
 }
 
-std::pair<std::string_view, int64_t> parse_opset(Bytes bytes) {
+// Of several versions of one domain, ONNX binds nodes to the highest.
+void add_opset(Bytes bytes, Opsets& opsets) {
   enum { kDomain = 1, kVersion = 2 };
-  std::pair<std::string_view, int64_t> opset;
+  std::string_view domain;
+  int64_t version = 0;
   for_each_field(bytes, [&](const Field& field) {
-    if (field.number == kDomain) opset.first = domain_of(field);
-    if (field.number == kVersion) opset.second = field.integer();
+    if (field.number == kDomain) domain = domain_of(field);
+    if (field.number == kVersion) version = field.integer();
   });
-  return opset;
+  opsets[domain] = std::max(opsets[domain], version);
 }
 
 void add_function(Bytes bytes, ModelProto& model, Progress progress) {
@@ -142,7 +145,7 @@ void add_function(Bytes bytes, ModelProto& model, Progress progress) {
     if (field.number == kInput) function.body.inputs.push_back({field.string(), {}});
     if (field.number == kOutput) function.body.outputs.push_back({field.string(), {}});
     if (field.number == kNode) function.body.nodes.push_back(parse_node(field.bytes(), progress));
-    if (field.number == kOpsetImport) function.opsets.insert(parse_opset(field.bytes()));
+    if (field.number == kOpsetImport) add_opset(field.bytes(), function.opsets);
     if (field.number == kAttribute) function.attributes.try_emplace(field.string());
     if (field.number == kDefault) {
       function.attributes[parse_attribute(field.bytes()).first.name] = field.bytes();
@@ -156,8 +159,9 @@ Dimension parse_dimension(Bytes bytes) {
   enum { kValue = 1, kName = 2 };
   Dimension dimension;
   for_each_field(bytes, [&](const Field& field) {
-    if (field.number == kValue) dimension.size = std::max<int64_t>(field.integer(), -1);
-    if (field.number == kName) dimension.name = field.string();
+    // The two are alternatives, so the later one replaces the other.
+    if (field.number == kValue) dimension = {std::max<int64_t>(field.integer(), -1), {}};
+    if (field.number == kName) dimension = {-1, std::string(field.string())};
   });
   return dimension;
 }
@@ -165,15 +169,17 @@ Dimension parse_dimension(Bytes bytes) {
 DeclaredType parse_tensor_type(Bytes bytes) {
   enum { kElementType = 1, kShape = 2, kShapeDimension = 1 };
   DeclaredType type;
+  std::optional<Bytes> shape;
   for_each_field(bytes, [&](const Field& field) {
     if (field.number == kElementType && field.integer() != 0) {
       type.dtype = nodes::dtype_from_onnx(field.integer());
     }
-    if (field.number != kShape) return;
-    type.shape.emplace();
-    for_each_field(field.bytes(), [&](const Field& axis) {
-      if (axis.number == kShapeDimension) type.shape->push_back(parse_dimension(axis.bytes()));
-    });
+    if (field.number == kShape) field.keep_message(shape, "a value's shape");
+  });
+  if (!shape) return type;
+  type.shape.emplace();
+  for_each_field(*shape, [&](const Field& axis) {
+    if (axis.number == kShapeDimension) type.shape->push_back(parse_dimension(axis.bytes()));
   });
   return type;
 }
@@ -236,8 +242,8 @@ ModelProto parse_model(Bytes bytes) {
   size_t nodes = 0;
   std::optional<Bytes> graph;
   for_each_field(bytes, [&](const Field& field) {
-    if (field.number == kGraph) graph = field.bytes();
-    if (field.number == kOpsetImport) model.opsets.insert(parse_opset(field.bytes()));
+    if (field.number == kGraph) field.keep_message(graph, "the graph");
+    if (field.number == kOpsetImport) add_opset(field.bytes(), model.opsets);
     if (field.number == kFunction) add_function(field.bytes(), model, {0, nodes});
   });
   if (!graph || model.opsets.empty()) {
@@ -250,16 +256,16 @@ ModelProto parse_model(Bytes bytes) {
 
 DeclaredType parse_type(Bytes bytes) {
   enum { kTensorType = 1, kDenotation = 6 };
-  DeclaredType type;
+  std::optional<Bytes> tensor;
   for_each_field(bytes, [&](const Field& field) {
     if (field.number == kTensorType) {
-      type = parse_tensor_type(field.bytes());
+      field.keep_message(tensor, "a value's tensor type");
     } else if (field.number != kDenotation) {
       fail(ErrorCode::unsupported,
            "sequences, maps, optionals and sparse tensors are not supported");
     }
   });
-  return type;
+  return parse_tensor_type(tensor.value_or(Bytes()));
 }
 
 }  // namespace lowbit::onnx

@@ -166,7 +166,7 @@ graph::Attribute read_attribute(Bytes message, Source& source) {
   float real = 0;
   int64_t integer = 0;
   std::string_view string;
-  Bytes tensor;
+  std::optional<Bytes> tensor;
   std::vector<uint64_t> floats;
   graph::Ints integers;
   graph::Strings strings;
@@ -175,7 +175,7 @@ graph::Attribute read_attribute(Bytes message, Source& source) {
     if (field.number == kFloat) real = field.real();
     if (field.number == kInt) integer = field.integer();
     if (field.number == kString) string = field.string();
-    if (field.number == kTensor) tensor = field.bytes();
+    if (field.number == kTensor) field.keep_message(tensor, "an attribute's tensor");
     if (field.number == kFloats) field.append_bits(WireType::fixed32, floats);
     if (field.number == kInts) field.append_integers(integers);
     if (field.number == kStrings) strings.emplace_back(field.string());
@@ -184,7 +184,7 @@ graph::Attribute read_attribute(Bytes message, Source& source) {
   if (type == kIsFloat) return real;
   if (type == kIsInt) return integer;
   if (type == kIsString) return std::string(string);
-  if (type == kIsTensor) return read_tensor(tensor, source);
+  if (type == kIsTensor) return read_tensor(tensor.value_or(Bytes()), source);
   if (type == kIsFloats) return to_floats(floats);
   if (type == kIsInts) return integers;
   if (type == kIsStrings) return strings;

@@ -1,6 +1,5 @@
 #include "onnx/scope.h"
 
-#include <algorithm>
 #include <list>
 
 #include "base/memory_account.h"
@@ -19,9 +18,13 @@ using graph::Value;
 
 constexpr int64_t kOldestOpset = 7;
 
-int64_t opset_of(const Opsets& opsets, std::string_view domain) {
-  const auto opset = opsets.find(domain);
-  require(opset != opsets.end(), "the model imports no opset for the domain \"", domain, "\"");
+int64_t opset_of(const Context& context, std::string_view domain) {
+  const auto opset = context.opsets.find(domain);
+  if (opset == context.opsets.end()) {
+    require(context.caller != nullptr, "the model imports no opset for the domain \"", domain,
+            "\"");
+    return opset_of(*context.caller, domain);
+  }
   if (domain.empty() && opset->second < kOldestOpset) {
     fail(ErrorCode::unsupported, "the model uses opset ", opset->second,
          "; the oldest supported is ", kOldestOpset);
@@ -32,7 +35,7 @@ int64_t opset_of(const Opsets& opsets, std::string_view domain) {
 // Absent if it refers to an attribute that the function's caller left out.
 std::optional<Bytes> resolved(const AttributeProto& attribute, const Context& context) {
   if (attribute.reference.empty()) return attribute.message;
-  require(!context.prefix.empty(), "the attribute \"", attribute.name,
+  require(context.caller != nullptr, "the attribute \"", attribute.name,
           "\" refers to a function's, but is in no function");
   const auto found = context.attributes.find(attribute.reference);
   return found == context.attributes.end() ? std::nullopt : std::optional(found->second);
@@ -159,7 +162,7 @@ std::vector<Value*> Scope::add_operator(const NodeProto& node, const graph::Orig
   wanted.reserve(node.outputs.size());
   for (const std::string_view name : node.outputs) wanted.push_back(read_.contains(name));
   const nodes::Widening widening(graph_, origin, inputs);
-  nodes::Import import(graph_, origin, opset_of(context_.opsets, node.domain), std::move(inputs),
+  nodes::Import import(graph_, origin, opset_of(context_, node.domain), std::move(inputs),
                        std::move(wanted));
   for (const AttributeProto& attribute : node.attributes) {
     if (const std::optional<Bytes> message = resolved(attribute, context_)) {
@@ -187,8 +190,7 @@ std::vector<Value*> Scope::add_call(const NodeProto& node, const graph::Origin& 
   if (!node.subgraphs.empty()) {
     fail(ErrorCode::unsupported, "a graph as a function's attribute is not supported");
   }
-  Context call{context_.model, context_.source, function.opsets, {}, origin.name + "/"};
-  call.opsets.insert(context_.opsets.begin(), context_.opsets.end());
+  Context call{context_.model, context_.source, function.opsets, &context_, {}, origin.name + "/"};
   for (const AttributeProto& attribute : node.attributes) {
     require(function.attributes.contains(attribute.name), "the function has no attribute \"",
             attribute.name, "\"");

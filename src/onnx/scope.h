@@ -15,7 +15,8 @@ namespace lowbit::onnx {
 struct Context {
   const ModelProto& model;
   Source& source;
-  Opsets opsets;
+  const Opsets& opsets;
+  const Context* caller = nullptr;  ///< Its opsets serve the domains that a function leaves out.
   std::map<std::string_view, Bytes> attributes = {};  ///< Those of the call, and the defaults.
   std::string prefix = {};                            ///< Of the names of nodes.
 };

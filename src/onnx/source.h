@@ -25,8 +25,8 @@ class Source {
 
   const Region& model() const { return model_; }
 
-  /// Part of an external data file. The file must lie under
-  /// the model's folder or, with links resolved, under the folder of the model's own real file.
+  /// Part of an external data file. The file must lie under the model's folder or, with links
+  /// resolved, under the folder of the model's own real file.
   Region external(std::string_view location, uint64_t offset, uint64_t length);
 
  private:

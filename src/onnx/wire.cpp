@@ -53,6 +53,14 @@ void Field::append_integers(std::vector<int64_t>& out) const {
   out.insert(out.end(), values.begin(), values.end());
 }
 
+void Field::keep_message(std::optional<Bytes>& message, std::string_view role) const {
+  if (message) {
+    fail(ErrorCode::unsupported, role,
+         " is stored in several parts; load and save the model with onnx to merge them");
+  }
+  message = bytes();
+}
+
 bool WireReader::next(Field& field) {
   if (rest_.empty()) return false;
   const uint64_t key = varint();

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,10 @@ struct Field {
   /// Adds the elements of a repeated field of type `element`, packed or not, as their bits.
   void append_bits(WireType element, std::vector<uint64_t>& out) const;
   void append_integers(std::vector<int64_t>& out) const;
+
+  /// Sets `message` from a field that holds one. Protobuf would merge a second into the first;
+  /// nothing is copied here, so that throws `unsupported`. `role` names it, as in "the graph".
+  void keep_message(std::optional<Bytes>& message, std::string_view role) const;
 };
 
 class WireReader {

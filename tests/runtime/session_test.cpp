@@ -71,6 +71,30 @@ TEST(Session, RefusesSubgraphsThatWouldExhaustTheStack) {
   expect_error([&] { load(model); }, "nested more than 32 deep");
 }
 
+// Nor these, though they would read them, and merge the parts.
+TEST(Session, RefusesAMessageInSeveralParts) {
+  const auto twice = [](uint32_t number) {
+    return bytes_field(number, "") + bytes_field(number, "");
+  };
+  const auto expect_refused = [](const std::string& graph, const std::string& role) {
+    const std::string model = integer_field(1, 10) + bytes_field(8, integer_field(2, 21)) +
+                              bytes_field(7, graph + bytes_field(12, bytes_field(1, "x")));
+    expect_error([&] { load(model); }, role + " is stored in several parts");
+  };
+  const auto input = [](const std::string& type) {
+    return bytes_field(11, bytes_field(1, "x") + type);
+  };
+  const auto constant = [](const std::string& value) {
+    return bytes_field(1, bytes_field(4, "Constant") + bytes_field(5, value));
+  };
+  expect_error([] { load(small_model() + small_model()); }, "the graph is stored in several parts");
+  expect_refused(input(twice(2)), "a value's type");
+  expect_refused(input(bytes_field(2, twice(1))), "a value's tensor type");
+  expect_refused(input(bytes_field(2, bytes_field(1, twice(2)))), "a value's shape");
+  expect_refused(constant(twice(5)), "an attribute's tensor");
+  expect_refused(constant(twice(6)), "an attribute's graph");
+}
+
 TEST(Session, KeepsNoViewOfTheBytes) {
   // At one of these offsets the constant is aligned, and so is read in place.
   for (size_t offset = 0; offset < sizeof(float); ++offset) {

@@ -58,6 +58,12 @@ def test_a_call_may_leave_out_inputs_and_outputs():
     assert_same(run(f'{one} y = local.Limit(x, "", one)', limit), np.minimum(X, 1))
 
 
+def test_a_function_without_an_opset_has_its_callers():
+    old = ('opset_import: ["": 10, "local": 1]', "Old (x) => (y) { y = local.Bare(x) }")
+    bare = ('opset_import: ["local": 1]', "Bare (x) => (y) { y = Clip <max = 1.0> (x) }")
+    assert_same(run("y = local.Old(x)", old, bare), np.minimum(X, 1))
+
+
 def test_a_function_has_its_own_opset():
     old = ('opset_import: ["": 10]', "Old (x) => (y) { y = Clip <max = 1.0> (x) }")
     assert_same(run("y = local.Old(x)", old), np.minimum(X, 1))

@@ -171,6 +171,15 @@ def test_forms_that_tools_write(net):
     assert ops(session.describe()) == ["Conv+Relu"]
 
 
+@pytest.mark.parametrize("versions", [(11, 13), (13, 11)])
+def test_a_domain_that_is_imported_twice_has_its_higher_version(versions):
+    net = Net(opset=versions[0])
+    model = net.model(net.Softmax(net.input(np.zeros((1, 2, 4), f32))))
+    model.opset_import.add(domain="ai.onnx", version=versions[1])
+    # Opset 11 would share the 1 among all 8.
+    assert_same(load(model).run(None, net.feeds)[0], np.full((1, 2, 4), 0.25, f32))
+
+
 def set_item(items, index, value):
     items[index] = value
 
