@@ -31,7 +31,9 @@ class ChannelAffine final : public Op, public AbsorbsChannelMap, public AbsorbsC
   bool absorb_channel_map(const Node& /*node*/, const ChannelMap& map) override {
     if (!is_unbounded(bounds_) || !fits(map, std::ssize(map_.scale), map_.trailing_axes))
       return false;
-    map_ = compose(map_, map);
+    ChannelMap both = compose(map_, map);
+    if (!is_finite(both)) return false;
+    map_ = std::move(both);
     return true;
   }
 

@@ -13,16 +13,12 @@ namespace {
 
 constexpr float kDefaultEpsilon = 1e-5F;
 
-void check_float(const Value* input) {
-  check_type(input, {DType::f32, DType::f16, DType::f64}, "the input");
-}
-
 class Normalization final : public Op, public AbsorbsChannelMap {
  public:
   explicit Normalization(ops::NormalizationSpec spec) : spec_(std::move(spec)) {}
 
   std::vector<TensorType> infer(const Node& node) const override {
-    check_float(node.input(0));
+    check_floats(node.input(0), "the input");
     const TensorType& input = node.input_type(0);
     if (!spec_.writes_statistics) return {input};
     TensorType statistics{DType::f32};
@@ -38,6 +34,7 @@ class Normalization final : public Op, public AbsorbsChannelMap {
       return false;
     }
     const ChannelMap all = spec_.scale.empty() ? map : compose({0, spec_.scale, spec_.shift}, map);
+    if (!is_finite(all)) return false;
     spec_.scale = all.scale;
     spec_.shift = all.shift;
     return true;
@@ -89,8 +86,8 @@ void scale_channels(Import& import, const ops::NormalizationSpec& spec, Value* s
 // f16 could not hold the squares.
 Value* widened(Import& import) {
   Value* input = import.input(0);
-  check_float(input);
-  return input->type.dtype == DType::f16 ? cast(import, input, DType::f32) : input;
+  check_floats(input, "the input");
+  return cast(import, input, computed_as(input->type.dtype));
 }
 
 }  // namespace
@@ -103,7 +100,7 @@ NewOp normalization_op(ops::NormalizationSpec spec) {
 Value* scale_and_shift(Import& import, Value* normalized, Value* scale, Value* shift) {
   const Formula f(import);
   Value* scaled = f("Mul", {cast(import, normalized, scale->type.dtype), scale});
-  return shift ? f("Add", {scaled, shift}) : scaled;
+  return f.plus(scaled, shift);
 }
 
 void import_layer_normalization(Import& import) {

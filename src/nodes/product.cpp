@@ -110,7 +110,9 @@ bool Product::absorb_channel_map(const Node& node, const ChannelMap& map) {
       (!has_float_weights && !are_usable_scales(map.scale))) {
     return false;
   }
-  map_ = map_ ? compose(*map_, map) : map;
+  ChannelMap whole = map_ ? compose(*map_, map) : map;
+  if (!is_safe_to_fold(whole)) return false;
+  map_ = std::move(whole);
   return true;
 }
 

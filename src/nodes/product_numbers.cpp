@@ -67,6 +67,11 @@ Tensor per_channel(const Tensor& values, int64_t channels, std::string_view role
   return Tensor::wrap(values.raw_data(), values.dtype(), {channels}, {is_one ? 0 : 1}).clone();
 }
 
+bool is_safe_to_fold(const graph::ChannelMap& map) {
+  return is_finite(map) && std::all_of(map.scale.begin(), map.scale.end(),
+                                       [](float scale) { return std::abs(scale) <= 0x1p64F; });
+}
+
 void fold_channel_map(const graph::ChannelMap& map, Tensor& weights, ops::ProductSpec& spec) {
   const auto channels = static_cast<size_t>(weights.shape()[0]);
   const std::vector<double> given =

@@ -1,6 +1,8 @@
 // An operator reads the integers behind its DQ nodes, and writes those of its Q nodes. A DQ node
 // stays for as long as anything else reads it. No Q node is ever dropped without its rounding and
 // clamp being done elsewhere.
+#include <algorithm>
+
 #include "passes/passes.h"
 #include "passes/qdq.h"
 
@@ -14,13 +16,22 @@ void read_integers(Node& node, size_t input) {
   node.set_input(input, real.producer->input(0), dequantized_from(real));
 }
 
+// Integer operators multiply levels by a ratio of scales, which must leave room for them in f32.
+bool has_usable_ratio(const Node& node, size_t inputs, const Encoding& output) {
+  double ratio = 1 / double{output.scale};
+  for (size_t i = 0; i < inputs; ++i)
+    ratio *= std::max(dequantized_from(*node.input(i))->scale, 1.0F);
+  return ratio <= 0x1p100;
+}
+
 void lower(Graph& graph, Node& node, HasIntegerForm& form) {
   const size_t inputs = form.encoded_inputs(node);
   for (size_t i = 0; i < inputs; ++i) {
     if (!dequantized_from(*node.input(i))) return;
   }
   const std::optional<Encoding> output = quantized_to(node.output());
-  if ((!output && !form.can_write_floats()) || !form.adopt_integers(graph, node)) return;
+  const bool can_write = output ? has_usable_ratio(node, inputs, *output) : form.can_write_floats();
+  if (!can_write || !form.adopt_integers(graph, node)) return;
   for (size_t i = 0; i < inputs; ++i) read_integers(node, i);
   if (!output) return;
   node.output_encoding = output;

@@ -89,6 +89,22 @@ def test_an_infinite_scale_is_not_folded():
     net.check(net.Mul(net.MatMul(net.image(4, 9), net.values(9, 2)), f32([np.inf, -np.inf])))
 
 
+@pytest.mark.parametrize("host", ["product", "affine", "normalization"])
+def test_a_scale_is_not_folded_where_it_would_overflow(host):
+    """A mask's factor, on values of which one is 0."""
+    net = Net()
+    x = net.input(f32([[1, 2, 3]]) / 8)
+    if host == "product":
+        y = net.MatMul(x, f32([[2, 2, 0], [0, -1, 0], [0, 0, 2]]))
+    elif host == "affine":
+        y = net.Sub(f32([1, 2, 3]) / 2, net.Mul(x, f32([2, 4, 3])))
+    else:
+        y = net.LayerNormalization(x, f32([0.5, 2, 0.5]))
+    y = net.Mul(y, np.full(3, np.finfo(f32).min))
+    assert np.isfinite(net.reference(y)[0]).all()
+    net.check(y, tolerance=CLOSE)
+
+
 @pytest.mark.parametrize(
     ("attributes", "is_affine"),
     [({}, True), ({"strides": [2, 2]}, False), ({"pads": [1] * 4}, False)],

@@ -181,6 +181,16 @@ def test_what_has_no_integer_form_runs_in_float_and_says_so(why):
     assert precisions(nodes, "Conv") == ["f32"]
 
 
+def test_scales_whose_ratio_overflows_stay_in_float():
+    net = Net()
+    a, b = (
+        net.DequantizeLinear(net.input(s8(levels)), f32(2.0**80))
+        for levels in ([2, 1, 0, -1], [-1, -1, 0, 0])
+    )
+    y = net.QuantizeLinear(net.Add(a, b), f32(2.0**-80), s8(3))
+    net.check(y, expected=[s8([127, 3, 3, -128])])
+
+
 def test_per_axis_parameters_follow_the_layout():
     net = Net()
     y = net.MaxPool(net.image(1, 3, 4, 4), kernel_shape=[2, 2])
