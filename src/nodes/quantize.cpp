@@ -37,8 +37,7 @@ class Conversion : public ParameterizedOp, public AnyLayout {
     if (encoding) return ops::params_of(*encoding);
     const Tensor& scale = *values[kScale];
     const Tensor* zero_point = values[kZeroPoint];
-    require(!zero_point || zero_point->size() == scale.size(), "the scale has shape ",
-            scale.shape(), ", but the zero point ", zero_point ? zero_point->shape() : Shape{});
+    check_zero_point_shape(scale, zero_point);
     std::vector<double> scales = ops::elements_as<double>(scale);
     Ints zero_points = zero_point ? ops::elements_as<int64_t>(*zero_point) : Ints(scales.size());
     if (scales.size() == 1) return QuantParams::per_tensor(scales[0], zero_points[0]);
@@ -49,6 +48,20 @@ class Conversion : public ParameterizedOp, public AnyLayout {
     }
     require(scale.rank() == 1, "the scale has shape ", scale.shape(), ", but no block size");
     return QuantParams::per_channel(std::move(scales), std::move(zero_points), axis);
+  }
+
+  // The parameters are a plain list by now, which would fit any shape with as many blocks.
+  Binder checking_blocks(Binder binder, const Tensor* scale) const {
+    if (spread_.block_size == 0 || !scale || scale->size() == 1) return binder;
+    return
+        [this, binder = std::move(binder), given = scale->shape()](std::span<const Shape> shapes) {
+          Binding binding = binder(shapes);
+          Shape blocks = shapes[0];
+          int64_t& length = blocks[normalize_axis(spread_.axis, blocks.size())];
+          length = ceil_div(length, spread_.block_size);
+          require(given == blocks, "the scale has shape ", given, ", but the blocks have ", blocks);
+          return binding;
+        };
   }
 
   DType output_;
@@ -72,7 +85,8 @@ class Quantize final : public Conversion, public Quantizes {
     if (const std::optional<Encoding> from = node.input_encoding(kData)) {
       return binder_of(ops::prepare_requantize({input, output, ops::params_of(*from), params}));
     }
-    return binder_of(ops::prepare_quantize({input, output, params}));
+    return checking_blocks(binder_of(ops::prepare_quantize({input, output, params})),
+                           values[kScale]);
   }
 };
 
@@ -102,8 +116,10 @@ class Dequantize final : public Conversion, public Dequantizes, public Dequantiz
   }
 
   Binder prepare(const Node& node, const Values& values) const override {
-    return binder_of(ops::prepare_dequantize(
-        {node.input_type(kData).dtype, output_, params_of(node.input_encoding(kData), values)}));
+    const DType input = node.input_type(kData).dtype;
+    const QuantParams params = params_of(node.input_encoding(kData), values);
+    return checking_blocks(binder_of(ops::prepare_dequantize({input, output_, params})),
+                           values[kScale]);
   }
 };
 
@@ -174,6 +190,12 @@ Value* quantized_like(Import& import, Value* real, size_t scale, const Value* li
 
 void quantize_output(Import& import, Value* real, size_t scale) {
   import.set_output(0, quantized_like(import, real, scale, import.input(0)));
+}
+
+void check_zero_point_shape(const Tensor& scale, const Tensor* zero_point) {
+  if (!zero_point || (scale.size() == 1 && zero_point->size() == 1)) return;
+  require(zero_point->shape() == scale.shape(), "the scale has shape ", scale.shape(),
+          ", but the zero point ", zero_point->shape());
 }
 
 Encoding encoding_of(DType type, const Tensor* scale, const Tensor* zero_point) {

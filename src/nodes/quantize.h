@@ -13,11 +13,13 @@ NewOp dequantize_op();
 /// ONNX Runtime's QLinear operators are defined as DQ, a float operator, and Q; so they are
 /// imported as that. These take the scale and zero point from inputs `first + 1` and `first + 2`.
 Value* dequantized_input(Import& import, size_t first);
-/// Quantizes to the type of `like`, with the scale and zero point in inputs `scale` and `scale +
-/// 1`.
+/// Quantizes to the type of `like`, with the scale and zero point in input `scale` and the next.
 Value* quantized_like(Import& import, Value* real, size_t scale, const Value* like);
 /// Sets the output to that, with the type of the first input.
 void quantize_output(Import& import, Value* real, size_t scale);
+
+/// Throws unless the zero point is null or has the scale's shape, or both are one value.
+void check_zero_point_shape(const Tensor& scale, const Tensor* zero_point);
 
 /// A null scale is 1, a null zero point 0. Throws unless each has one element.
 Encoding encoding_of(DType type, const Tensor* scale, const Tensor* zero_point);

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "nodes/checks.h"
+#include "nodes/quantize.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -94,6 +95,7 @@ void check_block_size(int64_t size) {
 
 MatrixReader dequantize_reader(Spread spread, bool transpose) {
   return [=](const Tensor& levels, const Tensor& scales, const Tensor* zero_points) {
+    check_zero_point_shape(scales, zero_points);
     const Shape& shape = levels.shape();
     Shape tile = {std::max<int64_t>(shape[0], 1), std::max<int64_t>(shape[1], 1)};
     const bool is_blocked = scales.size() != 1 && spread.block_size != 0;

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from building import Net, assert_same, f32, ops, precisions, s8, s32, s64, u8
 
+import lowbit
+
 MICROSOFT = {"domain": "com.microsoft"}
 TYPE_PAIRS = [(u8, s8), (s8, s8), (u8, u8), (s8, u8)]
 
@@ -52,6 +54,24 @@ def test_dequantize_by_blocks(given):
     parameters = given(net, f32([1, 2, 3, 4]), u8([1, 2, 3, 4]))
     y = net.DequantizeLinear(net.input(u8([9] * 8)), *parameters, axis=0, block_size=2)
     assert_same(net.run(y), f32([8, 8, 14, 14, 18, 18, 20, 20]))
+
+
+@pytest.mark.parametrize("use", ["quantize", "dequantize", "weights"])
+@pytest.mark.parametrize(
+    ("scales", "zero_points", "message"),
+    [((4, 2), (4, 2), r"shape \[4, 2\], but the blocks"), ((2, 4), (4, 2), "but the zero point")],
+)
+def test_block_parameters_must_have_the_shape_of_the_blocks(use, scales, zero_points, message):
+    net = Net()
+    parameters = np.ones(scales, f32), np.zeros(zero_points, s8)
+    x = net.input(net.values(2, 8))
+    if use == "quantize":
+        y = net.QuantizeLinear(x, *parameters, axis=1, block_size=2)
+    else:
+        y = net.DequantizeLinear(net.values(2, 8, dtype=s8), *parameters, axis=1, block_size=2)
+        y = net.Gemm(x, y, transB=1) if use == "weights" else y
+    with pytest.raises(lowbit.Error, match=message):
+        net.run(y)
 
 
 def test_qlinear_conv_has_a_zero_point_for_each_filter(given):
