@@ -19,10 +19,6 @@ bool all_equal(const Ints& values, int64_t value) {
   return std::count(values.begin(), values.end(), value) == std::ssize(values);
 }
 
-void check_weight_rank(const Shape& weights) {
-  require(weights.size() >= 3, "the weights have shape ", weights, ", and so no spatial axes");
-}
-
 class Convolution final : public Product,
                           public MapsChannels,
                           public AbsorbsPadding,
@@ -85,8 +81,7 @@ class Convolution final : public Product,
                                     const TensorType& weights) const override {
     ops::Window window = window_;
     if (weights.shape) {
-      check_weight_rank(*weights.shape);
-      const Ints kernel(weights.shape->begin() + 2, weights.shape->end());
+      const Ints kernel = kernel_of(*weights.shape);
       if (known_product(kernel) != kUnknown) {
         require(window.kernel.empty() || window.kernel == kernel, "kernel_shape is ", window.kernel,
                 ", but the weights have shape ", *weights.shape);
@@ -98,8 +93,8 @@ class Convolution final : public Product,
   }
 
   Tensor arrange(const Tensor& weights) const override {
-    check_weight_rank(weights.shape());
-    return weights.permute(inverse_order(channels_first_order(weights.shape().size())));
+    const size_t rank = 2 + kernel_of(weights.shape()).size();
+    return weights.permute(inverse_order(channels_first_order(rank)));
   }
 
   std::unique_ptr<ops::PreparedProduct> pack(const Tensor& arranged,

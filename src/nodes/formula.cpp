@@ -1,6 +1,6 @@
 #include "nodes/formula.h"
 
-#include "ops/cast.h"
+#include "nodes/checks.h"
 
 namespace lowbit::nodes {
 
@@ -17,7 +17,7 @@ Value* Formula::operator()(std::string_view op, std::vector<Value*> inputs,
 }
 
 Value* Formula::scalar(const Value* like, double value) const {
-  return import_.constant(ops::filled(like->type.dtype, {}, value));
+  return scalar_like(import_, like, value);
 }
 
 Value* Formula::list(const Ints& values) const {

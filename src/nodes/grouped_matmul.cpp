@@ -40,7 +40,7 @@ class GroupedMatMul final : public Op {
 void import_grouped_matmul(Import& import) {
   Value* data = import.input(kData);
   Value* bias = import.optional_input(kBias);
-  check_type(data, {DType::f32, DType::f16, DType::f64}, "the input");
+  check_floats(data, "the input");
   check_same_type(data, import.input(kWeights), "the weights");
   check_same_type(data, bias, "the bias");
   check_index_type(import.input(kIndices), "the indices");

@@ -1,7 +1,6 @@
 // The fused operators of ONNX Runtime's transformer optimiser, taken apart. Passes fuse the parts
 // in their own way.
 #include <algorithm>
-#include <numeric>
 
 #include "nodes/cast.h"
 #include "nodes/checks.h"
@@ -40,9 +39,8 @@ Value* transposed_operand(Import& import, size_t input, const std::string& lette
   const bool swaps = import.attributes.flag("trans" + letter);
   if (!moves_batch && !swaps) return value;
   if (!value->type.shape) fail(ErrorCode::unsupported, "the rank of ", letter, " must be known");
-  AxisOrder order(value->type.shape->size());
+  AxisOrder order = identity_order(value->type.shape->size());
   if (order.size() < 2) return value;
-  std::iota(order.begin(), order.end(), 0);
   if (moves_batch) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
   if (swaps) std::swap(order.end()[-2], order.back());
   return import.add(transpose_op(order), {value});

@@ -169,7 +169,7 @@ void import_pad(Import& import) {
   require(inputs[kPads] != nullptr, "the pads are missing");
   if (import.opset() < 11) {
     const float value = import.attributes.real("value", 0);
-    inputs.push_back(import.constant(ops::filled(data->type.dtype, {}, value)));
+    inputs.push_back(scalar_like(import, data, value));
   } else {
     inputs.insert(inputs.end(), {import.optional_input(kValue), import.optional_input(kAxes)});
     check_same_type(data, inputs[kValue], "the constant");

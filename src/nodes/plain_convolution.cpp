@@ -22,10 +22,7 @@ class PlainConvolution final : public Op {
 
   Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
     return [this](std::span<const Shape> shapes) {
-      const Shape& weights = shapes[1];
-      require(weights.size() >= 3, "the weights have shape ", weights, ", and so no spatial axes");
-      const ops::TransposedWindow window =
-          with_kernel(window_, Ints(weights.begin() + 2, weights.end()));
+      const ops::TransposedWindow window = with_kernel(window_, kernel_of(shapes[1]));
       return Binding{ops::plain_convolution_step(window, is_transposed_, groups_, shapes)};
     };
   }

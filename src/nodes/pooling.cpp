@@ -128,7 +128,7 @@ double read_power(Import& import) {
 }
 
 void emit_norm(Import& import, NewOp op) {
-  check_type(import.input(0), {DType::f32, DType::f16, DType::f64}, "the input");
+  check_floats(import.input(0), "the input");
   import.set_output(0,
                     cast(import, pool_in_f64(import, std::move(op)), import.input(0)->type.dtype));
 }
@@ -149,7 +149,7 @@ void import_max_pool(Import& import) {
 
 void import_average_pool(Import& import) {
   Value* input = import.input(0);
-  check_type(input, {DType::f32, DType::f16, DType::f64}, "the input");
+  check_floats(input, "the input");
   if (input->type.dtype != DType::f64) {
     return import.set_output(0, pool_channels_first<AveragePool>(import, input));
   }

@@ -3,6 +3,7 @@
 
 #include "nodes/checks.h"
 #include "nodes/reduction.h"
+#include "nodes/softmax.h"
 
 namespace lowbit::nodes {
 namespace {

@@ -139,6 +139,8 @@ class BlockShuffle final : public Op, public MovesData, public KeepsModelAxes {
   Binder prepare(const Node& node, const Values& /*values*/) const override {
     return [this, type = node.writes().type](std::span<const Shape> shapes) {
       const Shape shape = output_shape(shapes[0]);
+      // Nothing bounds the block of an empty tensor, so its strides could overflow.
+      if (element_count(shape) == 0) return view_binding(shape);
       const std::array loops = loops_of(in_model_order(to_space_ ? shape : shapes[0]),
                                         in_model_order(row_major_strides(shapes[0])));
       Shape sizes;

@@ -84,10 +84,9 @@ class ResponseNormalization final : public Op, public KeepsModelAxes {
 }  // namespace
 
 void import_lrn(Import& import) {
-  using enum DType;
-  check_type(import.input(0), {f32, f16, f64}, "the input");
+  check_floats(import.input(0), "the input");
   const DType type = import.input(0)->type.dtype;
-  Value* input = cast(import, import.input(0), type == f64 ? f64 : f32);
+  Value* input = cast(import, import.input(0), computed_as(type));
   Value* result = import.add(import.make<ResponseNormalization>(import.attributes), {input});
   import.set_output(0, cast(import, result, type));
 }

@@ -53,14 +53,14 @@ size_t read_choice(Attributes& attributes, std::string_view name,
 
 Shape sizes_of(const Tensor* list) {
   Shape sizes = integers_of(list);
-  unknown_sizes(std::ssize(sizes));
+  check_rank(sizes.size());
   for (const int64_t size : sizes) require(size >= 0, "the sizes ", sizes, " must not be negative");
   return sizes;
 }
 
 std::optional<Shape> unknown_sizes(int64_t rank) {
   if (rank < 0) return {};
-  graph::check_rank(static_cast<size_t>(rank));
+  check_rank(static_cast<size_t>(rank));
   return Shape(static_cast<size_t>(rank), kUnknown);
 }
 

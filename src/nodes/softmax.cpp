@@ -3,7 +3,6 @@
 #include "graph/function.h"
 #include "nodes/checks.h"
 #include "nodes/quantize.h"
-#include "nodes/reduction.h"
 #include "ops/softmax.h"
 
 namespace lowbit::nodes {

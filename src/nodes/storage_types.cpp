@@ -1,6 +1,6 @@
 #include "nodes/storage_types.h"
 
-#include <algorithm>
+#include <bitset>
 
 #include "nodes/cast.h"
 #include "tensor/packed.h"
@@ -47,11 +47,14 @@ void check_unmixed(const std::vector<Value*>& inputs, DType stored) {
 Widening::Widening(Graph& graph, Origin origin, std::vector<Value*>& inputs)
     : graph_(graph), origin_(std::move(origin)), stored_(inputs.size()) {
   const std::string& op = origin_.op;
+  std::bitset<256> is_checked;  // By type, so that a Concat of many inputs takes linear time.
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i] || widened(inputs[i]->type.dtype) == inputs[i]->type.dtype) continue;
     const DType type = inputs[i]->type.dtype;
     if (is_among(kUntouched, op) || is_among(kMovers, op) != is_sub_byte(type)) continue;
-    if (!is_among(kMixers, op)) check_unmixed(inputs, type);
+    const auto code = static_cast<uint8_t>(type);
+    if (!is_checked[code] && !is_among(kMixers, op)) check_unmixed(inputs, type);
+    is_checked[code] = true;
     stored_[i] = type;
   }
   for (size_t i = 0; i < inputs.size(); ++i) {

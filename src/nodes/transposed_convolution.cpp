@@ -49,21 +49,21 @@ class TransposedConvolution final : public Product {
     return known_product(Ints{weights.dimension(1), groups_});
   }
 
-  void check_weights(const Shape& shape) const {
-    require(shape.size() >= 3, "the weights have shape ", shape, ", and so no spatial axes");
+  Ints checked_kernel(const Shape& shape) const {
+    Ints kernel = kernel_of(shape);
     require(shape[0] == kUnknown || shape[0] % groups_ == 0, groups_, " groups do not divide the ",
             shape[0], " input channels");
+    return kernel;
   }
 
   std::optional<Shape> output_shape(const TensorType& data,
                                     const TensorType& weights) const override {
     if (!weights.shape) return {};
-    check_weights(*weights.shape);
+    const Ints kernel = checked_kernel(*weights.shape);
     Shape shape(weights.shape->size(), kUnknown);
     require(!data.shape || data.has_rank(shape.size()), "the input and the weights differ in rank");
     shape.front() = data.dimension(0);
     shape.back() = channels_of(weights);
-    const Ints kernel(weights.shape->begin() + 2, weights.shape->end());
     if (known_product(kernel) == kUnknown) return shape;
     const ops::TransposedWindow window = with_kernel(window_, kernel);
     for (size_t axis = 0; axis < kernel.size(); ++axis) {
@@ -75,9 +75,8 @@ class TransposedConvolution final : public Product {
 
   Tensor arrange(const Tensor& weights) const override {
     const Shape& shape = weights.shape();
-    check_weights(shape);
+    const int64_t taps = element_count(checked_kernel(shape));
     const int64_t inputs = shape[0] / groups_;
-    const int64_t taps = element_count(std::span(shape).subspan(2));
     Shape arranged(shape.begin() + 1, shape.end());
     arranged[0] = checked_mul(groups_, shape[1]);
     arranged.push_back(inputs);

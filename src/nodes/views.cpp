@@ -1,11 +1,8 @@
 #include "nodes/views.h"
 
-#include <algorithm>
-
-#include "graph/shape_limits.h"
 #include "graph/twins.h"
-#include "nodes/checks.h"
 #include "nodes/reshape_target.h"
+#include "nodes/shaping.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -20,11 +17,7 @@ class View : public ParameterizedOp, public MovesData {
     std::optional<Shape> shape;
     if (input.shape && is_list_known)
       shape = output_shape(*input.shape, integers_of(node.constant(1)));
-    if (const int64_t rank = shape ? kUnknown : output_rank(node); rank >= 0) {
-      graph::check_rank(static_cast<size_t>(rank));
-      shape = Shape(static_cast<size_t>(rank), kUnknown);
-    }
-    return {{input.dtype, shape}};
+    return {{input.dtype, shape ? shape : unknown_sizes(output_rank(node))}};
   }
 
   Binder prepare(const Node& /*node*/, const Values& values) const override {

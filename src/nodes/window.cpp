@@ -24,6 +24,11 @@ ops::TransposedWindow read_transposed_window(Attributes& attributes) {
           attributes.integers("output_shape")};
 }
 
+Ints kernel_of(const Shape& weights) {
+  require(weights.size() >= 3, "the weights have shape ", weights, ", and so no spatial axes");
+  return {weights.begin() + 2, weights.end()};
+}
+
 ops::TransposedWindow with_kernel(ops::TransposedWindow window, const Ints& kernel) {
   require(window.window.kernel.empty() || window.window.kernel == kernel, "kernel_shape is ",
           window.window.kernel, ", but that of the weights is ", kernel);

@@ -12,6 +12,9 @@ ops::Window read_window(Attributes& attributes);
 /// Also reads `output_padding` and `output_shape`.
 ops::TransposedWindow read_transposed_window(Attributes& attributes);
 
+/// The spatial sizes of weights in ONNX's layout. Throws if there are none.
+Ints kernel_of(const Shape& weights);
+
 /// The window with the kernel of the weights. Throws if they do not fit.
 ops::TransposedWindow with_kernel(ops::TransposedWindow window, const Ints& kernel);
 

@@ -7,6 +7,7 @@
 
 #include "graph/transposed_operands.h"
 #include "nodes/cast.h"
+#include "nodes/transpose.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 
@@ -117,29 +118,22 @@ void replace_attention(Graph& graph, Node& last, Match match) {
   }
   inputs.insert(inputs.end(), match.factors.begin(), match.factors.end());
   AxisOrder& key_order = match.spec.input_orders[1];
-  while (key_order.size() < match.keys->type.shape->size()) {
-    key_order.push_back(static_cast<int>(key_order.size()));
-  }
+  key_order = nodes::identity_order(match.keys->type.shape->size());
   std::swap(key_order.end()[-2], key_order.back());
   Value* result = add(nodes::attention_op(match.spec, match.divides), inputs);
   if (last.output().type.dtype == DType::f16) result = add(nodes::cast_op(DType::f16), {result});
   graph.replace(last, *result);
 }
 
-std::optional<AxisOrder> order_of(const Node* node) {
-  const auto* transposes = node ? node->trait<Transposes>() : nullptr;
-  return transposes ? transposes->order(*node) : std::nullopt;
-}
-
 void absorb_transposes(Graph& graph, Node& node, AbsorbsTransposes& absorbs) {
   for (size_t input = 0; input < node.input_count(); ++input) {
-    while (const std::optional<AxisOrder> order = order_of(node.input(input)->producer)) {
+    while (const std::optional<AxisOrder> order = transpose_order(node.input(input)->producer)) {
       if (!absorbs.absorb_input_order(input, *order)) break;
       node.set_input(input, node.input(input)->producer->input(0));
     }
   }
   Node* reader = node.output().sole_reader();
-  const std::optional<AxisOrder> order = order_of(reader);
+  const std::optional<AxisOrder> order = transpose_order(reader);
   if (!order || !absorbs.absorb_output_order(*order)) return;
   node.infer();
   graph.replace(*reader, node.output());

@@ -1,6 +1,7 @@
 // Q and DQ treat each element alone, so they commute exactly with copying elements about.
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"
+#include "passes/matching.h"
 #include "passes/passes.h"
 #include "passes/qdq.h"
 #include "tensor/strided.h"
@@ -56,9 +57,7 @@ void move_data_as_integers(Graph& graph) {
     if (const auto* moves = node.trait<MovesData>()) {
       sink_dequantize(graph, node, moves->moved_inputs(node));
     }
-    if (const auto* transposes = node.trait<Transposes>()) {
-      if (const auto order = transposes->order(node)) transpose_weights_first(graph, node, *order);
-    }
+    if (const auto order = transpose_order(&node)) transpose_weights_first(graph, node, *order);
   });
   // Quantizing ahead of a node that drops elements would be more work, and ahead of a maximum would
   // lose a NaN.

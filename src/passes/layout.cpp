@@ -8,6 +8,7 @@
 #include "nodes/transpose.h"
 #include "nodes/views.h"
 #include "ops/cast.h"
+#include "passes/matching.h"
 #include "passes/passes.h"
 #include "tensor/strided.h"
 
@@ -15,11 +16,6 @@ namespace lowbit::passes {
 namespace {
 
 using namespace graph;
-
-std::optional<AxisOrder> order_of(const Value& value) {
-  const auto* transposes = producer_trait<Transposes>(&value);
-  return transposes ? transposes->order(*value.producer) : std::nullopt;
-}
 
 bool is_identity(const AxisOrder& order) { return std::is_sorted(order.begin(), order.end()); }
 
@@ -36,7 +32,7 @@ class LayoutPass {
   explicit LayoutPass(Graph& graph) : graph_(graph) {}
 
   void visit(Node& node) {
-    if (const std::optional<AxisOrder> order = order_of(node.output())) {
+    if (const std::optional<AxisOrder> order = transpose_order(&node)) {
       graph_.replace(node, *transposed(node.input(0), *order, node));
     } else if (auto* any_layout = node.trait<AnyLayout>()) {
       push_through(node, *any_layout);
@@ -46,7 +42,7 @@ class LayoutPass {
  private:
   // Merges with a transpose that produces `value`, and reuses an equal one.
   Value* transposed(Value* value, AxisOrder order, Node& reader) {
-    if (const std::optional<AxisOrder> inner = order_of(*value)) {
+    if (const std::optional<AxisOrder> inner = transpose_order(value->producer)) {
       for (int& axis : order) axis = (*inner)[static_cast<size_t>(axis)];
       value = value->producer->input(0);
     }
@@ -74,8 +70,8 @@ class LayoutPass {
     }
     AxisOrder order = nodes::channels_first_order(rank);
     for (size_t i = 0; i < inputs; ++i) {
-      if (order_of(*node.input(i)) == order && !makes_tokens(*node.input(i)->producer))
-        return order;
+      const Node* producer = node.input(i)->producer;
+      if (transpose_order(producer) == order && !makes_tokens(*producer)) return order;
     }
     return {};
   }

@@ -35,6 +35,11 @@ std::optional<Ints> axes_of(const Value* value, Function function) {
   return along ? along->axes(*node) : std::nullopt;
 }
 
+std::optional<AxisOrder> transpose_order(const Node* node) {
+  const auto* transposes = node ? node->trait<Transposes>() : nullptr;
+  return transposes ? transposes->order(*node) : std::nullopt;
+}
+
 Node* sole_data_reader(const Value& value) {
   Node* reader = nullptr;
   for (const auto [node, input] : value.uses) {

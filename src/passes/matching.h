@@ -1,10 +1,11 @@
-// Small steps for passes that look for a formula.
+// Small steps for passes that look for a pattern.
 #pragma once
 
 #include <optional>
 #include <vector>
 
 #include "graph/function.h"
+#include "graph/traits.h"
 
 namespace lowbit::passes {
 
@@ -27,6 +28,9 @@ graph::Value* argument_of(const graph::Value* value, graph::Function function);
 
 /// The axes of the reduction or softmax that computes `value` by `function`.
 std::optional<graph::Ints> axes_of(const graph::Value* value, graph::Function function);
+
+/// The order of `node`, if it is there and is a transpose of a known rank.
+std::optional<graph::AxisOrder> transpose_order(const graph::Node* node);
 
 /// The one node that needs the elements of `value`, if there is just one use but for its shape.
 graph::Node* sole_data_reader(const graph::Value& value);

@@ -2,6 +2,7 @@
 // it stays quantized, or from before its Transpose.
 #include "nodes/quantized_weights.h"
 #include "nodes/transpose.h"
+#include "passes/matching.h"
 #include "passes/passes.h"
 #include "passes/qdq.h"
 #include "tensor/dtype.h"
@@ -13,8 +14,7 @@ using namespace graph;
 
 // The value that becomes `value` when its last two axes are swapped, or null.
 Value* before_swap(const Value* value) {
-  const auto* transposes = producer_trait<Transposes>(value);
-  std::optional<AxisOrder> order = transposes ? transposes->order(*value->producer) : std::nullopt;
+  std::optional<AxisOrder> order = transpose_order(value->producer);
   if (!order || order->size() < 2) return nullptr;
   std::swap(order->back(), (*order)[order->size() - 2]);
   return order == nodes::identity_order(order->size()) ? value->producer->input(0) : nullptr;

@@ -1,6 +1,7 @@
 #include "graph/padding.h"
 
 #include "nodes/transpose.h"
+#include "passes/matching.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
@@ -19,9 +20,7 @@ Ints transposed_padding(const Ints& padding, const AxisOrder& order) {
 // Padding of a model's input comes before the transpose to channels-last.
 void absorb(Graph& graph, Node& node, AbsorbsPadding& host) {
   const Value* padded = node.input(0);
-  const auto* transposes = producer_trait<Transposes>(padded);
-  const std::optional<AxisOrder> order =
-      transposes ? transposes->order(*padded->producer) : std::nullopt;
+  const std::optional<AxisOrder> order = transpose_order(padded->producer);
   if (order) padded = padded->producer->input(0);
   const auto* pads = producer_trait<PadsWithZeros>(padded);
   const std::optional<Ints> padding =
