@@ -1,17 +1,5 @@
-# Each target does its own set-up. It needs a C++20 compiler and Python 3.11 or newer.
-#
-#   make demo        run a small CNN in float and int8
-#   make test        the C++ and Python tests, and the checks of the architecture
-#   make lint        clang-format, clang-tidy, ruff and mypy
-#   make check-all   test and lint, the slow C++ tests, the sanitizers, and the next two
-#   make check-package    install the C and C++ package, and build programs against it
-#   make check-backends   the back ends and compilers that `test` leaves out; see docs/backends.md
-#   make bench       every table and the chart of docs/performance.md; ARGS=--help tells more
-#   make extension   rebuild the Python extension in python/lowbit
-#   make pytest      that, then the Python tests; ARGS="-k session" picks some
-#
-# Python packages go into .venv. With PYTHON=/path/to/python, that interpreter is used as it is and
-# nothing is installed: it needs nanobind and the dependencies in pyproject.toml.
+# Each target does its own set-up, given a C++20 compiler and Python 3.11 or newer.
+# CONTRIBUTING.md lists the targets and their variables.
 
 MAKEFLAGS += --no-print-directory
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
@@ -40,13 +28,15 @@ DIGESTS := "$(PYTHON)" tests/python/models/compare_digests.py
 CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
   -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp')
 
-.PHONY: demo test lint check-all check-package bench extension pytest configure
+.PHONY: demo test lint check-all check-package check-wheel check-installs bench extension pytest \
+  configure
 .NOTPARALLEL:
 
 demo: $(call environment,base)
 	$(CONFIGURE) --preset release
 	$(BUILD) --preset release --parallel $(JOBS) --target lowbit_python
 	"$(PYTHON)" -m lowbit demo
+	$(if $^,@echo "For the lowbit command and the package: source .venv/bin/activate")
 
 test: configure
 	$(BUILD) --preset dev --parallel $(JOBS)
@@ -65,7 +55,7 @@ lint: $(call environment,lint)
 	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
 
-check-all: test lint check-package check-backends
+check-all: test lint check-package check-wheel check-installs check-backends
 	build/dev/tests/lowbit_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED_*'
 	$(CMAKE) --preset asan
 	$(BUILD) --preset asan --parallel $(JOBS)
@@ -74,6 +64,13 @@ check-all: test lint check-package check-backends
 check-package: configure
 	$(BUILD) --preset dev --parallel $(JOBS) --target lowbit_shared
 	"$(PYTHON)" tests/package/check_package.py build/dev
+
+# These install from the package index into environments of their own, whatever PYTHON is.
+check-wheel: extension
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) "$(PYTHON)" -m pytest tests/package -m "not from_source"
+
+check-installs: $(call environment,test)
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) "$(PYTHON)" -m pytest tests/package -m from_source
 
 bench: extension $(call environment,bench)
 	$(BUILD) --preset dev --target lowbit_probes

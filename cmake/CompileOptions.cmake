@@ -26,3 +26,11 @@ function(lowbit_precompile_headers target)
   target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <deque> <functional>
     <list> <memory> <numeric> <optional> <span> <stdexcept> <string> <variant> <vector> ${ARGN})
 endfunction()
+
+# A shared object exports only what the version script `map` lists. Apple's linker reads no such file.
+function(lowbit_limit_exports target map)
+  if(NOT APPLE)
+    target_link_options(${target} PRIVATE LINKER:--version-script=${map} LINKER:--gc-sections)
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS ${map})
+  endif()
+endfunction()

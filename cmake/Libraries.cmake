@@ -25,17 +25,14 @@ foreach(library IN LISTS lowbit_cxx_runtime)
   target_link_libraries(lowbit INTERFACE $<$<LINK_LANGUAGE:C>:${library}>)
 endforeach()
 
-set(lowbit_exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 add_library(lowbit_shared SHARED $<TARGET_OBJECTS:lowbit> ${lowbit_backend_objects})
 add_dependencies(lowbit_shared lowbit)
-target_link_options(lowbit_shared PRIVATE
-  LINKER:--version-script=${lowbit_exports} LINKER:--gc-sections)
+lowbit_limit_exports(lowbit_shared ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 set_target_properties(lowbit_shared PROPERTIES
   OUTPUT_NAME lowbit
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}
-  LINKER_LANGUAGE CXX
-  LINK_DEPENDS ${lowbit_exports})
+  LINKER_LANGUAGE CXX)
 if(NOT BUILD_SHARED_LIBS)
   set_target_properties(lowbit_shared PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

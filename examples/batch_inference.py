@@ -1,6 +1,6 @@
 """Runs a model over a data set on a Dask cluster, with the same bytes as one process would give.
 
-pip install "lowbit[dask]"
+pip install ".[dask]"
 python examples/batch_inference.py model.onnx inputs.npy outputs.npy [--scheduler tcp://HOST:8786]
 
 The rows of inputs.npy feed the model's only input, and outputs.npy gets its first output. Workers

@@ -1,6 +1,6 @@
 """Says what a photograph shows, with an ImageNet classifier in float or int8.
 
-pip install lowbit pillow
+pip install .
 python bench/prepare_models.py --models resnet50    # or bring your own model and labels
 cd bench/models
 python ../../examples/classify_image.py resnet50.qdq.onnx imagenet_labels.txt cat.png
@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("labels", type=Path, help="one class name a line")
     parser.add_argument("image", type=Path)
     args = parser.parse_args()
-    labels = args.labels.read_text(encoding="utf-8").splitlines()
+    labels = args.labels.read_text(encoding="utf-8-sig").splitlines()
 
     session = lowbit.InferenceSession(args.model)
     (logits,) = session.run(None, {session.get_inputs()[0].name: read_image(args.image)})

@@ -1,6 +1,6 @@
 """Finds the sentences closest in meaning to a question, with an int8 MiniLM (23 MB).
 
-pip install lowbit huggingface_hub tokenizers
+pip install . huggingface_hub tokenizers
 python examples/sentence_search.py "How do I make bread rise?" [FILE_OF_SENTENCES]
 """
 

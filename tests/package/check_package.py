@@ -3,37 +3,21 @@
 Usage: check_package.py BUILD_FOLDER
 """
 
-import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx.reference
+from commands import ROOT, exported_symbols, require, run, visible_symbols
 
-ROOT = Path(__file__).resolve().parents[2]
 MODEL = ROOT / "python/lowbit/demo_data/fashion.f32.onnx"
 PROGRAMS = {"C": "run_model.c", "CXX": "run_model.cpp"}
 COMPILERS = {"C": ["cc", "-std=c99"], "CXX": ["c++", "-std=c++20"]}
 MOST_BYTES = 4_000_000
-
-
-def require(condition: object, fault: str) -> None:
-    if not condition:
-        sys.exit(f"check_package: {fault}")
-
-
-def run(*command: object, status: int = 0, **variables: object) -> str:
-    words = [str(word) for word in command]
-    environment = os.environ | {name: str(value) for name, value in variables.items()}
-    result = subprocess.run(words, env=environment, capture_output=True, text=True)
-    output = result.stdout + result.stderr
-    require(result.returncode == status, f"{shlex.join(words)} gave {result.returncode}\n{output}")
-    return output
 
 
 def expected_scores() -> np.ndarray:
@@ -98,16 +82,6 @@ def check_subdirectory(user: Path, kind: str) -> None:
     require(not (folder / "prefix").exists(), "lowbit installs itself with its parent project")
 
 
-def visible_symbols(library: Path, table: str, bindings: tuple[str, ...]) -> set[str]:
-    listing = run("readelf", "--wide", "--demangle", table, library)
-    rows = (line.split(maxsplit=7) for line in listing.splitlines())
-    return {
-        row[7]
-        for row in rows
-        if len(row) == 8 and row[4] in bindings and row[5] == "DEFAULT" and row[6] != "UND"
-    }
-
-
 def check_exports(shared: Path, archive: Path) -> None:
     headers = "".join(path.read_text() for path in (ROOT / "include/lowbit").iterdir())
     functions = set(re.findall(r"^LOWBIT_API [^(]*?(\w+)\(", headers, re.MULTILINE))
@@ -117,7 +91,7 @@ def check_exports(shared: Path, archive: Path) -> None:
         rf"|lowbit::({classes})::(~?\w+|operator\W+)(\[abi:\w+\])?\(.*"
         rf"|(vtable|typeinfo|typeinfo name) for lowbit::({classes})"
     )
-    exported = visible_symbols(shared, "--dyn-syms", ("GLOBAL", "WEAK", "UNIQUE"))
+    exported = exported_symbols(shared)
     private = sorted(name for name in exported if not public.fullmatch(name))
     require(not private, f"the shared library exports {private}")
 
