@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(lowbit VERSION 0.1.0 LANGUAGES CXX)
 
 option(LOWBIT_BUILD_TESTS "Build the C++ tests" OFF)
+option(LOWBIT_BUILD_FUZZERS "Link the tests' fuzz targets with libFuzzer" OFF)
 option(LOWBIT_BUILD_BENCHMARKS "Build the kernel benchmarks" OFF)
 option(LOWBIT_BUILD_PYTHON "Build the Python extension" OFF)
 option(LOWBIT_INSTALL "Add the install rules of the C and C++ package" ${PROJECT_IS_TOP_LEVEL})

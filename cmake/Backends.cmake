@@ -33,6 +33,9 @@ function(lowbit_add_bodies target isa flags)
   # Link-time optimisation could move wide instructions into code that every CPU runs.
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
   target_compile_options(${target} PRIVATE ${flags} -fno-lto -fno-exceptions)
+  # A fuzzer learns nothing from a kernel's comparisons, and tracing them is slow.
+  target_compile_options(${target} PRIVATE
+    $<$<BOOL:${LOWBIT_BUILD_FUZZERS}>:-fno-sanitize-coverage=trace-cmp>)
   target_include_directories(${target} PRIVATE ${lowbit_generated})
   target_compile_definitions(${target} PRIVATE LOWBIT_ISA=${isa} LOWBIT_ISA_NAME="${isa}"
     LOWBIT_SHARED_ISA=${lowbit_${isa}_shares} LOWBIT_SIMD_HEADER="simd/${isa}.h")

@@ -15,7 +15,7 @@ endif()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/simd/probes\\.cpp$")
-list(FILTER test_sources EXCLUDE REGEX "/(allocation|digest|emulation)/[^/]*$")
+list(FILTER test_sources EXCLUDE REGEX "/(allocation|digest|emulation|fuzz)/[^/]*$")
 add_executable(lowbit_tests ${test_sources})
 lowbit_set_compile_options(lowbit_tests)
 lowbit_precompile_headers(lowbit_tests <random> <gtest/gtest.h>)
@@ -37,12 +37,14 @@ add_executable(lowbit_allocation_tests
   support/model_writer.cpp)
 lowbit_set_compile_options(lowbit_allocation_tests)
 target_compile_options(lowbit_allocation_tests PRIVATE $<$<CONFIG:Release>:-O1>)
-# The int8 file is the demo's model as ONNX Runtime quantizes it; these tests run without Python.
-target_compile_definitions(lowbit_allocation_tests PRIVATE
-  LOWBIT_F32_MODEL="${PROJECT_SOURCE_DIR}/python/lowbit/demo_data/fashion.f32.onnx"
-  LOWBIT_INT8_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/allocation/fashion.int8.onnx")
 target_include_directories(lowbit_allocation_tests PRIVATE .)
 target_link_libraries(lowbit_allocation_tests PRIVATE lowbit GTest::gtest_main)
+
+# The int8 file is the demo's model as ONNX Runtime quantizes it; these tests run without Python.
+set_property(SOURCE allocation/c_api_test.cpp allocation/failed_allocation_test.cpp
+  runtime/service_test.cpp PROPERTY COMPILE_DEFINITIONS
+  LOWBIT_F32_MODEL="${PROJECT_SOURCE_DIR}/python/lowbit/demo_data/fashion.f32.onnx"
+  LOWBIT_INT8_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/allocation/fashion.int8.onnx")
 
 add_executable(lowbit_digest digest/main.cpp)
 lowbit_set_compile_options(lowbit_digest)
@@ -50,6 +52,7 @@ target_compile_options(lowbit_digest PRIVATE $<$<CONFIG:Release,Check>:-O1>)
 target_include_directories(lowbit_digest PRIVATE .)
 target_link_libraries(lowbit_digest PRIVATE lowbit)
 
+add_subdirectory(fuzz EXCLUDE_FROM_ALL)
 if(avx2 IN_LIST lowbit_backends)
   add_subdirectory(emulation EXCLUDE_FROM_ALL)
 endif()

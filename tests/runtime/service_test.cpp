@@ -77,10 +77,25 @@ TEST(Service, ARunMayBeCancelledAtAnyNode) {
   }
 }
 
+TEST(Service, ThreadsShareTheWeightsOfANetwork) {
+  for (const char* path : {LOWBIT_F32_MODEL, LOWBIT_INT8_MODEL}) {
+    Random random(1);
+    const Tensor images = random_tensor(random, DType::f32, {4, 1, 28, 28});
+    const Tensor expected = Session(path, {.threads = 1}).run({{"image", images}}).at(0);
+    const Session session(path, {.threads = 3});
+    const auto serve = [&](int64_t first) {
+      for (int64_t run = 0; run < 6; ++run) {
+        const int64_t batch = 1 + (first + run) % 4;
+        const Tensor scores = session.run({{"image", images.slice(0, 0, batch)}}).at(0);
+        expect_values(scores, values_of(expected.slice(0, 0, batch)));
+      }
+    };
+    const std::jthread threads[] = {std::jthread(serve, 0), std::jthread(serve, 1),
+                                    std::jthread(serve, 2), std::jthread(serve, 3)};
+  }
+}
+
 TEST(Service, AForkedChildRunsASessionThatWasBusy) {
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "g++ 12's AddressSanitizer keeps its allocator's locks held across a fork";
-#endif
   auto session = std::make_unique<Session>(load(staged_model()));
   constexpr int64_t kEnoughForThreads = 100'000;
   std::atomic<bool> is_done = false;

@@ -1,0 +1,35 @@
+# The sanitizers and the fuzzers, all built by clang. The Makefile includes this file, and
+# docs/limits.md describes each target.
+
+.PHONY: check-sanitizers check-asan check-tsan fuzzers fuzz fuzz-model fuzz-operator fuzz-reader
+
+check-sanitizers: check-asan check-tsan
+
+FUZZERS := model operator reader
+FUZZ_SECONDS ?= 1200
+# An allocation far beyond the targets' memory limit is one that nothing checked.
+fuzzer = env UBSAN_OPTIONS=print_stacktrace=1 build/asan/tests/fuzz/$(1)_fuzzer -timeout=30 \
+  -malloc_limit_mb=256 -rss_limit_mb=4096 -artifact_prefix=build/$(1)-
+
+fuzzers: extension
+	$(CMAKE) --log-level=WARNING --preset asan
+	$(BUILD) --preset asan --parallel $(JOBS) --target $(FUZZERS:=_fuzzer)
+	"$(PYTHON)" tests/fuzz/seeds.py build/seeds
+
+# Most nodes are tested from Python. Replaying the seeds runs those models under the sanitizers.
+check-asan: fuzzers
+	$(BUILD) --preset asan --parallel $(JOBS)
+	$(CTEST) --preset asan
+	$(foreach name,$(FUZZERS),$(call fuzzer,$(name)) -runs=0 -verbosity=0 build/seeds/$(name) &&) true
+
+check-tsan: $(call environment,test)
+	$(CMAKE) --log-level=WARNING --preset tsan
+	$(BUILD) --preset tsan --parallel $(JOBS) --target lowbit_tests
+	$(CTEST) --preset tsan
+
+fuzz: $(FUZZERS:%=fuzz-%)
+
+$(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
+	mkdir -p build/corpus/$*
+	$(call fuzzer,$*) -max_total_time=$(FUZZ_SECONDS) -len_control=0 -entropic=0 \
+	  -max_len=$(if $(filter operator,$*),160,16384) build/corpus/$* build/seeds/$*
