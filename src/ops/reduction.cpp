@@ -73,7 +73,9 @@ class PreparedReduction final : public Prepared {
                  .kernel = name_,
                  .operations = static_cast<double>(plan.inputs)};
     const bool merges = plan.blocks != 1 || output_.type != DType::f32 || function_ == Reduce::mean;
-    if (merges) step.workspace.shared = checked_mul(plan.blocks * plan.outputs, sizeof(float));
+    // Even with no block to merge, the kernel steps along one.
+    const size_t merged = std::max<size_t>(plan.blocks, 1) * plan.outputs;
+    if (merges) step.workspace.shared = checked_mul(merged, sizeof(float));
     const kernels::MergeTask merge = merge_task(plan);
     step.run = [this, plan = std::move(plan), merge, merges](const Buffers& buffers,
                                                              Executor& executor) {
@@ -151,7 +153,7 @@ class PreparedReduction final : public Prepared {
     const size_t grain = round_up(kGrain / 4 / (whole.blocks + 1) + 1, kernels::kReductionStrip);
     parallel_ranges(executor, whole.count, grain, [&](size_t begin, size_t end, int) {
       kernels::MergeTask task = whole;
-      if (task.blocks > 0) task.input = results + begin;
+      task.input = results + begin;
       task.output = static_cast<std::byte*>(output) + begin * element_size(output_.type);
       task.count = end - begin;
       kernels_.merge[output_.type](task);

@@ -220,8 +220,8 @@ TEST(Reduction, OfNothing) {
   const double floats[] = {0, NAN, INFINITY, -INFINITY};
   const double bytes[] = {5, 5, 127, -128};
   for (size_t i = 0; i < 4; ++i) {
-    expect_values(reduce(kFunctions[i], {.axes = {1}}, Tensor::empty(DType::f32, {2, 0})),
-                  {floats[i], floats[i]});
+    expect_values(reduce(kFunctions[i], {.axes = {1}}, Tensor::empty(DType::f32, {70, 0})),
+                  std::vector<double>(70, floats[i]));
     expect_values(
         reduce(kFunctions[i], {.input = {DType::s8, 2, 5}}, Tensor::empty(DType::s8, {0})),
         {bytes[i]});
