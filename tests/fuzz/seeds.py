@@ -8,6 +8,7 @@ import shutil
 import sys
 import weakref
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import onnx
@@ -22,6 +23,8 @@ MOST_BYTES = 1 << 16
 ROLE_TAG = b"\xc0\x3e"
 FIXED_SHAPE, FREE_SHAPE, NO_RANK = 1, 2, 3
 CONVOLUTION, PRODUCT, REDUCTION = range(3)
+# Above this, choices.cpp reads a byte as an odd number or type.
+MOST_SOUND_BYTE = 238
 
 
 def role_of(declared):
@@ -50,7 +53,7 @@ def with_feeds_inside(model, feeds):
 
 
 def layers_of(model):
-    """Each layer as operator_fuzzer.cpp reads it. Only the model's first sees its real input."""
+    """The sizes of each layer, in the order that operator_fuzzer.cpp reads them."""
     shapes = {tensor.name: list(tensor.dims) for tensor in model.graph.initializer}
     for node in model.graph.node:
         known = [shapes.get(name, []) for name in node.input]
@@ -98,7 +101,10 @@ class Recorder:
             return  # Some tests are of damaged models and wrong feeds.
         self.save("model", model.SerializeToString())
         for layer in layers:
-            self.save("operator", bytes(min(max(number, 0), 239) for number in layer))
+            sizes = bytes(min(max(number, 0), MOST_SOUND_BYTE) for number in layer)
+            random = Random(sizes)
+            for _ in range(4):
+                self.save("operator", sizes + bytes(random.choices(range(MOST_SOUND_BYTE), k=40)))
 
     def pytest_sessionstart(self):
         load, run = lowbit.InferenceSession.__init__, lowbit.InferenceSession.run
