@@ -93,10 +93,12 @@ TEST(Ranking, TopKIsAStableSort) {
         for (const Line& line : lines) {
           std::vector<size_t> order(line.size());
           std::iota(order.begin(), order.end(), 0);
-          std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) {
+          const auto beats = [&](size_t a, size_t b) {
             if (!seeks_greatest) std::swap(a, b);
             return std::isnan(line[a]) ? !std::isnan(line[b]) : line[a] > line[b];
-          });
+          };
+          std::ranges::sort(
+              order, [&](size_t a, size_t b) { return beats(a, b) || (!beats(b, a) && a < b); });
           expected.insert(expected.end(), order.begin(), order.begin() + k);
         }
         const auto step = [&](std::span<const Shape> shapes, const kernels::Table& table) {
