@@ -55,11 +55,8 @@ lint: $(call environment,lint)
 	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
 
-check-all: test lint check-package check-wheel check-installs check-backends
+check-all: test lint check-package check-wheel check-installs check-backends check-sanitizers
 	build/dev/tests/lowbit_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED_*'
-	$(CMAKE) --preset asan
-	$(BUILD) --preset asan --parallel $(JOBS)
-	$(CTEST) --preset asan
 
 check-package: configure
 	$(BUILD) --preset dev --parallel $(JOBS) --target lowbit_shared
@@ -76,7 +73,7 @@ bench: extension $(call environment,bench)
 	$(BUILD) --preset dev --target lowbit_probes
 	"$(PYTHON)" bench/run_all.py $(ARGS)
 
-include tests/backends.mk
+include tests/backends.mk tests/sanitizers.mk
 
 extension: configure
 	$(BUILD) --preset dev --parallel $(JOBS) --target lowbit_python

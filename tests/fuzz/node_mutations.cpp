@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <map>
 #include <utility>
@@ -43,6 +44,18 @@ void change_attribute(Message& attribute, Dice& dice) {
     attribute.field(kAttributeFloat).bits = std::bit_cast<uint32_t>(dice.real());
   } else {
     mutate_field(attribute, dice);
+  }
+}
+
+// A huge dilation or kernel is valid only with as much padding, or as large a stride.
+void enlarge_lists(Message& node, Dice& dice) {
+  const int64_t large = dice.pick(kOddIntegers);
+  for (Message* attribute : node.all(kNodeAttribute)) {
+    std::vector<int64_t> list = attribute->integers_of(kAttributeInts);
+    if (list.empty() || dice.one_in(3)) continue;
+    std::fill(list.begin() + static_cast<ptrdiff_t>(dice.one_in(2) ? 0 : list.size() - 1),
+              list.end(), large);
+    attribute->set_integers(kAttributeInts, list);
   }
 }
 
@@ -153,6 +166,8 @@ void mutate_nodes(Message& model, Dice& dice) {
     add_output(graph, dice);
   } else if (roll == 10) {
     change_opset(model, dice);
+  } else if (roll == 11) {
+    enlarge_lists(node, dice);
   } else {
     change_attribute(*dice.pick(attributes), dice);
   }

@@ -8,6 +8,7 @@ namespace lowbit::fuzz {
 namespace {
 
 constexpr double kMostElements = 1 << 14;
+constexpr int64_t kLargeSize = 1 << 19;
 
 struct ElementType {
   int64_t code;  ///< In TensorProto.DataType.
@@ -83,18 +84,22 @@ void change_shape(Message& tensor, Dice& dice) {
   reshape(tensor, shape);
 }
 
-// Changes a size wherever it occurs, so that shapes still agree. Empty tensors may get huge.
-void change_size(const std::vector<Message*>& tensors, Dice& dice) {
-  const std::vector<int64_t> sizes = dice.pick(tensors)->integers_of(kTensorDims);
-  if (sizes.empty()) return;
-  const int64_t from = dice.pick(sizes);
-  const bool is_empty = std::ranges::count(sizes, 0) > 0;
-  const int64_t to = is_empty && dice.one_in(2) ? dice.pick(kOddIntegers) : random_size(dice);
+// Changes a size wherever it occurs, so that shapes still agree.
+void replace_size(const std::vector<Message*>& tensors, int64_t from, int64_t to) {
   for (Message* tensor : tensors) {
     std::vector<int64_t> shape = tensor->integers_of(kTensorDims);
     std::ranges::replace(shape, from, to);
     reshape(*tensor, shape);
   }
+}
+
+void change_size(const std::vector<Message*>& tensors, Dice& dice) {
+  const std::vector<int64_t> sizes = dice.pick(tensors)->integers_of(kTensorDims);
+  if (sizes.empty()) return;
+  if (!dice.one_in(4)) return replace_size(tensors, dice.pick(sizes), random_size(dice));
+  // An empty tensor's other axes may be huge, and take no memory.
+  replace_size(tensors, dice.pick(sizes), 0);
+  replace_size(tensors, dice.pick(sizes), dice.one_in(2) ? kLargeSize : dice.pick(kOddIntegers));
 }
 
 void change_type(const std::vector<Message*>& tensors, Dice& dice) {
