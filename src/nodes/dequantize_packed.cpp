@@ -1,12 +1,9 @@
-#include "base/parallel.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "ops/gguf_blocks.h"
 
 namespace lowbit::nodes {
 namespace {
-
-constexpr size_t kBlockGrain = 16;
 
 class DequantizePacked final : public Op {
  public:
@@ -27,22 +24,11 @@ class DequantizePacked final : public Op {
       const Shape expected = {static_cast<int64_t>(checked_mul(blocks_, format_.bytes))};
       require(shapes[0] == expected, "the input has shape ", shapes[0], ", but must have ",
               expected);
-      const auto run = [this](const ops::Buffers& buffers, Executor& executor) {
-        parallel_ranges(executor, blocks_, kBlockGrain, [&](size_t begin, size_t end, int) {
-          for (size_t block = begin; block < end; ++block) decode(buffers, block);
-        });
-      };
-      return Binding{{.output_shape = shape_, .kernel = "blocks/loop", .run = run}};
+      return Binding{ops::decode_blocks_step(format_, shape_)};
     };
   }
 
  private:
-  void decode(const ops::Buffers& buffers, size_t block) const {
-    const auto* bytes = static_cast<const uint8_t*>(buffers.inputs[0]) + block * format_.bytes;
-    auto* output = static_cast<float*>(buffers.outputs[0]) + block * format_.elements;
-    for (size_t i = 0; i < format_.elements; ++i) output[i] = format_.decode(bytes, i);
-  }
-
   const ops::GgufFormat& format_;
   Shape shape_;
   size_t blocks_;

@@ -1,6 +1,5 @@
 // ConstantOfShape, Range, Size, EyeLike and OneHot.
-#include <algorithm>
-#include <cmath>
+#include "ops/generators.h"
 
 #include "nodes/cast.h"
 #include "nodes/shaping.h"
@@ -47,38 +46,12 @@ class Range final : public ComputedOp {
     const int64_t delta = integer_of(*values[2], "the delta");
     require(values[2]->item() != 0, "the delta is zero");
     const DType type = values[0]->dtype();
-    Tensor wide = is_float(type) ? reals(values[0]->item(), values[1]->item(), values[2]->item())
-                                 : integers(start, limit, delta);
+    Tensor wide = is_float(type)
+                      ? ops::real_range(values[0]->item(), values[1]->item(), values[2]->item())
+                      : ops::integer_range(start, limit, delta);
     if (wide.dtype() == type) return wide;
     Tensor result = Tensor::empty(type, wide.shape());
     ops::cast_elements(wide, type, result.raw_data());
-    return result;
-  }
-
-  static int64_t checked_count(double count) {
-    if (!(count < 0x1p62)) fail(ErrorCode::limit_exceeded, "the range has ", count, " elements");
-    return static_cast<int64_t>(std::max(count, 0.0));
-  }
-
-  static Tensor reals(double start, double limit, double delta) {
-    const int64_t count = checked_count(std::ceil((limit - start) / delta));
-    Tensor result = Tensor::empty(DType::f64, {count});
-    auto* next = result.data<double>();
-    for (int64_t i = 0; i < count; ++i) next[i] = start + static_cast<double>(i) * delta;
-    return result;
-  }
-
-  // Unsigned, since the distance between two s64 values need not fit one.
-  static Tensor integers(int64_t start, int64_t limit, int64_t delta) {
-    const auto first = static_cast<uint64_t>(start);
-    const auto step = static_cast<uint64_t>(delta);
-    const uint64_t distance = static_cast<uint64_t>(limit) - first;
-    uint64_t count = 0;
-    if (delta > 0 && limit > start) count = ceil_div(distance, step);
-    if (delta < 0 && limit < start) count = ceil_div(-distance, -step);
-    Tensor result = Tensor::empty(DType::s64, {checked_count(static_cast<double>(count))});
-    auto* next = result.data<int64_t>();
-    for (uint64_t i = 0; i < count; ++i) next[i] = static_cast<int64_t>(first + i * step);
     return result;
   }
 };
@@ -113,18 +86,7 @@ class EyeLike final : public Op {
     return [this, one = Fill(ops::filled(type_, {}, 1))](std::span<const Shape> shapes) {
       const Shape& shape = shapes[0];
       require(shape.size() == 2, "the input has shape ", shape, ", but must be a matrix");
-      ops::Step step = ops::fill_step(type_, shape, {});
-      step.run = [size = element_size(type_), rows = shape[0], columns = shape[1], one,
-                  diagonal = std::clamp(diagonal_, -shape[0], shape[1]),
-                  clear = step.run](const ops::Buffers& buffers, Executor& executor) {
-        clear(buffers, executor);
-        for (int64_t row = std::max<int64_t>(-diagonal, 0);
-             row < std::min(rows, columns - diagonal); ++row) {
-          const auto at = static_cast<size_t>(row * columns + row + diagonal);
-          one(ops::output_bytes(buffers) + at * size, size);
-        }
-      };
-      return Binding{std::move(step)};
+      return Binding{ops::diagonal_step(type_, shape, diagonal_, one)};
     };
   }
 
@@ -151,24 +113,8 @@ class OneHot final : public ParameterizedOp {
     const Tensor pair = values[2]->reshape({2});
     return [this, depth = depth_of(*values[1]), type = pair.dtype(), off = Fill(pair[0]),
             on = Fill(pair[1])](std::span<const Shape> shapes) {
-      const Shape& shape = shapes[0];
-      ops::Step step = ops::fill_step(type, with_depth(shape, depth), off);
-      step.run = [depth, on, size = element_size(type), clear = step.run,
-                  count = ops::count_of(shape, 0, shape.size()),
-                  inner =
-                      ops::count_of(shape, normalize_axis(axis_, shape.size() + 1), shape.size())](
-                     const ops::Buffers& buffers, Executor& executor) {
-        clear(buffers, executor);
-        const ops::Indices indices(DType::s64, buffers.inputs[0]);
-        const auto length = static_cast<size_t>(depth);
-        for (size_t i = 0; i < count; ++i) {
-          const size_t index = indices.on_axis(i, depth);
-          if (index >= length) continue;
-          on(ops::output_bytes(buffers) + ((i / inner * length + index) * inner + i % inner) * size,
-             size);
-        }
-      };
-      return Binding{std::move(step)};
+      const size_t axis = normalize_axis(axis_, shapes[0].size() + 1);
+      return Binding{ops::one_hot_step(type, with_depth(shapes[0], depth), axis, off, on)};
     };
   }
 

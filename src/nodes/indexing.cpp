@@ -90,23 +90,7 @@ class NonZero final : public ComputedOp {
   }
 
  private:
-  Tensor compute(const Values& values) const override {
-    const Shape& shape = values[0]->shape();
-    const std::span flags(static_cast<const uint8_t*>(values[0]->raw_data()),
-                          values[0]->byte_size());
-    const int64_t count = std::ssize(flags) - std::count(flags.begin(), flags.end(), 0);
-    Tensor result = Tensor::empty(DType::s64, {std::ssize(shape), count});
-    auto* next = result.data<int64_t>();
-    for (size_t i = 0; i < flags.size() && !shape.empty(); ++i) {
-      if (flags[i] == 0) continue;
-      auto rest = static_cast<int64_t>(i);
-      for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) {
-        next[static_cast<int64_t>(axis) * count] = rest % shape[axis];
-      }
-      ++next;
-    }
-    return result;
-  }
+  Tensor compute(const Values& values) const override { return ops::true_coordinates(*values[0]); }
 };
 
 DType combining_type(DType type) {

@@ -7,7 +7,9 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "lowbit/dtype.h"
+#include "tensor/shape.h"
 
 namespace lowbit::ops {
 namespace {
@@ -141,6 +143,21 @@ const GgufFormat& gguf_format(std::string_view name) {
     if (format.name == name) return format;
   }
   fail(ErrorCode::unsupported, "the format \"", name, "\" is not supported");
+}
+
+Step decode_blocks_step(const GgufFormat& format, const Shape& shape) {
+  constexpr size_t kBlockGrain = 16;
+  const size_t blocks = static_cast<size_t>(element_count(shape)) / format.elements;
+  const auto run = [format, blocks](const Buffers& buffers, Executor& executor) {
+    parallel_ranges(executor, blocks, kBlockGrain, [&](size_t block, size_t end, int) {
+      for (; block < end; ++block) {
+        Block bytes = static_cast<Block>(buffers.inputs[0]) + block * format.bytes;
+        auto* output = static_cast<float*>(buffers.outputs[0]) + block * format.elements;
+        for (size_t i = 0; i < format.elements; ++i) output[i] = format.decode(bytes, i);
+      }
+    });
+  };
+  return {.output_shape = shape, .kernel = "blocks/loop", .run = run};
 }
 
 }  // namespace lowbit::ops

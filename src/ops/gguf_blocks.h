@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "ops/step.h"
+
 namespace lowbit::ops {
 
 struct GgufFormat {
@@ -16,5 +18,8 @@ struct GgufFormat {
 
 /// Throws `unsupported` for an unknown name, and for the formats that index a grid of vectors.
 const GgufFormat& gguf_format(std::string_view name);
+
+/// Decodes the input's bytes to f32 of `shape`, which holds whole blocks.
+Step decode_blocks_step(const GgufFormat& format, const Shape& shape);
 
 }  // namespace lowbit::ops

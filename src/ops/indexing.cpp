@@ -190,4 +190,21 @@ Step scatter_items_step(DType type, DType index_type, Addressing addressing, Com
   return step;
 }
 
+Tensor true_coordinates(const Tensor& mask) {
+  const Shape& shape = mask.shape();
+  const std::span flags(static_cast<const uint8_t*>(mask.raw_data()), mask.byte_size());
+  const int64_t count = std::ssize(flags) - std::count(flags.begin(), flags.end(), 0);
+  Tensor result = Tensor::empty(DType::s64, {std::ssize(shape), count});
+  auto* next = result.data<int64_t>();
+  for (size_t i = 0; i < flags.size() && !shape.empty(); ++i) {
+    if (flags[i] == 0) continue;
+    auto rest = static_cast<int64_t>(i);
+    for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) {
+      next[static_cast<int64_t>(axis) * count] = rest % shape[axis];
+    }
+    ++next;
+  }
+  return result;
+}
+
 }  // namespace lowbit::ops

@@ -38,4 +38,7 @@ enum class Combine : uint8_t { replace, add, multiply, max, min, mean };
 /// apply in order. Any `combine` but `replace` needs f32, f64, s64 or u64.
 Step scatter_items_step(DType type, DType index_type, Addressing addressing, Combine combine);
 
+/// Where a row-major boolean tensor is true, as s64 [rank, count].
+Tensor true_coordinates(const Tensor& mask);
+
 }  // namespace lowbit::ops
