@@ -4,6 +4,7 @@
 #include <random>
 
 #include "backends.h"
+#include "steps.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::bench {
@@ -19,21 +20,6 @@ struct LayerShape {
   bool has_residual = false;
 };
 
-// Bytes stay below `limit`: activations after a ReLU are mostly small.
-Tensor random_tensor(DType type, const Shape& shape, unsigned limit) {
-  std::mt19937 random(1);
-  Tensor tensor = Tensor::empty(type, shape);
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    const auto value = static_cast<uint8_t>(random() % limit);
-    if (type == DType::f32) {
-      tensor.data<float>()[i] = static_cast<float>(value) / 256;
-    } else {
-      static_cast<uint8_t*>(tensor.raw_data())[i] = value;
-    }
-  }
-  return tensor;
-}
-
 void convolve(benchmark::State& state, const kernels::Table& table, const LayerShape& layer,
               DType type) {
   const Encoding activations = {type, 0.02F, 0};
@@ -44,17 +30,19 @@ void convolve(benchmark::State& state, const kernels::Table& table, const LayerS
   spec.product = {.input = activations, .output = activations, .weight_scales = {0.001F}};
   spec.image_size = Shape(2, layer.size / layer.stride);
   if (layer.has_residual) spec.product.residual = {activations, activations};
+  std::mt19937 random(1);
   const Tensor weights =
-      random_tensor(is_float(type) ? type : DType::s8,
-                    {layer.outputs, layer.kernel, layer.kernel, layer.inputs / layer.groups}, 256);
+      random_tensor(random, is_float(type) ? type : DType::s8,
+                    {layer.outputs, layer.kernel, layer.kernel, layer.inputs / layer.groups});
   const auto prepared = ops::prepare_convolution(weights, spec, table);
 
   const int64_t size = (layer.size - 1) / layer.stride + 1;
   const std::vector<Shape> shapes = {{1, layer.size, layer.size, layer.inputs},
                                      {1, size, size, layer.outputs}};
   const ops::Step step = prepared->reshape(shapes);
-  const Tensor input = random_tensor(type, shapes[0], 128);
-  const Tensor output = random_tensor(type, shapes[1], 128);
+  // Activations after a ReLU are mostly small.
+  const Tensor input = random_tensor(random, type, shapes[0], 128);
+  const Tensor output = random_tensor(random, type, shapes[1], 128);
   const AlignedBuffer workspace(step.workspace.size(1));
   const std::vector<const void*> inputs = {input.raw_data(), output.raw_data()};
   const std::vector<void*> outputs = {output.raw_data()};

@@ -1,14 +1,12 @@
 #include "steps.h"
 
 #include <algorithm>
-#include <random>
 
 #include "tensor/dtype.h"
 
 namespace lowbit::bench {
-namespace {
 
-Tensor random_input(std::mt19937& random, DType type, const Shape& shape) {
+Tensor random_tensor(std::mt19937& random, DType type, const Shape& shape, unsigned byte_limit) {
   const Tensor tensor = Tensor::empty(type, shape);
   const auto real = [&] { return std::uniform_real_distribution<float>(-1, 1)(random); };
   if (type == DType::f32) {
@@ -17,12 +15,10 @@ Tensor random_input(std::mt19937& random, DType type, const Shape& shape) {
     std::generate_n(tensor.data<Half>(), tensor.size(), [&] { return to_half(real()); });
   } else {
     std::generate_n(static_cast<uint8_t*>(tensor.raw_data()), tensor.byte_size(),
-                    [&] { return static_cast<uint8_t>(random()); });
+                    [&] { return static_cast<uint8_t>(random() % byte_limit); });
   }
   return tensor;
 }
-
-}  // namespace
 
 void add_step_case(const std::string& name, DType type, const std::vector<Shape>& shapes,
                    const Prepare& prepare) {
@@ -34,7 +30,7 @@ void add_step_case(const std::string& name, DType type, const std::vector<Shape>
     std::vector<const void*> input_data;
     input_data.reserve(shapes.size());
     for (const Shape& shape : shapes) {
-      input_data.push_back(inputs.emplace_back(random_input(random, type, shape)).raw_data());
+      input_data.push_back(inputs.emplace_back(random_tensor(random, type, shape)).raw_data());
     }
     const Tensor output = Tensor::empty(type, step.output_shape);
     void* const output_data = output.raw_data();

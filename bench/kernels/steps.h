@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,10 @@
 #include "ops/step.h"
 
 namespace lowbit::bench {
+
+/// f32 and f16 elements lie between -1 and 1. The bytes of other types stay below `byte_limit`.
+Tensor random_tensor(std::mt19937& random, DType type, const Shape& shape,
+                     unsigned byte_limit = 256);
 
 using Prepare = std::function<std::unique_ptr<ops::Prepared>(const kernels::Table&)>;
 
