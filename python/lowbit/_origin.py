@@ -54,8 +54,9 @@ class Files:
         with contextlib.suppress(OSError):
             self._model = _File(path)
             for location in external_locations(path):
-                if is_beside(path, file := path.parent / location):
-                    with contextlib.suppress(OSError):
+                with contextlib.suppress(OSError):
+                    # The cheap test is first, since a model may name many files that are not there.
+                    if (file := path.parent / location).is_file() and is_beside(path, file):
                         self._external_data[location] = _File(file)
 
     def contents(self) -> Contents:

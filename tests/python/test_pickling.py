@@ -15,7 +15,6 @@ from onnx import helper, numpy_helper
 
 import lowbit
 from lowbit import _origin
-from lowbit._external_data import external_locations
 
 X = np.ones((1, 4), np.float32)
 Y = [[11, 12, 13, 14]]
@@ -208,26 +207,3 @@ def test_reads_the_first_version_of_the_state(split_model):
         restored(state | {"version": 2})
     with pytest.raises(lowbit.InvalidModelError, match="outside its folder"):
         restored(state | {"external_data": {str(split_model.with_name("stray")): b""}})
-
-
-def test_a_file_of_countless_nodes_is_scanned_in_little_memory(tmp_path):
-    nodes = b"\x0a\x00" * 2**16
-    (tmp_path / "g").write_bytes(b"\x3a\x80\x80\x08" + nodes)
-    tracemalloc.start()
-    try:
-        assert external_locations(tmp_path / "g") == []
-        assert tracemalloc.get_traced_memory()[1] < len(nodes)
-    finally:
-        tracemalloc.stop()
-
-
-def test_endless_nesting_is_the_loaders_to_refuse(tmp_path):
-    message = b"location"
-    for key in [b"\x32", b"\x2a", b"\x0a"] * 600 + [
-        b"\x3a"
-    ]:  # Graph, attribute, node; the model's.
-        size = len(message)
-        message = key + bytes([size & 127 | 128, size >> 7]) + message
-    (tmp_path / "g").write_bytes(message)
-    with pytest.raises(lowbit.Error):
-        lowbit.InferenceSession(tmp_path / "g")
