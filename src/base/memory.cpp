@@ -32,7 +32,11 @@ void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t size
 AlignedBuffer::AlignedBuffer(size_t size) {
   checked_add(size, kHugePage);  // Some allocators round up unchecked.
   const std::shared_ptr<MemoryAccount>& account = current_account();
-  if (account) account->charge(size + kOverhead);
+  if (account) {
+    account->charge(size + kOverhead);
+  } else {
+    check_memory(size, 1);
+  }
   void* data = operator new(size, alignment_for(size), std::nothrow);
   if (data == nullptr) {
     if (account) account->refund(size + kOverhead);

@@ -3,12 +3,24 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/cgroup.h"
 
 namespace lowbit {
 namespace {
 
 const std::shared_ptr<MemoryAccount> kNoAccount;
 thread_local const std::shared_ptr<MemoryAccount>* current = &kNoAccount;
+
+// The system may grant more than there is, and end the process when it is filled. Reading the
+// limits takes a few system calls, which only a large block makes negligible.
+void check_against_machine(size_t bytes) {
+  constexpr size_t kLeastChecked = size_t{64} << 20;
+  if (bytes < kLeastChecked) return;
+  if (const size_t usable = usable_memory(); bytes > usable) {
+    fail(ErrorCode::limit_exceeded, "out of memory: ", bytes,
+         " bytes are needed, but this process can use only ", usable);
+  }
+}
 
 }  // namespace
 
@@ -50,8 +62,9 @@ void charge_memory(size_t bytes) {
 
 void check_memory(size_t count, size_t size) {
   const size_t bytes = checked_mul(count, size);
-  charge_memory(bytes);
-  if (current_account()) current_account()->refund(bytes);
+  if (!current_account()) return check_against_machine(bytes);
+  current_account()->charge(bytes);
+  current_account()->refund(bytes);
 }
 
 }  // namespace lowbit

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "base/entry_point.h"
+#include "base/memory_account.h"
 #include "base/parallel.h"
 #include "kernels/affine/affine.h"
 #include "ops/cast.h"
@@ -40,6 +42,7 @@ class PreparedAffine final : public Prepared {
         joined_rows_(channels_ < kShortRow ? kAffineTile / std::gcd(channels_, kAffineTile) : 1) {
     check_vector_float(options.type);
     check_bounds({options.min, options.max});
+    check_memory(channels_, 4 * sizeof(float));  // The weights, and the two lists below.
     const size_t columns = channels_ * joined_rows_;
     weights_ =
         AlignedBuffer::zeroed(checked_mul(round_up(columns, kAffineTile), 2 * sizeof(float)));
@@ -171,12 +174,14 @@ namespace lowbit {
 ChannelAffine::ChannelAffine(const Tensor& scale, const Tensor& bias,
                              const ChannelAffineOptions& options)
     : Operator(ops::kName,
-               with_context(ops::kName,
-                            [&] { return ops::prepare_channel_affine(scale, bias, options); }),
+               entry_point(ops::kName,
+                           [&]() -> std::shared_ptr<const ops::Prepared> {
+                             return ops::prepare_channel_affine(scale, bias, options);
+                           }),
                {options.type}, {options.type}) {}
 
 void ChannelAffine::run(const Tensor& input, const Tensor& output, Executor& executor) const {
-  with_context(ops::kName, [&] {
+  entry_point(ops::kName, [&] {
     ops::run_strided(static_cast<const ops::PreparedAffine&>(prepared()), input, output, executor);
   });
 }

@@ -1,8 +1,9 @@
 #include "lowbit/operator.h"
 
+#include <tuple>
 #include <utility>
 
-#include "base/error.h"
+#include "base/entry_point.h"
 #include "base/float_mode.h"
 #include "ops/executors.h"
 #include "ops/step.h"
@@ -44,8 +45,10 @@ const Shape& Plan::output_shape() const noexcept { return step_->output_shape; }
 const std::string& Plan::kernel() const noexcept { return step_->kernel; }
 
 size_t Plan::workspace_size(const Executor& executor) const {
-  with_context(name_, [&] { ops::check_executor(executor); });
-  return step_->workspace.size(executor.threads());
+  return with_context(name_, [&] {
+    ops::check_executor(executor);
+    return step_->workspace.size(executor.threads());
+  });
 }
 
 size_t Plan::workspace_alignment() const noexcept { return kAlignment; }
@@ -79,12 +82,17 @@ void Plan::run(const Tensor& input, const Tensor& output, std::span<std::byte> w
 Tensor Plan::operator()(const Tensor& input, Executor& executor) const {
   const DefaultFloatMode mode;
   check_encoded(name_, "input", input, input_);
-  Tensor output = Tensor::empty(output_.type, output_shape());
-  const AlignedBuffer workspace(workspace_size(executor));
-  run(input.is_contiguous() ? input : ops::row_major(input, executor), output,
-      {workspace.data(), workspace.size()}, executor);
-  if (!is_8_bit(output_.type)) return output;
-  return output.with_quant_params(QuantParams::per_tensor(output_.scale, output_.zero_point));
+  const size_t scratch = workspace_size(executor);
+  auto [output, workspace, source] = entry_point(name_, [&] {
+    Tensor result = Tensor::empty(output_.type, output_shape());
+    if (is_8_bit(output_.type)) {
+      result = result.with_quant_params(QuantParams::per_tensor(output_.scale, output_.zero_point));
+    }
+    return std::tuple(std::move(result), AlignedBuffer(scratch),
+                      input.is_contiguous() ? input : ops::row_major(input, executor));
+  });
+  run(source, output, {workspace.data(), workspace.size()}, executor);
+  return std::move(output);
 }
 
 Operator::Operator(const char* name, std::shared_ptr<const ops::Prepared> prepared, Encoding input,
@@ -93,17 +101,17 @@ Operator::Operator(const char* name, std::shared_ptr<const ops::Prepared> prepar
 
 Plan Operator::reshape(const Shape& input_shape) const {
   const DefaultFloatMode mode;
-  Plan plan;
-  plan.name_ = name_;
-  plan.prepared_ = prepared_;
-  plan.step_ = with_context(name_, [&] {
+  return entry_point(name_, [&] {
     storage_size(input_.type, element_count(input_shape));  // Refuses a shape that no tensor has.
-    return std::make_shared<ops::Step>(prepared_->reshape({&input_shape, 1}));
+    Plan plan;
+    plan.name_ = name_;
+    plan.prepared_ = prepared_;
+    plan.step_ = std::make_shared<ops::Step>(prepared_->reshape({&input_shape, 1}));
+    plan.input_shape_ = input_shape;
+    plan.input_ = input_;
+    plan.output_ = output_;
+    return plan;
   });
-  plan.input_shape_ = input_shape;
-  plan.input_ = input_;
-  plan.output_ = output_;
-  return plan;
 }
 
 Tensor Operator::operator()(const Tensor& input, Executor& executor) const {

@@ -9,6 +9,9 @@
 
 namespace lowbit::ops {
 
+/// What preparing takes for an output channel, beside its weights: sums, zero points and factors.
+inline constexpr size_t kListBytesPerOutput = 64;
+
 /// A second input of the output's shape, added to the finished product. The result is that of a
 /// separate add, bit for bit: an 8-bit product is rounded and clamped first.
 struct Residual {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
+#include "base/entry_point.h"
 #include "base/float_mode.h"
 #include "lowbit/quantize.h"
 #include "ops/encoding.h"
@@ -78,12 +78,12 @@ void convert(Direction direction, const Tensor& input, const Tensor& output, Exe
 
 void convert_into(Direction direction, const Tensor& input, const Tensor& output,
                   Executor& executor) {
-  with_context(direction.name, [&] { convert(direction, input, output, executor); });
+  entry_point(direction.name, [&] { convert(direction, input, output, executor); });
 }
 
 Tensor convert_to_new(Direction direction, const Tensor& input, DType type,
                       const QuantParams* params, Executor& executor) {
-  return with_context(direction.name, [&] {
+  return entry_point(direction.name, [&] {
     const std::vector<int> order = memory_order(input);
     Tensor output =
         Tensor::empty(type, permuted(input.shape(), order)).permute(inverse_order(order));

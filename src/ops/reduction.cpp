@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/entry_point.h"
 #include "base/parallel.h"
 #include "kernels/reduction/reduction.h"
 #include "ops/element_types.h"
@@ -182,7 +183,10 @@ namespace lowbit {
 
 Reduction::Reduction(Reduce function, const ReductionOptions& options)
     : Operator("Reduction",
-               with_context("Reduction", [&] { return ops::prepare_reduction(function, options); }),
+               entry_point("Reduction",
+                           [&]() -> std::shared_ptr<const ops::Prepared> {
+                             return ops::prepare_reduction(function, options);
+                           }),
                options.input, options.output.value_or(options.input)) {}
 
 }  // namespace lowbit

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/entry_point.h"
 #include "base/float_mode.h"
+#include "base/memory_account.h"
 #include "lowbit/convolution.h"
 #include "lowbit/matmul.h"
 #include "ops/matmul.h"
@@ -79,6 +81,7 @@ void take_weight_params(const ops::WeightMapping& mapping, const QuantParams& pa
     count = static_cast<size_t>(element_count(output_shape));
     repeats = static_cast<size_t>(element_count(output_shape.subspan(axis + 1)));
   }
+  check_memory(count, ops::kListBytesPerOutput);
   spec.weight_scales.resize(count);
   spec.weight_zero_points.resize(count);
   for (size_t output = 0; output < count; ++output) {
@@ -149,7 +152,7 @@ template <typename Options>
 ops::PackedWeights pack_as(const char* name, const Tensor& weights,
                            const std::optional<Tensor>& bias, const Options& options) {
   const DefaultFloatMode mode;
-  return with_context(name, [&] { return pack(weights, bias, options); });
+  return entry_point(name, [&] { return pack(weights, bias, options); });
 }
 
 }  // namespace
@@ -159,12 +162,14 @@ WeightedOperator::WeightedOperator(const char* name, const ops::PackedWeights& w
     : Operator(name, weights.prepared, input, output), mapping_(weights.mapping) {}
 
 Tensor WeightedOperator::unpack() const {
-  const Tensor weights = static_cast<const ops::PreparedProduct&>(prepared())
-                             .unpack()
-                             .reshape(mapping_->ordered_shape)
-                             .permute(inverse_order(mapping_->order))
-                             .contiguous();
-  return mapping_->params ? weights.with_quant_params(*mapping_->params) : weights;
+  return entry_point("unpack", [&] {
+    const Tensor weights = static_cast<const ops::PreparedProduct&>(prepared())
+                               .unpack()
+                               .reshape(mapping_->ordered_shape)
+                               .permute(inverse_order(mapping_->order))
+                               .contiguous();
+    return mapping_->params ? weights.with_quant_params(*mapping_->params) : weights;
+  });
 }
 
 Convolution::Convolution(const Tensor& weights, const std::optional<Tensor>& bias,

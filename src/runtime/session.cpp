@@ -1,10 +1,9 @@
 #include "lowbit/session.h"
 
 #include <algorithm>
-#include <new>
-#include <stdexcept>
 
 #include "base/cgroup.h"
+#include "base/entry_point.h"
 #include "base/float_mode.h"
 #include "base/memory_account.h"
 #include "kernels/dispatch.h"
@@ -25,15 +24,12 @@ auto guarded(const std::string& file, Phase phase, const Body& body) {
   const char* separator = file.empty() ? "" : ": ";
   try {
     return body();
-  } catch (const Error& error) {
+  } catch (const std::exception&) {
+    const Error error = caught_error();
     // While loading, the model is where every argument of an operator comes from.
     const bool blames_model =
         phase == Phase::loading && error.code() == ErrorCode::invalid_argument;
     fail(blames_model ? ErrorCode::invalid_model : error.code(), file, separator, error.what());
-  } catch (const std::bad_alloc&) {
-    fail(ErrorCode::limit_exceeded, file, separator, "out of memory");
-  } catch (const std::length_error&) {
-    fail(ErrorCode::limit_exceeded, file, separator, "out of memory");
   }
 }
 

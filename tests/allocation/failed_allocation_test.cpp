@@ -5,9 +5,7 @@
 #include <iterator>
 
 #include "allocation/failing_allocator.h"
-#include "lowbit/error.h"
-#include "lowbit/executor.h"
-#include "lowbit/session.h"
+#include "lowbit/lowbit.hpp"
 #include "support/model_writer.h"
 
 namespace lowbit::test {
@@ -108,6 +106,61 @@ TEST_P(FailedAllocation, InARunSpoilsNothing) {
 
 INSTANTIATE_TEST_SUITE_P(Models, FailedAllocation, testing::Values("staged", "f32", "int8"),
                          [](const auto& model) { return model.param; });
+
+void expect_each_failure_named(const std::string& name, const std::function<void()>& call) {
+  call();  // Makes what lasts as long as the process.
+  const int64_t count = allocations_of(call);
+  ASSERT_GT(count, 0) << name;
+  for (int64_t spared = 0; spared < count; ++spared) {
+    try {
+      const FailingAllocations failing(spared, 1);
+      call();
+      ADD_FAILURE() << name << " survived at allocation " << spared;
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::limit_exceeded);
+      EXPECT_TRUE(std::string(error.what()).starts_with(name + ": out of memory")) << error.what();
+    }
+  }
+}
+
+Tensor zeros(DType type, const Shape& shape) {
+  Tensor tensor = Tensor::empty(type, shape);
+  std::memset(tensor.raw_data(), 0, tensor.byte_size());
+  return tensor;
+}
+
+template <typename Make>
+void check_operator(const std::string& name, const Tensor& input, const Make& make) {
+  expect_each_failure_named(name, make);
+  const auto op = make();
+  expect_each_failure_named(name, [&] { op(input); });
+  if constexpr (requires { op.unpack(); })
+    expect_each_failure_named("unpack", [&] { op.unpack(); });
+}
+
+TEST(FailedOperator, IsAnErrorThatNamesIt) {
+  const Tensor image = zeros(DType::f32, {1, 4, 4, 4}).permute({0, 3, 1, 2});
+  const Tensor filters = zeros(DType::f32, {4, 4, 4, 4});
+  const Tensor matrix = filters[0][0];
+  const Tensor vector = matrix[0];
+  const Tensor bytes = zeros(DType::u8, {4, 4});
+  const ConvolutionOptions convolution;
+  const MatMulOptions matmul;
+  const ReductionOptions reduction = {.axes = {1}, .input = {DType::u8}};
+  check_operator("Convolution", image, [&] { return Convolution(filters, {}, convolution); });
+  check_operator("MatMul", image, [&] { return MatMul(matrix, {}, matmul); });
+  check_operator("Reduction", bytes, [&] { return Reduction(Reduce::sum, reduction); });
+  check_operator("ChannelAffine", image, [&] { return ChannelAffine(vector, vector); });
+}
+
+TEST(FailedConversion, IsAnErrorThatNamesIt) {
+  const QuantParams params = QuantParams::per_tensor(0.5, 1);
+  const Tensor reals = zeros(DType::f32, {3, 4}).permute({1, 0});
+  const Tensor bytes = quantize(reals, DType::u8, params);
+  expect_each_failure_named("quantize", [&] { quantize(reals, DType::u8, params); });
+  expect_each_failure_named("dequantize", [&] { dequantize_into(bytes, reals); });
+  expect_each_failure_named("requantize", [&] { requantize(bytes, DType::s8, params); });
+}
 
 TEST(FailedStart, OfAPoolStopsTheWorkersThatItHas) {
   const auto start = [] { const ThreadPool pool(4); };

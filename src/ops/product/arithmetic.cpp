@@ -98,7 +98,6 @@ kernels::OutputStage::Write choose_writer(const ProductSpec& spec, bool is_plain
 }  // namespace
 
 void check_product(const ProductSpec& spec, DType weight_type, const FilterShape& shape) {
-  constexpr size_t kListBytesPerOutput = 64;  // Sums, zero points, multipliers and offsets.
   check_memory(shape.outputs(), kListBytesPerOutput);
   check_types(spec, weight_type);
   check_encoding(spec.input, "the input");
