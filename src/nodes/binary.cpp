@@ -30,6 +30,29 @@ std::optional<ChannelMap> scaling_of(const Node& node, size_t x) {
                     static_cast<size_t>(trailing)};
 }
 
+struct FitRule {
+  const char* role;
+  Fit fit;
+
+  /// Throws if the shapes cannot fit, and tells whether they certainly do.
+  bool check(const std::optional<Shape>& a, const std::optional<Shape>& b) const {
+    if (!a || !b) return false;
+    const auto require_fit = [&](bool holds) {
+      require(holds, role, " has shape ", *b, ", but must ",
+              fit == Fit::exact ? "have the shape " : "broadcast to ", *a);
+    };
+    require_fit(fit == Fit::exact ? b->size() == a->size() : b->size() <= a->size());
+    bool is_certain = true;
+    for (auto x = a->rbegin(), y = b->rbegin(); y != b->rend(); ++x, ++y) {
+      if (*y == 1 && fit == Fit::within) continue;
+      const bool is_known = *x != kUnknown && *y != kUnknown;
+      require_fit(!is_known || *x == *y);
+      is_certain &= is_known;
+    }
+    return is_certain;
+  }
+};
+
 class Binary final : public Op,
                      public AnyLayout,
                      public HasIntegerForm,
@@ -39,11 +62,16 @@ class Binary final : public Op,
                      public Elementwise,
                      public Computes {
  public:
-  explicit Binary(BinaryFunction function) : function_(function) {}
+  Binary(BinaryFunction function, std::optional<FitRule> rule) : function_(function), rule_(rule) {}
+
+  bool has_unchecked_fit(const Node& node) const {
+    return rule_ && !rule_->check(node.input_type(0).shape, node.input_type(1).shape);
+  }
 
   std::vector<TensorType> infer(const Node& node) const override {
-    check_same_type(node.input(0), node.input(1), "the second input");
+    check_same_type(node.input(0), node.input(1), rule_ ? rule_->role : "the second input");
     const TensorType& a = node.input_type(0);
+    if (rule_) rule_->check(a.shape, node.input_type(1).shape);
     return {{a.dtype, broadcast_known(a.shape, node.input_type(1).shape)}};
   }
 
@@ -87,6 +115,16 @@ class Binary final : public Op,
   }
 
   Binder prepare(const Node& node, const Values& /*values*/) const override {
+    Binder binder = prepare_broadcasting(node);
+    if (!has_unchecked_fit(node)) return binder;
+    return [this, binder](std::span<const Shape> shapes) {
+      rule_->check(shapes[0], shapes[1]);
+      return binder(shapes);
+    };
+  }
+
+ private:
+  Binder prepare_broadcasting(const Node& node) const {
     constexpr uint32_t kEitherInput = kFirstOperand | kSecondOperand;
     if (node.output_encoding) {
       const ops::QuantizedBinarySpec spec = {node.reads(0), node.reads(1), node.writes(), bounds_,
@@ -98,10 +136,15 @@ class Binary final : public Op,
     return binder_of(ops::prepare_binary({function_, node.writes().type, bounds_}), kEitherInput);
   }
 
- private:
   BinaryFunction function_;
+  std::optional<FitRule> rule_;
   ops::Bounds bounds_;
 };
+
+NewOp binary_op(BinaryFunction function, std::optional<FitRule> rule = {}) {
+  constexpr std::array kLabels = {"Add", "Sub", "Mul", "Div"};
+  return {kLabels[static_cast<size_t>(function)], std::make_unique<Binary>(function, rule)};
+}
 
 void import_binary(Import& import, BinaryFunction function) {
   import.set_output(0, apply(import, function, import.input(0), import.input(1)));
@@ -116,9 +159,17 @@ void import_qlinear_binary(Import& import, BinaryFunction function) {
 }  // namespace
 
 Value* apply(Import& import, BinaryFunction function, Value* a, Value* b) {
-  constexpr std::array kLabels = {"Add", "Sub", "Mul", "Div"};
-  return import.add({kLabels[static_cast<size_t>(function)], std::make_unique<Binary>(function)},
-                    {a, b});
+  return import.add(binary_op(function), {a, b});
+}
+
+Value* apply_fitting(Import& import, BinaryFunction function, Value* a, Value* b, const char* role,
+                     Fit fit) {
+  return b ? import.add(binary_op(function, FitRule{role, fit}), {a, b}) : a;
+}
+
+bool has_unchecked_fit(const Node& node) {
+  const auto* binary = node.trait<Binary>();
+  return binary && binary->has_unchecked_fit(node);
 }
 
 std::unique_ptr<ops::Prepared> prepare_add(const ops::QuantizedBinarySpec& spec) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "nodes/binary.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "nodes/formula.h"
@@ -31,9 +32,9 @@ class ChannelAffine final : public Op, public AbsorbsChannelMap, public AbsorbsC
   bool absorb_channel_map(const Node& /*node*/, const ChannelMap& map) override {
     if (!is_unbounded(bounds_) || !fits(map, std::ssize(map_.scale), map_.trailing_axes))
       return false;
-    ChannelMap both = compose(map_, map);
-    if (!is_finite(both)) return false;
-    map_ = std::move(both);
+    std::optional<ChannelMap> both = merged(map_, map);
+    if (!both) return false;
+    map_ = *std::move(both);
     return true;
   }
 
@@ -97,21 +98,37 @@ class BatchNormalization final : public ParameterizedOp, public MapsChannels {
 };
 
 // The statistics are broadcast against the last axes of `data`.
-Value* normalize_by_formula(Import& import, Value* data, float epsilon) {
+Value* normalize_by_formula(Import& import, Value* data, float epsilon, bool is_spatial) {
+  using enum ops::BinaryFunction;
   const Formula f(import);
   check_floats(data, "the input");
   const DType type = computed_as(data->type.dtype);
-  const auto input = [&](size_t index) { return cast(import, import.input(index), type); };
+  const auto input = [&](size_t index) {
+    Value* values = cast(import, import.input(index), type);
+    return is_spatial ? f.flat(values) : values;
+  };
   Value* x = cast(import, data, type);
   Value* deviation = f("Sqrt", {f("Add", {input(4), f.scalar(x, epsilon)})});
-  Value* scaled = f("Mul", {f("Sub", {x, input(3)}), f("Div", {input(1), deviation})});
-  return cast(import, f("Add", {scaled, input(2)}), data->type.dtype);
+  x = apply_fitting(import, subtract, x, input(3), "the mean");
+  x = apply_fitting(import, multiply, x, f("Div", {input(1), deviation}), "the scale or variance");
+  return cast(import, apply_fitting(import, add, x, input(2), "the bias"), data->type.dtype);
 }
 
 }  // namespace
 
 std::unique_ptr<Op> channel_affine_op(ChannelMap map) {
   return std::make_unique<ChannelAffine>(std::move(map));
+}
+
+std::optional<ChannelMap> merged(const ChannelMap& first, const ChannelMap& second) {
+  ChannelMap both = compose(first, second);
+  for (size_t c = 0; c < both.scale.size(); ++c) {
+    const auto is_normal = [c](const ChannelMap& map) {
+      return std::isnormal(map.scale[c % map.scale.size()]);
+    };
+    if (is_normal(first) && is_normal(second) && !is_normal(both)) return {};
+  }
+  return is_finite(both) ? std::optional(std::move(both)) : std::nullopt;
 }
 
 void import_batch_normalization(Import& import) {
@@ -122,12 +139,12 @@ void import_batch_normalization(Import& import) {
   }
   const float epsilon = attributes.real("epsilon", 1e-5F);
   if (!attributes.flag("spatial", true)) {
-    return import.set_output(0, normalize_by_formula(import, import.input(0), epsilon));
+    return import.set_output(0, normalize_by_formula(import, import.input(0), epsilon, false));
   }
   Value* data = to_channels_last(import, import.input(0));
   Value* result =
       data->type.dtype == DType::f64
-          ? normalize_by_formula(import, data, epsilon)
+          ? normalize_by_formula(import, data, epsilon, true)
           : import.add(import.make<BatchNormalization>(epsilon),
                        {data, import.input(1), import.input(2), import.input(3), import.input(4)});
   import.set_output(0, to_channels_first(import, result));

@@ -116,7 +116,9 @@ void emit_scaled_sums(Import& import, Value* sums, Value* data_scale, Value* wei
   const auto real = [&](Value* value) { return cast(import, value, f32); };
   Value* factor = apply(import, BinaryFunction::multiply, real(data_scale), real(weight_scale));
   Value* result = apply(import, BinaryFunction::multiply, real(sums), factor);
-  if (bias != nullptr) result = apply(import, BinaryFunction::add, result, real(bias));
+  if (bias != nullptr) {
+    result = apply_fitting(import, BinaryFunction::add, result, real(bias), "the bias");
+  }
   import.set_output(0, cast(import, result, data_scale->type.dtype));
 }
 

@@ -32,6 +32,10 @@ Value* Formula::reshape(Value* value, const Ints& shape) const {
   return (*this)("Reshape", {value, list(shape)});
 }
 
+Value* Formula::flat(Value* value) const {
+  return value->type.has_rank(1) ? value : reshape(value, {-1});
+}
+
 Value* Formula::slice(Value* value, int64_t axis, int64_t begin, int64_t end) const {
   return (*this)("Slice", {value, list({begin}), list({end}), list({axis})});
 }

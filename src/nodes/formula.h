@@ -25,6 +25,8 @@ class Formula {
   Value* size(Value* value, int64_t axis) const;
 
   Value* reshape(Value* value, const Ints& shape) const;
+  /// The elements as a vector.
+  Value* flat(Value* value) const;
   Value* slice(Value* value, int64_t axis, int64_t begin, int64_t end) const;
   /// One index of an axis, which the result lacks.
   Value* pick(Value* value, int64_t axis, int64_t index) const;

@@ -3,6 +3,36 @@
 #include <array>
 
 namespace lowbit::nodes {
+namespace {
+
+// These are defined for 0 and 1 alone, and runtimes disagree on what another value means.
+void check_switches(Attributes& attributes) {
+  for (const std::string_view name : {"align_corners",
+                                      "allowzero",
+                                      "antialias",
+                                      "ceil_mode",
+                                      "center_point_box",
+                                      "count_include_pad",
+                                      "exclude_outside",
+                                      "exclusive",
+                                      "fmod",
+                                      "input_forget",
+                                      "interleaved",
+                                      "is_causal",
+                                      "keepdims",
+                                      "largest",
+                                      "layout",
+                                      "noop_with_empty_axes",
+                                      "reverse",
+                                      "select_last_index",
+                                      "storage_order",
+                                      "unidirectional"}) {
+    const int64_t value = attributes.integer(name, 0);
+    require(value == 0 || value == 1, name, " is ", value, ", but must be 0 or 1");
+  }
+}
+
+}  // namespace
 
 Import::Import(Graph& graph, Origin origin, int64_t opset, std::vector<Value*> inputs,
                std::vector<bool> wanted)
@@ -45,6 +75,7 @@ Import Import::part(std::string_view op, int64_t opset, std::vector<Value*> inpu
 
 std::vector<Value*> Import::finish() {
   attributes.check_all_read();
+  check_switches(attributes);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     require(read_[i] || !inputs_[i], "the operator takes no input ", i, " in opset ", opset_);
   }

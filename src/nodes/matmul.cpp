@@ -6,6 +6,7 @@
 #include "nodes/binary.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
+#include "nodes/formula.h"
 #include "nodes/product.h"
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"
@@ -183,7 +184,26 @@ Value* minus(Import& import, Value* value, Value* zero_point) {
   check_same_type(value, zero_point, "a zero point");
   value = cast(import, value, DType::s32);
   if (zero_point == nullptr) return value;
-  return apply(import, BinaryFunction::subtract, value, cast(import, zero_point, DType::s32));
+  return apply_fitting(import, BinaryFunction::subtract, value,
+                       cast(import, zero_point, DType::s32), "a zero point");
+}
+
+// Parameters broadcast against matrices. Makes one of each vector, and returns the axes that the
+// product gains by that.
+Ints promote_vectors(Import& import, std::vector<Value*>& inputs) {
+  const Formula f(import);
+  Ints added;
+  for (const auto& [input, axis] : {std::pair{Product::kData, -2}, {Product::kWeights, -1}}) {
+    if (!inputs[input]->type.has_rank(1)) continue;
+    inputs[input] = f("Unsqueeze", {inputs[input], f.list({axis})});
+    added.push_back(axis);
+  }
+  return added;
+}
+
+Value* without_axes(Import& import, Value* value, const Ints& axes) {
+  const Formula f(import);
+  return axes.empty() ? value : f("Squeeze", {value, f.list(axes)});
 }
 
 Value* sums_in_s32(Import& import, const std::vector<Value*>& inputs) {
@@ -210,17 +230,18 @@ void import_gemm(Import& import) {
   result = scaled(import, result, attributes.real("alpha", 1));
   const float beta = attributes.real("beta", 1);
   if (Value* c = import.optional_input(2); c && beta != 0) {
-    result = apply(import, BinaryFunction::add, result, scaled(import, c, beta));
+    result = apply_fitting(import, BinaryFunction::add, result, scaled(import, c, beta), "C");
   }
   import.set_output(0, result);
 }
 
 Value* integer_matmul(Import& import, Value* a, Value* b, Value* a_zero_point,
                       Value* b_zero_point) {
-  const std::vector<Value*> inputs = integer_product_inputs(a, b, a_zero_point, b_zero_point);
+  std::vector<Value*> inputs = integer_product_inputs(a, b, a_zero_point, b_zero_point);
   const std::optional<MatMulForm> form = kernel_form(inputs);
-  return form ? import.add(import.make<MatMul>(DType::s32, *form), inputs)
-              : sums_in_s32(import, inputs);
+  if (form) return import.add(import.make<MatMul>(DType::s32, *form), inputs);
+  const Ints added = promote_vectors(import, inputs);
+  return without_axes(import, sums_in_s32(import, inputs), added);
 }
 
 void import_matmul_integer(Import& import) {
@@ -229,19 +250,21 @@ void import_matmul_integer(Import& import) {
 }
 
 void import_qlinear_matmul(Import& import) {
-  const std::vector<Value*> inputs = qlinear_product_inputs(import, 6);
+  std::vector<Value*> inputs = qlinear_product_inputs(import, 6);
   const DType type = import.input(7)->type.dtype;
   const std::optional<MatMulForm> form = kernel_form(inputs);
   if (form) return import.emit(import.make<MatMul>(type, *form), inputs);
 
   // The output stage's own formula, an operator at a time.
+  const Ints added = promote_vectors(import, inputs);
   const auto real = [&](Value* value) { return cast(import, value, DType::f32); };
   Value* factor = real(along_rows(import, inputs[Product::kDataScale]));
   factor = apply(import, BinaryFunction::multiply, factor, real(inputs[Product::kWeightScale]));
   factor = apply(import, BinaryFunction::divide, factor,
                  real(along_rows(import, inputs[Product::kOutputScale])));
-  Value* levels =
-      apply(import, BinaryFunction::multiply, real(sums_in_s32(import, inputs)), factor);
+  Value* levels = apply_fitting(import, BinaryFunction::multiply, real(sums_in_s32(import, inputs)),
+                                factor, "the product of the scales");
+  levels = without_axes(import, levels, added);
   if (import.input(7)->type.size() != 1) {
     fail(ErrorCode::unsupported, "the output must have one zero point");
   }

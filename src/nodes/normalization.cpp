@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "nodes/binary.h"
 #include "nodes/cast.h"
+#include "nodes/channel_affine.h"
 #include "nodes/checks.h"
 #include "nodes/formula.h"
 #include "nodes/transpose.h"
@@ -33,10 +35,11 @@ class Normalization final : public Op, public AbsorbsChannelMap {
         std::ssize(map.scale) != channels || !fits(map, channels)) {
       return false;
     }
-    const ChannelMap all = spec_.scale.empty() ? map : compose({0, spec_.scale, spec_.shift}, map);
-    if (!is_finite(all)) return false;
-    spec_.scale = all.scale;
-    spec_.shift = all.shift;
+    const std::optional<ChannelMap> all =
+        spec_.scale.empty() ? map : merged({0, spec_.scale, spec_.shift}, map);
+    if (!all) return false;
+    spec_.scale = all->scale;
+    spec_.shift = all->shift;
     return true;
   }
 
@@ -79,7 +82,9 @@ Node& normalize_from_axis(Import& import, bool centers, bool writes_statistics) 
 void scale_channels(Import& import, const ops::NormalizationSpec& spec, Value* scale,
                     Value* shift) {
   Value* value = import.add(import.make<Normalization>(spec), {import.input(0)});
-  value = scale_and_shift(import, to_channels_last(import, value), scale, shift);
+  const Formula f(import);
+  scale = f.flat(scale);
+  value = scale_and_shift(import, to_channels_last(import, value), scale, f.flat(shift));
   import.set_output(0, to_channels_first(import, value));
 }
 
@@ -98,9 +103,11 @@ NewOp normalization_op(ops::NormalizationSpec spec) {
 }
 
 Value* scale_and_shift(Import& import, Value* normalized, Value* scale, Value* shift) {
-  const Formula f(import);
-  Value* scaled = f("Mul", {cast(import, normalized, scale->type.dtype), scale});
-  return f.plus(scaled, shift);
+  using enum ops::BinaryFunction;
+  check_floats(scale, "the scale");
+  Value* value = cast(import, normalized, scale->type.dtype);
+  value = apply_fitting(import, multiply, value, scale, "the scale");
+  return apply_fitting(import, add, value, shift, "the bias");
 }
 
 void import_layer_normalization(Import& import) {

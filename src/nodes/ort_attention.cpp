@@ -44,6 +44,7 @@ void emit_attention(Import& import, HeadAttention attention, Value* mask, Value*
   Attributes& attributes = import.attributes;
   if (const float scale = attributes.real("scale", 0); scale != 0) attention.spec.scale = scale;
   if (attributes.flag("unidirectional")) attention.spec.look_ahead = 0;
+  attention.spec.pads_masks = false;
   const float penalty = attributes.real("mask_filter_value", -10000);
   if (bias) attention.masks.push_back(bias);
   if (mask) {
@@ -72,6 +73,15 @@ Ints column_bounds(Attributes& attributes, const Value* weights) {
       sizes.size() == 3 && bounds.back() == columns && std::is_sorted(bounds.begin(), bounds.end()),
       "the weights' ", columns, " columns are not those of queries, keys and values: ", sizes);
   return bounds;
+}
+
+// Each part takes a slice of the bias, which would not notice a wrong length.
+void check_bias(const Value* bias, const Ints& widths) {
+  if (!bias || bias->type.size() == kUnknown || known_product(widths) == kUnknown) return;
+  int64_t columns = 0;
+  for (const int64_t width : widths) columns = checked_add(columns, width);
+  require(bias->type.size() == columns, "the bias has shape ", *bias->type.shape,
+          ", but the queries, keys and values have ", columns, " columns");
 }
 
 // The queries (0), keys (1) or values (2), from whichever input holds them.
@@ -107,6 +117,7 @@ void import_ort_attention(Import& import) {
   const Formula f(import);
   const auto heads = import.attributes.get<int64_t>("num_heads");
   const Ints bounds = column_bounds(import.attributes, import.input(1));
+  check_bias(import.optional_input(2), {bounds.back()});
   const auto project = [&](size_t part) {
     const auto columns = [&](Value* all) {
       return all ? f.slice(all, -1, bounds[part], bounds[part + 1]) : nullptr;
@@ -128,6 +139,11 @@ void import_multi_head_attention(Import& import) {
   const auto heads = import.attributes.get<int64_t>("num_heads");
   HeadAttention attention{unpacked_heads(import, 0, heads), unpacked_heads(import, 1, heads),
                           unpacked_heads(import, 2, heads)};
+  const auto width = [](const Value* part) {
+    return known_product(Ints{part->type.dimension(1), part->type.dimension(3)});
+  };
+  check_bias(import.optional_input(3),
+             {width(attention.queries), width(attention.keys), width(attention.values)});
   attention.prepend(import, import.optional_input(6), import.optional_input(7));
   emit_attention(import, attention, import.optional_input(4), import.optional_input(5));
   import.set_output(1, attention.keys);

@@ -2,6 +2,7 @@
 // in their own way.
 #include <algorithm>
 
+#include "nodes/binary.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "nodes/formula.h"
@@ -16,10 +17,14 @@ Value* normalized(Import& import, Value* value, bool centers) {
   return import.add(normalization_op({.epsilon = epsilon, .centers = centers}), {value});
 }
 
+Value* plus_bias(Import& import, Value* bias) {
+  return apply_fitting(import, ops::BinaryFunction::add, import.input(0), bias, "the bias");
+}
+
 // The bias comes first, where it can join the product that made the input.
 void import_skip_normalization(Import& import, bool centers) {
   const Formula f(import);
-  Value* biased = f.plus(import.input(0), import.optional_input(centers ? 4 : 3));
+  Value* biased = plus_bias(import, import.optional_input(centers ? 4 : 3));
   Value* sum = f.plus(biased, import.input(1));
   import.set_output(0, scale_and_shift(import, normalized(import, sum, centers), import.input(2),
                                        centers ? import.optional_input(3) : nullptr));
@@ -28,9 +33,7 @@ void import_skip_normalization(Import& import, bool centers) {
 
 void import_biased_gelu(Import& import, Value* bias, const std::string& approximation) {
   const Formula f(import);
-  import.set_output(0, f("Gelu", {f.plus(import.input(0), bias)},
-                         {{ "approximate",
-                            approximation }}));
+  import.set_output(0, f("Gelu", {plus_bias(import, bias)}, {{ "approximate", approximation }}));
 }
 
 Value* transposed_operand(Import& import, size_t input, const std::string& letter) {

@@ -1,6 +1,9 @@
 // MaxPool, AveragePool and the Lp pools, channels-last. The other global pools are reductions.
 #include "ops/pooling.h"
 
+#include <algorithm>
+
+#include "base/arithmetic.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "nodes/quantize.h"
@@ -29,10 +32,29 @@ class Pool : public Op {
   ops::Window window_;
 };
 
+// Whether a window might lie in the padding, or step over the whole input.
+bool may_miss_input(const ops::Window& window, const TensorType& input) {
+  const size_t rank = window.kernel.size();
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const int64_t padding =
+        window.padding.empty() ? 0 : std::max(window.padding[axis], window.padding[rank + axis]);
+    if (padding == 0 && window.auto_pad == ops::AutoPad::none) continue;
+    const int64_t dilation = window.dilations.empty() ? 1 : window.dilations[axis];
+    const int64_t size = input.dimension(static_cast<int64_t>(axis) + 1);
+    if (ceil_div(padding, dilation) >= window.kernel[axis]) return true;
+    if (size == kUnknown ? dilation > 1 : size < dilation) return true;
+  }
+  return false;
+}
+
 class MaxPool final : public Pool, public MovesData {
  public:
   using Pool::Pool;
 
+  // The maximum of padding alone is no element of the input.
+  size_t moved_inputs(const Node& node) const override {
+    return may_miss_input(window_, node.input_type(0)) ? 0 : 1;
+  }
   bool keeps_every_element() const override { return false; }
 
   Binder prepare(const Node& node, const Values& /*values*/) const override {

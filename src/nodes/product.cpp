@@ -4,6 +4,7 @@
 #include <array>
 
 #include "nodes/binary.h"
+#include "nodes/channel_affine.h"
 #include "nodes/checks.h"
 #include "nodes/product_numbers.h"
 #include "nodes/quantize.h"
@@ -110,8 +111,8 @@ bool Product::absorb_channel_map(const Node& node, const ChannelMap& map) {
       (!has_float_weights && !are_usable_scales(map.scale))) {
     return false;
   }
-  ChannelMap whole = map_ ? compose(*map_, map) : map;
-  if (!is_safe_to_fold(whole)) return false;
+  std::optional<ChannelMap> whole = map_ ? merged(*map_, map) : map;
+  if (!whole || !is_safe_to_fold(*whole)) return false;
   map_ = std::move(whole);
   return true;
 }

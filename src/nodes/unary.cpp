@@ -96,8 +96,9 @@ UnaryFormula read_leaky_relu(Import& import) {
 }
 
 void import_gated_unit(Import& import, UnaryFormula gate) {
-  import.set_output(0, apply(import, ops::BinaryFunction::multiply,
-                             apply(import, gate, import.input(0)), import.input(1)));
+  import.set_output(
+      0, apply_fitting(import, ops::BinaryFunction::multiply, apply(import, gate, import.input(0)),
+                       import.input(1), "the second input", Fit::exact));
 }
 
 void import_qlinear_unary(Import& import, UnaryFormula formula) {

@@ -22,6 +22,7 @@ class Attention final : public Prepared {
             .operations = 2 * scores * static_cast<double>(layout.depth + layout.value_size),
             .workspace = workspace,
             .run = [this, layout, workspace](const Buffers& buffers, Executor& executor) {
+              layout.check_key_counts(buffers);
               if (element_count(layout.output_shape) > 0) run(layout, workspace, buffers, executor);
             }};
   }

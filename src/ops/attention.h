@@ -47,8 +47,10 @@ struct AttentionSpec {
   /// How to transpose the result into the output. The last axis must stay last.
   std::vector<int> output_order = {};
   /// Q, K and V are [batch, heads, ...] and nothing enlarges Q. Neighbouring heads of Q may share a
-  /// head of K and V. A mask may end early, which hides the keys after it.
+  /// head of K and V.
   bool has_heads = false;
+  /// With heads: a mask may end early, which hides the keys after it. Otherwise it has every key.
+  bool pads_masks = true;
   std::optional<float> scale = {};  ///< `1 / sqrt(depth)` if absent.
   float softcap = 0;                ///< Applied before the masks, if positive.
   std::vector<ScoreMask> masks = {};

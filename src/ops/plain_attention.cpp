@@ -97,6 +97,7 @@ Step plain_attention_step(const AttentionSpec& spec, std::span<const Shape> inpu
   const size_t rows =
       is_empty ? 0 : static_cast<size_t>(element_count(layout.units)) * layout.rows();
   const auto run = [=](const Buffers& buffers, Executor& executor) {
+    layout.check_key_counts(buffers);
     parallel_for(executor, rows, [&](size_t row, int thread) {
       auto* scores = reinterpret_cast<double*>(workspace.thread_part(buffers.workspace, thread));
       Row{spec,

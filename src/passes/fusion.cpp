@@ -1,5 +1,6 @@
 // Folding a node into the one before it. Each fusion needs the value between them to have no other
 // reader, and both to agree on what its elements stand for.
+#include "nodes/binary.h"
 #include "nodes/channel_affine.h"
 #include "passes/passes.h"
 
@@ -49,10 +50,10 @@ void fuse_biases(Graph& graph) {
 }
 
 void fuse_residuals(Graph& graph) {
-  fuse_sums(graph,
-            [](Node& host, AbsorbsAddend& trait, Node& sum, size_t addend, ops::Bounds bounds) {
-              return trait.absorb_residual(host, sum, addend, bounds);
-            });
+  fuse_sums(
+      graph, [](Node& host, AbsorbsAddend& trait, Node& sum, size_t addend, ops::Bounds bounds) {
+        return !nodes::has_unchecked_fit(sum) && trait.absorb_residual(host, sum, addend, bounds);
+      });
 }
 
 void fuse_channel_maps(Graph& graph) {

@@ -13,7 +13,7 @@ using namespace graph;
 
 void sink_dequantize(Graph& graph, Node& node, size_t inputs) {
   const std::optional<Encoding> encoding = dequantized_from(*node.input(0));
-  if (!encoding) return;
+  if (!encoding || inputs == 0) return;
   for (size_t i = 1; i < inputs; ++i) {
     if (dequantized_from(*node.input(i)) != encoding) return;
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/memory_account.h"
+#include "ops/cast.h"
 #include "ops/transpose.h"
 #include "tensor/dtype.h"
 
@@ -24,6 +25,19 @@ std::string precision_of(const graph::Node& node) {
   DType type = reads ? node.input_type(0).dtype : output;
   if ((type == DType::s64 || type == DType::s32) && is_float(output)) type = output;
   return std::string(is_8_bit(type) ? "int8" : name_of(type));
+}
+
+// A caller's true may be any byte but 0, while operators rely on its being 1.
+void normalize_booleans(Slot& slot) {
+  const Tensor& given = *slot.tensor;
+  uint8_t bits = 0;
+  for (const uint8_t byte : std::span(static_cast<uint8_t*>(slot.data), given.byte_size())) {
+    bits |= byte;
+  }
+  if (bits <= 1) return;
+  Tensor truths = Tensor::empty(DType::boolean, given.shape());
+  ops::Converter(DType::u8, DType::boolean)(slot.data, truths.raw_data(), given.byte_size());
+  slot.own(std::move(truths));
 }
 
 void check_cancellation(const RunOptions& options) {
@@ -47,6 +61,7 @@ void Execution::feed(size_t index, const Tensor& feed) {
   } else {
     slot.refer_to(feed);
   }
+  if (feed.dtype() == DType::boolean) normalize_booleans(slot);
 }
 
 void Execution::offer(size_t index, const Tensor& buffer) {

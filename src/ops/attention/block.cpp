@@ -142,7 +142,7 @@ class Attender {
     size_t operand = 3 + spec_.masks.size();
     const int64_t start = spec_.has_positions ? bounded(*input<int64_t>(operand++)) : 0;
     auto count = static_cast<int64_t>(layout_.unmasked_keys);
-    if (spec_.has_key_counts) count = std::clamp<int64_t>(*input<int64_t>(operand), 0, count);
+    if (spec_.has_key_counts) count = std::min(*input<int64_t>(operand), count);
     size_t head = block_.first_row / layout_.queries;
     size_t query = block_.first_row % layout_.queries;
     for (Row& row : std::span(rows_).first(block_.rows)) {

@@ -100,6 +100,8 @@ AttentionLayout::AttentionLayout(const AttentionSpec& spec, std::span<const Shap
     inputs.push_back(operand_of(views[i], rank, i == 1 || i == 2 ? 1 : shared_heads));
     if (spec.has_heads && i >= 3 && !views[i].shape.empty()) {
       unmasked_keys = std::min(unmasked_keys, static_cast<size_t>(views[i].size(1)));
+      require(spec.pads_masks || unmasked_keys == keys, "a mask covers ", unmasked_keys,
+              " keys, but there are ", keys);
     }
   }
   for (const Shape& list : shapes.subspan(views.size())) {
@@ -108,6 +110,7 @@ AttentionLayout::AttentionLayout(const AttentionSpec& spec, std::span<const Shap
             " sequence lengths for a batch of ", scores[0]);
     inputs.push_back(operand_of(view_of({count, 1, 1, 1}), rank, 1));
   }
+  if (spec.has_key_counts) key_counts = static_cast<size_t>(element_count(shapes.back()));
 
   output_shape = scores;
   if (spec.result == AttentionResult::values) output_shape.back() = views[2].size(1);
@@ -115,6 +118,14 @@ AttentionLayout::AttentionLayout(const AttentionSpec& spec, std::span<const Shap
     output_shape = permuted(output_shape, normalize_order(spec.output_order, rank));
   }
   output = operand_of(view_of(output_shape, inverse_order(spec.output_order)), rank, shared_heads);
+}
+
+void AttentionLayout::check_key_counts(const Buffers& buffers) const {
+  const auto* counts = static_cast<const int64_t*>(buffers.inputs[inputs.size() - 1]);
+  for (const int64_t count : std::span(counts, key_counts)) {
+    require(static_cast<uint64_t>(count) <= keys, "a sequence length is ", count,
+            ", but there are ", keys, " keys");
+  }
 }
 
 size_t AttentionLayout::unit_offset(const AttentionOperand& operand, size_t unit) const {

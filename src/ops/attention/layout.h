@@ -22,6 +22,8 @@ struct AttentionLayout {
 
   size_t rows() const { return shared_heads * queries; }
   size_t unit_offset(const AttentionOperand& operand, size_t unit) const;
+  /// Throws if one of the key counts, which are the last operand, is out of range.
+  void check_key_counts(const Buffers& buffers) const;
 
   Shape output_shape;
   Shape units;
@@ -29,6 +31,7 @@ struct AttentionLayout {
   size_t queries = 0;
   size_t keys = 0;
   size_t unmasked_keys = 0;  ///< Those that every mask has a value for.
+  size_t key_counts = 0;     ///< How many of them there are.
   size_t depth = 0;
   size_t value_size = 0;
   double scale = 1;  ///< Of the scores.

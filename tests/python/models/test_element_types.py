@@ -217,3 +217,14 @@ def test_a_result_that_needs_ml_dtypes_says_so(monkeypatch):
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
     with pytest.raises(lowbit.UnsupportedError, match="bfloat16 needs the package ml_dtypes"):
         session.run(None, net.feeds)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_any_byte_but_0_is_true_in_a_feed(step):
+    net = Net()
+    given = np.array([0, 1, 2, 128, 255, 0] * 7, np.uint8)
+    x, truths = net.input(given.view(bool)[::step]), given[::step] != 0
+    ones = np.ones_like(truths)
+    outputs = [net.Cast(x, to=1), net.Not(x), net.And(x, ones), net.Equal(x, ones)]
+    net.check(*outputs, expected=[truths.astype(f32), ~truths, truths, truths])
+    assert given.max() == 255

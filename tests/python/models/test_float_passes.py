@@ -169,3 +169,12 @@ def test_a_channels_last_model_needs_no_transposes():
     y = net.conv(net.Transpose(net.image(2, 5, 6, 3), perm=[0, 3, 1, 2]), 3, 4)
     nodes = net.check(net.Relu(net.Transpose(y, perm=[0, 2, 3, 1])), tolerance=CLOSE)
     assert [node.op for node in nodes] == ["Conv+Relu"]
+
+
+@pytest.mark.parametrize("follows_product", [False, True])
+def test_factors_whose_product_underflows_stay_apart(follows_product):
+    net = Net()
+    x, tiny = net.input(f32([[1e30, -2e30, 3e30]])), f32([1e-30, 2e-30, 3e-30])
+    if follows_product:
+        x = net.MatMul(x, np.eye(3, dtype=f32))
+    net.check(net.Mul(net.Mul(x, tiny), tiny), tolerance=1e-6)

@@ -191,3 +191,16 @@ def test_qlinear_softmax_says_that_it_runs_in_float():
     y = net.QLinearSoftmax(net.input(value), *parameters, axis=-1, opset=13, **MICROSOFT)
     nodes = net.check(y, expected=[quantized(256 * powers / powers.sum(1, keepdims=True), u8(0))])
     assert precisions(nodes, "QLinearSoftmax") == ["f32"]
+
+
+@pytest.mark.parametrize(("a_shape", "b_shape"), [((6,), (6, 3)), ((3, 6), (6,)), ((6,), (6,))])
+def test_vectors_with_parameters_for_each_row(a_shape, b_shape):
+    net = Net()
+    a, b = net.values(*a_shape, dtype=u8), net.values(*b_shape, dtype=s8)
+    points = net.values(a.size // 6, dtype=u8)
+    scales = (2.0 ** -np.arange(9, 9 + len(points))).astype(f32)
+    sums = (a.astype(s32) - points.reshape(*a_shape[:-1], 1)) @ b.astype(s32)
+    levels = np.clip(np.rint(sums * scales.reshape(a_shape[:-1])), -128, 127).astype(s8)
+    x, scales, points = net.input(a), net.input(scales, [None]), net.input(points, [None])
+    y = net.QLinearMatMul(x, scales, points, b, f32(1), s8(0), f32(1), s8(0))
+    net.check(net.MatMulInteger(x, b, points), y, expected=[sums, levels])

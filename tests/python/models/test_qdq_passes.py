@@ -203,3 +203,20 @@ def test_signed_values_that_are_read_as_integers_stay_signed():
     real = net.DequantizeLinear(q, f32(1 / 32), s8(-3))
     net.check(real, net.Cast(net.Transpose(q), to=1))
     net.check(real, net.Concat(q, net.values(1, 9, dtype=s8), axis=0))
+
+
+@pytest.mark.parametrize("declared", ["static", [1, 1, None]])
+@pytest.mark.parametrize(
+    ("window", "expected"),
+    [
+        ({"pads": [2, 0]}, [-np.inf, 1, 2]),
+        ({"pads": [0, 2]}, [2, 2, -np.inf]),
+        ({"pads": [1, 1], "dilations": [3]}, [-np.inf]),
+        ({"pads": [1, 1]}, [1, 2, 2]),
+    ],
+)
+def test_a_maximum_of_padding_alone_is_no_level(window, expected, declared):
+    net = Net()
+    x = net.DequantizeLinear(net.input(u8([[[12, 14]]]), declared), f32(0.5), u8(10))
+    nodes = net.check(net.MaxPool(x, kernel_shape=[2], **window), expected=[f32([[expected]])])
+    assert precisions(nodes, "MaxPool") == ["f32" if -np.inf in expected else "int8"]

@@ -70,7 +70,7 @@ def test_attention_with_a_long_cache(mode):
 def test_attention_never_reads_keys_beyond_their_count():
     net = Net(24)
     cache = net.values(3, 2, 9, 4)
-    counts = net.input(ints(0, 5, 2**62))
+    counts = net.input(ints(0, 5, 9))
     y = net.Attention(
         net.input(net.values(3, 2, 1, 4)), *[net.input(cache)] * 2, "", "", "", counts
     )
