@@ -16,7 +16,8 @@ enum class ErrorCode {
   cancelled,             ///< The caller stopped the run.
 };
 
-/// Everything lowbit throws. The message names the cause and what was expected.
+/// What lowbit throws, unless so little memory is left that `std::bad_alloc` comes first. The
+/// message names the cause and what was expected.
 class LOWBIT_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}

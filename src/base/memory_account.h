@@ -50,8 +50,8 @@ class ChargeTo {
 /// Charges this thread's account for good, for what is not kept in an `AlignedBuffer`.
 void charge_memory(size_t bytes);
 
-/// Throws unless `count` items of `size` bytes would fit this thread's account. Call it before
-/// making a `std::vector` whose length a model can choose freely.
+/// Throws unless `count` items of `size` bytes would fit this thread's account or, without one, the
+/// machine's memory. Call it before making a `std::vector` whose length a caller can choose freely.
 void check_memory(size_t count, size_t size);
 
 }  // namespace lowbit

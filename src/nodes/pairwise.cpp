@@ -29,7 +29,6 @@ class Pairwise final : public Op, public AnyLayout, public Elementwise, public C
 
   Function function(const Node& node) const override {
     if (function_ == unordered && node.input(0) == node.input(1)) return Function::is_nan;
-    if (function_ == equal) return Function::equal;
     if (function_ == maximum) return Function::maximum;
     return function_ == power ? Function::power : Function::other;
   }

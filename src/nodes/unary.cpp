@@ -26,12 +26,13 @@ class Unary final : public Op, public AnyLayout, public Elementwise, public Comp
   }
 
   Function function(const Node& /*node*/) const override {
-    constexpr std::array kKnown = {
-        std::pair(negate, Function::negate), std::pair(reciprocal, Function::reciprocal),
-        std::pair(sqrt, Function::sqrt),     std::pair(erf, Function::erf),
-        std::pair(tanh, Function::tanh),     std::pair(sigmoid, Function::sigmoid),
-        std::pair(exp, Function::exp),       std::pair(abs, Function::abs),
-        std::pair(log, Function::log)};
+    constexpr std::array kKnown = {std::pair(reciprocal, Function::reciprocal),
+                                   std::pair(sqrt, Function::sqrt),
+                                   std::pair(erf, Function::erf),
+                                   std::pair(tanh, Function::tanh),
+                                   std::pair(exp, Function::exp),
+                                   std::pair(abs, Function::abs),
+                                   std::pair(log, Function::log)};
     for (const auto& [unary, function] : kKnown) {
       if (unary == formula_.function) return function;
     }
