@@ -20,7 +20,7 @@ fuzzers: extension
 check-asan: fuzzers
 	$(BUILD) --preset asan --parallel $(JOBS)
 	$(CTEST) --preset asan
-	$(foreach name,$(FUZZERS),$(call fuzzer,$(name)) -runs=0 -verbosity=0 build/seeds/$(name) &&) true
+	$(foreach name,$(FUZZERS),$(call fuzzer,$(name)) -runs=0 -entropic=0 -verbosity=0 build/seeds/$(name) &&) true
 
 check-tsan: $(call environment,test)
 	$(CMAKE) --log-level=WARNING --preset tsan
@@ -31,5 +31,5 @@ fuzz: $(FUZZERS:%=fuzz-%)
 
 $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
 	mkdir -p build/corpus/$*
-	$(call fuzzer,$*) -max_total_time=$(FUZZ_SECONDS) -len_control=0 -entropic=0 \
+	$(call fuzzer,$*) -max_total_time=$(FUZZ_SECONDS) -len_control=0 -entropic_scale_per_exec_time=1 \
 	  -max_len=$(if $(filter operator,$*),160,16384) build/corpus/$* build/seeds/$*
