@@ -30,11 +30,12 @@ struct Format {
 /// Moves elements between f32 and one format, for one shape. `first` is an index into the tensor.
 class Codec {
  public:
-  Codec(const Format& format, const Shape& shape, Scaling scaling,
-        const kernels::QuantizeKernels& kernels)
-      : kernels_(kernels),
-        quantize_(scaling == Scaling::divide ? kernels.quantize_dividing
-                                             : kernels.quantize_multiplying),
+  Codec(const Format& format, const Shape& shape, Scaling scaling, const kernels::Table& table)
+      : kernels_(table.quantize),
+        quantize_(scaling == Scaling::divide ? kernels_.quantize_dividing
+                                             : kernels_.quantize_multiplying),
+        widen_(format.type, DType::f32, table),
+        narrow_(DType::f32, format.type, table),
         type_(format.type),
         unpacked_(unpacked_type(type_)),
         size_(element_size(unpacked_)) {
@@ -45,10 +46,7 @@ class Codec {
 
   /// For a packed type, `count` is at most `kChunk`; so too in `encode`.
   void decode(const void* tensor, size_t first, size_t count, float* to) const {
-    if (type_ == DType::bf16) {
-      return Converter(type_, DType::f32)(static_cast<const BFloat16*>(tensor) + first, to, count);
-    }
-    if (!layout_) return kernels_.widen_halves(static_cast<const Half*>(tensor) + first, to, count);
+    if (!layout_) return widen_(static_cast<const std::byte*>(tensor) + first * size_, to, count);
     const auto* from =
         static_cast<const uint8_t*>(tensor) + storage_size(type_, static_cast<int64_t>(first));
     alignas(kAlignment) uint8_t bytes[kChunk];
@@ -62,10 +60,7 @@ class Codec {
   }
 
   void encode(const float* from, size_t first, size_t count, void* tensor) const {
-    if (type_ == DType::bf16) {
-      return Converter(DType::f32, type_)(from, static_cast<BFloat16*>(tensor) + first, count);
-    }
-    if (!layout_) return kernels_.narrow_to_halves(from, static_cast<Half*>(tensor) + first, count);
+    if (!layout_) return narrow_(from, static_cast<std::byte*>(tensor) + first * size_, count);
     auto* stored = static_cast<uint8_t*>(tensor) + storage_size(type_, static_cast<int64_t>(first));
     alignas(kAlignment) uint8_t bytes[kChunk];
     uint8_t* to = is_sub_byte(type_) ? bytes : stored;
@@ -94,6 +89,8 @@ class Codec {
 
   const kernels::QuantizeKernels& kernels_;
   kernels::QuantizeKernels::Quantize quantize_;
+  Converter widen_;
+  Converter narrow_;
   DType type_;
   DType unpacked_;
   size_t size_;
@@ -141,9 +138,9 @@ class Conversion final : public Prepared {
     return {.output_shape = shape,
             .kernel = text(name_, "/", table_.isa),
             .operations = static_cast<double>(count) * (input_.params && output_.params ? 4 : 2),
-            .run = [count, source = Codec(input_, shape, Scaling::divide, table_.quantize),
-                    target = Codec(output_, shape, scaling_, table_.quantize)](
-                       const Buffers& buffers, Executor& executor) {
+            .run = [count, source = Codec(input_, shape, Scaling::divide, table_),
+                    target = Codec(output_, shape, scaling_, table_)](const Buffers& buffers,
+                                                                      Executor& executor) {
               parallel_ranges(executor, count, kGrain, [&](size_t begin, size_t end, int) {
                 convert_range(source, buffers.inputs[0], target, buffers.outputs[0], begin, end);
               });

@@ -16,6 +16,7 @@ class QuantizedGather final : public Prepared {
   QuantizedGather(const QuantizedMatrix& matrix, DType index_type, DType output,
                   const kernels::Table& table)
       : convert_(table.quantize),
+        narrow_(DType::f32, output, table),
         index_type_(index_type),
         output_(output),
         levels_(matrix.levels.clone()),
@@ -75,11 +76,11 @@ class QuantizedGather final : public Prepared {
                          .run = run_,
                          .quotients = quotients_.data()});
     if (output_ == DType::f32) return;
-    convert_.narrow_to_halves(floats, static_cast<Half*>(buffers.outputs[0]) + item * columns_,
-                              columns_);
+    narrow_(floats, static_cast<Half*>(buffers.outputs[0]) + item * columns_, columns_);
   }
 
   const kernels::QuantizeKernels& convert_;
+  Converter narrow_;
   DType index_type_;
   DType output_;
   Tensor levels_;

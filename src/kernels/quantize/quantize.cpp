@@ -184,13 +184,6 @@ void unpack_4_bit(const uint8_t* from, uint8_t* to, size_t count, bool is_signed
   });
 }
 
-template <typename From, typename To>
-void convert_floats(const From* from, To* to, size_t count) {
-  for_each_piece<kLanes>(count, [&](size_t offset, size_t n) LOWBIT_INLINE_LAMBDA {
-    store_lanes(to + offset, load_lanes(from + offset, n), n);
-  });
-}
-
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(QuantizeKernels, quantize) = {
@@ -199,8 +192,6 @@ LOWBIT_DEFINE_KERNELS(QuantizeKernels, quantize) = {
     .dequantize = dequantize_any,
     .pack_4_bit = pack_4_bit,
     .unpack_4_bit = unpack_4_bit,
-    .widen_halves = convert_floats<Half, float>,
-    .narrow_to_halves = convert_floats<float, Half>,
 };
 
 }  // namespace lowbit::kernels

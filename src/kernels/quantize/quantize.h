@@ -41,8 +41,6 @@ struct QuantizeKernels {
   /// Clamps `count` bytes to 4 bits and packs them. A last, unused half byte becomes zero.
   void (*pack_4_bit)(const uint8_t* from, uint8_t* to, size_t count, bool is_signed);
   void (*unpack_4_bit)(const uint8_t* from, uint8_t* to, size_t count, bool is_signed);
-  void (*widen_halves)(const Half* from, float* to, size_t count);
-  void (*narrow_to_halves)(const float* from, Half* to, size_t count);
 };
 
 }  // namespace lowbit::kernels
