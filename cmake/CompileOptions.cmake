@@ -1,8 +1,9 @@
 # The kernels are tuned at -O2, and the rest is smaller with it. A parent project that sets no build
 # type gets it too, since unoptimised kernels are of no use.
 set(lowbit_optimize $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O2>)
-# The Check build type leaves the rest to CMAKE_CXX_FLAGS, so that it can be compiled quickly.
-set(lowbit_optimize_kernels ${lowbit_optimize} $<$<CONFIG:Check>:-O2>)
+# The Check build type compiles quickly: only the kernels are optimised, and they are not sanitized.
+set(lowbit_optimize_kernels ${lowbit_optimize}
+  $<$<CONFIG:Check>:-O2> $<$<CONFIG:Check>:-fno-sanitize=all>)
 
 # The options of every target that sees the library's private headers.
 function(lowbit_set_compile_options target)

@@ -1,7 +1,8 @@
 # The sanitizers and the fuzzers, all built by clang. The Makefile includes this file, and
 # docs/limits.md describes each target.
 
-.PHONY: check-sanitizers check-asan check-tsan fuzzers fuzz fuzz-model fuzz-operator fuzz-reader
+.PHONY: check-sanitizers check-asan check-asan-brief check-tsan fuzzers fuzz fuzz-model \
+  fuzz-operator fuzz-reader
 
 check-sanitizers: check-asan check-tsan
 
@@ -21,6 +22,12 @@ check-asan: fuzzers
 	$(BUILD) --preset asan --parallel $(JOBS)
 	$(CTEST) --preset asan
 	$(foreach name,$(FUZZERS),$(call fuzzer,$(name)) -runs=0 -entropic=0 -verbosity=0 build/seeds/$(name) &&) true
+
+# What fits CI's time.
+check-asan-brief: $(call environment,test)
+	$(CMAKE) --log-level=WARNING --preset asan-brief
+	$(BUILD) --preset asan-brief --parallel $(JOBS) --target lowbit_tests lowbit_allocation_tests
+	$(CTEST) --preset asan-brief
 
 check-tsan: $(call environment,test)
 	$(CMAKE) --log-level=WARNING --preset tsan

@@ -102,7 +102,7 @@ Tensor Choices::tensor(DType type, const Shape& shape) {
   Shape stored = shape;
   const bool has_gaps = rarely() && !shape.empty() && shape.back() > 0 && shape.back() < 1000;
   if (has_gaps) stored.back() *= 2;
-  const Tensor whole = Tensor::empty(type, stored);
+  Tensor whole = Tensor::empty(type, stored);
   require(whole.size() <= kMostElements, "the tensor would slow the fuzzer");
   fill(whole, byte());
   if (!has_gaps) return whole;

@@ -1,5 +1,5 @@
+#include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "fuzz/mutations.h"
 
@@ -60,7 +60,7 @@ void mutate_field(Message& model, Dice& dice) {
 size_t write_model(const Message& model, uint8_t* data, size_t capacity) {
   const std::string bytes = encode(model);
   if (bytes.size() > capacity) return 0;
-  std::memcpy(data, bytes.data(), bytes.size());
+  std::copy(bytes.begin(), bytes.end(), data);
   return bytes.size();
 }
 

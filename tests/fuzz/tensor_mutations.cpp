@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "fuzz/mutations.h"
@@ -50,7 +51,7 @@ void store(std::string& data, size_t index, ElementType type, int64_t integer, f
 void reshape(Message& tensor, const std::vector<int64_t>& shape) {
   double count = 1;
   for (const int64_t size : shape) count *= static_cast<double>(size);
-  if (!(count >= 0 && count <= kMostElements)) return;
+  if (std::isnan(count) || count < 0 || count > kMostElements) return;
   tensor.set_integers(kTensorDims, shape);
   std::string& data = tensor.field(kTensorData).bytes;
   const size_t old_size = data.size();
@@ -108,7 +109,7 @@ void change_type(const std::vector<Message*>& tensors, Dice& dice) {
   const ElementType to = dice.pick(kTypes);
   const bool is_all = dice.one_in(2);
   for (Message* tensor : tensors) {
-    if (tensor != chosen && !(is_all && type_of(*tensor).code == from)) continue;
+    if (tensor != chosen && (!is_all || type_of(*tensor).code != from)) continue;
     tensor->set_integers(kTensorType, {to.code});
     reshape(*tensor, tensor->integers_of(kTensorDims));
     std::string& data = tensor->field(kTensorData).bytes;
