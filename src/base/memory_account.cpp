@@ -67,4 +67,9 @@ void check_memory(size_t count, size_t size) {
   current_account()->refund(bytes);
 }
 
+void check_memory_limit(size_t count, size_t size) {
+  if (current_account() && checked_mul(count, size) <= current_account()->limit()) return;
+  check_memory(count, size);
+}
+
 }  // namespace lowbit

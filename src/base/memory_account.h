@@ -17,6 +17,7 @@ class MemoryAccount {
   /// Throws `limit_exceeded`, and charges nothing, if the limit would be passed.
   void charge(size_t bytes);
   void refund(size_t bytes) noexcept;
+  size_t limit() const noexcept { return parent_ ? parent_->limit() : limit_; }
 
   const std::shared_ptr<MemoryAccount>& parent() const noexcept { return parent_; }
   /// Refunds to the parent what is still charged. No other thread may be using this account.
@@ -53,5 +54,8 @@ void charge_memory(size_t bytes);
 /// Throws unless `count` items of `size` bytes would fit this thread's account or, without one, the
 /// machine's memory. Call it before making a `std::vector` whose length a caller can choose freely.
 void check_memory(size_t count, size_t size);
+
+/// The same against the whole limit, for memory that may take the place of some that is in use.
+void check_memory_limit(size_t count, size_t size);
 
 }  // namespace lowbit

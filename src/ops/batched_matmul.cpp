@@ -2,6 +2,7 @@
 // constant weights; the second is the usual one.
 #include <algorithm>
 
+#include "base/memory_account.h"
 #include "base/parallel.h"
 #include "ops/broadcast.h"
 #include "ops/matmul.h"
@@ -176,6 +177,9 @@ class PreparedBatchedMatMul final : public Prepared {
         .run = [](const Buffers&, Executor&) {}};
     if (results == 0) return step;
     check_product(product_spec(spec_), spec_.b.type, {1, dimensions.columns, 1, dimensions.depth});
+    // The workspace will hold a right matrix, and the schedule's lists grow with its depth.
+    check_memory_limit(checked_mul(dimensions.depth, dimensions.columns),
+                       element_size(spec_.b.type));
     const auto product = std::make_shared<BatchedProduct>(spec_, std::move(dimensions), table_);
     step.workspace = product->workspace();
     step.run = [product](const Buffers& buffers, Executor& executor) {

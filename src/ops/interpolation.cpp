@@ -30,6 +30,8 @@ AxisTaps<T> taps_of(const InterpolationSpec& spec, const InterpolatedAxis& axis,
                     int64_t stride) {
   AxisTaps<T> result;
   if (axis.positions.empty()) {
+    check_memory(static_cast<size_t>(length), sizeof(Tap<T>));
+    result.taps.reserve(static_cast<size_t>(length));
     for (int64_t i = 0; i < length; ++i) result.taps.push_back({i * stride, 1});
     result.is_filled.resize(result.taps.size());
     return result;

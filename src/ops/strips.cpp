@@ -20,6 +20,9 @@ namespace {
 constexpr size_t kLeastStripsPerThread = 3;
 // Every strip in the padding has a step of its own.
 constexpr int64_t kMostPadding = 64;
+// Strips are listed one by one, for shapes that may never be allocated. Beyond this they get
+// taller.
+constexpr int64_t kMostStrips = 1024;
 
 struct Rows {
   int64_t begin = 0;
@@ -50,20 +53,20 @@ class Strips {
     }
     const RowRule& last = *layers_.back().rule;
     const int64_t height = last.geometry.height.output;
-    int64_t rows = last.granule;
+    int64_t rows = round_up(ceil_div(height, kMostStrips), last.granule);
     while (rows < height && buffer_bytes(rows + last.granule) <= budget) rows += last.granule;
     rows = even_part(ceil_div(height, last.granule), rows / last.granule) * last.granule;
     for (int64_t y = 0; y < height; y += rows) add_strip({y, std::min(y + rows, height)});
     for (Layer& layer : layers_) {
       layer.buffer = scratch_offset_;
-      scratch_offset_ += round_up(layer.buffer_bytes, kAlignment);
+      scratch_offset_ = checked_add(scratch_offset_, round_up(layer.buffer_bytes, kAlignment));
     }
   }
 
   size_t count() const {
     return static_cast<size_t>(layers_[0].rule->geometry.batch) * strips_per_image_;
   }
-  size_t thread_workspace() const { return scratch_offset_ + scratch_size_; }
+  size_t thread_workspace() const { return checked_add(scratch_offset_, scratch_size_); }
 
   void run(const Buffers& buffers, const WorkspaceLayout& workspace, Executor& executor) const {
     // A thread's part opens with the number of the strip that its buffers lead up to.
@@ -188,8 +191,7 @@ class Strips {
   size_t scratch_size_ = 0;
 };
 
-// A strip that lay wholly in the padding would have no input. Strips are listed one by one, so
-// their number must follow the size of a real input.
+// A strip that lay wholly in the padding would have no input.
 bool can_run_by_rows(const ChainLink& link) {
   if (!link.step.rows) return false;
   const WindowGeometry& geometry = link.step.rows->geometry;

@@ -108,6 +108,47 @@ void insert_node(Message& graph, Message& reader, Dice& dice) {
   graph.fields.push_back(std::move(node));
 }
 
+// Returns the name of the result of a new node, whose second input is a constant list.
+std::string add_node(std::vector<Message>& added, Message node, const std::string& input,
+                     const std::vector<int64_t>& list, Dice& dice) {
+  constexpr int64_t kInt64 = 7;
+  std::string name = new_name(dice);
+  Message constant{.number = kGraphInitializer, .kind = Kind::tensor};
+  constant.set_integers(kTensorDims, {std::ssize(list)});
+  constant.set_integers(kTensorType, {kInt64});
+  constant.field(kTensorName).bytes = name + "c";
+  constant.field(kTensorData)
+      .bytes.assign(reinterpret_cast<const char*>(list.data()), list.size() * sizeof(int64_t));
+  node.fields.insert(node.fields.end(),
+                     {Message::text(kNodeInput, input), Message::text(kNodeInput, name + "c"),
+                      Message::text(kNodeOutput, name)});
+  added.insert(added.end(), {std::move(constant), std::move(node)});
+  return name;
+}
+
+// Nodes are planned before their inputs are allocated, so those can be larger than any feed.
+void stretch_inputs(Message& graph, Message& reader, Dice& dice) {
+  constexpr uint32_t kAttributeType = 20;
+  const auto node_of = [](const char* op) {
+    return Message{
+        .number = kGraphNode, .kind = Kind::node, .fields = {Message::text(kNodeOp, op)}};
+  };
+  const int64_t huge = (int64_t{1} << (20 + dice.below(43))) - static_cast<int64_t>(dice.below(2));
+  std::vector<Message> added;
+  for (Message* edge : reader.all(kNodeInput)) {
+    std::vector<int64_t> shape(1 + dice.below(4), 1);
+    shape[0] = huge;
+    Message gather = node_of("Gather");
+    gather.field(kNodeAttribute).fields = {Message::text(kName, "axis"),
+                                           Message::integer(kAttributeInt, -std::ssize(shape)),
+                                           Message::integer(kAttributeType, 2)};
+    const std::string first = add_node(added, gather, edge->bytes, {0}, dice);
+    edge->bytes = add_node(added, node_of("Expand"), first, shape, dice);
+    if (dice.one_in(2)) break;
+  }
+  graph.fields.insert(graph.fields.end(), added.begin(), added.end());
+}
+
 void bypass(Message& node) {
   node.fields = {Message::text(kNodeOp, "Identity"),
                  Message::text(kNodeInput, node.all(kNodeInput).front()->bytes),
@@ -151,7 +192,7 @@ void mutate_nodes(Message& model, Dice& dice) {
   if (nodes.empty()) return;
   Message& node = *dice.pick(nodes);
   const std::vector<Message*> attributes = graph.everything(Kind::attribute);
-  const size_t roll = dice.below(attributes.empty() ? 11 : 18);
+  const size_t roll = dice.below(attributes.empty() ? 12 : 19);
   if (roll < 3) {
     borrow_attribute(node, dice);
   } else if (roll < 5) {
@@ -167,6 +208,8 @@ void mutate_nodes(Message& model, Dice& dice) {
   } else if (roll == 10) {
     change_opset(model, dice);
   } else if (roll == 11) {
+    stretch_inputs(graph, node, dice);
+  } else if (roll == 12) {
     enlarge_lists(node, dice);
   } else {
     change_attribute(*dice.pick(attributes), dice);

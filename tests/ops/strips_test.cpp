@@ -56,8 +56,10 @@ ConvolutionCase random_layer(Random& random, bool is_integer, const Shape& input
 
 TEST(Strips, EqualTheLayersInTurn) {
   Random random(1);
-  for (int round = 0; round < 120; ++round) {
-    const Shape image = {random_int(random, 1, 3), random_int(random, 1, 60), 3, 8};
+  for (int round = 0; round < 124; ++round) {
+    // In the last rounds there are too many rows for a strip each.
+    const int64_t height = round < 120 ? random_int(random, 1, 60) : random_int(random, 2500, 4000);
+    const Shape image = {random_int(random, 1, 3), height, 3, 8};
     std::vector layers = {random_layer(random, round % 2 == 0, image)};
     for (const auto count = static_cast<size_t>(random_int(random, 2, 4)); layers.size() < count;) {
       ConvolutionCase& last = layers.back();
@@ -92,7 +94,7 @@ TEST(Strips, KeepTheTilesOfFloatWinograd) {
   expect_values(run_chain(layers, 0), values_of(image));
 }
 
-TEST(Strips, AreNotListedForAHeightThatIsMerelyPaddingOrEmpty) {
+TEST(Strips, AreNotListedForEveryRowOfAHugeHeight) {
   constexpr int64_t kFar = int64_t{1} << 40;
   const auto output_shape = [](const Shape& image, int64_t padding) {
     const ops::Window window = {
@@ -106,6 +108,7 @@ TEST(Strips, AreNotListedForAHeightThatIsMerelyPaddingOrEmpty) {
   };
   EXPECT_EQ(output_shape({1, 2, 1, 1}, kFar), (Shape{1, kFar + 2, 1, 1}));
   EXPECT_EQ(output_shape({1, 2 * kFar, 1, 0}, 0), (Shape{1, kFar, 1, 1}));
+  EXPECT_EQ(output_shape({1, 2 * kFar, 1, 1}, 0), (Shape{1, kFar, 1, 1}));
 }
 
 }  // namespace

@@ -202,6 +202,22 @@ def test_tables_that_are_larger_than_the_tensors(build):
         load(net, y, limit=8 * MB).run(None, net.feeds)
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda net, x: net.conv(net.conv(x, 1, 1), 1, 1),
+        lambda net, x: net.MatMul(net.Transpose(x, perm=[0, 1, 3, 2]), x),
+        lambda net, x: net.Resize(x, "", f32([1, 1, 1, 2]), mode="linear"),
+    ],
+    ids=["strips", "MatMul", "Resize"],
+)
+def test_planning_for_a_value_that_cannot_be_allocated(build):
+    net = Net()
+    y = build(net, net.Expand(net.image(1, 1, 1, 2), ints(1, 1, 2**44, 2)))
+    with over_the_limit():
+        load(net, y, limit=8 * MB).run(None, net.feeds)
+
+
 @pytest.mark.parametrize("op", ["ConvTranspose", "GroupedMatMul"])
 def test_many_products_without_weights_are_refused_before_they_are_made(op):
     net = Net(opset=29)
