@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "graph/shape_limits.h"
 #include "tensor/shape.h"
 
@@ -24,7 +25,14 @@ ShapeTable::Id ShapeTable::add(const Shape& shape) {
 
 void ShapeTable::replace(Id id, const Shape& shape) {
   graph::check_limits(shape);
-  entries_[id].elements = element_count(shape);
+  // Later nodes are planned before this is allocated, and their offsets in bytes must not overflow.
+  constexpr int64_t kMostElements = int64_t{1} << 48;
+  const int64_t elements = element_count(shape);
+  if (elements > kMostElements) {
+    fail(ErrorCode::limit_exceeded, "the shape ", shape, " has too many elements; the limit is ",
+         kMostElements);
+  }
+  entries_[id].elements = elements;
   entries_[id].shape = shape;
 }
 

@@ -218,6 +218,14 @@ def test_planning_for_a_value_that_cannot_be_allocated(build):
         load(net, y, limit=8 * MB).run(None, net.feeds)
 
 
+@pytest.mark.parametrize("rows", [2**47 + 1, 2**61 - 1])
+def test_a_value_with_too_many_elements(rows):
+    net = Net()
+    huge = net.Expand(net.image(1, 2), ints(rows, 2))
+    with pytest.raises(lowbit.LimitExceededError, match=f"Expand.*the limit is {2**48}"):
+        net.run(net.Slice(huge, ints(-1), ints(rows)))
+
+
 @pytest.mark.parametrize("op", ["ConvTranspose", "GroupedMatMul"])
 def test_many_products_without_weights_are_refused_before_they_are_made(op):
     net = Net(opset=29)
