@@ -1,7 +1,9 @@
-"""Errors of the file system, in lowbit's words."""
+"""Reading files that may change meanwhile, and errors of the file system in lowbit's words."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 from ._errors import FileError
@@ -16,3 +18,40 @@ def naming(path: Path, action: str = "read") -> Iterator[None]:
         raise
     except OSError as error:
         raise FileError(f"{path}: cannot {action} it: {error.strerror or error}") from None
+
+
+class WatchedFile:
+    """A file as it is now, whatever becomes of the working directory and of links to it.
+
+    Read it, and never map it: touching a map of a file that was cut short ends the process.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = Path(os.path.realpath(path))
+        with naming(path):
+            self.stamp = self._current_stamp()
+        if not self.path.is_file():  # Opening a named pipe would wait for a writer.
+            raise FileError(f"{path} is not a regular file")
+
+    @contextmanager
+    def open(self) -> Iterator[BufferedReader]:
+        """Raises `FileError` at the end if the file changed, in place of any error that caused."""
+        try:
+            with naming(self.path), self.path.open("rb") as file:
+                yield file
+        except Exception:
+            self.check_unchanged()
+            raise
+        self.check_unchanged()
+
+    def check_unchanged(self) -> None:
+        try:
+            is_same = self._current_stamp() == self.stamp
+        except OSError as error:
+            raise FileError(f"{self.path} can no longer be read ({error.strerror})") from None
+        if not is_same:
+            raise FileError(f"{self.path} has changed since lowbit first read it")
+
+    def _current_stamp(self) -> tuple[int, ...]:
+        status = self.path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

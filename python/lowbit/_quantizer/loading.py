@@ -1,6 +1,8 @@
 """From an ONNX file to a `Graph` of the opset that a mode needs."""
 
 import copy
+import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
 from .._errors import InvalidArgumentError, InvalidModelError, UnsupportedError
+from .._external_data import ModelFiles
 from .graph import Graph, attribute, operator, subgraphs
 
 _QUANTIZED_OPERATORS = (
@@ -34,17 +37,18 @@ _RANKS_OPSET = 14
 
 def load(path: Path, *, may_be_quantized: bool = False) -> tuple[Graph, set[Path]]:
     """The model, and the files that hold it. The runtime must have accepted it, which vouches for
-    its structure and for the places of its external data."""
-    model = _read(path)
+    its structure."""
+    files = ModelFiles(path)
+    model = _read(files, path)
     if not may_be_quantized:
         _refuse_quantized(model.graph, path)
-    files = {path}
     for tensor in _inner_tensors(model.graph):
         if tensor.data_location == TensorProto.EXTERNAL:
-            tensor.CopyFrom(numpy_helper.from_array(_array(tensor, path, files), tensor.name))
-    constants = {tensor.name: _array(tensor, path, files) for tensor in model.graph.initializer}
+            tensor.CopyFrom(numpy_helper.from_array(_array(tensor, files), tensor.name))
+    constants = {tensor.name: _array(tensor, files) for tensor in model.graph.initializer}
+    files.check_unchanged()
     header = copy.deepcopy(_without_body(model, constants))  # A copy lets the weights be freed.
-    return _simplified(Graph(header, model.graph.node, constants)), files
+    return _simplified(Graph(header, model.graph.node, constants)), files.paths()
 
 
 def with_opset(graph: Graph, opset: int) -> Graph:
@@ -66,10 +70,10 @@ def with_opset(graph: Graph, opset: int) -> Graph:
     return graph
 
 
-def _read(path: Path) -> ModelProto:
+def _read(files: ModelFiles, path: Path) -> ModelProto:
     """The runtime passes over what it does not need, so ONNX may still find damage there."""
     try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
+        model = onnx.load_from_string(files.read_model())
         _escape_text(model)
         if model.functions:
             model = onnx.inliner.inline_local_functions(model, convert_version=True)
@@ -137,24 +141,19 @@ def _inner_tensors(graph: GraphProto) -> Iterator[TensorProto]:
         yield from (item.t for item in node.attribute if item.HasField("t"))
 
 
-def _array(tensor: TensorProto, model: Path, files: set[Path]) -> NDArray[Any]:
-    """External data is mapped and not read, and its file is added to `files`."""
+def _array(tensor: TensorProto, files: ModelFiles) -> NDArray[Any]:
+    """External data follows the runtime's rule, which takes the links of a download cache."""
     if tensor.data_location != TensorProto.EXTERNAL:
         return numpy_helper.to_array(tensor)
     fields = {entry.key: entry.value for entry in tensor.external_data}
-    file = model.parent / fields["location"]
-    files.add(file)
     dtype, shape = helper.tensor_dtype_to_np_dtype(tensor.data_type), tuple(tensor.dims)
-    if 0 in shape:
-        return np.empty(shape, dtype)
-    if dtype.kind == "V" and dtype.itemsize == 1:  # It may be packed, several to a byte.
-        # Read here, because onnx refuses the links of a download cache.
-        length, offset = int(fields.get("length", -1)), int(fields.get("offset", 0))
-        data = np.fromfile(file, np.uint8, length, offset=offset).tobytes()
-        return numpy_helper.to_array(
-            TensorProto(dims=shape, data_type=tensor.data_type, raw_data=data)
-        )
-    return np.asarray(np.memmap(file, dtype, "r", int(fields.get("offset", 0)), shape))
+    packed = re.match(r"(?:u?int|float)([24])(?!\d)", dtype.name)
+    bits = math.prod(shape) * (int(packed[1]) if packed else 8 * dtype.itemsize)
+    data = files.read_external(fields["location"], int(fields.get("offset", 0)), -(-bits // 8))
+    if not packed:
+        return data.view(dtype).reshape(shape)
+    inline = TensorProto(dims=shape, data_type=tensor.data_type, raw_data=data.tobytes())
+    return numpy_helper.to_array(inline)
 
 
 def _without_body(model: ModelProto, constants: dict[str, NDArray[Any]]) -> ModelProto:
