@@ -1,64 +1,75 @@
-// Which external data files a model names, found in linear time without loading it.
-#include <set>
-#include <tuple>
+// A model's external data: what it names, found in linear time without loading it, and the rule for
+// where that may lie.
+#include "onnx/external_data.h"
+
+#include <map>
+#include <vector>
 
 #include "base/error.h"
-#include "base/mapped_file.h"
 #include "module.h"
-#include "onnx/metadata.h"
+#include "onnx/model_file.h"
+#include "onnx/payloads.h"
 
 namespace lowbit::python {
 namespace {
 
-constexpr int kDeepest = 200;           // Messages, of which a subgraph is three.
-constexpr size_t kMostFiles = 100'000;  // More than Linux lets the loader map by default.
+using onnx::MessageKind;
 
-enum Message : uint8_t { kModel, kGraph, kFunction, kNode, kAttribute, kTensor };
+constexpr size_t kMostFiles = 100'000;
 
-// The fields of onnx.proto that can lead to a tensor: from which message, by which number, to what.
-constexpr std::tuple<Message, uint32_t, Message> kRoutes[] = {
-    {kModel, 7, kGraph},    {kModel, 25, kFunction},  {kGraph, 1, kNode},
-    {kGraph, 5, kTensor},   {kFunction, 7, kNode},    {kFunction, 11, kAttribute},
-    {kNode, 5, kAttribute}, {kAttribute, 5, kTensor}, {kAttribute, 6, kGraph}};
+// By location, each tensor's offset and size.
+using Ranges = std::map<std::string, std::vector<std::pair<uint64_t, uint64_t>>>;
 
-void scan(onnx::Bytes message, Message kind, int depth, std::set<std::string>& found) {
-  enum { kExternalData = 13, kDataLocation = 14 };
-  require(depth <= kDeepest, "the messages are nested too deeply");
-  std::string_view location;
-  bool is_external = false;
-  onnx::for_each_field(message, [&](const onnx::Field& field) {
-    for (const auto& [from, number, to] : kRoutes) {
-      if (from == kind && number == field.number) scan(field.payload, to, depth + 1, found);
+std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+void scan(onnx::Bytes message, MessageKind kind, int depth, Ranges& found) {
+  require(depth <= onnx::kDeepestMessage, "the messages are nested too deeply");
+  if (kind != MessageKind::tensor) {
+    onnx::for_each_field(message, [&](const onnx::Field& field) {
+      const auto inner = onnx::toward_tensor(kind, field.number);
+      if (inner) scan(field.payload, *inner, depth + 1, found);
+    });
+  } else if (const auto range = onnx::external_range(message)) {
+    found[std::string(range->location)].emplace_back(range->offset, range->size);
+    if (found.size() > kMostFiles) {
+      fail(ErrorCode::limit_exceeded, "the model names more than ", kMostFiles,
+           " external data files");
     }
-    if (kind == kTensor && field.number == kDataLocation) is_external = field.bits == 1;
-    if (kind != kTensor || field.number != kExternalData) return;
-    const auto [key, value] = onnx::parse_entry(field.payload);
-    if (key == "location") location = value;
-  });
-  if (is_external) found.emplace(location);
-  if (found.size() <= kMostFiles) return;
-  fail(ErrorCode::limit_exceeded, "the model names more than ", kMostFiles, " external data files");
+  }
 }
 
-nb::list external_locations(const nb::bytes& path) {
-  const std::string name(path.c_str(), path.size());
-  std::set<std::string> found;
+nb::dict external_ranges(const nb::bytes& path) {
+  const std::string name = to_string(path);
+  Ranges found;
   try {
     const ReleasedGil released;
-    with_context(name, [&] { scan(MappedFile(name).bytes(), kModel, 0, found); });
+    with_context(name, [&] { scan(onnx::ModelFile(name).bytes(), MessageKind::model, 0, found); });
   } catch (const Error& error) {
     // Damage only ends the scan: refusing such a model is the loader's job.
     if (error.code() == ErrorCode::io || error.code() == ErrorCode::limit_exceeded) throw;
   }
-  nb::list locations;
-  for (const std::string& each : found) locations.append(nb::bytes(each.data(), each.size()));
-  return locations;
+  nb::dict result;
+  for (const auto& [location, ranges] : found) {
+    nb::list list;
+    for (const auto& [offset, size] : ranges) list.append(nb::make_tuple(offset, size));
+    result[to_bytes(location)] = list;
+  }
+  return result;
+}
+
+void check_location(const nb::bytes& location) { onnx::check_location(to_string(location)); }
+
+nb::bytes find_external_data(const nb::bytes& model, const nb::bytes& location) {
+  return to_bytes(onnx::find_external_data(to_string(model), to_string(location)).native());
 }
 
 }  // namespace
 
 void bind_external_data(nb::module_& module) {
-  module.def("external_locations", external_locations, nb::arg("path"));
+  module.def("external_ranges", external_ranges, nb::arg("path"));
+  module.def("check_location", check_location, nb::arg("location"));
+  module.def("find_external_data", find_external_data, nb::arg("model"), nb::arg("location"));
 }
 
 }  // namespace lowbit::python

@@ -1,33 +1,47 @@
-"""Which external data files an ONNX file names, found without loading it or reading its weights."""
+"""A model's external data. The loader's C++ says what a model names, and where that may lie."""
 
 import os
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._errors import InvalidModelError
+from ._errors import Error, FileError, InvalidArgumentError, InvalidModelError
 from ._files import WatchedFile
 
 
+def external_ranges(model: Path) -> dict[str, list[tuple[int, int]]]:
+    """By location, the offset and size of each tensor, found without reading any weights.
+
+    Locations that the loader refuses are left out, and so is all that follows any damage."""
+    found = _core.external_ranges(os.fsencode(model))
+    named = {os.fsdecode(location): ranges for location, ranges in found.items()}
+    return {location: ranges for location, ranges in named.items() if is_allowed(location)}
+
+
 def external_locations(model: Path) -> list[str]:
-    """Paths relative to the model's folder. Those that are absolute or climb out are left out, and
-    so is all that follows any damage: refusing such a model is the loader's job."""
-    found = map(os.fsdecode, _core.external_locations(os.fsencode(model)))
-    return sorted(filter(stays_inside, found))
+    """Paths relative to the model's folder."""
+    return list(external_ranges(model))
 
 
-def stays_inside(location: str) -> bool:
-    path = PurePosixPath(location)
-    return bool(path.parts) and not (path.is_absolute() or ".." in path.parts or "\0" in location)
+def is_allowed(location: str) -> bool:
+    """Whether it is a relative path that does not climb, and names nothing hidden."""
+    try:
+        _core.check_location(os.fsencode(location))
+    except InvalidArgumentError:
+        return False
+    return True
 
 
-def is_beside(model: Path, file: Path) -> bool:
-    """The loader's rule: with links followed, `file` is under the model's folder or that of the
-    model's own real file."""
-    real = Path(os.path.realpath(file))
-    return any(map(real.is_relative_to, (model.parent.resolve(), model.resolve().parent)))
+def find_external_data(model: Path, location: str) -> Path:
+    """The real file, if the loader would read it."""
+    try:
+        found = _core.find_external_data(os.fsencode(model), os.fsencode(location))
+    except Error as error:
+        kind = FileError if isinstance(error, FileError) else InvalidModelError
+        raise kind(f'{model}: external data "{location}": {error}') from None
+    return Path(os.fsdecode(found))
 
 
 class ModelFiles:
@@ -48,7 +62,7 @@ class ModelFiles:
 
     def read_external(self, location: str, offset: int, size: int) -> NDArray[np.uint8]:
         if location not in self._data:
-            self._data[location] = WatchedFile(self._path.parent / location)
+            self._data[location] = WatchedFile(find_external_data(self._path, location))
         with self._data[location].open() as file:
             if not 0 <= offset <= os.fstat(file.fileno()).st_size - size:
                 raise InvalidModelError(f'{self._path}: external data "{location}" is truncated')

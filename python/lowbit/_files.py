@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
+from typing import NamedTuple
 
 from ._errors import FileError
 
@@ -20,6 +21,15 @@ def naming(path: Path, action: str = "read") -> Iterator[None]:
         raise FileError(f"{path}: cannot {action} it: {error.strerror or error}") from None
 
 
+class Stamp(NamedTuple):
+    """What tells one version of a file from another."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
 class WatchedFile:
     """A file as it is now, whatever becomes of the working directory and of links to it.
 
@@ -28,6 +38,7 @@ class WatchedFile:
 
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.realpath(path))
+        self._name = path
         with naming(path):
             self.stamp = self._current_stamp()
         if not self.path.is_file():  # Opening a named pipe would wait for a writer.
@@ -37,7 +48,7 @@ class WatchedFile:
     def open(self) -> Iterator[BufferedReader]:
         """Raises `FileError` at the end if the file changed, in place of any error that caused."""
         try:
-            with naming(self.path), self.path.open("rb") as file:
+            with naming(self._name), self.path.open("rb") as file:
                 yield file
         except Exception:
             self.check_unchanged()
@@ -48,10 +59,10 @@ class WatchedFile:
         try:
             is_same = self._current_stamp() == self.stamp
         except OSError as error:
-            raise FileError(f"{self.path} can no longer be read ({error.strerror})") from None
+            raise FileError(f"{self._name} can no longer be read ({error.strerror})") from None
         if not is_same:
-            raise FileError(f"{self.path} has changed since lowbit first read it")
+            raise FileError(f"{self._name} has changed since lowbit first read it")
 
-    def _current_stamp(self) -> tuple[int, ...]:
+    def _current_stamp(self) -> Stamp:
         status = self.path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

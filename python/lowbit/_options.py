@@ -49,7 +49,7 @@ class SessionOptions:
     """
 
     intra_op_num_threads: int = 0
-    """Counts the caller; 0 means every CPU that the process may use."""
+    """Counts the caller; 0 or less means every CPU that the process may use."""
     memory_limit: int = 0
     """The most bytes for the weights and all runs under way; 0 means what the machine or cgroup
     has. It is lowbit's own option."""
@@ -73,6 +73,10 @@ class SessionOptions:
     log_verbosity_level: int = 0
     logid: str = ""
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def __hash__(self) -> int:
+        """Code for ONNX Runtime keeps options in sets. They may change there, so all hash alike."""
+        return 0
 
     def __getstate__(self) -> dict[str, Any]:
         """Built-in types alone. Users store this, by itself and in a session's pickle."""

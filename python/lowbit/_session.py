@@ -5,7 +5,8 @@ import importlib
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -22,7 +23,7 @@ from ._providers import Provider, get_available_providers, warn_of_other_provide
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 # Raise it when the state gains or changes a key or an option, and go on reading the older states.
-_PICKLE_VERSION = 1
+_PICKLE_VERSION = 2
 # ONNX and NumPy agree on the names of the other types.
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
 _NUMPY_NAMES = {onnx: numpy for numpy, onnx in _ONNX_NAMES.items()}
@@ -38,7 +39,7 @@ class ModelMetadata:
     version: int
     graph_name: str
     graph_description: str
-    custom_metadata_map: dict[str, str]
+    custom_metadata_map: dict[str, str] = field(hash=False)
     """ONNX's `metadata_props`."""
 
 
@@ -49,7 +50,7 @@ class NodeArg:
     name: str
     type: str
     """Such as "tensor(float)" or "tensor(uint8)"."""
-    shape: list[int | str | None]
+    shape: list[int | str | None] = field(hash=False)
     """A free axis is its name, or None. Empty for a scalar, and if the model states no rank."""
 
 
@@ -98,15 +99,19 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         threads: int | None = None,
+        disabled_optimizers: Iterable[str] | None = None,
+        enable_fallback: bool = True,
+        read_config_from_model: bool = False,
     ) -> None:
         """Loads a model from a file or from its serialised bytes.
 
         `threads` overrides `sess_options.intra_op_num_threads`. lowbit always runs on the CPU: it
-        warns of any other provider, and ignores `provider_options`.
+        warns of any other provider, and ignores `provider_options` and the keywords that follow
+        `threads`, which are ONNX Runtime's.
         """
         self._options = _options.copy_of(sess_options)
         if threads is not None:
-            self._options.intra_op_num_threads = threads
+            self._options.intra_op_num_threads = _whole_number("the thread count", threads, bits=31)
         _options.warn_of_unkept(self._options)
         warn_of_other_providers(providers)
         model = _path_or_bytes(path_or_bytes)
@@ -115,7 +120,7 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         contents = self._origin.contents()
-        own = ("_options", "_origin", "_session")
+        own = ("_options", "_origin", "_session", "_inputs_by_name")
         return {
             "version": _PICKLE_VERSION,
             "model": contents.model,
@@ -125,14 +130,15 @@ class InferenceSession:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("version") != _PICKLE_VERSION:
+        if state.get("version") not in (1, _PICKLE_VERSION):
             raise UnsupportedError(
                 f"the session's pickle has version {state.get('version')}, but lowbit "
-                f"{_core.version()} reads version {_PICKLE_VERSION}; upgrade lowbit"
+                f"{_core.version()} reads up to version {_PICKLE_VERSION}; upgrade lowbit"
             )
         vars(self).update(state["attributes"])
         self._options = _options.from_state(state["options"])
-        self._origin = Contents(state["model"], state["external_data"])
+        make = Contents.from_whole_files if state["version"] == 1 else Contents
+        self._origin = make(state["model"], state["external_data"])
         with self._origin.loadable() as model:
             self._session = _load(model, self._options)
 
@@ -248,8 +254,13 @@ class InferenceSession:
             for name, value in input_feed.items()
         }
 
+    @cached_property
+    def _inputs_by_name(self) -> dict[str, NodeArg]:
+        return {value.name: value for value in self.get_inputs()}
+
     def _from_list(self, name: str, values: ArrayLike) -> NDArray[Any]:
-        dtype = next((dtype_of(value) for value in self.get_inputs() if value.name == name), None)
+        value = self._inputs_by_name.get(_name(name))
+        dtype = dtype_of(value) if value else None
         try:
             array = np.asarray(values, dtype)
             if "float" not in array.dtype.name and not np.array_equal(array, values):
@@ -276,7 +287,9 @@ def _path_or_bytes(model: Model) -> Path | bytes:
 
 
 def _load(model: Path | bytes, options: SessionOptions) -> _core.Session:
-    threads = _whole_number("the thread count", options.intra_op_num_threads, bits=31)
+    threads = options.intra_op_num_threads
+    is_default = isinstance(threads, Integral) and threads < 0  # As in ONNX Runtime.
+    threads = 0 if is_default else _whole_number("the thread count", threads, bits=31)
     memory_limit = _whole_number("the memory limit", options.memory_limit, bits=64)
     if isinstance(model, bytes):
         return _core.Session.from_bytes(model, threads, memory_limit)

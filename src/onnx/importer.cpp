@@ -7,12 +7,12 @@
 namespace lowbit::onnx {
 
 Model import_model(Source& source) {
-  const ModelProto proto = parse_model(source.model().bytes);
+  const ModelProto proto = parse_model(source.model());
   survey(proto);
   require(!proto.graph.outputs.empty(), "the graph has no outputs");
   const Context context{proto, source, proto.opsets};
   Model model;
-  model.metadata = parse_metadata(source.model().bytes);
+  model.metadata = parse_metadata(source.model());
   Scope scope(context, proto.graph, model.graph);
   for (const ValueInfoProto& input : proto.graph.inputs) {
     with_context(text("input \"", input.name, "\""), [&] {
@@ -28,6 +28,7 @@ Model import_model(Source& source) {
     model.graph.add_output(value);
     model.outputs.push_back({std::string(name), value->type.dtype, parse_type(type).shape});
   }
+  source.check_unchanged();
   return model;
 }
 

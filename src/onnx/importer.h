@@ -17,7 +17,7 @@ struct Model {
   ModelMetadata metadata;
 };
 
-/// The graph's constants may be views of the source's bytes.
+/// The result does not need the source any more.
 Model import_model(Source& source);
 
 }  // namespace lowbit::onnx

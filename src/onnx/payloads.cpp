@@ -30,8 +30,8 @@ enum TensorField {
 
 struct ExternalData {
   std::string_view location;
-  uint64_t offset = 0;
-  std::optional<uint64_t> length;
+  std::string_view offset = "0";
+  std::string_view length = "0";  // Some exporters write 0 for "all that the tensor needs".
 };
 
 struct TensorHeader {
@@ -39,6 +39,7 @@ struct TensorHeader {
   int64_t data_type = 0;
   std::optional<Bytes> raw;
   bool is_external = false;
+  bool has_segment = false;
   ExternalData external;
 };
 
@@ -53,8 +54,8 @@ uint64_t parse_size(std::string_view key, std::string_view digits) {
 void read_external_entry(Bytes entry, ExternalData& external) {
   const auto [key, value] = parse_entry(entry);
   if (key == "location") external.location = value;
-  if (key == "offset") external.offset = parse_size(key, value);
-  if (key == "length") external.length = parse_size(key, value);
+  if (key == "offset") external.offset = value;
+  if (key == "length") external.length = value;
 }
 
 TensorHeader read_header(Bytes message) {
@@ -65,7 +66,7 @@ TensorHeader read_header(Bytes message) {
     if (field.number == kRawData) header.raw = field.bytes();
     if (field.number == kExternalData) read_external_entry(field.bytes(), header.external);
     if (field.number == kDataLocation) header.is_external = field.integer() == 1;
-    if (field.number == kSegment) fail(ErrorCode::unsupported, "segments are not supported");
+    if (field.number == kSegment) header.has_segment = true;
   });
   return header;
 }
@@ -79,27 +80,28 @@ void check_payload(size_t bytes, DType type, const Shape& shape) {
           expected);
 }
 
-// A mapping's pages are given back as soon as the tensor is done with, so that a model and its
-// packed weights are not resident together.
-Tensor from_bytes(const Region& region, DType type, const Shape& shape) {
-  check_payload(region.bytes.size(), type, shape);
-  if (region.bytes.empty()) return Tensor::empty(type, shape);
-  const auto evict = [region](void* /*data*/) {
-    if (region.file) region.file->evict(region.bytes);
-  };
-  auto* data = const_cast<std::byte*>(region.bytes.data());
-  if (type != DType::boolean && reinterpret_cast<uintptr_t>(data) % entry_size(type) == 0) {
-    return Tensor::wrap(data, type, shape, {}, evict);
-  }
-  Tensor copy = Tensor::empty(type, shape);
+// Each tensor is freed when its node has packed it, so a model is never in memory twice.
+template <typename Read>
+Tensor from_bytes(DType type, const Shape& shape, const Read& read) {
+  Tensor tensor = Tensor::empty(type, shape);
+  const std::span bytes(static_cast<std::byte*>(tensor.raw_data()), tensor.byte_size());
+  read(bytes);
   if (type == DType::boolean) {
-    std::transform(data, data + region.bytes.size(), copy.data<bool>(),
-                   [](std::byte byte) { return byte != std::byte{0}; });
-  } else {
-    std::memcpy(copy.raw_data(), data, region.bytes.size());
+    for (std::byte& byte : bytes) byte = byte == std::byte{0} ? std::byte{0} : std::byte{1};
   }
-  evict(data);
-  return copy;
+  return tensor;
+}
+
+Tensor from_external(const ExternalData& external, DType type, const Shape& shape, Source& source) {
+  const uint64_t offset = parse_size("offset", external.offset);
+  if (const uint64_t length = parse_size("length", external.length); length != 0) {
+    check_payload(length, type, shape);
+  }
+  const size_t size = storage_size(type, element_count(shape));
+  return with_context(text("external data \"", external.location, "\""), [&] {
+    const InputFile& file = source.external(external.location, offset, size);
+    return from_bytes(type, shape, [&](std::span<std::byte> out) { file.read(offset, out); });
+  });
 }
 
 std::pair<TensorField, WireType> list_field(DType type) {
@@ -147,16 +149,29 @@ std::string_view tensor_name(Bytes message) {
   return name;
 }
 
+std::optional<ExternalRange> external_range(Bytes message) {
+  const TensorHeader header = read_header(message);
+  if (!header.is_external) return {};
+  const std::string_view location = header.external.location;
+  try {
+    return ExternalRange{
+        location, parse_size("offset", header.external.offset),
+        storage_size(nodes::dtype_from_onnx(header.data_type), element_count(header.shape))};
+  } catch (const Error&) {
+    return ExternalRange{location};  // A model that never reads this tensor still loads.
+  }
+}
+
 Tensor read_tensor(Bytes message, Source& source) {
   const TensorHeader header = read_header(message);
+  if (header.has_segment) fail(ErrorCode::unsupported, "segments are not supported");
   const DType type = nodes::dtype_from_onnx(header.data_type);
-  if (header.is_external) {
-    const auto& [location, offset, length] = header.external;
-    const size_t size = storage_size(type, element_count(header.shape));
-    return from_bytes(source.external(location, offset, length.value_or(size)), type, header.shape);
-  }
-  if (header.raw) return from_bytes({*header.raw, source.model().file}, type, header.shape);
-  return from_list(message, type, header.shape);
+  if (header.is_external) return from_external(header.external, type, header.shape, source);
+  if (!header.raw) return from_list(message, type, header.shape);
+  const Bytes raw = *header.raw;
+  check_payload(raw.size(), type, header.shape);
+  return from_bytes(type, header.shape,
+                    [&](std::span<std::byte> out) { source.read_raw_data(raw, out.data()); });
 }
 
 graph::Attribute read_attribute(Bytes message, Source& source) {

@@ -3,54 +3,50 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "onnx/external_data.h"
+#include "onnx/model_file.h"
 
 namespace lowbit::onnx {
-namespace {
 
-namespace fs = std::filesystem;
+Source::Source(const std::filesystem::path& path)
+    : path_(path), file_(std::make_shared<ModelFile>(path)), model_(file_->bytes()) {}
 
-fs::path real_path(const fs::path& path) {
-  std::error_code error;
-  fs::path result = fs::canonical(path, error);
-  if (error) fail(ErrorCode::io, "cannot open the file: ", error.message());
-  return result;
+void Source::read_raw_data(Bytes raw_data, std::byte* out) const {
+  if (file_) {
+    file_->read(raw_data, out);
+  } else {
+    std::copy(raw_data.begin(), raw_data.end(), out);
+  }
 }
 
-bool is_under(const fs::path& file, const fs::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
-         folder.end();
+const InputFile& Source::external(std::string_view location, uint64_t offset, uint64_t size) {
+  require(file_ != nullptr, "a model with external data must be loaded from its path");
+  if (!open_file_ || open_location_ != location) {
+    open_file_.reset();
+    open_location_ = location;
+    const auto known = data_files_.find(location);
+    const std::filesystem::path path =
+        known == data_files_.end() ? find_external_data(path_, location) : known->second.path;
+    auto file = std::make_unique<InputFile>(path);
+    data_files_.try_emplace(open_location_, DataFile{path, file->stamp()});
+    open_file_ = std::move(file);
+  }
+  const uint64_t available = open_file_->size();
+  require(offset <= available && size <= available - offset, "the file is truncated: it has ",
+          available, " bytes, but the tensor needs ", size, " at offset ", offset);
+  return *open_file_;
 }
 
-}  // namespace
-
-Source::Source(const fs::path& path) : path_(path) {
-  model_.file = std::make_shared<MappedFile>(path);
-  model_.bytes = model_.file->bytes();
-}
-
-fs::path Source::resolve(const fs::path& location) const {
-  require(path_.has_value(), "a model with external data must be loaded from its path");
-  const bool climbs = std::find(location.begin(), location.end(), "..") != location.end();
-  require(!location.empty() && location.is_relative() && !climbs &&
-              location.native().find('\0') == std::string::npos,
-          "the location must be a relative path inside the model's folder");
-  const fs::path folder = real_path(path_->has_parent_path() ? path_->parent_path() : ".");
-  fs::path file = real_path(folder / location);
-  require(is_under(file, folder) || is_under(file, real_path(*path_).parent_path()),
-          "the location is a link that leads out of the model's folder");
-  return file;
-}
-
-Region Source::external(std::string_view location, uint64_t offset, uint64_t length) {
-  return with_context(text("external data \"", location, "\""), [&] {
-    auto& file = files_[std::string(location)];
-    if (!file) file = std::make_shared<MappedFile>(resolve(location));
-    const Bytes bytes = file->bytes();
-    require(offset <= bytes.size() && length <= bytes.size() - offset,
-            "the file is truncated: it has ", bytes.size(), " bytes, but the tensor needs ", length,
-            " at offset ", offset);
-    return Region{bytes.subspan(offset, length), file};
-  });
+void Source::check_unchanged() const {
+  if (!file_) return;
+  file_->file().check_unchanged();
+  if (data_files_.empty()) return;
+  // Files that are replaced one by one could give the old model with the new data.
+  file_->file().stamp().check(path_);
+  for (const auto& entry : data_files_) {
+    with_context(text("external data \"", entry.first, "\""),
+                 [&] { entry.second.stamp.check(entry.second.path); });
+  }
 }
 
 }  // namespace lowbit::onnx

@@ -4,37 +4,43 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 
-#include "base/mapped_file.h"
+#include "base/input_file.h"
 #include "onnx/wire.h"
 
 namespace lowbit::onnx {
 
-/// Some bytes, and the mapping that keeps them alive unless they are the caller's.
-struct Region {
-  Bytes bytes;
-  std::shared_ptr<const MappedFile> file;
-};
+class ModelFile;
 
 class Source {
  public:
   explicit Source(const std::filesystem::path& path);
-  explicit Source(Bytes bytes) : model_{bytes, nullptr} {}
+  explicit Source(Bytes bytes) : model_(bytes) {}
 
-  const Region& model() const { return model_; }
+  /// For parsing. Only `read_raw_data` can see the raw data of the tensors in it.
+  Bytes model() const { return model_; }
+  void read_raw_data(Bytes raw_data, std::byte* out) const;
 
-  /// Part of an external data file. The file must lie under the model's folder or, with links
-  /// resolved, under the folder of the model's own real file.
-  Region external(std::string_view location, uint64_t offset, uint64_t length);
+  /// The external data file that has `size` bytes at `offset`. It is open until the next call.
+  const InputFile& external(std::string_view location, uint64_t offset, uint64_t size);
+
+  /// Throws if any file has changed since it was first opened. Call it after the last read.
+  void check_unchanged() const;
 
  private:
-  std::filesystem::path resolve(const std::filesystem::path& location) const;
+  struct DataFile {
+    std::filesystem::path path;
+    FileStamp stamp;
+  };
 
-  std::optional<std::filesystem::path> path_;
-  Region model_;
-  std::map<std::string, std::shared_ptr<const MappedFile>, std::less<>> files_;
+  std::filesystem::path path_;
+  std::shared_ptr<const ModelFile> file_;
+  Bytes model_;
+  std::map<std::string, DataFile, std::less<>> data_files_;  // By location.
+  // Only one is open, since a model may have more files than a process may open.
+  std::unique_ptr<InputFile> open_file_;
+  std::string open_location_;
 };
 
 }  // namespace lowbit::onnx

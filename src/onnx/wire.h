@@ -41,6 +41,8 @@ class WireReader {
 
   /// Reads the next field; false at the end. Throws `invalid_model` if the message is damaged.
   bool next(Field& field);
+  /// What follows the last field that was read.
+  Bytes rest() const { return rest_; }
 
  private:
   friend struct Field;

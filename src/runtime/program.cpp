@@ -42,7 +42,6 @@ Program::Program(graph::Graph graph)
   for (size_t i = 0; i < graph_.end().input_count(); ++i) {
     outputs_.push_back(add_slot(*graph_.end().input(i)));
   }
-  own_constants();
   trace_reads(schedule());
 }
 
@@ -77,13 +76,6 @@ void Program::add_instruction(Node& node, graph::TwinFinder& twins) {
       node.release_input(input);
   }
   for (const size_t input : instruction.value_inputs) add_slot(*node.input(input));
-}
-
-// The model's file may change, and the caller's bytes go away, once loading is over.
-void Program::own_constants() {
-  for (Value* value : values_) {
-    if (value->constant) value->constant = value->constant->clone();
-  }
 }
 
 // Visits the slots whose elements an instruction needs, to prepare or to run.

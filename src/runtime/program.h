@@ -84,7 +84,6 @@ class Program {
  private:
   SlotId add_slot(graph::Value& value);
   void add_instruction(graph::Node& node, graph::TwinFinder& twins);
-  void own_constants();
   /// Gives, by slot, the stage that computes it in each run.
   std::vector<size_t> schedule();
   void trace_reads(const std::vector<size_t>& stage_of);

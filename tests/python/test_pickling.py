@@ -14,7 +14,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import lowbit
-from lowbit import _origin
+from lowbit import _files, _origin
 
 X = np.ones((1, 4), np.float32)
 Y = [[11, 12, 13, 14]]
@@ -117,8 +117,10 @@ def test_an_old_file_is_known_by_its_stamp(split_model, monkeypatch):
 
 
 def test_a_young_file_is_known_by_its_bytes(split_model, monkeypatch):
-    stamp = (split_model.stat().st_ctime_ns + 10**12,)  # As if the clock had not ticked.
-    monkeypatch.setattr(_origin._File, "_current_stamp", lambda self: stamp)
+    def stamp(file):  # As if the clock had not ticked.
+        return _files.Stamp(0, file.path.stat().st_size, 0, 2**63)
+
+    monkeypatch.setattr(_files.WatchedFile, "_current_stamp", stamp)
     session = lowbit.InferenceSession(split_model)
     overwrite_keeping_size_and_time(split_model)
     with pytest.raises(lowbit.FileError, match="has changed"):
@@ -173,6 +175,18 @@ def test_an_unused_constant_brings_no_outside_file_along(split_model, tmp_path, 
     assert _origin.Files(split_model).contents().external_data.keys() == {"w.bin", "more/b"}
 
 
+def test_only_the_bytes_that_the_model_names_are_pickled(split_model):
+    model = onnx.load(split_model, load_external_data=False)
+    model.graph.initializer[0].external_data.add(key="offset", value=str(7 << 20))
+    split_model.write_bytes(model.SerializeToString())
+    data = split_model.with_name("w.bin")
+    data.write_bytes(b"private" * (1 << 20) + data.read_bytes() + b"private")
+    stored = pickle.dumps(lowbit.InferenceSession(split_model))
+    assert b"private" not in stored
+    assert len(stored) < 2000
+    assert answer(pickle.loads(stored)) == Y
+
+
 def test_a_session_from_a_path_keeps_no_copy_of_the_file(tmp_path):
     weights = numpy_helper.from_array(np.ones((4, 1 << 19), np.float32), "w")
     x, y = (helper.make_tensor_value_info(name, weights.data_type, None) for name in "xy")
@@ -203,7 +217,12 @@ def test_reads_the_first_version_of_the_state(split_model):
         "attributes": {},
     }
     assert (answer(restored(state)), restored(state).threads) == (Y, 2)
-    with pytest.raises(lowbit.UnsupportedError, match=r"version 2.*upgrade lowbit"):
-        restored(state | {"version": 2})
+    hidden = {
+        "model": state["model"].replace(b"more/b", b".ore/b"),
+        "external_data": {n.replace("m", "."): d for n, d in state["external_data"].items()},
+    }
+    assert answer(restored(state | hidden)) == Y
+    with pytest.raises(lowbit.UnsupportedError, match=r"version 3.*upgrade lowbit"):
+        restored(state | {"version": 3})
     with pytest.raises(lowbit.InvalidModelError, match="outside its folder"):
         restored(state | {"external_data": {str(split_model.with_name("stray")): b""}})

@@ -1,6 +1,7 @@
 """What users have stored must open in every later release.
 
-lowbit 0.1.0 wrote the files in stored/. Never write them again: add others for a new format.
+The files in stored/ are named for the release that wrote them, or for the version of their format.
+Never write them again: add others for a new format.
 """
 
 import json
@@ -59,7 +60,7 @@ def contents(session):
     }
 
 
-@pytest.fixture(params=["0.1.0", "today"])
+@pytest.fixture(params=["0.1.0", "session-2", "today"])
 def pickled(request, split_model):
     if request.param == "today":
         return pickle.dumps(contents(lowbit.InferenceSession(split_model, options())), protocol=3)

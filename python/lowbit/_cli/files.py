@@ -2,12 +2,10 @@
 
 import io
 import math
-import os
-import stat
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -20,6 +18,7 @@ from .._dtypes import plain
 from .._errors import FileError, InvalidArgumentError
 from .._external_data import external_locations
 from .._files import naming
+from .._replacing import check_replaceable, replacing
 
 _NUMPY_SIGNATURES = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")
 _LFS_SIGNATURE = b"version https://git-lfs"
@@ -99,19 +98,6 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
         return {name: array.take(array.shape) for name, array in arrays.items()}
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file to write, which then takes the place of `path` whole or not at all."""
-    target = path.resolve()
-    partial = target.with_name(f".lowbit-{os.getpid()}.partial")
-    with naming(path, "write"):
-        try:
-            yield partial
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
 def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
     # Not numpy.savez, which takes the names as keywords and so refuses "file".
     with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
@@ -129,13 +115,7 @@ def of_model(model: Path) -> list[Path]:
 
 def check_target(target: Path, flag: str, sources: Iterable[Path]) -> None:
     """Refuses, before any work is done, a file that cannot be written or is one of `sources`."""
-    with naming(target, "write"), suppress(FileNotFoundError):
-        if target.is_dir():
-            raise FileError(f"{target} is a folder; {flag} takes the name of a file")
-        if not target.parent.is_dir():
-            raise FileError(f"{target}: cannot write it: there is no folder {target.parent}")
-        if not stat.S_ISREG(target.stat().st_mode):  # Writing would replace a device or a pipe.
-            raise FileError(f"{target} is not a regular file; choose another {flag}")
+    check_replaceable(target)
     if target.exists() and any(path.exists() and path.samefile(target) for path in sources):
         raise InvalidArgumentError(f"{target} is an input too; choose another {flag}")
 

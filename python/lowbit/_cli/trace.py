@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from .._replacing import replacing
 from .._session import NodeReport
-from . import files
 
 # Eighths of a microsecond are exact as floats and as nanoseconds, so no reader's rounding can make
 # neighbours overlap, which would show as nesting.
@@ -23,7 +23,7 @@ def write(path: Path, nodes: Sequence[NodeReport], title: str, runs: int) -> Non
         _name("thread_name", f"medians of {runs} runs, laid end to end"),
         *map(_slice, nodes, edges, edges[1:]),
     ]
-    with files.replacing(path) as partial:
+    with replacing(path) as partial:
         partial.write_text(json.dumps({"traceEvents": events}), encoding="utf-8")
 
 

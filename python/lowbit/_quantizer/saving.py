@@ -1,12 +1,12 @@
 """From a `Graph` to a file, or to a session."""
 
+import itertools
 import os
-import stat
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 import onnx
@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from .._dtypes import plain
-from .._errors import FileError, InvalidArgumentError, InvalidModelError
+from .._errors import InvalidArgumentError, InvalidModelError
 from .._files import naming
+from .._replacing import check_replaceable, move_into_place, private_folder, real_path, replacing
 from .._session import InferenceSession
 from .graph import Graph
 
@@ -25,11 +26,14 @@ _SMALLEST_EXTERNAL = 1024
 _ALIGNMENT = 64
 
 
-def _data_file(model: Path) -> Path:
-    return model.with_name(f"{model.name}.data")
+def _unused_data_name(model: Path) -> str:
+    """A data file that exists may be read by another model, such as a copy of an older target."""
+    stem = model.name.lstrip(".")  # The loader refuses hidden files.
+    names = (f"{stem}.{number}.data" if number else f"{stem}.data" for number in itertools.count())
+    return next(name for name in names if not os.path.lexists(model.with_name(name)))
 
 
-def _write(graph: Graph, path: Path, *, largest_file: int) -> list[Path]:
+def _write(graph: Graph, path: Path, data_name: str, *, largest_file: int) -> list[Path]:
     """Returns the files that it wrote, the model last."""
     model, constants = graph.to_model()
     size = model.ByteSize() + sum(array.nbytes + len(name) for name, array in constants.items())
@@ -37,10 +41,10 @@ def _write(graph: Graph, path: Path, *, largest_file: int) -> list[Path]:
         model.graph.initializer.extend(numpy_helper.from_array(a, n) for n, a in constants.items())
         path.write_bytes(model.SerializeToString())
         return [path]
-    with _data_file(path).open("wb") as file:
+    with path.with_name(data_name).open("wb") as file:
         model.graph.initializer.extend(_external(a, n, file) for n, a in constants.items())
     path.write_bytes(model.SerializeToString())
-    return [_data_file(path), path]
+    return [path.with_name(data_name), path]
 
 
 def _external(array: NDArray[Any], name: str, file: BinaryIO) -> TensorProto:
@@ -62,60 +66,62 @@ def _external(array: NDArray[Any], name: str, file: BinaryIO) -> TensorProto:
 
 
 class Workspace:
-    """A hidden folder beside the target. The system's temporary folder may be held in memory, and
-    a file can be renamed only within one file system."""
+    """Room on disk, in `folder`. That is the target's, since the system's temporary folder may be
+    held in memory."""
 
     def __init__(self, folder: Path, target: Path, sources: Collection[Path], threads: int) -> None:
         self._folder = folder
         self._target = target
         self._sources = sources
         self._threads = threads
-        self._stored = 0
+        self._arrays: IO[bytes] | None = None
+
+    def close(self) -> None:
+        if self._arrays:
+            with suppress(OSError):  # A full disk refuses the last bytes again; none are needed.
+                self._arrays.close()
 
     def session(self, graph: Graph) -> InferenceSession:
-        with naming(self._target, "write"):
-            files = _write(graph, self._folder / "trial.onnx", largest_file=0)
-        try:
+        with naming(self._target, "write"), private_folder(self._folder) as folder:
+            files = _write(graph, folder / "trial.onnx", "trial.data", largest_file=0)
             return InferenceSession(files[-1], threads=self._threads)
-        finally:
-            for file in files:
-                file.unlink()
 
     def store(self, arrays: Mapping[str, NDArray[Any]]) -> int:
-        """Sets arrays aside on disk, and returns the key for `fetch`."""
-        self._stored += 1
-        with naming(self._target, "write"), (self._folder / str(self._stored)).open("wb") as file:
+        """Sets arrays aside, and returns the key for `fetch`. They are the user's data, so their
+        file has no name: it goes with the process, however that ends."""
+        with naming(self._target, "write"):
+            if self._arrays is None:
+                self._arrays = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            key = self._arrays.seek(0, os.SEEK_END)
             # An .npy file has no name for the types of ml_dtypes.
             index = np.array([(name, array.dtype.name) for name, array in arrays.items()], str)
             for array in (index, *map(plain, arrays.values())):
-                np.save(file, array, allow_pickle=False)
-        return self._stored
+                np.save(self._arrays, array, allow_pickle=False)
+        return key
 
     def fetch(self, key: int) -> dict[str, NDArray[Any]]:
-        with (self._folder / str(key)).open("rb") as file:
-            return {
-                str(name): np.load(file).astype(str(dtype), copy=False)
-                for name, dtype in np.load(file)
-            }
+        assert self._arrays is not None
+        self._arrays.seek(key)
+        return {
+            str(name): np.load(self._arrays).astype(str(dtype), copy=False)
+            for name, dtype in np.load(self._arrays)
+        }
 
     def publish(self, graph: Graph, source: Path) -> int:
         """Checks the model, makes it the target, and returns its size in bytes."""
-        staging = self._folder / "result"
-        staging.mkdir()
-        files = _write(graph, staging / self._target.name, largest_file=_LARGEST_FILE)
-        # Runtimes take files that the checker does not, such as one with an input of unknown rank.
-        if (fault := _fault_in(files[-1])) and not _fault_in(source):
-            raise InvalidModelError(f"ONNX's checker refuses the quantized model: {fault}")
-        InferenceSession(files[-1], threads=1)
-        size = sum(file.stat().st_size for file in files)
-        for file in files:
-            _check_target(self._target.with_name(file.name), self._sources)
-            with file.open("rb+") as written:
-                os.fsync(written.fileno())
-        if len(files) > 1:
-            self._target.unlink(missing_ok=True)  # An older model must never meet the new data.
-        for file in files:
-            file.replace(self._target.with_name(file.name))
+        with replacing(self._target) as model:
+            data_name = _unused_data_name(self._target)
+            files = _write(graph, model, data_name, largest_file=_LARGEST_FILE)
+            # Runtimes take files that the checker does not, such as with an input of unknown rank.
+            if (fault := _fault_in(model)) and not _fault_in(source):
+                raise InvalidModelError(f"ONNX's checker refuses the quantized model: {fault}")
+            InferenceSession(model, threads=1)
+            size = sum(file.stat().st_size for file in files)
+            _check_target(self._target, self._sources)
+            for data in files[:-1]:
+                place = self._target.with_name(data_name)
+                place.touch(0o600, exist_ok=False)  # It fails if another writer took the name.
+                move_into_place(data, place, permissions_of=self._target)
         return size
 
 
@@ -128,21 +134,17 @@ def _fault_in(model: Path) -> str | None:
 
 
 def _check_target(target: Path, sources: Collection[Path]) -> None:
-    if not target.exists():
-        return
-    if any(target.samefile(source) for source in sources):
+    if target.exists() and any(target.samefile(source) for source in sources):
         raise InvalidArgumentError(f"{target} holds the source model; choose another target")
-    if not stat.S_ISREG(target.stat().st_mode):
-        kind = "a folder" if target.is_dir() else "not a regular file"
-        raise FileError(f"{target} is {kind}; the target must be a file")
+    check_replaceable(target)
 
 
 @contextmanager
 def workspace(target: Path, sources: Collection[Path], threads: int) -> Iterator[Workspace]:
     """Fails at once if the target cannot be written, and leaves nothing else behind."""
+    real = real_path(target)
     with naming(target, "write"):
         _check_target(target, sources)
-        real = Path(os.path.realpath(target))
-        folder = tempfile.TemporaryDirectory(prefix=".lowbit-", dir=real.parent)
-    with folder:
-        yield Workspace(Path(folder.name), real, sources, threads)
+        tempfile.TemporaryFile(dir=real.parent).close()
+    with closing(Workspace(real.parent, real, sources, threads)) as space:
+        yield space

@@ -1,6 +1,5 @@
 """hf:// addresses. Nothing here uses the network."""
 
-import errno
 import functools
 import shutil
 import sys
@@ -15,15 +14,18 @@ from onnx import TensorProto
 MODEL = "hf://owner/repo/split/split.onnx"
 
 
-@pytest.fixture(params=["blobs/{0}", "blobs/{0}/{0}"])
+@pytest.fixture(params=["models--owner--repo/blobs/{0}", "blobs/{0}/{0}"])
 def downloads(split_model, tmp_path, monkeypatch, request):
     """Serves the scratch folder as a repository, and gives the list of requests. As in the real
-    cache, files are links to blobs, which are in one folder or spread over many."""
+    cache, files are links to blobs, which are the repository's own or shared with others."""
     requests = []
 
-    def download(repository, name, *, revision):
-        requests.append((repository, revision, name))
-        blob, link = Path(request.param.format(name.replace("/", "-"))), Path("snapshot", name)
+    def download(repository, name, *, repo_type, revision):
+        requests.append((repo_type, repository, revision, name))
+        if not (tmp_path / name).exists():
+            raise huggingface_hub.errors.EntryNotFoundError(name)
+        blob = Path(".cache", request.param.format(name.replace("/", "-")))
+        link = Path(".cache/models--owner--repo/snapshots/1", name)
         if not link.exists():
             blob.parent.mkdir(parents=True, exist_ok=True)
             link.parent.mkdir(parents=True, exist_ok=True)
@@ -31,19 +33,25 @@ def downloads(split_model, tmp_path, monkeypatch, request):
         return str(link.absolute())
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    assets = tmp_path / "assets"
-    assets.mkdir()
-    monkeypatch.setattr(huggingface_hub, "cached_assets_path", lambda library: assets)
     np.savez("x.npz", x=np.ones((6, 4), np.float32))
-    yield requests
-    assert not list(assets.iterdir())
+    return requests
 
 
-def test_fetches_the_model_and_its_external_data(succeeds, downloads):
-    succeeds("run", "hf://owner/repo@refs%2Fpr%2F1/split/split.onnx", "x.npz", "-o", "y.npz")
+@pytest.mark.parametrize(
+    ("start", "kind", "revision"),
+    [
+        ("hf://owner/repo@refs%2Fpr%2F1", "model", "refs/pr/1"),
+        ("hf://owner/repo@refs/pr/3", "model", "refs/pr/3"),
+        ("hf://models/owner/repo", "model", None),
+        ("hf://spaces/owner/repo@v1", "space", "v1"),
+        ("https://huggingface.co/owner/repo/blob/main", "model", "main"),
+    ],
+)
+def test_fetches_the_model_and_its_external_data(succeeds, downloads, start, kind, revision):
+    succeeds("run", f"{start}/split/split.onnx", "x.npz", "-o", "y.npz")
     assert np.load("y.npz")["y"][0].tolist() == [11, 12, 13, 14]
     names = ["split/split.onnx", "split/more/b", "split/w.bin"]
-    assert downloads == [("owner/repo", "refs/pr/1", name) for name in names]
+    assert downloads == [(kind, "owner/repo", revision, name) for name in names]
 
 
 def test_every_command_takes_an_address(succeeds, reports, downloads):
@@ -54,12 +62,18 @@ def test_every_command_takes_an_address(succeeds, reports, downloads):
     assert reports("compare", MODEL, "hf://owner/repo/half.onnx", "--data", "x.npz")["samples"] == 6
 
 
-def test_a_file_system_without_hard_links(reports, downloads, monkeypatch):
-    def refuse(self, target):
-        raise OSError(errno.EXDEV, "Invalid cross-device link")
+def test_a_bucket_goes_through_a_temporary_folder(reports, split_model, monkeypatch):
+    def download(bucket, files, *, raise_on_missing_files):
+        for name, path in files:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(name, path)
 
-    monkeypatch.setattr(Path, "hardlink_to", refuse)
-    assert reports("run", MODEL, "x.npz")["outputs"][0]["max"] == 14
+    Path("assets").mkdir()
+    monkeypatch.setattr(huggingface_hub, "download_bucket_files", download)
+    monkeypatch.setattr(huggingface_hub, "cached_assets_path", lambda library: "assets")
+    report = reports("inspect", "hf://buckets/owner/name/split/split.onnx")
+    assert report["metadata"]["graph_name"] == "split"
+    assert not list(Path("assets").iterdir())
 
 
 def test_compares_packed_weights_in_external_data(reports, downloads, split_model):
@@ -77,7 +91,7 @@ def test_never_mixes_two_commits(fails, split_model, monkeypatch):
     later = shutil.copytree(split_model.parent, Path("later/split")).parent
     folders = iter([Path(), later, later])
     monkeypatch.setattr(
-        huggingface_hub, "hf_hub_download", lambda _, name, revision: next(folders) / name
+        huggingface_hub, "hf_hub_download", lambda _, name, **place: next(folders) / name
     )
     assert "changed during the download" in fails("inspect", MODEL)
 
@@ -85,7 +99,7 @@ def test_never_mixes_two_commits(fails, split_model, monkeypatch):
 def test_asks_for_nothing_outside_the_models_folder(fails, downloads, split_model):
     split_model.write_bytes(split_model.read_bytes().replace(b"w.bin", b"../up"))
     assert "inside the model's folder" in fails("inspect", MODEL)
-    assert [name for _, _, name in downloads] == ["split/split.onnx", "split/more/b"]
+    assert [name for *_, name in downloads] == ["split/split.onnx", "split/more/b"]
 
 
 def test_names_the_external_file_that_is_missing(fails, downloads, split_model):
@@ -109,7 +123,7 @@ def test_the_real_client_with_a_local_cache(reports, fails, split_model, monkeyp
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", local)
     assert reports("inspect", MODEL)["metadata"]["graph_name"] == "split"
     assert "cannot download absent.onnx" in fails("inspect", "hf://owner/repo/absent.onnx")
-    assert "Repo id" in fails("inspect", "hf://owner/no good/model.onnx")
+    assert "Repo id" in fails("inspect", "hf://owner/no good/model.onnx", status=2)
 
 
 @pytest.mark.parametrize("rest", ["", "owner/repo", "owner/repo/", "a/b@/m", "a/b/../m", "a/b//m"])
@@ -119,4 +133,4 @@ def test_a_malformed_address(fails, rest):
 
 def test_without_huggingface_hub(fails, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    assert "pip install huggingface_hub" in fails("inspect", MODEL)
+    assert "pip install -U huggingface_hub" in fails("inspect", MODEL)

@@ -22,7 +22,7 @@ def over_the_limit(node=""):
 def test_weights_count():
     net = Net()
     y = net.MatMul(net.image(1, 512), net.values(512, 512))
-    with over_the_limit("MatMul"):
+    with over_the_limit("initializer"):
         load(net, y, limit=MB // 2)
     assert_same(load(net, y, limit=4 * MB).run(None, net.feeds)[0], net.reference(y)[0], 1e-5)
 

@@ -1,6 +1,7 @@
 """Every way to store a model's tensors, and files that are not valid models."""
 
 import os
+import pickle
 import re
 
 import numpy as np
@@ -82,6 +83,51 @@ def test_external_data_stays_in_the_folder(net, tmp_path, location):
     (path.parent / "link").symlink_to(other / "weights.bin")
     with pytest.raises(lowbit.InvalidModelError, match="the model's folder"):
         lowbit.InferenceSession(path)
+
+
+def test_an_external_length_of_zero_means_the_whole_tensor(net, tmp_path):
+    assert_runs(net, save_external(net, tmp_path, length=0))
+
+
+@pytest.mark.parametrize("location", [".env", ".private/weights.bin", "link", "door/weights.bin"])
+def test_external_data_is_never_a_hidden_file(net, tmp_path, location):
+    save_external(net, tmp_path / ".private")
+    path = save_external(net, tmp_path, location)
+    (tmp_path / "weights.bin").rename(tmp_path / ".env")
+    (tmp_path / "link").symlink_to(".env")
+    (tmp_path / "door").symlink_to(".private")
+    with pytest.raises(lowbit.InvalidModelError, match="hidden file"):
+        lowbit.InferenceSession(path)
+
+
+def test_the_models_own_folder_may_be_hidden(net, tmp_path):
+    assert_runs(net, save_external(net, tmp_path / ".cache", "./weights.bin"))
+
+
+@pytest.mark.parametrize(
+    ("blob", "loads"),
+    [
+        ("models--a--b/blobs/1", True),
+        ("blobs/ab/abcd", True),
+        ("blobs/.marker", False),
+        ("models--a--private/blobs/1", False),
+        ("../token", False),
+    ],
+)
+def test_external_data_in_the_hubs_cache(net, tmp_path, blob, loads):
+    cache = tmp_path / ".cache/hub"
+    snapshot = cache / "models--a--b/snapshots/0/onnx"
+    snapshot.mkdir(parents=True)
+    path = save_external(net, snapshot)
+    for link, target in ((path, "blobs/cd/cdef"), (snapshot / "weights.bin", blob)):
+        (cache / target).parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(link.rename(cache / target))
+    if loads:
+        (y,) = pickle.loads(pickle.dumps(lowbit.InferenceSession(path))).run(None, net.feeds)
+        assert_same(y, net.run(net.y))
+    else:
+        with pytest.raises(lowbit.InvalidModelError, match="is a link that leads"):
+            lowbit.InferenceSession(path)
 
 
 @pytest.mark.parametrize(

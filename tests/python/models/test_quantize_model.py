@@ -107,9 +107,8 @@ def test_external_data_in_and_out(net, tmp_path, monkeypatch):
     assert report.target_bytes == len(before["split.onnx"]) + len(before["split.onnx.data"])
     whole, split = (lowbit.InferenceSession(tmp_path / f"{n}.onnx") for n in ("whole", "split"))
     np.testing.assert_array_equal(whole.run(None, net.feeds), split.run(None, net.feeds))
-    for name in ("taken.onnx", "taken.onnx.data"):
-        with pytest.raises(lowbit.InvalidArgumentError, match="holds the source model"):
-            lowbit.quantize_model(source, tmp_path / name, feeds)
+    with pytest.raises(lowbit.InvalidArgumentError, match="holds the source model"):
+        lowbit.quantize_model(source, tmp_path / "taken.onnx.data", feeds)
     assert contents(tmp_path) == before
 
 

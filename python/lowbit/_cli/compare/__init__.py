@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from ..._compare.report import Comparison
+from ..._replacing import replacing
 from ..._session import InferenceSession
 from ..._timing import describe_machine
 from .. import arguments, display, files, hub, samples
@@ -52,7 +53,7 @@ def execute(args: argparse.Namespace) -> None:
         _show(result, [data.summary(), machine])
     if args.html:
         text = page(result, paths, [data.summary(), machine])
-        with files.replacing(args.html) as partial:
+        with replacing(args.html) as partial:
             partial.write_text(text, encoding="utf-8")
 
 
