@@ -1,5 +1,7 @@
 #include "kernels/winograd/tiles.h"
 #include "kernels/winograd/winograd.h"
+#include "simd/math.h"
+#include "simd/strip.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -74,11 +76,50 @@ bool transform_output(const std::byte* from, size_t position_stride, size_t chan
   return !any(zeros != 0.0F);
 }
 
+// Magnitudes order as their bits do, with NaN above infinity.
+constexpr auto kLarger = [](F32 a, F32 b)
+                             LOWBIT_INLINE_LAMBDA { return as<F32>(max(as<I32>(a), as<I32>(b))); };
+constexpr auto kSmaller = [](F32 a, F32 b)
+                              LOWBIT_INLINE_LAMBDA { return as<F32>(min(as<I32>(a), as<I32>(b))); };
+
+LOWBIT_INLINE Levels measure_square(const std::byte* const (&pixels)[4], ChannelGains gains) {
+  F32 peaks{};
+  F32 floors[4] = {};
+  for_each_piece<kLanes>(gains.channels, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
+    const F32 weak = load_lanes(gains.weak + at, count);
+    F32 sizes[4];
+    LOWBIT_UNROLL
+    for (size_t i = 0; i < 4; ++i) {
+      sizes[i] = abs(load_lanes(reinterpret_cast<const float*>(pixels[i]) + at, count));
+      floors[i] = kLarger(floors[i], sizes[i] * weak);
+    }
+    peaks = kLarger(peaks, fold_to_vector(sizes, kLarger) * load_lanes(gains.strong + at, count));
+  });
+  // Each quarter of the lanes comes to hold one pixel's floor.
+  const F32 even = fold_pair<kLanes / 2>(floors[0], floors[2], kLarger);
+  const F32 odd = fold_pair<kLanes / 2>(floors[1], floors[3], kLarger);
+  const F32 each = fold_within<kLanes / 8>(fold_pair<kLanes / 4>(even, odd, kLarger), kLarger);
+  const F32 halved = fold_pair<kLanes / 2>(each, each, kSmaller);
+  return {kSmaller(fold_within<kLanes / 2>(peaks, kLarger), splat(__builtin_inff()))[0],
+          fold_pair<kLanes / 4>(halved, halved, kSmaller)[0]};
+}
+
+void measure(const PixelSquares& squares, const ChannelGains& shared, Levels* levels) {
+  const auto [upper, lower, columns, count] = squares;
+  const ChannelGains gains = shared;
+  for (size_t i = 0; i < count; ++i) {
+    const size_t left = columns[2 * i];
+    const size_t right = columns[2 * i + 1];
+    levels[i] = measure_square({upper + left, upper + right, lower + left, lower + right}, gains);
+  }
+}
+
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(WinogradKernels, float_winograd) = {
     .two = {transform_input<4>, transform_output<4>},
     .four = {transform_input<6>, transform_output<6>},
+    .measure = measure,
 };
 
 }  // namespace lowbit::kernels

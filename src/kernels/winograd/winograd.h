@@ -27,10 +27,34 @@ struct WinogradTransforms {
                            const int32_t* initial_sums, std::byte* to, size_t pixel_stride);
 };
 
+/// Two factors for each channel, none negative. The strong ones are finite and not zero.
+struct ChannelGains {
+  const float* strong;
+  const float* weak;
+  size_t channels;
+};
+
+/// How large some float pixels are.
+struct Levels {
+  float peak;   ///< The largest `|x| * strong` of all; infinite if any is NaN.
+  float floor;  ///< The least, over the pixels, of a pixel's largest `|x| * weak`.
+};
+
+/// A row of squares of 2 x 2 pixels. Square `i` has the pixels at the byte offsets `columns[2 * i]`
+/// and `columns[2 * i + 1]` of both rows.
+struct PixelSquares {
+  const std::byte* upper;
+  const std::byte* lower;
+  const size_t* columns;
+  size_t count;
+};
+
 /// One of these serves floats and one integers.
 struct WinogradKernels {
   WinogradTransforms two;
   WinogradTransforms four;
+  /// Gives the levels of each square. Null for integers.
+  void (*measure)(const PixelSquares& squares, const ChannelGains& gains, Levels* levels);
 };
 
 }  // namespace lowbit::kernels

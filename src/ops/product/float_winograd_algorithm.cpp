@@ -2,8 +2,10 @@
 //
 // It rounds differently from the direct chain, but alike on every back end: the transforms work
 // lane by lane, each product is one chain over the channels, and the tiles depend on the image
-// alone. A result that is not finite is computed again directly.
+// alone. Tiles whose pixels differ much in size, and results that are not finite, are computed
+// directly.
 #include <algorithm>
+#include <utility>
 
 #include "ops/product/algorithm.h"
 #include "ops/product/winograd_filters.h"
@@ -14,13 +16,14 @@ namespace {
 
 class FloatWinogradAlgorithm final : public ConvolutionAlgorithm {
  public:
-  FloatWinogradAlgorithm(const Layer& layer, const Tensor& filters, size_t tile)
+  FloatWinogradAlgorithm(const Layer& layer, const Tensor& filters, size_t tile,
+                         WinogradGuard guard)
       : layer_(layer),
         weights_(layer, tile,
                  [&](const Panel& panel) {
                    return transform_filters(filters_of(panel, filters), tile);
                  }),
-        direct_(layer, filters) {}
+        direct_(layer, filters, std::move(guard)) {}
 
   Step reshape(const WindowGeometry& geometry) const override {
     return winograd_step(layer_, weights_, &direct_, geometry);
@@ -66,7 +69,10 @@ std::unique_ptr<ConvolutionAlgorithm> make_float_winograd_algorithm(const Layer&
     best = tile;
     least_cost = estimated_cost(layer, tile);
   }
-  return best == 1 ? nullptr : std::make_unique<FloatWinogradAlgorithm>(layer, filters, best);
+  if (best == 1) return nullptr;
+  std::optional<WinogradGuard> guard = WinogradGuard::for_filters(filters);
+  if (!guard) return nullptr;
+  return std::make_unique<FloatWinogradAlgorithm>(layer, filters, best, *std::move(guard));
 }
 
 }  // namespace lowbit::ops

@@ -7,6 +7,7 @@
 
 #include "base/parallel.h"
 #include "ops/product/boxes.h"
+#include "ops/product/winograd_survey.h"
 
 namespace lowbit::ops {
 namespace {
@@ -48,7 +49,8 @@ class WinogradSchedule {
         tile_offsets_(boxes_.pixel_offsets()),
         tap_offsets_(boxes_.tap_offsets()),
         input_stride_(spread_out(boxes_.most_pixels() * tile_bytes_)),
-        product_stride_(spread_out(boxes_.most_pixels() * sums_row_bytes_)) {
+        product_stride_(spread_out(boxes_.most_pixels() * sums_row_bytes_)),
+        survey_(layer, geometry, weights.tile, boxes_) {
     for (size_t row = 0; row < boxes_.most_pixels(); ++row)
       row_offsets_.push_back(row * tile_bytes_);
   }
@@ -56,7 +58,7 @@ class WinogradSchedule {
   WorkspaceLayout workspace() const {
     return {.per_thread = kAlignment + 2 * tile_sums_bytes() +
                           weights_.positions * (input_stride_ + product_stride_) +
-                          boxes_.staging_size()};
+                          survey_.scratch_size() + boxes_.staging_size()};
   }
 
   void operator()(const Buffers& buffers, Executor& executor) const {
@@ -78,6 +80,7 @@ class WinogradSchedule {
     std::byte* sums;  ///< One tile's, then its direct ones.
     std::byte* inputs;
     std::byte* products;
+    std::byte* survey;
     std::byte* staging;
   };
 
@@ -100,8 +103,9 @@ class WinogradSchedule {
     std::byte* start = workspace().thread_part(buffers.workspace, thread);
     std::byte* inputs = start + kAlignment + 2 * tile_sums_bytes();
     std::byte* products = inputs + weights_.positions * input_stride_;
-    return {reinterpret_cast<size_t*>(start), start + kAlignment, inputs, products,
-            products + weights_.positions * product_stride_};
+    std::byte* survey = products + weights_.positions * product_stride_;
+    return {reinterpret_cast<size_t*>(start), start + kAlignment, inputs, products, survey,
+            survey + survey_.scratch_size()};
   }
 
   void run_task(const Buffers& buffers, size_t box_index, size_t panel_index,
@@ -109,25 +113,43 @@ class WinogradSchedule {
     const Box box = boxes_[box_index];
     const Panel panel = weights_.panels[panel_index];
     const std::byte* input = boxes_.stage(box_index, buffers.inputs[0], scratch.staging);
-    const auto [transform_input, transform_output] = transforms();
     if (std::exchange(*scratch.transformed_box, box_index) != box_index) {
-      for (size_t tile = 0; tile < box.pixels(); ++tile) {
-        transform_input(input + tile_offsets_[tile], tap_offset(1, 0), tap_offset(0, 1),
-                        layer_.shape.group_inputs, scratch.inputs + row_offsets_[tile],
-                        input_stride_);
-      }
+      transform_box(box, input, scratch);
     }
-    multiply(panel, box.pixels(), scratch);
+    const std::span<const bool> passed = TileSurvey::passed(box, scratch.survey);
+    const auto transformed = static_cast<size_t>(std::count(passed.begin(), passed.end(), true));
+    if (transformed > 0) multiply(panel, transformed, scratch);
+    const auto transform_output = transforms().transform_output;
     const int32_t* initial_sums = layer_.arithmetic.initial_sums() + panel.first_output;
+    const std::byte* products = scratch.products;
     size_t tile = 0;
     for (int64_t y = box.y; y < box.y + box.rows; ++y) {
       for (int64_t x = box.x; x < box.x + box.columns; ++x, ++tile) {
-        if (!transform_output(scratch.products + tile * sums_row_bytes_, product_stride_,
-                              panel.columns, initial_sums, scratch.sums, sums_row_bytes_)) {
-          repair(direct_->panels[panel_index], input + tile_offsets_[tile], scratch.sums);
+        if (passed[tile]) {
+          if (!transform_output(products, product_stride_, panel.columns, initial_sums,
+                                scratch.sums, sums_row_bytes_)) {
+            repair(panel_index, input + tile_offsets_[tile], y, scratch.sums);
+          }
+          products += sums_row_bytes_;
+        } else {
+          sum_directly(panel_index, input + tile_offsets_[tile], y, scratch.sums);
         }
         write_tile(buffers, box.image, y, x, panel, scratch.sums);
       }
+    }
+  }
+
+  // The tiles that pass become the rows of the products, without gaps.
+  void transform_box(const Box& box, const std::byte* input, const Scratch& scratch) const {
+    survey_.run(direct_ == nullptr ? nullptr : &direct_->guard, box, input, scratch.survey);
+    const std::span<const bool> passed = TileSurvey::passed(box, scratch.survey);
+    const auto transform_input = transforms().transform_input;
+    std::byte* row = scratch.inputs;
+    for (size_t tile = 0; tile < passed.size(); ++tile) {
+      if (!passed[tile]) continue;
+      transform_input(input + tile_offsets_[tile], tap_offset(1, 0), tap_offset(0, 1),
+                      layer_.shape.group_inputs, row, input_stride_);
+      row += tile_bytes_;
     }
   }
 
@@ -162,20 +184,32 @@ class WinogradSchedule {
     }
   }
 
-  // The transforms smear a NaN or an infinity over a whole tile.
-  void repair(const Panel& panel, const std::byte* input, std::byte* sums) const {
+  // Returns the number of pixels, which leaves out the rows below the image.
+  size_t sum_directly(size_t panel_index, const std::byte* input, int64_t tile_y,
+                      std::byte* sums) const {
+    const Panel panel = direct_->panels[panel_index];
     const size_t size = weights_.tile;
+    const size_t rows = std::min(
+        size, static_cast<size_t>(geometry_.height.output) - static_cast<size_t>(tile_y) * size);
     std::array<size_t, kMostTilePixels> pixels{};
-    for (size_t i = 0; i < size * size; ++i) pixels[i] = tap_offset(i / size, i % size);
+    for (size_t y = 0; y < rows; ++y) {
+      for (size_t x = 0; x < size; ++x) pixels[y * size + x] = tap_offset(y, x);
+    }
     std::array<kernels::Run, 3> runs{};
     for (size_t y = 0; y < 3; ++y) runs[y] = {tap_offset(y, 0), direct_->panels.run_bytes()};
-    std::byte* direct_sums = sums + tile_sums_bytes();
     gemm_.multiply_floats(job_for(
         panel,
-        {input, pixels.data(), size * size, runs.data(), runs.size(), direct_->panels.steps()},
-        direct_->packed.data() + panel.offset, direct_sums));
+        {input, pixels.data(), rows * size, runs.data(), runs.size(), direct_->panels.steps()},
+        direct_->packed.data() + panel.offset, sums));
+    return rows * size;
+  }
+
+  // The transformed products may overflow where the plain ones do not.
+  void repair(size_t panel_index, const std::byte* input, int64_t tile_y, std::byte* sums) const {
+    std::byte* direct_sums = sums + tile_sums_bytes();
+    const size_t pixels = sum_directly(panel_index, input, tile_y, direct_sums);
     auto* values = reinterpret_cast<float*>(sums);
-    for (size_t i = 0; i < size * size * gemm_.panel_columns; ++i) {
+    for (size_t i = 0; i < pixels * gemm_.panel_columns; ++i) {
       if (!std::isfinite(values[i])) values[i] = reinterpret_cast<const float*>(direct_sums)[i];
     }
   }
@@ -211,6 +245,7 @@ class WinogradSchedule {
   std::vector<size_t> row_offsets_;  ///< Of each tile within one position's input.
   size_t input_stride_;              ///< From one position to the next.
   size_t product_stride_;
+  TileSurvey survey_;
 };
 
 }  // namespace

@@ -3,9 +3,12 @@
 // transform back. Tiles start at the image's corner, however the work is split.
 #pragma once
 
+#include <utility>
+
 #include "kernels/winograd/winograd.h"
 #include "ops/product/layer.h"
 #include "ops/product/panels.h"
+#include "ops/product/winograd_guard.h"
 
 namespace lowbit::ops {
 
@@ -21,14 +24,17 @@ struct WinogradWeights {
   AlignedBuffer packed;
 };
 
-/// The plain filters as the GEMM packs them. Float results that are not finite are redone by them.
+/// The plain filters as the GEMM packs them. They compute the float tiles that `guard` does not
+/// pass, and the results that are not finite.
 struct DirectWeights {
-  DirectWeights(const Layer& layer, const Tensor& filters)
+  DirectWeights(const Layer& layer, const Tensor& filters, WinogradGuard tile_guard)
       : panels(layer.shape, 3, layer.arithmetic.is_integer(), layer.table.gemm),
-        packed(panels.pack(filters)) {}
+        packed(panels.pack(filters)),
+        guard(std::move(tile_guard)) {}
 
   PanelLayout panels;
   AlignedBuffer packed;
+  WinogradGuard guard;
 };
 
 /// Whether the layer is dense and 3x3, without stride or dilation.
