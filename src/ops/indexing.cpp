@@ -63,11 +63,11 @@ bool gather_words(const Addressing& addressing, const Buffers& buffers, Executor
   return is_valid;
 }
 
-// Integers wrap around, and a NaN wins a comparison.
+// Integers wrap around, a NaN wins a comparison, and -0 is below +0.
 template <typename T>
 T combined(Combine combine, T value, T update) {
-  if (combine == Combine::max) return update > value || std::isnan(update) ? update : value;
-  if (combine == Combine::min) return update < value || std::isnan(update) ? update : value;
+  if (combine == Combine::max) return greatest(value, update);
+  if (combine == Combine::min) return least(value, update);
   return combine == Combine::multiply ? product(value, update) : sum(value, update);
 }
 

@@ -93,7 +93,8 @@ Step plain_step(const InterpolationSpec& spec, const Shape& input, const Shape& 
       for (; at < end; ++at) {
         taps[0] = {0, 1};
         if (find_taps(all, at, taps)) {
-          blend_pixels(table.blend, static_cast<const double*>(buffers.inputs[0]), {taps, width},
+          blend_pixels(table.blend, static_cast<const double*>(buffers.inputs[0]),
+                       {taps, keep_weighted_taps(taps, width)},
                        static_cast<double*>(buffers.outputs[0]) + at, 1, false);
         } else {
           spec.fill(output_bytes(buffers) + at * sizeof(double), sizeof(double));
@@ -125,7 +126,7 @@ class Interpolation {
     if (is_8_bit(spec.output.type)) pixels_.range = byte_range(spec.output);
     workspace_.per_thread =
         checked_add(checked_mul(round_up(row_taps_, kTapsInLine), sizeof(BlendTap)),
-                    checked_mul(input_length_, sizeof(float)));
+                    checked_mul(input_length_ + pixels_.channels, sizeof(float)));
   }
 
   WorkspaceLayout workspace() const { return workspace_; }
@@ -151,7 +152,10 @@ class Interpolation {
     for (size_t tap = 0; tap < axis.width; ++tap) {
       for (size_t pixel = 0; pixel < pixels_.pixels; ++pixel) {
         const BlendTap source = axis.at(pixel / apart)[tap];
-        offsets_.push_back(source.offset + static_cast<ptrdiff_t>(pixel % apart));
+        // A tap without weight reads a pixel of zeros after the row, since 0 x NaN is not 0.
+        offsets_.push_back(source.weight == 0
+                               ? static_cast<ptrdiff_t>(input_length_)
+                               : source.offset + static_cast<ptrdiff_t>(pixel % apart));
         weights_.push_back(source.weight);
         if (tap == 0 && axis.is_filled[pixel / apart]) filled_pixels_.push_back(pixel);
       }
@@ -160,8 +164,9 @@ class Interpolation {
 
   void blend(const void* input, BlendTap* taps, std::byte* to) const {
     auto* row = reinterpret_cast<float*>(taps + ceil_div(row_taps_, kTapsInLine) * kTapsInLine);
-    kernels_.rows[spec_.input.type](
-        {input, taps, row_taps_, row, input_length_, spec_.input.zero_point, false});
+    kernels_.rows[spec_.input.type]({input, taps, keep_weighted_taps(taps, row_taps_), row,
+                                     input_length_, spec_.input.zero_point, false});
+    std::fill_n(row + input_length_, pixels_.channels, 0.0F);
     kernels::BlendPixels task = pixels_;
     task.input = row;
     task.offsets = offsets_.data();

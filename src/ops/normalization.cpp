@@ -18,6 +18,15 @@ struct Statistics {
   float factor;
 };
 
+// Not if a sum overflowed, if the squares were near underflow, or if the mean is so far above the
+// deviations that its rounding shows in them.
+bool suits_f32(Statistics row) {
+  constexpr float kMostFactor = 0x1p55F;
+  constexpr float kMostDeviations = 1024;
+  return row.factor > 0 && row.factor < kMostFactor &&
+         std::abs(row.mean) * row.factor < kMostDeviations;
+}
+
 class Normalization final : public Prepared {
  public:
   Normalization(NormalizationSpec spec, const kernels::Table& table)
@@ -47,10 +56,11 @@ class Normalization final : public Prepared {
       for (size_t row = begin; row < end; ++row) {
         const void* input = static_cast<const std::byte*>(buffers.inputs[0]) + row * row_bytes;
         void* output = static_cast<std::byte*>(buffers.outputs[0]) + row * row_bytes;
-        const Statistics statistics = spec_.type == DType::f64
-                                          ? normalize({static_cast<const double*>(input), length},
-                                                      static_cast<double*>(output))
-                                          : normalize(input, output, length);
+        const Statistics statistics =
+            spec_.type == DType::f64
+                ? normalize_in_f64<double>({static_cast<const double*>(input), length},
+                                           static_cast<double*>(output))
+                : normalize(input, output, length);
         if (!spec_.writes_statistics) continue;
         static_cast<float*>(buffers.outputs[1])[row] = statistics.mean;
         static_cast<float*>(buffers.outputs[2])[row] = statistics.factor;
@@ -68,6 +78,10 @@ class Normalization final : public Prepared {
     const auto mean = static_cast<float>(sum / static_cast<double>(length));
     const auto factor =
         static_cast<float>(factor_of(kernels.sum_squares[spec_.type](input, length, mean), length));
+    if (spec_.type == DType::f32 && !suits_f32({mean, factor})) {
+      return normalize_in_f64<float>({static_cast<const float*>(input), length},
+                                     static_cast<float*>(output));
+    }
     const bool has_scale = !spec_.scale.empty();
     const size_t piece = has_scale ? spec_.scale.size() : length;
     for (size_t at = 0; at < length; at += piece) {
@@ -79,14 +93,20 @@ class Normalization final : public Prepared {
     return {mean, factor};
   }
 
-  Statistics normalize(std::span<const double> input, double* output) const {
+  template <typename T>
+  Statistics normalize_in_f64(std::span<const T> input, T* output) const {
     double sum = 0;
     for (const double value : input) sum += value;
     const double mean = spec_.centers ? sum / static_cast<double>(input.size()) : 0;
     double squares = 0;
     for (const double value : input) squares += (value - mean) * (value - mean);
     const double factor = factor_of(squares, input.size());
-    for (const double value : input) *output++ = (value - mean) * factor;
+    const size_t channels = spec_.scale.size();
+    for (size_t i = 0; i < input.size(); ++i) {
+      const double value = (input[i] - mean) * factor;
+      output[i] = static_cast<T>(
+          channels == 0 ? value : value * spec_.scale[i % channels] + spec_.shift[i % channels]);
+    }
     return {static_cast<float>(mean), static_cast<float>(factor)};
   }
 

@@ -49,9 +49,23 @@ struct Pool {
     return best;
   }
 
+  // High powers overflow and underflow even in f64. Those of values divided by the largest do not.
   double norm(const double* channel, const Spans& window) const {
-    double sum = 0;
+    constexpr double kMostBits = 900;
+    double largest = 0;
     for_each_cell(channel, window, [&](double value, int64_t /*place*/) {
+      largest = std::max(largest, std::abs(value));
+    });
+    const bool needs_unit = largest > 0 && std::isfinite(largest) &&
+                            (std::abs(std::ilogb(largest)) + 1) * power > kMostBits;
+    const double unit = needs_unit ? largest : 1;
+    return unit * norm_in_units(channel, window, unit);
+  }
+
+  double norm_in_units(const double* channel, const Spans& window, double unit) const {
+    double sum = 0;
+    for_each_cell(channel, window, [&](double cell, int64_t /*place*/) {
+      const double value = unit == 1 ? cell : cell / unit;
       sum += power == 2 ? value * value : std::pow(std::abs(value), power);
     });
     return power == 2 ? std::sqrt(sum) : std::pow(sum, 1 / power);

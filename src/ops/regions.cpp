@@ -145,8 +145,8 @@ class RoiAlign {
     if (columns.taps.empty()) return;
     for (const Tap<T> row : rows.taps) {
       taps[0] = {row.offset, row.weight / static_cast<T>(rows.samples * columns.samples)};
-      blend_pixels(kernels_, image, {taps, cross_taps(taps, 1, columns.taps)}, to,
-                   regions_.channels(), true);
+      const size_t count = keep_weighted_taps(taps, cross_taps(taps, 1, columns.taps));
+      blend_pixels(kernels_, image, {taps, count}, to, regions_.channels(), true);
     }
   }
 

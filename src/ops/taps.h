@@ -36,6 +36,14 @@ void blend_pixels(const kernels::BlendKernels& kernels, const T* image,
   }
 }
 
+/// Moves the taps that have a weight to the front, and returns their number. The others would carry
+/// a NaN or an infinity to results that do not depend on it.
+template <typename AnyTap>
+size_t keep_weighted_taps(AnyTap* taps, size_t count) {
+  const auto is_idle = [](AnyTap tap) { return tap.weight == 0; };
+  return static_cast<size_t>(std::remove_if(taps, taps + count, is_idle) - taps);
+}
+
 inline double linear_weight(double distance) { return std::max(1 - std::abs(distance), 0.0); }
 
 /// Keys's cubic convolution kernel.

@@ -87,6 +87,17 @@ class Attender {
   }
 
   void run() {
+    gather();
+    if (spec_.result == AttentionResult::scores) return;
+    if (spec_.result == AttentionResult::values && !sums_look_finite()) {
+      skips_masked_values_ = true;
+      gather();
+    }
+    for (size_t row = 0; row < block_.rows; row += kAttentionBand) finish(band_from(row));
+  }
+
+ private:
+  void gather() {
     start_rows();
     const bool attends = spec_.result == AttentionResult::values;
     const Range seen = keys_of({0, block_.rows});
@@ -101,15 +112,29 @@ class Attender {
         const size_t count = std::min(keys.end, tile_.end) - tile_.begin;
         score(band, count);
         if (!attends) keep_scores(band, count);
+        if (skips_masked_values_) {
+          for (size_t one = band.begin; one < band.end; ++one) add_unmasked_values(one, count);
+          continue;
+        }
         table_.attention.weigh(score_band(band, count), &softmaxes_[row]);
         if (attends) add_values(band, count);
       }
     }
-    if (spec_.result == AttentionResult::scores) return;
-    for (size_t row = 0; row < block_.rows; row += kAttentionBand) finish(band_from(row));
   }
 
- private:
+  // A value that is not finite reaches all rows of a band, even with a weight of 0, so one row of
+  // each tells.
+  bool sums_look_finite() const {
+    for (size_t row = 0; row < block_.rows; row += kAttentionBand) {
+      for (size_t column = 0; column < layout_.value_size; column += panel_) {
+        const float* first = sums(row, column);
+        const float* last = first + std::min(panel_, layout_.value_size - column);
+        if (!std::all_of(first, last, [](float sum) { return std::isfinite(sum); })) return false;
+      }
+    }
+    return true;
+  }
+
   template <typename T>
   const T* input(size_t index) const {
     return static_cast<const T*>(buffers_.inputs[index]) +
@@ -308,6 +333,29 @@ class Attender {
     }
   }
 
+  // Weighs one row, and adds its values in the runs between the keys whose score is -inf.
+  void add_unmasked_values(size_t row, size_t count) {
+    float* weights = scores(row);
+    std::array<bool, kTileKeys> is_masked{};
+    for (size_t key = 0; key < count; ++key) is_masked[key] = weights[key] == kLowest;
+    table_.attention.weigh({weights, kScoreStride, 1, count}, &softmaxes_[row]);
+    for (size_t column = 0; column < layout_.value_size; column += panel_) {
+      const kernels::ScoreBand held = sum_band({row, row + 1}, column);
+      const float shrinkage = softmaxes_[row].shrinkage;
+      if (shrinkage != 1)
+        table_.attention.scale(held, &shrinkage, held.scores, panel_offsets_.data());
+      for (size_t begin = 0; begin < count; ++begin) {
+        size_t end = begin;
+        while (end < count && !is_masked[end]) ++end;
+        if (end == begin) continue;
+        multiply({weights + begin, 1, end - begin, kScoreByteOffsets},
+                 values_ + column * kTileKeys + begin * panel_width(held.count), held.count,
+                 nullptr, held.scores);
+        begin = end;
+      }
+    }
+  }
+
   void keep_scores(Range band, size_t count) const {
     for (size_t row = band.begin; row < band.end; ++row) {
       std::copy_n(scores(row), count, output_ + rows_[row].offset(layout_.output) + tile_.begin);
@@ -361,6 +409,7 @@ class Attender {
   kernels::PanelJob job_{};
   Range tile_ = {};
   const float* values_ = nullptr;
+  bool skips_masked_values_ = false;
 };
 
 }  // namespace

@@ -35,7 +35,8 @@ Cells<T>::Cells(const RecurrentDirection& direction, const RecurrentOptions& opt
                 const kernels::Table& table)
     : table_(table),
       options_(options),
-      size_(static_cast<size_t>(direction.state_weights.shape()[1])) {
+      size_(static_cast<size_t>(direction.state_weights.shape()[1])),
+      ones_(size_, 1) {
   for (const Activation& activation : direction.activations) {
     functions_.push_back({activation, {}});
     if (activation.formula)
@@ -132,13 +133,15 @@ void Cells<T>::gru_reset(T* gates, const T* operand, T* result) const {
   multiply(gates + size_, operand, result);
 }
 
-// (1 - update) * candidate + update * hidden, in one product.
+// The shorter `candidate + update * (hidden - candidate)` would round away a small state that the
+// gate keeps.
 template <typename T>
-void Cells<T>::gru_update(const T* update, T* candidate, const T* addend, T* hidden) const {
+void Cells<T>::gru_update(T* update, T* candidate, const T* addend, T* hidden) const {
   add(candidate, addend, candidate);
   clip_and_activate(1, candidate, size_);
-  subtract(hidden, candidate, hidden);
   multiply(update, hidden, hidden);
+  subtract(ones_.data(), update, update);
+  multiply(update, candidate, candidate);
   add(candidate, hidden, hidden);
 }
 

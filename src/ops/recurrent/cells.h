@@ -20,7 +20,7 @@ class Cells {
   /// A GRU's first half. `gates` holds the update and reset gates; `result` gets `reset * operand`.
   void gru_reset(T* gates, const T* operand, T* result) const;
   /// Its second half, where the candidate's sum is `candidate + addend`.
-  void gru_update(const T* update, T* candidate, const T* addend, T* hidden) const;
+  void gru_update(T* update, T* candidate, const T* addend, T* hidden) const;
 
  private:
   struct Function {
@@ -41,6 +41,7 @@ class Cells {
   size_t size_;
   std::vector<Function> functions_;
   std::vector<T> peepholes_;
+  std::vector<T> ones_;
 };
 
 }  // namespace lowbit::ops
