@@ -15,12 +15,12 @@ from .._quantizer import loading
 from .._quantizer.quality import Agreement, Energy
 from .._quantizer.samples import Arrays
 from .._quantizer.saving import Workspace
+from .._quantizer.scores import holds_classes
 from .._quantizer.static.equalization import equalized_like
-from .._quantizer.tapped import Tapped
+from .._quantizer.tapped import Cut, Tapped
 from .._session import InferenceSession, NodeArg, NodeReport, dtype_of
 from .layers import Boundary, find_layers
 from .report import Comparison, Layer, Output
-from .sessions import Cut, for_inputs
 from .trace import Trace
 
 _PROFILED_RUNS = 10
@@ -68,9 +68,11 @@ class _Layers:
         paths: Sequence[Path],
         feeds: Sequence[Arrays],
         aliases: Mapping[str, str],
+        first_output: NDArray[Any],
         threads: int,
     ) -> None:
         ours, theirs = loading.load(paths[0])[0], loading.load(paths[1], may_be_quantized=True)[0]
+        self.has_classes = holds_classes(ours, ours.outputs[0], first_output)
         ours = equalized_like(ours, theirs)
         with tempfile.TemporaryDirectory(prefix="lowbit-") as folder:
             workspace = Workspace(Path(folder), Path(folder), (), threads)
@@ -130,7 +132,7 @@ def compare(
     agreement, layers = Agreement(), None
     with np.errstate(all="ignore"):
         for feeds in samples:
-            twin_feeds = for_inputs(theirs, (feeds[name] for name in sources.values()))
+            twin_feeds = _for_inputs(theirs, (feeds[name] for name in sources.values()))
             runs = ours.run(outputs, feeds), theirs.run(outputs.values(), twin_feeds)
             results = [list(map(plain, arrays)) for arrays in runs]
             for sums, expected, actual in zip(output_sums, *results, strict=True):
@@ -138,15 +140,27 @@ def compare(
             agreement.add(results[0][0], results[1][0])
             if layers is None:
                 profile = theirs.profile(twin_feeds, _PROFILED_RUNS)
-                layers = _Layers(paths, (feeds, twin_feeds), inputs | outputs, ours.threads)
+                layers = _Layers(
+                    paths, (feeds, twin_feeds), inputs | outputs, results[0][0], ours.threads
+                )
             layers.add(feeds, twin_feeds)
     assert layers is not None
+    share = agreement.share() if layers.has_classes else None
     return Comparison(
-        [sums.result(None if i else agreement.share()) for i, sums in enumerate(output_sums)],
+        [sums.result(None if i else share) for i, sums in enumerate(output_sums)],
         [sums.result(profile) for sums in layers.sums],
         layers.unmatched,
         sum(node.seconds for node in profile),
     )
+
+
+def _for_inputs(session: InferenceSession, arrays: Iterable[NDArray[Any]]) -> Arrays:
+    """One array for each input in turn. A model in f16 may take its inputs in f16."""
+    with np.errstate(over="ignore"):
+        return {
+            value.name: array.astype(dtype_of(value), copy=False)
+            for value, array in zip(session.get_inputs(), arrays, strict=True)
+        }
 
 
 def _outputs_of(session: InferenceSession) -> list[NodeArg]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from onnx import NodeProto
 
-from .._quantizer.graph import Graph, optional_input
+from .._quantizer.graph import Graph
+from .._quantizer.nodes import optional_input
 from .._quantizer.samples import Arrays
 from .._quantizer.saving import Workspace
 from .._quantizer.tapped import Tapped

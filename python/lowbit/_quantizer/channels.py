@@ -12,8 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .graph import Graph, operator
+from .graph import Graph
 from .matrices import Array, MatrixLayer, matrix_layer
+from .nodes import operator
 
 _MOST_OUTLIERS = 8
 # Each costs as much as four quantized channels, so a narrow layer gets fewer.

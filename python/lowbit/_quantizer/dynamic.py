@@ -14,7 +14,10 @@ from onnx import TensorProto, helper
 from .. import _core
 from .channels import Channels, plan_channels
 from .graph import Graph
+from .lost_channels import loses_a_channel
 from .matrices import (
+    MATRIX_OPERATORS,
+    MATRIX_TYPES,
     Array,
     Identities,
     MatrixLayer,
@@ -31,9 +34,16 @@ _LEAST_SCALE = np.float32(2.0**-100)
 # Activations are u8 around this level, since u8 by s8 is the product that CPUs have.
 _ZERO_POINT = np.uint8(128)
 _AXES_AS_INPUT_OPSET = 18
+# MatMulInteger's sums wrap around at 32 bits, and a runtime may add up the u8 levels as they are.
+# So the magnitudes of an output's weights may sum to this much, which so many terms never exceed.
+_LARGEST_WEIGHT_SUM = (2**31 - 1) // 255
+_SAFE_DEPTH = 2**16
 
 
 class DynamicMode(Mode):
+    OPERATORS = MATRIX_OPERATORS
+    WEIGHT_TYPES = MATRIX_TYPES
+
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._weights: _Weights | None = None
@@ -43,6 +53,10 @@ class DynamicMode(Mode):
 
     def layers(self, graph: Graph) -> list[str]:
         return quantizable(graph)
+
+    def loses_a_channel(self, graph: Graph, layer: str) -> bool:
+        self._weights = self._weights or _Weights(graph)
+        return self._weights.loses_a_channel(*tables_first(graph, [layer]))
 
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
         self._weights = self._weights or _Weights(graph)
@@ -70,14 +84,31 @@ class _Weights:
         """The levels as rows, and their scales."""
         key = self.identities.of(layer)
         if key not in self._rounded:
-            rows: Array = layer.rows.astype(np.float32, copy=False)
-            # A shared matrix keeps its outlier channels, which meet only zeros.
-            if not layer.is_table and not self._is_shared(layer):
-                factors = self.plan(layer).factors
-                rows = rows / np.where(factors == 0, np.float32(np.inf), factors)
+            rows = self._balanced(layer)
             levels, scales = _core.round_blocks(rows, 8, rows.shape[1], False)
             self._rounded[key] = levels, scales[:, 0]
         return self._rounded[key]
+
+    def loses_a_channel(self, layer: MatrixLayer) -> bool:
+        levels, scales = self.rounded(layer)
+        outliers = [] if layer.is_table else self.plan(layer).outliers
+        return loses_a_channel(
+            self._balanced(layer), lambda rows: levels[rows] * scales[rows, None], outliers
+        )
+
+    def could_wrap(self, layer: MatrixLayer) -> bool:
+        levels, _ = self.rounded(layer)
+        return levels.shape[1] > _SAFE_DEPTH and any(
+            np.abs(row, dtype=np.int64).sum() > _LARGEST_WEIGHT_SUM for row in levels
+        )
+
+    def _balanced(self, layer: MatrixLayer) -> Array:
+        rows: Array = layer.rows.astype(np.float32, copy=False)
+        # A shared matrix keeps its outlier channels, which meet only zeros.
+        if not layer.is_table and not self._is_shared(layer):
+            factors = self.plan(layer).factors
+            rows = rows / np.where(factors == 0, np.float32(np.inf), factors)
+        return rows
 
     def _is_shared(self, layer: MatrixLayer) -> bool:
         return self._readers[self.identities.of(layer)] > 1
@@ -108,16 +139,41 @@ class _Writer:
         if layer.rows.dtype != np.float32:
             widen = partial(self._add, "Cast", [data], f"{data}_f32", to=TensorProto.FLOAT)
             data = self._shared.value(("f32", data), widen)
-        weights, weight_scales = self._stored(layer)
-        levels, row_scales = self._quantized(data, plan.factors)
-        sums = self._add("MatMulInteger", [levels, weights, self._zero_point], name)
-        result = self._add("Cast", [sums], f"{name}_sums", to=TensorProto.FLOAT)
-        result = self._add("Mul", [result, row_scales], f"{name}_by_rows")
-        result = self._add("Mul", [result, weight_scales], f"{name}_scaled")
+        if self._weights.could_wrap(layer):
+            result = self._product_in_parts(layer, data, plan.factors)
+        else:
+            result = self._product(name, data, plan.factors, *self._stored(layer))
         if plan.outliers:
             side = self._side_product(layer, plan.outliers, data)
             result = self._add("Add", [result, side], f"{name}_with_outliers")
         return self._as_source_type(layer, result)
+
+    def _product(self, name: str, data: str, factors: Array, weights: str, scales: str) -> str:
+        levels, row_scales = self._quantized(data, factors)
+        sums = self._add("MatMulInteger", [levels, weights, self._zero_point], name)
+        result = self._add("Cast", [sums], f"{name}_sums", to=TensorProto.FLOAT)
+        result = self._add("Mul", [result, row_scales], f"{name}_by_rows")
+        return self._add("Mul", [result, scales], f"{name}_scaled")
+
+    def _product_in_parts(self, layer: MatrixLayer, data: str, factors: Array) -> str:
+        """Integer products that are too short to wrap around, added in float."""
+        name, key = layer.node.name, self._weights.identities.of(layer)
+        levels, scales = self._weights.rounded(layer)
+        factors = np.broadcast_to(factors, levels.shape[1])
+        constant = self._graph.add_constant
+        all_scales = constant(f"{layer.matrix}_scale", scales)
+        parts = []
+        for start in range(0, levels.shape[1], _SAFE_DEPTH):
+            span = slice(start, start + _SAFE_DEPTH)
+            limits = [
+                constant(f"{name}_part", np.array([i], np.int64)) for i in (start, span.stop, -1)
+            ]
+            add_inputs = partial(self._add, "Slice", [data, *limits], f"{data}_part")
+            add_weights = partial(constant, f"{layer.matrix}_quantized", levels[:, span].T)
+            inputs = self._shared.value(("inputs", data, start), add_inputs)
+            weights = self._shared.value(("weights", key, start), add_weights)
+            parts.append(self._product(name, inputs, factors[span], weights, all_scales))
+        return self._add("Sum", parts, f"{name}_total")
 
     def _stored(self, layer: MatrixLayer) -> tuple[str, str]:
         """The levels and scales, in the layout that the layer needs."""

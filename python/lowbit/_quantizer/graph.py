@@ -2,55 +2,15 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import GraphProto, ModelProto, NodeProto, TypeProto, helper
+from onnx import ModelProto, NodeProto, TypeProto, helper
 
-
-def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
-    """The value of a node's attribute. Strings are bytes."""
-    found = (helper.get_attribute_value(item) for item in node.attribute if item.name == name)
-    return next(found, default)
-
-
-def operator(node: NodeProto) -> str:
-    """The node's operator, after its domain if that is not ONNX's own."""
-    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
-
-
-def optional_input(node: NodeProto, index: int) -> str:
-    """The name of an input, or "" if it is left out."""
-    return node.input[index] if index < len(node.input) else ""
-
-
-def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    """The bodies of a node, at every depth."""
-    for item in node.attribute:
-        for body in [item.g] if item.HasField("g") else item.graphs:
-            yield body
-            for inner in body.node:
-                yield from subgraphs(inner)
-
-
-def _reads(node: NodeProto) -> list[str]:
-    """The values that a node or its bodies read, each once."""
-    names = list(node.input)
-    for body in subgraphs(node):
-        names += [name for inner in body.node for name in inner.input]
-        names += [value.name for value in body.output]
-    return [name for name in dict.fromkeys(names) if name]
-
-
-def _names_in(node: NodeProto) -> Iterator[str]:
-    yield from (node.name, *node.input, *node.output)
-    for body in subgraphs(node):
-        yield from (value.name for value in body.input)
-        yield from (tensor.name for tensor in body.initializer)
-        yield from (name for inner in body.node for name in (inner.name, *inner.output))
+from .nodes import Names, ancestors, attribute, names_in, reads
 
 
 class Graph:
@@ -69,20 +29,30 @@ class Graph:
         self.constants = constants
         self.types: dict[str, TypeProto] = {}
         """What ONNX could infer of the values when the model was loaded."""
+        self.stored_types: dict[str, np.dtype[Any]] = {}
+        """The narrower type in which the file holds a constant, if it does."""
         self._nodes: dict[str, NodeProto] = {}
         self._producers: dict[str, NodeProto] = {}
         self._consumers: defaultdict[str, dict[str, NodeProto]] = defaultdict(dict)
         nodes = [copy.deepcopy(node) for node in nodes if node.output]
-        self._names = {*constants, *self.inputs, *(n for node in nodes for n in _names_in(node))}
+        used = (name for node in nodes for name in names_in(node))
+        self.names = Names([*constants, *self.inputs, *used])
         for node in nodes:
             if not node.name or node.name in self._nodes:
                 node.name = self.unique_name(node.name or f"{node.op_type}_{node.output[0]}")
             self._link(node)
+        self.source_nodes = frozenset(self._nodes)
+        """The names of the nodes that it was first made of, which copies remember."""
 
     def copy(self) -> "Graph":
-        result = Graph(copy.deepcopy(self.header), self.nodes(), dict(self.constants))
-        result.types = dict(self.types)
-        result._names |= self._names
+        return self.with_nodes(self.nodes())
+
+    def with_nodes(self, nodes: Iterable[NodeProto]) -> "Graph":
+        """A copy that has these nodes in place of its own."""
+        result = Graph(copy.deepcopy(self.header), nodes, dict(self.constants))
+        result.types, result.stored_types = dict(self.types), dict(self.stored_types)
+        result.names |= self.names
+        result.source_nodes |= self.source_nodes
         return result
 
     @property
@@ -96,17 +66,16 @@ class Graph:
     @property
     def opset(self) -> int:
         """The version of ONNX's own operators."""
-        versions = (o.version for o in self.header.opset_import if o.domain in ("", "ai.onnx"))
-        return next(versions, 0)
+        return next((item.version for item in self.header.opset_import if not item.domain), 0)
 
     def node(self, name: str) -> NodeProto:
         return self._nodes[name]
 
     def nodes(self) -> list[NodeProto]:
         """The nodes that the outputs need, in running order."""
-        live = {node.name for node in self._ancestors(self.outputs)}
+        live = {node.name for node in ancestors(self.outputs, self._producers)}
         roots = (node for node in self._nodes.values() if node.name in live)
-        return self._ancestors(name for node in roots for name in node.output)
+        return ancestors((name for node in roots for name in node.output), self._producers)
 
     def producer(self, value: str) -> NodeProto | None:
         return self._producers.get(value)
@@ -134,14 +103,16 @@ class Graph:
         tensor = self.types.get(value, TypeProto()).tensor_type
         return len(tensor.shape.dim) if tensor.HasField("shape") else None
 
+    def has_matrix_input(self, gemm: NodeProto) -> bool:
+        """Whether a Gemm's first input surely has two axes. Opset 29 allows any number."""
+        return self.opset < 29 or self.rank(gemm.input[0]) == 2
+
+    def transposes_batches(self, gemm: NodeProto) -> bool:
+        return bool(attribute(gemm, "transA")) and not self.has_matrix_input(gemm)
+
     def unique_name(self, hint: str) -> str:
         """Reserves a name that no node or value has: `hint`, with a number if need be."""
-        name, count = hint, 1
-        while name in self._names:
-            count += 1
-            name = f"{hint}_{count}"
-        self._names.add(name)
-        return name
+        return self.names.fresh(hint)
 
     def add_constant(self, hint: str, array: NDArray[Any] | np.generic) -> str:
         """Returns the new constant's name. 4-bit arrays have the types of `ml_dtypes`."""
@@ -164,7 +135,7 @@ class Graph:
         `output` is for taking over the output of a node that was removed.
         """
         name = self.unique_name(hint) if hint in self._nodes else hint
-        self._names.add(name)
+        self.names.add(name)
         output = output or self.unique_name(f"{name}_output")
         self._link(helper.make_node(op_type, inputs, [output], name, None, domain, **attributes))
         if domain and all(item.domain != domain for item in self.header.opset_import):
@@ -195,33 +166,18 @@ class Graph:
         model.graph.node.extend(nodes)
         needed = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
         model.ir_version = max(model.ir_version, needed, onnx.IR_VERSION_2019_1_22)
-        read = [*(name for node in nodes for name in _reads(node)), *self.outputs]
+        read = [*(name for node in nodes for name in reads(node)), *self.outputs]
         return model, {name: self.constants[name] for name in read if name in self.constants}
 
     def _link(self, node: NodeProto) -> None:
         self._nodes[node.name] = node
         self._producers.update((name, node) for name in node.output if name)
-        for name in _reads(node):
+        for name in reads(node):
             self._consumers[name][node.name] = node
 
     def _unlink(self, node: NodeProto) -> None:
         for name in node.output:
             if self._producers.get(name) is node:
                 del self._producers[name]
-        for name in _reads(node):
+        for name in reads(node):
             del self._consumers[name][node.name]
-
-    def _ancestors(self, values: Iterable[str]) -> list[NodeProto]:
-        """The nodes behind `values`, each after those that it reads. Models are too deep for
-        recursion."""
-        order: list[NodeProto] = []
-        seen: set[str] = set()
-        stack: list[str | NodeProto] = [*reversed(list(values))]
-        while stack:
-            item = stack.pop()
-            if not isinstance(item, str):
-                order.append(item)
-            elif (node := self._producers.get(item)) is not None and node.name not in seen:
-                seen.add(node.name)
-                stack += [node, *reversed(_reads(node))]
-        return order

@@ -1,19 +1,24 @@
 """Half precision: layers with weights work in f16, and so do simple nodes between such layers.
 
 Everything else keeps f32, behind Cast nodes. So do, in a transformer, the places where values are
-known to outgrow f16: normalisations, attention scores, masks and the residual stream.
+known to outgrow f16: normalisations, attention scores, masks and the residual stream. So does any
+node with a value that comes near f16's limits on a sample, since other runtimes hold each in f16.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from .graph import Graph, operator
+from .graph import Graph
+from .lost_channels import loses_a_channel
 from .matrices import Array, Identities, Shared, matrix_layer, peak
 from .mode import Mode
+from .nodes import operator
 from .options import Options
+from .samples import Samples
+from .tapped import Tapped
 
 _ALL, _FIRST = None, (0,)
 # Each operator's inputs that have the type of its result.
@@ -39,12 +44,20 @@ _FACTORS = ("BatchNormalization", "Div", "Mul")
 # Half of f16's range, which leaves room for a sum.
 _LARGEST = 2.0**15
 _LEAST_NORMAL = 2.0**-14
+# Real inputs may give far larger values than a made-up one.
+_LARGEST_IF_MADE_UP = 2.0**11
+# These give results of about 1 at most, so a product with one does not grow.
+_GATES = ("Erf", "HardSigmoid", "Sigmoid", "Tanh")
 
 
 class HalfMode(Mode):
+    OPERATORS = tuple(_LAYERS)
+
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._identities = Identities()
+        self._unfit: set[str] = set()
+        """The nodes that may not work in f16."""
 
     def opset(self) -> int:
         return 7
@@ -52,8 +65,53 @@ class HalfMode(Mode):
     def layers(self, graph: Graph) -> list[str]:
         return [node.name for node in graph.nodes() if _is_layer(graph, node)]
 
+    def loses_a_channel(self, graph: Graph, layer: str) -> bool:
+        """Weights too small for f16 also suggest an input that is too large for it."""
+        node = graph.node(layer)
+        if (matrix := matrix_layer(graph, node)) is not None:
+            rows = matrix.rows
+        else:
+            rows = graph.constants[node.input[1]]
+            if operator(node) in ("GRU", "LSTM", "RNN"):
+                rows = rows.reshape(-1, rows.shape[-1])
+            elif operator(node) == "ConvTranspose":
+                rows = rows.swapaxes(0, 1)
+            elif operator(node) != "Conv":
+                rows = np.atleast_2d(np.moveaxis(rows, -min(rows.ndim, 2), -1))
+                rows = rows.reshape(-1, rows.shape[-1])
+        return rows.size > 0 and loses_a_channel(
+            rows, lambda part: rows[part] * (abs(rows[part]) >= _LEAST_NORMAL)
+        )
+
+    def out_of_range(
+        self, graph: Graph, layers: Sequence[str], samples: Samples, *, are_real: bool
+    ) -> list[str]:
+        """It also notes the simple nodes that must keep f32."""
+        nodes = [*map(graph.node, layers), *(n for n in graph.nodes() if _is_simple(graph, n))]
+        values = {node.name: _variables(graph, node) for node in nodes}
+        peaks = _peaks(graph, [name for each in values.values() for name in each], samples)
+        largest = _LARGEST if are_real else _LARGEST_IF_MADE_UP
+        unfit = {n for n, peak in peaks.items() if 0 < peak < _LEAST_NORMAL or not peak <= largest}
+        self._unfit = {name for name, each in values.items() if not unfit.isdisjoint(each)}
+        if not are_real:
+            self._unfit.update(node.name for node in nodes if _may_explode(graph, node))
+        return [layer for layer in layers if layer in self._unfit]
+
+    def as_run_elsewhere(self, graph: Graph, layers: Sequence[str]) -> Graph:
+        """lowbit computes in f32 from node to node, and others round after each."""
+        result = self.rewritten(graph, layers)
+        names = _Region(graph, layers, self._unfit).names
+        for node in [node for node in result.nodes() if node.name in names]:
+            for index, value in _float_outputs(node):
+                result.set_output(node, index, exact := result.unique_name(value))
+                wide = result.add_node("Cast", [exact], f"{value}_wide", to=TensorProto.FLOAT)
+                result.add_node(
+                    "Cast", [wide], f"{value}_rounded", output=value, to=TensorProto.FLOAT16
+                )
+        return result
+
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
-        region = _Region(graph, layers)
+        region = _Region(graph, layers, self._unfit)
         nodes = [node for node in graph.nodes() if node.name in region.names]
         halves = {half: half for half in self._narrow_constants(graph, nodes)}
         for node in nodes:
@@ -89,9 +147,9 @@ class _Region:
     """The nodes that work in f16. It starts with every simple node, and drops those that touch a
     value in f32, so that a formula which a runtime knows is never split between two types."""
 
-    def __init__(self, graph: Graph, layers: Sequence[str]) -> None:
+    def __init__(self, graph: Graph, layers: Sequence[str], unfit: Collection[str]) -> None:
         self._graph = graph
-        doubtful = [node for node in graph.nodes() if _is_simple(graph, node)]
+        doubtful = [n for n in graph.nodes() if n.name not in unfit and _is_simple(graph, n)]
         simple = {node.name for node in doubtful}
         self.names = simple | set(layers)
         while doubtful:
@@ -148,6 +206,46 @@ def _float_outputs(node: NodeProto) -> list[tuple[int, str]]:
 
 def _constants(graph: Graph, node: NodeProto) -> list[Array]:
     return [graph.constants[name] for _, name in _float_inputs(node) if name in graph.constants]
+
+
+def _variables(graph: Graph, node: NodeProto) -> list[str]:
+    places = (*_float_inputs(node), *_float_outputs(node))
+    return [name for _, name in places if name not in graph.constants and _is_used(graph, name)]
+
+
+def _is_used(graph: Graph, value: str) -> bool:
+    return bool(graph.consumers(value)) or value in graph.outputs
+
+
+def _peaks(graph: Graph, names: Sequence[str], samples: Samples) -> dict[str, float]:
+    """The largest magnitude of each f32 value on the samples, or NaN."""
+    peaks: dict[str, float] = {}
+    model = Tapped(graph, names if samples else [], samples.workspace)
+    for feeds in samples.feeds():
+        for name, values in model.run(feeds).items():
+            if values.dtype == np.float32:
+                peaks[name] = float(np.maximum(peaks.get(name, 0), peak(values)))
+    return peaks
+
+
+def _may_explode(graph: Graph, node: NodeProto) -> bool:
+    """Whether its result can be far larger than its inputs."""
+    if operator(node) == "Div":
+        return node.input[1] not in graph.constants
+    return operator(node) == "Mul" and not any(_is_bounded(graph, name) for name in node.input)
+
+
+def _is_bounded(graph: Graph, value: str) -> bool:
+    """Whether it is a constant, or a gate that constants may have scaled and shifted."""
+    while (node := graph.producer(value)) is not None:
+        variables = [name for name in node.input if name and name not in graph.constants]
+        is_clamped = operator(node) == "Clip" and len(node.input) == 3 and all(node.input)
+        if operator(node) in _GATES or is_clamped:
+            return True
+        if operator(node) not in ("Add", "Div", "Mul", "Reshape", "Sub") or len(variables) != 1:
+            return False
+        value = variables[0]
+    return value in graph.constants
 
 
 def _fits(array: Array) -> bool:

@@ -3,35 +3,22 @@
 import copy
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import onnx
-import onnx.inliner
 from numpy.typing import NDArray
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from .._errors import InvalidArgumentError, InvalidModelError, UnsupportedError
-from .._external_data import ModelFiles
-from .graph import Graph, attribute, operator, subgraphs
-
-_QUANTIZED_OPERATORS = (
-    "QuantizeLinear",
-    "DequantizeLinear",
-    "DynamicQuantize",
-    "QLinear",
-    "QGemm",
-    "QAttention",
-    "MatMulInteger",
-    "ConvInteger",
-    "MatMulNBits",
-    "GatherBlockQuantized",
-)
-# ONNX's tools see the values of constants up to this size, which may be shapes or axes.
-_SMALL = 64
-# From this opset, ONNX infers the rank of a Reshape whose target is computed.
-_RANKS_OPSET = 14
+from .._errors import InvalidArgumentError, InvalidModelError
+from .._external_data import ModelFiles, external_locations
+from .constants import fold_constants
+from .graph import Graph
+from .inference import infer_types
+from .nodes import bodies, is_quantized, reads, replace_all, subgraphs, with_inner_nodes
+from .opsets import TYPELESS_OPSET, Upgrade
+from .scopes import resolve
 
 
 def load(path: Path, *, may_be_quantized: bool = False) -> tuple[Graph, set[Path]]:
@@ -39,34 +26,49 @@ def load(path: Path, *, may_be_quantized: bool = False) -> tuple[Graph, set[Path
     its structure."""
     files = ModelFiles(path)
     model = _read(files, path)
+    nodes = resolve(model)
     if not may_be_quantized:
-        _refuse_quantized(model.graph, path)
-    for tensor in _inner_tensors(model.graph):
+        _refuse_quantized(nodes, path)
+    for tensor in _inner_tensors(nodes):
         if tensor.data_location == TensorProto.EXTERNAL:
             tensor.CopyFrom(numpy_helper.from_array(_array(tensor, files), tensor.name))
-    constants = {tensor.name: _array(tensor, files) for tensor in model.graph.initializer}
+    tensors = {tensor.name: tensor for tensor in model.graph.initializer}  # The last counts.
+    read = {name for node in nodes for name in reads(node)} | {v.name for v in model.graph.output}
+    constants = {name: _array(tensor, files) for name, tensor in tensors.items() if name in read}
     files.check_unchanged()
-    header = copy.deepcopy(_without_body(model, constants))  # A copy lets the weights be freed.
-    return _simplified(Graph(header, model.graph.node, constants)), files.paths()
+    header = copy.deepcopy(_without_body(model))  # A copy lets the weights be freed.
+    named = (path.parent / location for location in external_locations(path))
+    paths = {*files.paths(), *filter(Path.is_file, named)}  # Unread data is the source's too.
+    return fold_constants(Graph(header, nodes, constants)), set(map(Path.resolve, paths))
 
 
 def with_opset(graph: Graph, opset: int) -> Graph:
     """The same model in at least this opset, with the types of its values inferred."""
     if graph.opset < opset:
-        try:
-            model = _converted(_outline(graph), opset)
-        except (RuntimeError, onnx.version_converter.ConvertError) as error:
-            raise UnsupportedError(
-                f"this mode needs opset {opset}, and the model cannot be upgraded from opset "
-                f"{graph.opset}; export it with a newer one ({error})"
-            ) from None
-        added = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-        header = copy.deepcopy(graph.header)
-        del header.opset_import[:]
-        header.opset_import.extend(model.opset_import)
-        graph = _simplified(Graph(header, model.graph.node, added | graph.constants))
-    graph.types = _types(_outline(graph))
+        # A first try needs no types, and is in an opset in which ONNX infers more of them. Without
+        # its rank, an old Softmax gets reshapes, which keep every runtime from fusing attention.
+        typeless = _upgraded(graph, Upgrade(max(opset, TYPELESS_OPSET), graph.copy().names))
+        upgrade = Upgrade(opset, graph.names, infer_types(typeless), graph.constants)
+        result = _upgraded(graph, upgrade)
+        if upgrade.lacks_types and opset < TYPELESS_OPSET:
+            return with_opset(graph, TYPELESS_OPSET)
+        graph = fold_constants(result)
+    graph.types = infer_types(graph)
     return graph
+
+
+def _upgraded(graph: Graph, upgrade: Upgrade) -> Graph:
+    def upgraded(nodes: Iterable[NodeProto]) -> list[NodeProto]:
+        result = []
+        for node in nodes:
+            for body in bodies(node):
+                replace_all(body.node, upgraded(body.node))
+            result += upgrade.apply(node, graph.opset)
+        return result
+
+    result = graph.with_nodes(upgraded(map(copy.deepcopy, graph.nodes())))
+    next(item for item in result.header.opset_import if not item.domain).version = upgrade.opset
+    return result
 
 
 def _read(files: ModelFiles, path: Path) -> ModelProto:
@@ -74,8 +76,6 @@ def _read(files: ModelFiles, path: Path) -> ModelProto:
     try:
         model = onnx.load_from_string(files.read_model())
         _escape_text(model)
-        if model.functions:
-            model = onnx.inliner.inline_local_functions(model, convert_version=True)
     except (OSError, MemoryError):
         raise
     except Exception as error:  # Those of ONNX and of protobuf have no common base.
@@ -101,42 +101,19 @@ def _escape_text(message: Any) -> None:
                 setattr(message, field.name, item.decode(errors="backslashreplace"))
 
 
-def _types(model: ModelProto) -> dict[str, TypeProto]:
-    graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
-    return {value.name: value.type for value in (*graph.value_info, *graph.input, *graph.output)}
+def _refuse_quantized(nodes: Iterable[NodeProto], path: Path) -> None:
+    for node in filter(is_quantized, with_inner_nodes(nodes)):
+        raise InvalidArgumentError(
+            f"{path} is already quantized: it has a {node.op_type} node. "
+            "Start from the float model."
+        )
 
 
-def _converted(model: ModelProto, opset: int) -> ModelProto:
-    """The converter wraps an old Softmax in reshapes unless it knows the rank, and they would keep
-    every runtime from fusing attention. Ranks are inferred better in a newer opset."""
-    inputs = [node.input[0] for node in model.graph.node if operator(node).endswith("Softmax")]
-    if inputs:
-        types = _types(onnx.version_converter.convert_version(model, max(opset, _RANKS_OPSET)))
-        known = (helper.make_value_info(name, types[name]) for name in inputs if name in types)
-        model.graph.value_info.extend(known)
-    return onnx.version_converter.convert_version(model, opset)
-
-
-def _all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
-    for node in graph.node:
-        yield node
-        yield from (inner for body in subgraphs(node) for inner in body.node)
-
-
-def _refuse_quantized(graph: GraphProto, path: Path) -> None:
-    for node in _all_nodes(graph):
-        if node.op_type.startswith(_QUANTIZED_OPERATORS):
-            raise InvalidArgumentError(
-                f"{path} is already quantized: it has a {node.op_type} node. "
-                "Start from the float model."
-            )
-
-
-def _inner_tensors(graph: GraphProto) -> Iterator[TensorProto]:
+def _inner_tensors(nodes: Sequence[NodeProto]) -> Iterator[TensorProto]:
     """The tensors that are not initializers of the main graph."""
-    for node in graph.node:
+    for node in nodes:
         yield from (tensor for body in subgraphs(node) for tensor in body.initializer)
-    for node in _all_nodes(graph):
+    for node in with_inner_nodes(nodes):
         yield from (item.t for item in node.attribute if item.HasField("t"))
 
 
@@ -155,46 +132,17 @@ def _array(tensor: TensorProto, files: ModelFiles) -> NDArray[Any]:
     return numpy_helper.to_array(inline)
 
 
-def _without_body(model: ModelProto, constants: dict[str, NDArray[Any]]) -> ModelProto:
+def _without_body(model: ModelProto) -> ModelProto:
+    """An input that has an initializer is a constant, as in the runtime."""
     header = ModelProto()
     for field, value in model.ListFields():
         if field.name != "graph":
             header.MergeFrom(ModelProto(**{field.name: value}))
     graph = model.graph
+    constants = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in constants]
     header.graph.CopyFrom(
         helper.make_graph([], graph.name or "main", inputs, graph.output, None, graph.doc_string)
     )
     header.graph.metadata_props.extend(graph.metadata_props)
     return header
-
-
-def _outline(graph: Graph) -> ModelProto:
-    """The model with its weights as inputs: small enough for ONNX's tools, whatever its size."""
-    model, constants = graph.to_model()
-    for name, array in constants.items():
-        if array.size <= _SMALL:
-            model.graph.initializer.append(numpy_helper.from_array(array, name))
-        else:
-            code = helper.np_dtype_to_tensor_dtype(array.dtype)
-            model.graph.input.append(helper.make_tensor_value_info(name, code, array.shape))
-    return model
-
-
-def _simplified(graph: Graph) -> Graph:
-    """Exporters hide weights in Constant nodes, and behind Identity and Transpose nodes."""
-    for node in graph.nodes():
-        if node.output[0] in graph.outputs:
-            continue
-        kind = operator(node)
-        source = graph.constants.get(node.input[0]) if node.input else None
-        if kind == "Constant" and (tensor := attribute(node, "value")) is not None:
-            graph.constants[node.output[0]] = numpy_helper.to_array(tensor)
-        elif kind == "Identity" and source is not None:
-            graph.constants[node.output[0]] = source
-        elif kind == "Transpose" and source is not None:
-            graph.constants[node.output[0]] = source.transpose(attribute(node, "perm"))
-        else:
-            continue
-        graph.remove_node(node)
-    return graph.copy()  # Without the nodes that no output needs.

@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from .graph import Graph, attribute, operator, optional_input
+from .graph import Graph
+from .nodes import attribute, operator, optional_input
 
 Array: TypeAlias = NDArray[Any]
 
+MATRIX_OPERATORS = ("MatMul", "Gemm", "Gather")
+MATRIX_TYPES = ("float32", "float16")
 # Smaller tables are little to save, and tend to hold coordinates or biases, not embeddings.
 _LEAST_TABLE = (16, 32)
 # Larger magnitudes are masks, and a level times its scale could overflow.
@@ -47,7 +50,7 @@ class MatrixLayer:
 def matrix_layer(graph: Graph, node: NodeProto) -> MatrixLayer | None:
     """The node as such a layer, if it is one."""
     kind = operator(node)
-    if kind not in ("MatMul", "Gemm", "Gather"):
+    if kind not in MATRIX_OPERATORS:
         return None
     index = 0 if kind == "Gather" else 1
     array = graph.constants.get(node.input[index])
@@ -56,6 +59,8 @@ def matrix_layer(graph: Graph, node: NodeProto) -> MatrixLayer | None:
     if kind == "Gather" and (
         attribute(node, "axis", 0) not in (0, -2) or np.less(array.shape, _LEAST_TABLE).any()
     ):
+        return None
+    if kind == "Gemm" and graph.transposes_batches(node):
         return None
     reads_rows = kind == "Gather" or bool(attribute(node, "transB", 0))
     return MatrixLayer(node, index, array if reads_rows else array.T, reads_rows)

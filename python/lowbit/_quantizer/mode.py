@@ -1,8 +1,10 @@
-"""What a way of quantizing implements. `pipeline.MODES` lists them."""
+"""What a way of quantizing implements. `options.MODES` lists them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
+from .constants import restore_casts
 from .graph import Graph
 from .options import Options
 from .report import Progress
@@ -12,6 +14,10 @@ from .saving import Workspace
 
 class Mode(ABC):
     """A layer is a node of the main graph, and goes by the node's name."""
+
+    OPERATORS: ClassVar[Sequence[str]]
+    WEIGHT_TYPES: ClassVar[Sequence[str]] = ("float32",)
+    """What its layers can be and have, for telling why another node is none."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -30,6 +36,27 @@ class Mode(ABC):
 
         A budget calls this many times, each with a new copy of the same graph.
         """
+
+    def rewritten(self, graph: Graph, layers: Sequence[str]) -> Graph:
+        result = graph.copy()
+        self.rewrite(result, layers)
+        restore_casts(result)
+        return result
+
+    def loses_a_channel(self, graph: Graph, layer: str) -> bool:
+        """Whether an input channel would be rounded away. It is asked if there are no samples."""
+        return False
+
+    def out_of_range(
+        self, graph: Graph, layers: Sequence[str], samples: Samples, *, are_real: bool
+    ) -> list[str]:
+        """The layers whose values the mode cannot hold, whatever the budget."""
+        return []
+
+    def as_run_elsewhere(self, graph: Graph, layers: Sequence[str]) -> Graph | None:
+        """If other runtimes may compute the rewritten model less precisely than lowbit, a form in
+        which lowbit does as they do. The budget holds for it too."""
+        return None
 
 
 class CalibratedMode(Mode):

@@ -7,16 +7,37 @@ from dataclasses import dataclass
 from .._arguments import choice, integer, number
 from .._errors import InvalidArgumentError
 from .._session import InferenceSession
-from .report import Quality
 
-MODE_NAMES = ("auto", "static", "dynamic", "weight8", "weight4", "f16")
+
+@dataclass(frozen=True)
+class ModeInfo:
+    summary: str
+    implementation: str
+    """The module and the class of its `Mode`, which are imported only when they are used."""
+    floor: float = 15
+    """The least SQNR, in dB, unless the caller sets one. docs/quantizer.md gives the reasons."""
+    options: tuple[str, ...] = ()
+    """Those that it reads, and that other modes refuse."""
+
+
+_BLOCKS = ("block_size", "matmul_nbits")
+MODES = {
+    "static": ModeInfo("int8 weights and activations", "static.StaticMode", options=("symmetric",)),
+    "dynamic": ModeInfo(
+        "int8 matrix products, scaled row by row as the model runs", "dynamic.DynamicMode"
+    ),
+    "weight8": ModeInfo("8-bit weights in blocks", "weight_only.WeightOnlyMode", options=_BLOCKS),
+    "weight4": ModeInfo("4-bit weights in blocks", "weight_only.WeightOnlyMode", 8, _BLOCKS),
+    "f16": ModeInfo("half-precision floats", "half.HalfMode"),
+}
+MODE_NAMES = ("auto", *MODES)
 BLOCK_SIZES = (16, 32, 64, 128, 256)
 DEFAULT_BLOCK_SIZE = 32
 # Each option that only some modes read, and those modes.
 OPTION_MODES = {
-    "symmetric": ("static",),
-    "block_size": ("weight8", "weight4"),
-    "matmul_nbits": ("weight8", "weight4"),
+    option: tuple(name for name in MODES if option in MODES[name].options)
+    for mode in MODES.values()
+    for option in mode.options
 }
 
 
@@ -46,6 +67,8 @@ class Budget:
     min_agreement: float | None
     metric: Callable[[InferenceSession], float] | None
     min_metric: float | None
+    floor: float | None = None
+    """The mode's least SQNR, which holds unless `min_sqnr` is given."""
 
     def __post_init__(self) -> None:
         for name in ("min_sqnr", "min_agreement", "min_metric"):
@@ -66,19 +89,8 @@ class Budget:
     def is_set(self) -> bool:
         return (self.min_sqnr, self.min_agreement, self.min_metric) != (None, None, None)
 
-    def shortfalls(self, quality: Quality) -> list[str]:
-        """A phrase for each limit that `quality` misses."""
-        limits = (
-            ("the SQNR", quality.sqnr, self.min_sqnr, " dB"),
-            ("the agreement", quality.agreement, self.min_agreement, ""),
-            ("the metric", quality.metric, self.min_metric, ""),
-        )
-        missed = []
-        for what, value, limit, unit in limits:
-            if limit is None:
-                continue
-            if value is None:
-                raise InvalidArgumentError(f"{what} cannot be measured on this model's outputs")
-            if not value >= limit:
-                missed.append(f"{what} is {value:.4g}{unit}, below {limit:g}{unit}")
-        return missed
+    @property
+    def is_above_floor(self) -> bool:
+        """Whether it asks for more than holds anyway."""
+        asks_more = self.min_sqnr is not None and (self.floor is None or self.min_sqnr > self.floor)
+        return asks_more or (self.min_agreement, self.min_metric) != (None, None)

@@ -1,8 +1,9 @@
 """The steps of `quantize_model`, in order."""
 
 import dataclasses
+import importlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -11,24 +12,17 @@ from .._errors import InvalidArgumentError
 from .._files import naming
 from .._session import InferenceSession
 from . import loading, saving
-from .budget import Search
-from .dynamic import DynamicMode
-from .graph import Graph, operator
-from .half import HalfMode
+from .budget import layers_to_keep
+from .coverage import skipped_layers
+from .equivalence import check_equivalence
+from .graph import Graph
+from .judge import Judge
+from .made_up import made_up_samples
 from .mode import CalibratedMode, Mode
-from .options import Budget, Options
-from .report import Progress, QuantizationReport
-from .samples import read_samples
-from .static import StaticMode
-from .weight_only import WeightOnlyMode
-
-MODES: dict[str, Callable[[Options], Mode]] = {
-    "static": StaticMode,
-    "dynamic": DynamicMode,
-    "weight8": WeightOnlyMode,
-    "weight4": WeightOnlyMode,
-    "f16": HalfMode,
-}
+from .nodes import operator
+from .options import MODES, Budget, Options
+from .report import BudgetError, Progress, Quality, QuantizationReport
+from .samples import Samples, read_samples
 
 # More samples than this change a measurement too little to be worth running in every trial.
 _JUDGING_SAMPLES = 1000
@@ -48,38 +42,77 @@ def quantize(
     graph, files = loading.load(source)
     mode = _mode(graph, options, budget, has_samples=calibration is not None)
     graph = loading.with_opset(graph, mode.opset())
-    layers = _layers(graph, mode)
+    layers, skipped = _layers(graph, mode)
     progress("Loading", 1, 1)
 
-    def rewritten(chosen: Sequence[str]) -> Graph:
-        result = graph.copy()
-        mode.rewrite(result, chosen)
-        return result
-
     with saving.workspace(target, files, options.threads) as workspace:
-        kept: list[str] = []
-        quality = None
-        if calibration is not None:
+        if calibration is None:
+            samples = made_up_samples(reference, graph, workspace)
+        else:
             samples = read_samples(calibration, reference, workspace, progress)
-            del reference
-            if isinstance(mode, CalibratedMode):
-                fitting, samples = samples.split(must_hold_out=budget.is_set)
-                mode.calibrate(graph, layers, fitting, workspace, progress)
-            if samples:
-                kept, quality = Search(
-                    layers,
-                    lambda chosen: workspace.session(rewritten(chosen)),
-                    samples.at_most(_JUDGING_SAMPLES),
-                    budget,
-                    progress,
-                ).run()
-        quantized = tuple(layer for layer in layers if layer not in kept)
+        del reference
+        progress("Checking the float model", 0, 1)
+        check_equivalence(graph, samples, workspace)
+        progress("Checking the float model", 1, 1)
+        if calibration is None:
+            kept, quality = _keep_by_weights(graph, mode, layers, samples, progress), None
+        else:
+            budget = dataclasses.replace(budget, floor=MODES[mode.options.mode].floor)
+            kept, quality = _keep_by_samples(graph, mode, layers, samples, budget, progress)
+        quantized = _without(layers, kept)
         progress("Writing", 0, 1)
         with naming(target, "write"):
-            size = workspace.publish(rewritten(quantized), source)
+            size = workspace.publish(mode.rewritten(graph, quantized), source)
         progress("Writing", 1, 1)
-    source_size = sum(file.stat().st_size for file in files)
-    return QuantizationReport(mode.options.mode, quantized, tuple(kept), quality, source_size, size)
+    sizes = sum(file.stat().st_size for file in files), size
+    least_sqnr = budget.floor if budget.min_sqnr is None else budget.min_sqnr
+    return QuantizationReport(
+        mode.options.mode, tuple(quantized), tuple(kept), quality, *sizes, skipped, least_sqnr
+    )
+
+
+def _keep_by_samples(
+    graph: Graph,
+    mode: Mode,
+    layers: Sequence[str],
+    samples: Samples,
+    budget: Budget,
+    progress: Progress,
+) -> tuple[list[str], Quality | None]:
+    """The layers to keep in float, and the quality if some samples set no ranges."""
+    held_out = samples
+    if isinstance(mode, CalibratedMode):
+        fitting, held_out = samples.split(must_hold_out=budget.is_above_floor)
+        mode.calibrate(graph, layers, fitting, samples.workspace, progress)
+    judging = (held_out or samples).at_most(_JUDGING_SAMPLES)
+    unfit = mode.out_of_range(graph, layers, judging, are_real=True)
+    if not (others := _without(layers, unfit)):
+        raise BudgetError("every layer has values beyond the mode's range; try another mode")
+    kept, quality = layers_to_keep(Judge(graph, mode, others, judging, budget), progress)
+    return [*unfit, *kept], quality if held_out else None
+
+
+def _keep_by_weights(
+    graph: Graph, mode: Mode, layers: Sequence[str], made_up: Samples, progress: Progress
+) -> list[str]:
+    """A made-up sample can only show that values overflow."""
+    kept = [layer for layer in layers if mode.loses_a_channel(graph, layer)]
+    kept += mode.out_of_range(graph, _without(layers, kept), made_up, are_real=False)
+    if not (others := _without(layers, kept)):
+        raise BudgetError(
+            f'no layer is safe to quantize without samples: each, such as "{kept[0]}", would lose '
+            "an input channel to rounding, or overflow. Give calibration samples to measure by "
+            "(--calibration PATH on the command line), or try another mode."
+        )
+    if made_up:
+        judge = Judge(graph, mode, others, made_up, Budget(None, None, None, None))
+        kept += layers_to_keep(judge, progress)[0]
+    return kept
+
+
+def _without(layers: Sequence[str], others: Iterable[str]) -> list[str]:
+    dropped = set(others)
+    return [layer for layer in layers if layer not in dropped]
 
 
 def _path(path: object, what: str) -> Path:
@@ -101,7 +134,8 @@ def _mode(graph: Graph, options: Options, budget: Budget, *, has_samples: bool) 
     if options.mode == "auto":
         name = "static" if _is_convolutional(graph) else "dynamic"
         options = dataclasses.replace(options, mode=name)
-    mode = MODES[options.mode](options)
+    module, name = MODES[options.mode].implementation.split(".")
+    mode: Mode = getattr(importlib.import_module(f".{module}", __package__), name)(options)
     if not has_samples and isinstance(mode, CalibratedMode):
         raise InvalidArgumentError(
             "static int8, the mode for convolutions, needs calibration samples "
@@ -112,14 +146,20 @@ def _mode(graph: Graph, options: Options, budget: Budget, *, has_samples: bool) 
     return mode
 
 
-def _layers(graph: Graph, mode: Mode) -> list[str]:
+def _layers(graph: Graph, mode: Mode) -> tuple[list[str], tuple[tuple[str, str], ...]]:
+    """Those to quantize, and why each of those that the mode cannot quantize is skipped."""
     excluded = mode.options.exclude
-    if unknown := excluded - {node.name for node in graph.nodes()}:
+    if unknown := excluded - graph.source_nodes:
         raise InvalidArgumentError(f'cannot exclude "{min(map(str, unknown))}": no such node')
-    layers = [layer for layer in mode.layers(graph) if layer not in excluded]
+    layers = _without(mode.layers(graph), excluded)
+    skipped = skipped_layers(graph, mode, layers)
     if not layers:
-        raise InvalidArgumentError(
-            f'the model has no layer that the mode "{mode.options.mode}" can quantize'
-            + (", but those that are excluded" if excluded else "")
-        )
-    return layers
+        message = f'the model has no layer that the mode "{mode.options.mode}" can quantize'
+        message += ", but those that are excluded" if excluded else ""
+        examples = {reason: name for name, reason in reversed(skipped.items())}
+        for reason, name in reversed(examples.items()):
+            more = sum(each == reason for each in skipped.values()) - 1
+            message += f'; "{name}" is skipped because {reason}'
+            message += f", as are {more} more" if more > 1 else ", as is 1 more" * more
+        raise InvalidArgumentError(message)
+    return layers, tuple(skipped.items())

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 
 from .._dtypes import plain
 from .._session import InferenceSession
-from .report import Progress, Quality, no_progress, tracked
+from .report import Progress, no_progress, tracked
 from .samples import Samples
+
+_MASKED = 1e30
 
 
 def _squares(values: NDArray[Any]) -> float:
@@ -31,17 +34,19 @@ class Energy:
             wide = np.result_type(expected, actual, np.float32)
             with np.errstate(all="ignore"):
                 sums = _squares(expected), _squares(np.subtract(expected, actual, dtype=wide))
-            if math.isfinite(sum(sums)):
+            if sum(sums) < _MASKED**2:
                 self.signal += sums[0]
                 self.noise += sums[1]
                 return
-        # An infinity, as in a mask, is no signal, and is no noise if it is reproduced.
-        signal = _squares(expected[np.isfinite(expected)])
+        # An infinity or a huge number, as in a mask, is no signal, and no noise if it stays.
+        sizes = np.abs(expected, dtype=np.float64)
+        ordinary = expected[sizes < _MASKED]
+        signal = _squares(ordinary if ordinary.any() else expected[np.isfinite(sizes)])
         self.signal += signal
         if actual.shape != expected.shape:
-            self.noise += signal
+            self.noise += math.inf if np.isnan(actual).any() else signal
             return
-        differs = expected != actual
+        differs = (expected != actual) & ~(np.isnan(expected) & np.isnan(actual))
         noise = expected[differs].astype(np.float64) - actual[differs]
         self.noise += _squares(noise) if np.isfinite(noise).all() else math.inf
 
@@ -75,9 +80,27 @@ class Agreement:
         return self.agreeing / self.rows if self.rows else None
 
 
+@dataclass(frozen=True)
+class Errors:
+    energies: Mapping[str, Energy]
+    """Of each float value that the samples hold."""
+    agreement: float | None
+    """Of the first output."""
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the results are finite wherever the source's are."""
+        return all(math.isfinite(energy.noise) for energy in self.energies.values())
+
+    def sqnr(self, names: Iterable[str]) -> float | None:
+        """That of the worst of these values, if any is a float."""
+        found = (self.energies[name].decibels() for name in names if name in self.energies)
+        return min(found, default=None)
+
+
 def measure(
     session: InferenceSession, samples: Samples, progress: Progress = no_progress
-) -> Quality:
+) -> Errors:
     energies: defaultdict[str, Energy] = defaultdict(Energy)
     agreement = Agreement()
     pairs = zip(samples.feeds(), samples.expected(), strict=True)
@@ -87,5 +110,4 @@ def measure(
             if reference.dtype.kind == "f":
                 energies[name].add(reference, result)
         agreement.add(next(iter(expected.values())), results[0])
-    sqnr = min((energy.decibels() for energy in energies.values()), default=None)
-    return Quality(len(samples), sqnr, agreement.share(), None)
+    return Errors(dict(energies), agreement.share())

@@ -21,7 +21,7 @@ class Quality:
     """In dB, of the worst float output. None if there is no such output."""
     agreement: float | None
     """The share of rows of the first output whose largest element, or whose integer, is the same.
-    None if its rows are single floats."""
+    None unless that output holds labels or scores for classes, or `min_agreement` is given."""
     metric: float | None
     """What the caller's metric gave, if there is one."""
 
@@ -34,16 +34,20 @@ class QuantizationReport:
     """The mode that was used; never "auto"."""
     quantized: tuple[str, ...]
     kept: tuple[str, ...]
-    """The layers that stay in float to meet the budget, the most sensitive first."""
+    """The layers that stay in float to keep the model accurate, the most sensitive first."""
     quality: Quality | None
     """None if there were no samples to measure it on."""
     source_bytes: int
     target_bytes: int
     """Both sizes include external data."""
+    skipped: tuple[tuple[str, str], ...] = ()
+    """The layers with weights that the mode cannot quantize, each with the reason."""
+    min_sqnr: float | None = None
+    """The limit that held: the caller's, or the mode's floor. None if there were no samples."""
 
 
 class BudgetError(Error):
-    """No layer can be quantized within the accuracy budget. The message gives the best reached."""
+    """No layer can be quantized within the floor or the budget. The message says why."""
 
 
 def no_progress(stage: str, done: int, total: int | None) -> None:

@@ -9,7 +9,10 @@ from onnx import TensorProto, helper
 
 from .. import _core
 from .graph import Graph
+from .lost_channels import loses_a_channel
 from .matrices import (
+    MATRIX_OPERATORS,
+    MATRIX_TYPES,
     Array,
     Identities,
     MatrixLayer,
@@ -36,6 +39,11 @@ class _Blocks:
     bits: int
     size: int
 
+    def restored(self, rows: slice) -> Array:
+        scales = np.repeat(self.scales[rows].astype(np.float32), self.size, axis=1)
+        weights: Array = self.levels[rows] * scales[:, : self.levels.shape[1]]
+        return weights
+
     def packed(self) -> Array:
         """ONNX Runtime's layout: [rows, blocks, bytes] of unsigned levels, the low half first."""
         rows, columns = self.levels.shape
@@ -47,10 +55,14 @@ class _Blocks:
 
 
 class WeightOnlyMode(Mode):
+    OPERATORS = MATRIX_OPERATORS
+    WEIGHT_TYPES = MATRIX_TYPES
+
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._identities = Identities()
-        self._rounded: dict[tuple[int, int], _Blocks] = {}
+        self._delicate: set[int] | None = None
+        self._rounded: dict[int, _Blocks] = {}
 
     def opset(self) -> int:
         return _BLOCKS_OPSET
@@ -58,12 +70,14 @@ class WeightOnlyMode(Mode):
     def layers(self, graph: Graph) -> list[str]:
         return quantizable(graph)
 
+    def loses_a_channel(self, graph: Graph, layer: str) -> bool:
+        (found,) = tables_first(graph, [layer])
+        return loses_a_channel(found.rows, self._blocks(graph, found).restored)
+
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
         shared = Shared(graph)
-        delicate = self._delicate_tables(graph)
         for layer in tables_first(graph, layers):
-            has_8_bits = self.options.mode == "weight8" or self._identities.of(layer) in delicate
-            blocks = self._blocks(layer, 8 if has_8_bits else 4)
+            blocks = self._blocks(graph, layer)
             # GatherBlockQuantized would give the padding of a short block too.
             is_ragged_table = layer.is_table and layer.rows.shape[1] % blocks.size != 0
             if self.options.matmul_nbits and not is_ragged_table:
@@ -86,9 +100,12 @@ class WeightOnlyMode(Mode):
             if layer.is_table and (layer.rows.size < least or identity(layer) in multiplied)
         }
 
-    def _blocks(self, layer: MatrixLayer, bits: int) -> _Blocks:
+    def _blocks(self, graph: Graph, layer: MatrixLayer) -> _Blocks:
         """Rounds each matrix once, however often a budget rewrites the model."""
-        key = self._identities.of(layer), bits
+        if self._delicate is None:
+            self._delicate = self._delicate_tables(graph)
+        key = self._identities.of(layer)
+        bits = 8 if self.options.mode == "weight8" or key in self._delicate else 4
         size = int(self.options.block_size or DEFAULT_BLOCK_SIZE)
         if key not in self._rounded:
             levels, scales = _core.round_blocks(layer.rows, bits, size, True)

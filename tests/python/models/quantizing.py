@@ -43,10 +43,10 @@ class Quantized:
         session = lowbit.InferenceSession(self.path, threads=1)
         self.nodes = session.profile(net.feeds, runs=1)
         self.actual = session.run(None, net.feeds)
-        self.expected = _onnxruntime(source).run(None, net.feeds)
-        _onnxruntime(self.path).run(None, net.feeds)
+        self.expected = in_onnxruntime(source).run(None, net.feeds)
+        in_onnxruntime(self.path).run(None, net.feeds)
         # Unfused, since its integer kernels saturate on some CPUs.
-        theirs = _onnxruntime(_unsigned_weights(self.path), optimized=False).run(None, net.feeds)
+        theirs = in_onnxruntime(_unsigned_weights(self.path), optimized=False).run(None, net.feeds)
         for ours, other in zip(self.actual, theirs, strict=True):
             assert np.linalg.norm(ours - other) <= 0.01 * np.linalg.norm(other)
 
@@ -82,7 +82,7 @@ def _unsigned_weights(path):
     return model.SerializeToString()
 
 
-def _onnxruntime(path, optimized=True):
+def in_onnxruntime(path, optimized=True):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     if not optimized:

@@ -224,14 +224,13 @@ def test_quality_is_measured_on_every_fifth_sample(net, source, tmp_path):
     feeds = list(samples(net, 10))
     for held_out in feeds[4::5]:
         held_out["x0"] *= 10
-    quality = lowbit.quantize_model(source, tmp_path / "out.onnx", feeds).quality
+    quality = lowbit.quantize_model(source, tmp_path / "out.onnx", feeds, min_sqnr=0).quality
     expected, actual = (
         np.array([lowbit.InferenceSession(path).run(None, each) for each in feeds[4::5]])
         for path in (source, tmp_path / "out.onnx")
     )
     assert quality.samples == 2
     assert quality.sqnr == pytest.approx(sqnr(expected, actual)) and quality.sqnr < 10  # Clipped.
-    assert quality.agreement == np.mean(expected.argmax(-1) == actual.argmax(-1))
 
 
 @pytest.mark.parametrize(("least", "kept"), [(0, ()), (20, ("n2",)), (32, ("n2", "n6"))])

@@ -14,7 +14,7 @@ from .equalization import equalize, regions
 from .folding import fold
 from .observation import inner_values
 from .placement import Placement
-from .products import is_product
+from .products import PRODUCTS, is_product
 from .qdq import Writer
 from .smoothing import smooth, smoothable
 from .weights import Rounded, weights_of
@@ -24,6 +24,8 @@ _BALANCING_SAMPLES = 64
 
 
 class StaticMode(CalibratedMode):
+    OPERATORS = PRODUCTS
+
     def opset(self) -> int:
         return 13
 

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from ..graph import Graph, attribute, operator
+from ..graph import Graph
+from ..nodes import attribute, operator
 from ..samples import Arrays
 from .folding import fold, replace_constant, rescale_outputs
 from .observation import ChannelRanges
@@ -68,6 +69,7 @@ def _can_rescale(graph: Graph, node: NodeProto) -> bool:
     return (
         node.op_type in ("Conv", "Gemm")
         and not attribute(node, "transA")
+        and (node.op_type == "Conv" or graph.has_matrix_input(node))
         and bias_place(graph, node) is not None
         and graph.sole_consumer(node.input[1]) is node
     )

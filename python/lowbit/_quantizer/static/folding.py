@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from ..graph import Graph, attribute, operator, optional_input
+from ..graph import Graph
+from ..nodes import attribute, operator, optional_input
 from .products import bias_place, channels_of, scaled_outputs
 
 _Affine = tuple[NDArray[Any], NDArray[Any]]
@@ -21,9 +22,11 @@ def fold(graph: Graph, node: NodeProto, excluded: frozenset[str]) -> None:
         graph.set_input(node, 2, graph.add_constant(f"{node.name}_bias", zeros))
     if node.op_type == "Gemm":
         _simplify_gemm(graph, node, channels)
+        if not graph.has_matrix_input(node):
+            return
     while bias_place(graph, node) and (following := graph.sole_consumer(node.output[0])):
         affine = _affine_of(graph, following, node, channels)
-        if affine is None or following.name in excluded or not np.isfinite(affine).all():
+        if affine is None or following.name in excluded or not _stays_finite(graph, node, *affine):
             return
         rescale_outputs(graph, node, *affine)
         graph.remove_node(following)
@@ -47,6 +50,15 @@ def rescale_outputs(
     if np.any(factors != 1):
         replace_constant(graph, node, 1, scaled_outputs(node, weights, factors))
     replace_constant(graph, node, 2, bias * factors + shifts)
+
+
+def _stays_finite(
+    graph: Graph, node: NodeProto, factors: NDArray[Any], shifts: NDArray[Any]
+) -> bool:
+    weights, bias = (graph.constants[name] for name in node.input[1:])
+    with np.errstate(all="ignore"):
+        folded = scaled_outputs(node, weights, factors), np.float32(bias * factors + shifts)
+    return all(np.isfinite(array).all() for array in folded)
 
 
 def _simplify_gemm(graph: Graph, node: NodeProto, channels: int) -> None:

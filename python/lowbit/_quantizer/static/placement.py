@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable
 
 from onnx import NodeProto
 
-from ..graph import Graph, attribute, operator
+from ..graph import Graph
+from ..nodes import attribute, operator
 from .products import bias_place
 
 # These copy elements, or choose among them, so one encoding serves both sides.
@@ -134,9 +135,11 @@ class Placement:
         """The nodes that have an integer form, and whose inputs all are integers anyway."""
         encoded = {self._graph.node(name).input[0] for name in self._results}
         encoded.update(self._results.values())
-        names = set()
+        names, outputs = set(), set(self._graph.outputs)
         for node in self._nodes:
             is_free = node.name not in in_float and _has_integer_form(self._graph, node)
+            # A copy of rounded values would hand the user an output that is rounded too.
+            is_free &= not _moves(self._graph, node) or outputs.isdisjoint(node.output)
             if is_free and encoded.issuperset(data_inputs(node)):
                 names.add(node.name)
                 encoded.update(node.output)
@@ -144,13 +147,14 @@ class Placement:
 
     def _tie(self, node: NodeProto) -> None:
         """The output's range is best, as it leaves out what is dropped; but an input that others
-        read too needs its own."""
+        read too, or that is an output of the model, needs its own."""
         moves = _moves(self._graph, node)
         if not moves and node.op_type not in _CLAMPING:
             return
         for name in self.encoded_inputs(node):
             readers = [n for n in self._graph.consumers(name) if n.op_type != "Shape"]
-            if len(readers) == 1 and len(node.output) == 1 and name not in self._ties:
+            is_private = len(readers) == 1 and name not in self._graph.outputs
+            if is_private and len(node.output) == 1 and name not in self._ties:
                 self._ties[name] = node.output[0]
             elif moves and node.op_type != "Concat":
                 self._ties.update((output, name) for output in node.output)

@@ -9,7 +9,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from ..graph import Graph, attribute, operator, optional_input
+from ..graph import Graph
+from ..nodes import attribute, operator, optional_input
+
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Layout:
 
 def is_product(graph: Graph, node: NodeProto) -> bool:
     kind = operator(node)
-    if kind not in ("Conv", "ConvTranspose", "Gemm", "MatMul") or node.input[0] in graph.constants:
+    if kind not in PRODUCTS or node.input[0] in graph.constants:
         return False
     weights = graph.constants.get(node.input[1])
     return (
@@ -39,6 +42,7 @@ def is_product(graph: Graph, node: NodeProto) -> bool:
         and weights.dtype == np.float32
         and weights.size > 0
         and (weights.ndim == 2 or kind != "MatMul")
+        and not graph.transposes_batches(node)
         and bool(np.isfinite(weights).all())
     )
 

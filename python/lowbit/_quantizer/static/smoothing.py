@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from ..graph import Graph, attribute
+from ..graph import Graph
+from ..nodes import attribute
 from ..samples import Arrays
 from .folding import replace_constant
 from .observation import ChannelRanges

@@ -16,6 +16,9 @@ from .products import Layout, bias_place, input_rows, layout_of
 _LARGEST_LEVEL = 127
 # A bias is a number of units of the sums, and must leave room for them in 32 bits.
 _LARGEST_BIAS = 2.0**29
+# Other runtimes add the bias and the products with u8 levels in 32 bits, which wrap around.
+_LARGEST_SUM = 2**31 - 1
+_LARGEST_INPUT = 255
 # Keeps the unit of the sums a normal float.
 _LEAST_UNIT = 2.0**-120
 # The input rows that are drawn for a layer from all samples, and the fewest that repay a product.
@@ -70,12 +73,20 @@ class Weights:
         scales = self._scales(matrices, biases, input_scales)
         # Layers that share weights have different mean inputs, and these are of them all.
         corrects = len(biases) == len(self.layers) == 1
-        levels = self._moments.round(matrices, scales, corrects, pool)
-        if corrects and self._rows:
-            errors = (matrices - levels * scales[..., None]) * self._moments.means()[:, None]
-            biases[self.layers[0].name] += errors.sum(-1, np.float64).ravel()
+        while True:
+            levels = self._moments.round(matrices, scales, corrects, pool)
+            corrected = dict(biases)
+            if corrects and self._rows:
+                errors = (matrices - levels * scales[..., None]) * self._moments.means()[:, None]
+                name = self.layers[0].name
+                corrected[name] = biases[name] + errors.sum(-1, np.float64).ravel()
+            excess = _largest_sums(levels, scales, corrected, input_scales) / _LARGEST_SUM
+            if not (excess > 1).any():
+                break
+            # Only a layer with tens of thousands of inputs gets here, and has fewer levels for it.
+            scales = (scales * np.where(excess > 1, excess * 1.02, 1)).astype(np.float32)
         weights = self._layout.weights(levels, self._array.shape)
-        return Rounded(weights, scales.ravel(), self._layout.axis, biases)
+        return Rounded(weights, scales.ravel(), self._layout.axis, corrected)
 
     def _scales(
         self,
@@ -92,6 +103,21 @@ class Weights:
             unit = np.maximum(bias.max(0) / _LARGEST_BIAS, _LEAST_UNIT)
             scales = np.maximum(scales, np.maximum(unit / input_scales[node.name], _LEAST_UNIT))
         return np.asarray(scales, np.float32).reshape(matrices.shape[:2])
+
+
+def _largest_sums(
+    levels: NDArray[np.int8],
+    scales: NDArray[np.float32],
+    biases: Mapping[str, NDArray[Any]],
+    input_scales: Mapping[str, float],
+) -> NDArray[np.float64]:
+    """For each output channel, a bound that holds for any input."""
+    sums = _LARGEST_INPUT * np.abs(levels).sum(-1, np.float64)
+    units = [
+        np.abs(bias).reshape(-1, *scales.shape).max(0) / input_scales[name] / scales
+        for name, bias in biases.items()
+    ]
+    return np.asarray(sums + np.max([np.zeros(scales.shape), *units], axis=0))
 
 
 def weights_of(graph: Graph, layers: Iterable[str]) -> list[Weights]:

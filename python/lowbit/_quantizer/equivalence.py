@@ -1,0 +1,57 @@
+"""Checking that reading a model and raising its opset have not changed what it computes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._dtypes import plain
+from .._errors import Error, FileError, LimitExceededError, UnsupportedError
+from .graph import Graph
+from .quality import Energy
+from .samples import Samples
+from .saving import Workspace
+
+_SAMPLES = 2
+# The runtime may fuse the two forms differently, so they can round differently: in the last bits of
+# f32, or of a 16-bit type if the model has one.
+_LEAST_SQNR, _LEAST_16_BIT_SQNR = 60, 25
+_LEAST_EQUAL_SHARE = 0.98
+
+
+def check_equivalence(graph: Graph, samples: Samples, workspace: Workspace) -> None:
+    """`samples` hold the source's outputs."""
+    try:
+        fault = _first_fault(graph, samples.at_most(_SAMPLES), workspace)
+    except (FileError, LimitExceededError):
+        raise
+    except Error as error:
+        fault = f"it does not run ({error})"
+    if fault:
+        raise UnsupportedError(
+            f"the model cannot be quantized: with its functions inlined and in opset "
+            f"{graph.opset}, {fault}. Export it in that opset, without functions."
+        )
+
+
+def _first_fault(graph: Graph, samples: Samples, workspace: Workspace) -> str | None:
+    session = workspace.session(graph)
+    types = (graph.dtype(name) for name in (*graph.constants, *graph.inputs, *graph.outputs))
+    is_narrow = any(dtype is not None and dtype.name.endswith("float16") for dtype in types)
+    least = _LEAST_16_BIT_SQNR if is_narrow else _LEAST_SQNR
+    for feeds, expected in zip(samples.feeds(), samples.expected(), strict=True):
+        results = map(plain, session.run(list(expected), feeds))
+        for (name, wanted), result in zip(expected.items(), results, strict=True):
+            if not _are_alike(wanted, result, least):
+                return f'its output "{name}" changes'
+    return None
+
+
+def _are_alike(expected: NDArray[Any], actual: NDArray[Any], least_sqnr: float) -> bool:
+    if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
+        return False
+    if expected.dtype.kind != "f":
+        return bool(np.count_nonzero(expected == actual) >= _LEAST_EQUAL_SHARE * expected.size)
+    energy = Energy()
+    energy.add(expected, actual)
+    return energy.decibels() >= least_sqnr
