@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/math/functions.h"
 #include "ops/cast.h"
 #include "ops/chain.h"
 #include "ops/lines.h"
@@ -15,7 +16,7 @@ namespace {
 
 double log_add_exp(double a, double b) {
   const double top = greatest(a, b);
-  return std::isfinite(top) ? top + std::log1p(std::exp(-std::abs(a - b))) : top;
+  return std::isfinite(top) ? top + math::log1p(math::exp(-std::abs(a - b))) : top;
 }
 
 /// The least and greatest values of `type`, which `T` holds.

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "base/math/functions.h"
+
 namespace lowbit::ops {
 
 /// Integer arithmetic is done without a sign, where overflow wraps around.
@@ -44,7 +46,7 @@ T greatest(T a, T b) {
 template <typename T>
 T raised(T base, T exponent) {
   if constexpr (std::is_floating_point_v<T>) {
-    return std::pow(base, exponent);
+    return math::pow(base, exponent);
   } else {
     if (is_negative(exponent) && base != 1 && base != static_cast<T>(-1)) return 0;
     T result = 1;

@@ -158,11 +158,14 @@ BinaryRowsFunction vector_rows(PairFunction function, DType type,
                                         .unordered = function == unordered};
     return [=, kernel = kernels.compare[type]](const BinaryRows& rows) { kernel(rows, outcomes); };
   }
-  if (function != minimum && function != maximum && function != prelu) return {};
-  const auto& family = function == prelu     ? kernels.prelu
-                       : function == minimum ? kernels.minimum
-                                             : kernels.maximum;
-  return [kernel = family[type]](const BinaryRows& rows) { kernel(rows, -HUGE_VALF, HUGE_VALF); };
+  const auto unclamped = [type](const auto& family) -> BinaryRowsFunction {
+    return [kernel = family[type]](const BinaryRows& rows) { kernel(rows, -HUGE_VALF, HUGE_VALF); };
+  };
+  if (function == minimum) return unclamped(kernels.minimum);
+  if (function == maximum) return unclamped(kernels.maximum);
+  if (function == prelu) return unclamped(kernels.prelu);
+  if (function == power) return unclamped(kernels.power);
+  return {};
 }
 
 template <size_t Size>
@@ -184,13 +187,15 @@ std::unique_ptr<Prepared> prepare_pairwise(PairFunction function, DType a, DType
   require(a == b || function == power, "the inputs are ", a, " and ", b, ", but must be alike");
   BroadcastSpec spec = {
       .kernel = text("pairwise/", table.isa),
-      .rows = vector_rows(function, a, table.binary),
+      .rows = a == b ? vector_rows(function, a, table.binary) : nullptr,
       .inputs = {a, b},
       .output = is_comparison(function) ? DType::boolean : a,
       .divides_integers = (function == remainder || function == modulo) && !is_float(a)};
-  if (spec.rows) return prepare_broadcast(std::move(spec));
-  spec.kernel = function == power ? "power" : "pairwise/loop";
-  spec.rows = wide_rows(function, spec, table);
+  if (!spec.rows) {
+    spec.kernel = "pairwise/loop";
+    spec.rows = wide_rows(function, spec, table);
+  }
+  if (function == power) spec.kernel = "power";
   if (function == power && is_vector_float(a)) spec.rows = with_common_powers(spec, table);
   return prepare_broadcast(std::move(spec));
 }

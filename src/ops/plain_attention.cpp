@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/math/functions.h"
 #include "base/parallel.h"
 #include "ops/attention/layout.h"
 #include "tensor/shape.h"
@@ -51,7 +52,7 @@ struct Row {
       sum = std::fma(read<double>(0, query, i), read<double>(1, key, i), sum);
     }
     sum *= layout.scale;
-    if (spec.softcap > 0) sum = spec.softcap * std::tanh(sum / spec.softcap);
+    if (spec.softcap > 0) sum = spec.softcap * math::tanh(sum / spec.softcap);
     for (size_t input = 3; const ScoreMask& mask : spec.masks) {
       if (mask.kind == ScoreMask::add) {
         const auto addend = read<double>(input, query, key);
@@ -71,7 +72,7 @@ struct Row {
       peak = std::max(peak, scores[key] = score(key));
     if (spec.result != AttentionResult::scores) {
       double total = 0;
-      for (double& value : scores) total += value = std::exp(value - peak);
+      for (double& value : scores) total += value = math::exp(value - peak);
       for (double& value : scores) value = total == 0 ? 0 : value / total;
     }
     double* output = static_cast<double*>(buffers.outputs[0]) + offset(layout.output, query);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/math/functions.h"
 #include "base/parallel.h"
 #include "ops/copying.h"
 #include "ops/pool_spans.h"
@@ -66,9 +67,9 @@ struct Pool {
     double sum = 0;
     for_each_cell(channel, window, [&](double cell, int64_t /*place*/) {
       const double value = unit == 1 ? cell : cell / unit;
-      sum += power == 2 ? value * value : std::pow(std::abs(value), power);
+      sum += power == 2 ? value * value : math::pow(std::abs(value), power);
     });
-    return power == 2 ? std::sqrt(sum) : std::pow(sum, 1 / power);
+    return power == 2 ? std::sqrt(sum) : math::pow(sum, 1 / power);
   }
 
   double average(const double* channel, const Spans& window) const {

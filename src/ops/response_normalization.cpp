@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/math/functions.h"
 #include "base/parallel.h"
 #include "ops/copying.h"
 
@@ -19,7 +20,7 @@ struct Sizes {
 
 template <typename T>
 T power(T base, float beta) {
-  if (beta != 0.75F) return static_cast<T>(std::pow(double{base}, double{beta}));
+  if (beta != 0.75F) return static_cast<T>(math::pow(double{base}, double{beta}));
   const T root = std::sqrt(base);
   return root * std::sqrt(root);
 }

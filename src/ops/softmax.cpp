@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/math/functions.h"
 #include "base/parallel.h"
 #include "kernels/softmax/softmax.h"
 #include "ops/element_types.h"
@@ -35,11 +36,11 @@ void softmax_of_doubles(const double* input, double* output, const Extents& exte
   double rest = 0;
   for (size_t at = 0; at < end; at += stride) {
     const double shifted = input[at] - peak;
-    const double term = std::exp(shifted);
+    const double term = math::exp(shifted);
     (term == 1 ? ties : rest) += term;
     output[at] = takes_log ? shifted : term;
   }
-  const double shared = takes_log ? std::log1p(ties + rest) : ties + 1 + rest;
+  const double shared = takes_log ? math::log1p(ties + rest) : ties + 1 + rest;
   for (size_t at = 0; at < end; at += stride) {
     output[at] = takes_log ? output[at] - shared : output[at] / shared;
   }

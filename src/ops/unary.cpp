@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/math/functions.h"
 #include "kernels/unary/unary.h"
 #include "ops/cast.h"
 #include "ops/element_types.h"
@@ -22,8 +23,8 @@ struct Definition {
   kernels::FloatUnary* kernel = nullptr;
 };
 
-double logistic(double x) { return 1 / (1 + std::exp(-x)); }
-double soft_plus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
+double logistic(double x) { return 1 / (1 + math::exp(-x)); }
+double soft_plus(double x) { return std::max(x, 0.0) + math::log1p(math::exp(-std::abs(x))); }
 double sign_of(double x) { return x > 0 ? 1 : (x < 0 ? -1 : std::abs(x)); }
 double shrunk(double x, double limit, double bias) {
   return x < -limit ? x + bias : (x > limit ? x - bias : 0);
@@ -50,39 +51,39 @@ Definition definition_of(UnaryFunction function, const kernels::UnaryKernels& ke
     LOWBIT_FAST(ceil, std::ceil(x));
     LOWBIT_FAST(reciprocal, 1 / x);
     LOWBIT_FAST(square, x * x);
-    LOWBIT_FAST(cube, std::pow(x, 3));
+    LOWBIT_FAST(cube, math::pow(x, 3));
     LOWBIT_FAST(sqrt, std::sqrt(x));
-    LOWBIT_FAST(half_power, std::pow(x, 0.5));
-    LOWBIT_FAST(exp, std::exp(x));
-    LOWBIT_RARE(expm1, std::expm1(x));
-    LOWBIT_FAST(log, std::log(x));
-    LOWBIT_FAST(log1p, std::log1p(x));
-    LOWBIT_FAST(erf, std::erf(x));
-    LOWBIT_RARE(sin, std::sin(x));
-    LOWBIT_RARE(cos, std::cos(x));
-    LOWBIT_RARE(tan, std::tan(x));
-    LOWBIT_RARE(asin, std::asin(x));
-    LOWBIT_RARE(acos, std::acos(x));
-    LOWBIT_RARE(atan, std::atan(x));
-    LOWBIT_RARE(sinh, std::sinh(x));
-    LOWBIT_RARE(cosh, std::cosh(x));
-    LOWBIT_FAST(tanh, std::tanh(x));
-    LOWBIT_RARE(asinh, std::asinh(x));
-    LOWBIT_RARE(acosh, std::acosh(x));
-    LOWBIT_RARE(atanh, std::atanh(x));
+    LOWBIT_FAST(half_power, math::pow(x, 0.5));
+    LOWBIT_FAST(exp, math::exp(x));
+    LOWBIT_FAST(expm1, math::expm1(x));
+    LOWBIT_FAST(log, math::log(x));
+    LOWBIT_FAST(log1p, math::log1p(x));
+    LOWBIT_FAST(erf, math::erf(x));
+    LOWBIT_FAST(sin, math::sin(x));
+    LOWBIT_FAST(cos, math::cos(x));
+    LOWBIT_FAST(tan, math::tan(x));
+    LOWBIT_RARE(asin, math::asin(x));
+    LOWBIT_RARE(acos, math::acos(x));
+    LOWBIT_RARE(atan, math::atan(x));
+    LOWBIT_RARE(sinh, math::sinh(x));
+    LOWBIT_RARE(cosh, math::cosh(x));
+    LOWBIT_FAST(tanh, math::tanh(x));
+    LOWBIT_RARE(asinh, math::asinh(x));
+    LOWBIT_RARE(acosh, math::acosh(x));
+    LOWBIT_RARE(atanh, math::atanh(x));
     LOWBIT_FAST(sigmoid, logistic(x));
     LOWBIT_FAST(swish, x * logistic(alpha * x));
     LOWBIT_FAST(hard_sigmoid, std::clamp(alpha * x + beta, 0.0, 1.0));
     LOWBIT_FAST(hard_swish, x * std::clamp(alpha * x + beta, 0.0, 1.0));
-    LOWBIT_FAST(gelu, x * std::erfc(-x / std::numbers::sqrt2) / 2);
+    LOWBIT_FAST(gelu, x * math::erfc(-x / std::numbers::sqrt2) / 2);
     LOWBIT_FAST(gelu_tanh, x * tanh_gate(x));
     LOWBIT_FAST(leaky_relu, x < 0 ? alpha * x : x);
     LOWBIT_RARE(thresholded_relu, x > alpha ? x : 0);
-    LOWBIT_FAST(elu, beta * (x < 0 ? alpha * std::expm1(x) : x));
-    LOWBIT_RARE(celu, x < 0 ? alpha * std::expm1(x / alpha) : x);
+    LOWBIT_FAST(elu, beta * (x < 0 ? alpha * math::expm1(x) : x));
+    LOWBIT_FAST(celu, x < 0 ? alpha * math::expm1(x / alpha) : x);
     LOWBIT_FAST(softplus, soft_plus(x));
     LOWBIT_RARE(softsign, x / (1 + std::abs(x)));
-    LOWBIT_FAST(mish, x * std::tanh(soft_plus(x)));
+    LOWBIT_FAST(mish, x * math::tanh(soft_plus(x)));
     LOWBIT_RARE(shrink, shrunk(x, alpha, beta));
   }
 #undef LOWBIT_RARE

@@ -50,12 +50,17 @@ const Case kCases[] = {
     {{hard_sigmoid, 0.25F, 0.5F}, ramp, 0},
     {{hard_swish, 0.25F, 0.5F}, [](double x) { return x * ramp(x); }, kExact},
     {{exp}, [](double x) { return std::exp(x); }, 0.91},
+    {{expm1}, [](double x) { return std::expm1(x); }, 2},
     {{log}, [](double x) { return std::log(x); }, 1},
     {{log1p}, [](double x) { return std::log1p(x); }, 2},
     {{erf}, [](double x) { return std::erf(x); }, 3},
+    {{sin}, [](double x) { return std::sin(x); }, 1.6},
+    {{cos}, [](double x) { return std::cos(x); }, 1.6},
+    {{tan}, [](double x) { return std::tan(x); }, 3.5},
     {{tanh}, [](double x) { return std::tanh(x); }, 3},
     {{sigmoid}, logistic, 3, -87},
     {{elu, 1.75F, 1.125F}, [](double x) { return 1.125 * (x < 0 ? 1.75 * std::expm1(x) : x); }, 3},
+    {{celu, 1.75F}, [](double x) { return x < 0 ? 1.75 * std::expm1(x / 1.75) : x; }, 3},
     {{softplus}, soft, 4, -87},
     {{swish}, [](double x) { return x * logistic(x); }, 4, -87},
     {{mish}, [](double x) { return x * std::tanh(soft(x)); }, 5, -87},
@@ -74,24 +79,28 @@ double error_of(const Case& tested, float input, float output) {
   return miss <= 0x1p-149 ? 0 : miss / std::abs(input);
 }
 
-/// Over every `step`-th float.
-void expect_stated_errors(uint64_t step) {
+bool is_trigonometric(const Case& tested) {
+  const ops::UnaryFunction function = tested.formula.function;
+  return function == sin || function == cos || function == tan;
+}
+
+/// Over every `step`-th float, from the bits `first` to the bits `last`.
+void expect_stated_error(const Case& tested, uint64_t step, uint32_t first = 0,
+                         uint32_t last = UINT32_MAX) {
   std::array<float, 1024> inputs{};
   std::array<float, 1024> outputs{};
-  for (const Case& tested : kCases) {
-    const ops::ElementMap map = ops::unary_map(tested.formula, DType::f32);
-    double worst = 0;
-    for (uint64_t bits = 0; bits <= UINT32_MAX;) {
-      for (float& input : inputs) input = std::bit_cast<float>(static_cast<uint32_t>(bits += step));
-      map.run(inputs.data(), outputs.data(), inputs.size());
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        worst = std::max(worst, error_of(tested, inputs[i], outputs[i]));
-      }
+  const ops::ElementMap map = ops::unary_map(tested.formula, DType::f32);
+  double worst = 0;
+  for (uint64_t bits = first; bits <= last;) {
+    for (float& input : inputs) input = std::bit_cast<float>(static_cast<uint32_t>(bits += step));
+    map.run(inputs.data(), outputs.data(), inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      worst = std::max(worst, error_of(tested, inputs[i], outputs[i]));
     }
-    EXPECT_LE(worst, tested.most_error) << map.kernel;
-    testing::Test::RecordProperty(map.kernel.substr(0, map.kernel.find('/')),
-                                  testing::PrintToString(worst));
   }
+  EXPECT_LE(worst, tested.most_error) << map.kernel;
+  testing::Test::RecordProperty(map.kernel.substr(0, map.kernel.find('/')),
+                                testing::PrintToString(worst));
 }
 
 PrepareFunction unary(ops::UnaryFormula formula, DType type) {
@@ -100,10 +109,23 @@ PrepareFunction unary(ops::UnaryFormula formula, DType type) {
   };
 }
 
-TEST(Unary, StaysWithinItsStatedErrors) { expect_stated_errors(40009); }
+TEST(Unary, StaysWithinItsStatedErrors) {
+  for (const Case& tested : kCases) expect_stated_error(tested, 40009);
+}
 
 // Slow, so only `make check-all` runs it.
-TEST(Unary, DISABLED_StaysWithinItsStatedErrorsOnManyFloats) { expect_stated_errors(127); }
+TEST(Unary, DISABLED_StaysWithinItsStatedErrorsOnManyFloats) {
+  for (const Case& tested : kCases) expect_stated_error(tested, 127);
+}
+
+// Smaller angles leave the polynomials nothing to add, and larger ones go through f64.
+TEST(Unary, DISABLED_StaysWithinItsStatedErrorsOnEveryAngle) {
+  for (const Case& tested : kCases) {
+    if (!is_trigonometric(tested)) continue;
+    expect_stated_error(tested, 1, std::bit_cast<uint32_t>(0x1p-15F),
+                        std::bit_cast<uint32_t>(0x1p22F));
+  }
+}
 
 TEST(Unary, IsTheSameEverywhereAndRightAtTheLimits) {
   Random random(1);
@@ -119,6 +141,39 @@ TEST(Unary, IsTheSameEverywhereAndRightAtTheLimits) {
                 tested.most_error)
           << "function " << static_cast<int>(tested.formula.function) << " of " << values[i];
     }
+  }
+}
+
+// Rotary embeddings have angles of a million and more.
+TEST(Unary, ReducesLargeAnglesWhateverTheirNeighbours) {
+  Random random(5);
+  std::vector<double> values = {0x1p22, 0x1p22 + 0.5};
+  while (values.size() < 4001) {
+    const double angle = std::exp2(random_float(random, 0, 30));
+    // Next to a multiple of pi / 2, the reduction cancels most bits.
+    values.insert(values.end(), {angle, -angle, std::rint(angle) * std::numbers::pi / 2});
+  }
+  const Tensor input = tensor_of(DType::f32, {4001}, values);
+  for (const Case& tested : kCases) {
+    if (!is_trigonometric(tested)) continue;
+    const Tensor output = run_everywhere(unary(tested.formula, DType::f32), {input}, DType::f32);
+    const ops::ElementMap map = ops::unary_map(tested.formula, DType::f32);
+    for (size_t i = 0; i < values.size(); ++i) {
+      float alone = 0;
+      map.run(input.data<float>() + i, &alone, 1);
+      ASSERT_EQ(alone, output.data<float>()[i]) << map.kernel << " of " << values[i];
+      ASSERT_LE(error_of(tested, input.data<float>()[i], alone), tested.most_error)
+          << map.kernel << " of " << values[i];
+    }
+  }
+}
+
+TEST(Unary, OddFunctionsKeepTheSignOfZero) {
+  const Tensor zeros = tensor_of(DType::f32, {2}, {0, -0.0});
+  for (const ops::UnaryFunction function : {sin, tan, expm1}) {
+    const Tensor output = run_everywhere(unary({function}, DType::f32), {zeros}, DType::f32);
+    EXPECT_EQ(std::bit_cast<uint32_t>(output.data<float>()[0]), 0U);
+    EXPECT_EQ(std::bit_cast<uint32_t>(output.data<float>()[1]), 0x80000000U);
   }
 }
 

@@ -52,3 +52,29 @@ def test_symbol_check(tmp_path, code, fault):
     result = run_tool("check_symbols.py", tmp_path)
     assert result.returncode == (fault is not None)
     assert (fault or "only their tables") in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("folder", "function", "is_fault"),
+    [
+        ("lowbit.dir", "exp", True),
+        ("lowbit.dir", "sinf", True),
+        ("lowbit.dir", "log1pl", True),
+        ("lowbit.dir", "floor", False),
+        ("lowbit.dir", "logb", False),
+        ("lowbit_tests.dir", "exp", False),
+    ],
+)
+def test_symbol_check_finds_inexact_functions(tmp_path, folder, function, is_fault):
+    (tmp_path / folder).mkdir()
+    (tmp_path / "body.cpp").write_text("")
+    (tmp_path / "a.cpp").write_text(f"double f(double x) {{ return __builtin_{function}(x); }}\n")
+    entries = []
+    for file, options in ("body.cpp", "-DLOWBIT_ISA=wide -o body.o"), ("a.cpp", f"-o {folder}/a.o"):
+        command = f"c++ {options} -c {file}"
+        subprocess.run(command.split(), cwd=tmp_path, check=True)
+        entries.append({"file": file, "directory": str(tmp_path), "command": command})
+    (tmp_path / "compile_commands.json").write_text(json.dumps(entries))
+    result = run_tool("check_symbols.py", tmp_path)
+    assert result.returncode == is_fault
+    assert (f"a.cpp calls the C library's {function};" in result.stdout) == is_fault

@@ -3,6 +3,7 @@
 #include "kernels/body.h"
 #include "kernels/byte_encoder.h"
 #include "simd/math.h"
+#include "simd/power.h"
 #include "simd/strip.h"
 
 namespace lowbit::kernels {
@@ -150,6 +151,7 @@ LOWBIT_DEFINE_KERNELS(BinaryKernels, binary) = {
     .minimum = kFloatKernels<minimum>,
     .maximum = kFloatKernels<maximum>,
     .prelu = kFloatKernels<prelu>,
+    .power = kFloatKernels<power>,
     .compare = {compare<float>, compare<Half>},
     .select_words = select_words,
     .quantized_multiply = quantized_multiply,

@@ -77,6 +77,7 @@ struct BinaryKernels {
   ByFloatType<FloatBinary> minimum;  ///< NaN if either is; -0 is below +0.
   ByFloatType<FloatBinary> maximum;
   ByFloatType<FloatBinary> prelu;  ///< `a < 0 ? a * b : a`
+  ByFloatType<FloatBinary> power;
   ByFloatType<Compare> compare;
   Select* select_words;
   QuantizedMultiply* quantized_multiply;

@@ -3,6 +3,8 @@
 #include "kernels/body.h"
 #include "kernels/log1p.h"
 #include "simd/math.h"
+#include "simd/power.h"
+#include "simd/trigonometric.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -47,14 +49,13 @@ LOWBIT_INLINE F32 floor(F32 x) {
 
 LOWBIT_INLINE F32 ceil(F32 x) { return -floor(-x); }
 
-LOWBIT_INLINE F32 cube(F32 x) {
-  const F64 low = low_doubles(x);
-  const F64 high = high_doubles(x);
-  return from_doubles(low * low * low, high * high * high);
+LOWBIT_INLINE F32 expm1(F32 x) {
+  const SplitExp split = split_exp(clamp(x, splat(-32.0F), splat(89.0F)));
+  // Halved, because 2^128 does not fit a float. Tiny values would lose a bit to that.
+  const F32 scale = power_of_two(split.exponent - 1);
+  const F32 half = fma(scale * split.rest, split.slope, scale - 0.5F);
+  return abs(x) < 0x1p-25F ? x : half + half;
 }
-
-/// Unlike the root, a power takes -0 to 0 and -inf to inf.
-LOWBIT_INLINE F32 half_power(F32 x) { return sqrt(x == -__builtin_inff() ? -x : x + 0.0F); }
 
 LOWBIT_INLINE F32 swish(F32 x, F32 alpha, F32 /*beta*/) { return x * sigmoid(alpha * x); }
 
@@ -70,6 +71,12 @@ LOWBIT_INLINE F32 leaky_relu(F32 x, F32 alpha, F32 /*beta*/) { return x < 0.0F ?
 
 LOWBIT_INLINE F32 elu(F32 x, F32 alpha, F32 beta) {
   return beta * (x < 0.0F ? alpha * decay_minus_one(-abs(x)) : x);
+}
+
+LOWBIT_INLINE F32 celu(F32 x, F32 alpha, F32 /*beta*/) {
+  // The quotient may underflow where the result is simply x.
+  const F32 ratio = x / alpha;
+  return ((x >= 0.0F) | (abs(ratio) < 0x1p-25F)) ? x : alpha * expm1(ratio);
 }
 
 LOWBIT_INLINE F32 softplus(F32 x) { return max(F32{}, x) + log1p(decay(-abs(x))); }
@@ -134,9 +141,13 @@ LOWBIT_DEFINE_KERNELS(UnaryKernels, unary) = {
     .sqrt = map<plain<sqrt>>,
     .half_power = map<plain<half_power>>,
     .exp = map<plain<exp>>,
+    .expm1 = map<plain<expm1>>,
     .log = map<plain<log>>,
     .log1p = map<plain<log1p>>,
     .erf = map<plain<erf>>,
+    .sin = map<plain<sin>>,
+    .cos = map<plain<cos>>,
+    .tan = map<plain<tan>>,
     .tanh = map<plain<tanh>>,
     .sigmoid = map<plain<sigmoid>>,
     .swish = map<swish>,
@@ -146,6 +157,7 @@ LOWBIT_DEFINE_KERNELS(UnaryKernels, unary) = {
     .gelu_tanh = map<plain<gelu_tanh>>,
     .leaky_relu = map<leaky_relu>,
     .elu = map<elu>,
+    .celu = map<celu>,
     .softplus = map<plain<softplus>>,
     .mish = map<plain<mish>>,
     .to_f32 = {convert<float, float>, convert<Half, float>, convert<uint8_t, float>,

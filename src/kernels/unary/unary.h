@@ -28,9 +28,13 @@ struct UnaryKernels {
   FloatUnary* sqrt;
   FloatUnary* half_power;
   FloatUnary* exp;
+  FloatUnary* expm1;
   FloatUnary* log;
   FloatUnary* log1p;
   FloatUnary* erf;
+  FloatUnary* sin;
+  FloatUnary* cos;
+  FloatUnary* tan;
   FloatUnary* tanh;
   FloatUnary* sigmoid;
   FloatUnary* swish;
@@ -40,6 +44,7 @@ struct UnaryKernels {
   FloatUnary* gelu_tanh;
   FloatUnary* leaky_relu;
   FloatUnary* elu;
+  FloatUnary* celu;
   FloatUnary* softplus;
   FloatUnary* mish;
 

@@ -11,12 +11,12 @@ ACTIVATION_SCALE = 0.037
 
 
 class Layers(Net):
-    """Builds in one precision: f32, f16, int8 (QDQ), dynamic, or weight-only "w4" and "w8"."""
+    """Builds in one precision: f64, f32, f16, int8 (QDQ), dynamic, or weight-only "w4" and "w8"."""
 
     def __init__(self, precision):
         super().__init__()
         self.precision = precision
-        self.float = f16 if precision == "f16" else f32
+        self.float = {"f16": f16, "f64": np.float64}.get(precision, f32)
 
     def real(self, *shape, scale=1.0):
         return (self.values(*shape) * scale).astype(self.float)
@@ -130,10 +130,31 @@ def odd(net):
     return *(net.stored(result, 100, 0.05) for result in results), *integers
 
 
+FUNCTIONS = """Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Gelu Log LogSoftmax Mish
+    Sigmoid Sin Sinh Softmax Softplus Tan Tanh""".split()  # noqa: SIM905
+
+
+def functions(net):
+    """What a C library would compute, on small, large and odd values."""
+    largest = np.finfo(net.float).maxexp - 1
+    spans = np.array([1, 1, 3, 3, 10, 10, min(30, largest), largest])[:, None]
+    fractions = net.random.uniform(-1, 1, (2, 8, 37))
+    spread = np.ldexp(fractions, net.random.integers(-spans, spans, fractions.shape))
+    values = np.concatenate([spread.astype(net.float), odd_values(net)], axis=1)
+    x = net.input(values, ["batch", 18, 37])
+    y = net.input(net.real(2, 18, 37, scale=3), ["batch", 18, 37])
+    results = [getattr(net, op)(x) for op in FUNCTIONS]
+    results += [net.Pow(net.Abs(x), y), net.Pow(x, net.Round(y)), net.Pow(y, x)]
+    results += [net.Pow(x, net.float(1.7)), net.Pow(net.float(10000), y)]
+    results += [net.ReduceLogSumExp(y, ints(2)), net.LpPool(y, kernel_shape=[2], p=3)]
+    return *results, net.LRN(y, size=3, beta=0.6)
+
+
 PRECISIONS = {
     cnn: ["f32", "f16", "int8"],
     transformer: ["f32", "f16", "int8", "dynamic", "w4", "w8"],
     odd: ["f32", "f16", "int8"],
+    functions: ["f64", "f32", "f16"],
 }
 
 

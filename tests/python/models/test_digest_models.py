@@ -50,6 +50,13 @@ def test_odd_values_reach_the_outputs(name):
     assert np.any((values != 0) & (np.abs(values) < np.finfo(values.dtype).tiny))
 
 
+@pytest.mark.parametrize("name", ["functions.f64", "functions.f32", "functions.f16"])
+def test_each_function_gives_varied_results(name):
+    session, feeds = load(name)
+    for output in session.run(None, feeds):
+        assert len(np.unique(output[np.isfinite(output)])) > 30
+
+
 def test_the_comparison_finds_other_bytes_and_other_back_ends():
     case = compare_digests.Case("model", ["1"], [], {"y": "0a", "z": "0b"})
 
