@@ -33,8 +33,8 @@ LOWBIT_INLINE F64 power_of_parts(F64 n, F64 m, F64 y) {
   const F64 s = (m - 1.0) / (m + 1.0);
   // mpmath's `chebyfit` of log2(m) / s, in s^2.
   const F64 logarithm =
-      n + s * polynomial(s * s, {0x1.5ce421557ec93p-2, 0x1.a58dc808b5755p-2, 0x1.27777f53b91dep-1,
-                                 0x1.ec709d13af6cep-1, 0x1.71547652bed2p1});
+      n + s * polynomial(s * s, {0x1.21ad23db058a5p-2, 0x1.47959d3c06b02p-2, 0x1.a61a2cf64015cp-2,
+                                 0x1.2776c295b26e5p-1, 0x1.ec709dc53a191p-1, 0x1.71547652b8252p1});
   // Beyond the limit, an f32 is zero or infinite. A NaN stays.
   const F64 limit = 200.0 - F64{};
   const F64 product = min(limit, max(-limit, y * logarithm));
@@ -44,9 +44,9 @@ LOWBIT_INLINE F64 power_of_parts(F64 n, F64 m, F64 y) {
   const F64 r = product - (shifted - kRounder);
   // mpmath's `chebyfit` of (2^r - 1) / r, for |r| up to 1/2.
   const F64 fraction =
-      1.0 + r * polynomial(r, {0x1.00a581594758ep-16, 0x1.443fffc90db59p-13, 0x1.5d879ead06a82p-10,
-                               0x1.3b2a1b7152befp-7, 0x1.c6b08d883dca1p-5, 0x1.ebfbe045f4d3cp-3,
-                               0x1.62e42fefa39efp-1});
+      1.0 + r * polynomial(r, {0x1.63b2d7971923fp-20, 0x1.00c0e4e15189cp-16, 0x1.4308c7183d6a2p-13,
+                               0x1.5d877598350dep-10, 0x1.3b2ab70ad2565p-7, 0x1.c6b08da70cce3p-5,
+                               0x1.ebfbdff82a734p-3, 0x1.62e42fef9cc69p-1});
   return fraction * as<F64>(as<U64>(shifted) << 52);
 }
 

@@ -63,6 +63,10 @@ void unify_nans(const Tensor& tensor) {
     for (float& value : std::span(tensor.data<float>(), size)) {
       if (std::isnan(value)) value = std::numeric_limits<float>::quiet_NaN();
     }
+  } else if (tensor.dtype() == DType::f64) {
+    for (double& value : std::span(tensor.data<double>(), size)) {
+      if (std::isnan(value)) value = std::numeric_limits<double>::quiet_NaN();
+    }
   } else if (tensor.dtype() == DType::f16) {
     for (Half& value : std::span(tensor.data<Half>(), size)) {
       if (std::isnan(to_float(value))) value = {0x7E00};

@@ -9,7 +9,7 @@
 namespace lowbit::test {
 namespace {
 
-constexpr double kMostError = 0.52;
+constexpr double kMostError = 0.501;
 
 PrepareFunction power(DType type) {
   return [=](const kernels::Table& table) {

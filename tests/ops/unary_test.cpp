@@ -57,6 +57,14 @@ const Case kCases[] = {
     {{sin}, [](double x) { return std::sin(x); }, 1.6},
     {{cos}, [](double x) { return std::cos(x); }, 1.6},
     {{tan}, [](double x) { return std::tan(x); }, 3.5},
+    {{asin}, [](double x) { return std::asin(x); }, 3},
+    {{acos}, [](double x) { return std::acos(x); }, 3},
+    {{atan}, [](double x) { return std::atan(x); }, 3},
+    {{sinh}, [](double x) { return std::sinh(x); }, 3},
+    {{cosh}, [](double x) { return std::cosh(x); }, 3},
+    {{asinh}, [](double x) { return std::asinh(x); }, 3},
+    {{acosh}, [](double x) { return std::acosh(x); }, 3},
+    {{atanh}, [](double x) { return std::atanh(x); }, 3},
     {{tanh}, [](double x) { return std::tanh(x); }, 3},
     {{sigmoid}, logistic, 3, -87},
     {{elu, 1.75F, 1.125F}, [](double x) { return 1.125 * (x < 0 ? 1.75 * std::expm1(x) : x); }, 3},
@@ -129,9 +137,9 @@ TEST(Unary, DISABLED_StaysWithinItsStatedErrorsOnEveryAngle) {
 
 TEST(Unary, IsTheSameEverywhereAndRightAtTheLimits) {
   Random random(1);
-  std::vector<double> values = {0,    -0.0,     INFINITY, -INFINITY, NAN,    1,
-                                -1,   0x1p-149, -1e-40,   3e38,      -3e38,  0.5,
-                                -0.5, 2.5,      88.75,    -88.75,    -104.5, 0x1p23 - 0.5};
+  std::vector<double> values = {0,        -0.0,   INFINITY, -INFINITY, NAN,    1,           -1,
+                                0x1p-149, -1e-40, 3e38,     -3e38,     0.5,    -0.5,        2.5,
+                                89.25,    89.5,   88.75,    -88.75,    -104.5, 0x1p23 - 0.5};
   while (values.size() < 1003) values.push_back(random_float(random, -12, 12));
   const Tensor input = tensor_of(DType::f32, {1003}, values);
   for (const Case& tested : kCases) {
@@ -170,7 +178,7 @@ TEST(Unary, ReducesLargeAnglesWhateverTheirNeighbours) {
 
 TEST(Unary, OddFunctionsKeepTheSignOfZero) {
   const Tensor zeros = tensor_of(DType::f32, {2}, {0, -0.0});
-  for (const ops::UnaryFunction function : {sin, tan, expm1}) {
+  for (const ops::UnaryFunction function : {sin, tan, asin, atan, sinh, asinh, atanh, expm1}) {
     const Tensor output = run_everywhere(unary({function}, DType::f32), {zeros}, DType::f32);
     EXPECT_EQ(std::bit_cast<uint32_t>(output.data<float>()[0]), 0U);
     EXPECT_EQ(std::bit_cast<uint32_t>(output.data<float>()[1]), 0x80000000U);

@@ -2,6 +2,8 @@
 
 #include "kernels/body.h"
 #include "kernels/log1p.h"
+#include "kernels/unary/hyperbolic.h"
+#include "simd/inverse_trigonometric.h"
 #include "simd/math.h"
 #include "simd/power.h"
 #include "simd/trigonometric.h"
@@ -148,7 +150,15 @@ LOWBIT_DEFINE_KERNELS(UnaryKernels, unary) = {
     .sin = map<plain<sin>>,
     .cos = map<plain<cos>>,
     .tan = map<plain<tan>>,
+    .asin = map<plain<asin>>,
+    .acos = map<plain<acos>>,
+    .atan = map<plain<atan>>,
+    .sinh = map<plain<sinh>>,
+    .cosh = map<plain<cosh>>,
     .tanh = map<plain<tanh>>,
+    .asinh = map<plain<asinh>>,
+    .acosh = map<plain<acosh>>,
+    .atanh = map<plain<atanh>>,
     .sigmoid = map<plain<sigmoid>>,
     .swish = map<swish>,
     .hard_sigmoid = map<hard_sigmoid>,

@@ -35,7 +35,15 @@ struct UnaryKernels {
   FloatUnary* sin;
   FloatUnary* cos;
   FloatUnary* tan;
+  FloatUnary* asin;
+  FloatUnary* acos;
+  FloatUnary* atan;
+  FloatUnary* sinh;
+  FloatUnary* cosh;
   FloatUnary* tanh;
+  FloatUnary* asinh;
+  FloatUnary* acosh;
+  FloatUnary* atanh;
   FloatUnary* sigmoid;
   FloatUnary* swish;
   FloatUnary* hard_sigmoid;
