@@ -90,7 +90,7 @@ double log(double x) {
 
 double log1p(double x) {
   if (std::abs(x) < 0x1p-20) return x - x * x * (0.5 - x / 3);
-  if (!(x > -1 && x < kInfinity)) return log(1 + x);
+  if (x <= -1 || !std::isfinite(x)) return log(1 + x);
   const DoubleDouble sum = exact_sum(1, x);
   const auto [head, r, tail] = terms_of_log(sum.high);
   return head + (tail + sum.low / sum.high - r * r / 2);

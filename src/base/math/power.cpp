@@ -10,7 +10,7 @@ namespace {
 /// For an x that is not negative, and a y that is not zero.
 double power_of_magnitude(double x, double y) {
   if (x == 1) return 1;
-  if (!(x > 0 && x < kInfinity)) return exp(y * log(x));
+  if (x == 0 || !std::isfinite(x)) return exp(y * log(x));
   if (y == 0.5) return std::sqrt(x);
   const DoubleDouble logarithm = precise_log(x);
   const double estimate = y * logarithm.high;
