@@ -25,9 +25,9 @@ class Trace:
     def __init__(self, graph: Graph, feeds: Arrays, workspace: Workspace) -> None:
         self.graph = graph
         self.nodes = graph.nodes()
-        self._variable = self._downstream(graph.inputs)
+        self._variable = graph.downstream(graph.inputs)
         self.weighted = {node.name for node in self.nodes if self._has_weights(node)}
-        self.unsized = self._downstream(
+        self.unsized = graph.downstream(
             [node.output[0] for node in self.nodes if node.op_type in _SIZED_BY_DATA]
         )
         tapped = (name for node in self.nodes if not self._is_packed(node) for name in node.output)
@@ -73,14 +73,6 @@ class Trace:
                     stack += [name for name in self.sources[node.name] if name not in stops]
             segments.append([self.nodes[index] for index in sorted(found)])
         return segments
-
-    def _downstream(self, names: Sequence[str]) -> set[str]:
-        found, stack = set(names), list(names)
-        while stack:
-            for node in self.graph.consumers(stack.pop()):
-                stack += (new := {name for name in node.output if name} - found)
-                found |= new
-        return found
 
     def _has_weights(self, node: NodeProto) -> bool:
         if not _MAY_HAVE_WEIGHTS.search(node.op_type) or node.output[0] not in self._variable:

@@ -53,6 +53,10 @@ def fold_constants(graph: Graph) -> Graph:
         is_small = all(values[name].size <= _SMALL for name in inputs)
         if not (is_stored or is_small) and needed.isdisjoint(node.output):
             continue
+        # The runtime computes on 16-bit floats in f32, so storing a result would round it.
+        is_exact = is_stored or operator(node) == "Cast" or not needed.isdisjoint(node.output)
+        if not is_exact and any(values[name].dtype.name.endswith("float16") for name in inputs):
+            continue
         sources = sorted((origins[name] for name in inputs), key=lambda origin: origin[0])
         for name, array in _results(graph, node, values).items():
             count = sum(size for size, _ in sources) if sources else array.size

@@ -22,6 +22,7 @@ from .matrices import (
     Identities,
     MatrixLayer,
     Shared,
+    is_summand,
     quantizable,
     replace_layer,
     tables_first,
@@ -56,7 +57,8 @@ class DynamicMode(Mode):
 
     def loses_a_channel(self, graph: Graph, layer: str) -> bool:
         self._weights = self._weights or _Weights(graph)
-        return self._weights.loses_a_channel(*tables_first(graph, [layer]))
+        (found,) = tables_first(graph, [layer])
+        return not is_summand(graph, found) and self._weights.loses_a_channel(found)
 
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
         self._weights = self._weights or _Weights(graph)

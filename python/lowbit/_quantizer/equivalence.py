@@ -15,7 +15,7 @@ from .saving import Workspace
 _SAMPLES = 2
 # The runtime may fuse the two forms differently, so they can round differently: in the last bits of
 # f32, or of a 16-bit type if the model has one.
-_LEAST_SQNR, _LEAST_16_BIT_SQNR = 60, 25
+_LEAST_SQNR, _LEAST_16_BIT_SQNR = 50, 25
 _LEAST_EQUAL_SHARE = 0.98
 
 

@@ -89,6 +89,16 @@ class Graph:
         consumers = self.consumers(value)
         return consumers[0] if len(consumers) == 1 and value not in self.outputs else None
 
+    def downstream(self, values: Iterable[str]) -> set[str]:
+        """These values, and all that are computed from them."""
+        found = set(values) - {""}
+        stack = list(found)
+        while stack:
+            for node in self.consumers(stack.pop()):
+                stack += (new := {name for name in node.output if name} - found)
+                found |= new
+        return found
+
     def dtype(self, value: str) -> np.dtype[Any] | None:
         """A value's element type, if it is known."""
         if value in self.constants:

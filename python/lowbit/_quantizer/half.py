@@ -56,6 +56,7 @@ class HalfMode(Mode):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._identities = Identities()
+        self._after_layers: set[str] | None = None
         self._unfit: set[str] = set()
         """The nodes that may not work in f16."""
 
@@ -66,8 +67,15 @@ class HalfMode(Mode):
         return [node.name for node in graph.nodes() if _is_layer(graph, node)]
 
     def loses_a_channel(self, graph: Graph, layer: str) -> bool:
-        """Weights too small for f16 also suggest an input that is too large for it."""
+        """Weights too small for f16 suggest an input that is too large for it. After another layer
+        they are rather those of a dead channel, and a made-up sample shows the input's size."""
+        if self._after_layers is None:
+            self._after_layers = graph.downstream(
+                name for each in self.layers(graph) for name in graph.node(each).output
+            )
         node = graph.node(layer)
+        if operator(node) == "Gather" or node.input[0] in self._after_layers:
+            return False
         if (matrix := matrix_layer(graph, node)) is not None:
             rows = matrix.rows
         else:

@@ -10,8 +10,9 @@ import numpy as np
 
 from .matrices import Array
 
-# A channel is lost if the error of its weights has this share of their energy.
-_LOST = 0.25
+# A channel is lost if the error of its weights has this share of their energy: 15 dB below it, or
+# 6 dB if they have only 4 bits.
+_LOST, _LOST_IN_4_BITS = 0.03, 0.25
 # A layer with few outputs has channels whose weights are all small by chance. Those count only if
 # normally distributed weights would give one in fewer than this share of layers.
 _LEAST_CHANCE = 0.01
@@ -21,7 +22,7 @@ _ELEMENTS_AT_ONCE = 2**20
 
 
 def loses_a_channel(
-    rows: Array, rounded: Callable[[slice], Array], ignored: Sequence[int] = ()
+    rows: Array, rounded: Callable[[slice], Array], ignored: Sequence[int] = (), *, bits: int = 8
 ) -> bool:
     """`rows` is [outputs, input channels, ...], and `rounded` gives some of them after rounding."""
     channels = rows.shape[1]
@@ -39,4 +40,5 @@ def loses_a_channel(
         errors += np.square(error / sizes).sum((0, 2))
         peaks = np.maximum(peaks, np.abs(exact).max((0, 2)))
     chances = channels * np.minimum(peaks, 1) ** (rows.size // channels)
-    return bool(np.any((errors >= _LOST * energies) & (peaks > _DEAD) & (chances < _LEAST_CHANCE)))
+    is_lost = errors >= (_LOST_IN_4_BITS if bits == 4 else _LOST) * energies
+    return bool(np.any(is_lost & (peaks > _DEAD) & (chances < _LEAST_CHANCE)))

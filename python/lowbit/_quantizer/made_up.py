@@ -1,6 +1,7 @@
 """Samples for a model that comes without any. They say nothing of its accuracy, but they show
 whether a rewrite has changed it, and whether its values overflow."""
 
+import itertools
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +11,7 @@ import numpy as np
 from .._errors import CancelledError, Error, FileError
 from .._options import RunOptions
 from .._random_feeds import random_feeds
-from .._session import InferenceSession
+from .._session import InferenceSession, NodeArg
 from .graph import Graph
 from .nodes import operator, with_inner_nodes
 from .report import no_progress
@@ -42,15 +43,8 @@ def made_up_samples(source: InferenceSession, graph: Graph, workspace: Workspace
 
 def _candidates(source: InferenceSession) -> Iterator[Arrays]:
     inputs, tried = source.get_inputs(), []
-    for size in _SIZES:
-        # The first axis is usually the batch.
-        shapes = {
-            value.name: tuple(
-                each if isinstance(each, int) else size if axis or len(value.shape) == 1 else 1
-                for axis, each in enumerate(value.shape)
-            )
-            for value in inputs
-        }
+    for size, has_past in itertools.product(_SIZES, (False, True)):
+        shapes = {value.name: _shape(value, size, has_past=has_past) for value in inputs}
         if shapes not in tried:
             tried.append(shapes)
             with suppress(Error):
@@ -58,6 +52,17 @@ def _candidates(source: InferenceSession) -> Iterator[Arrays]:
                 yield feeds
                 # Roots and logarithms need positive values, and sizes need more than 0.
                 yield {name: np.maximum(abs(x), np.ones_like(x)) for name, x in feeds.items()}
+
+
+def _shape(value: NodeArg, size: int, *, has_past: bool) -> list[int]:
+    """The first axis is usually the batch. A decoder's lengths agree if its cache is empty."""
+    shape = [each if isinstance(each, int) else size for each in value.shape]
+    for axis, name in enumerate(value.shape):
+        if axis == 0 and len(shape) > 1 and not isinstance(name, int):
+            shape[axis] = 1
+        elif not has_past and isinstance(name, str) and "past" in name and "+" not in name:
+            shape[axis] = 0
+    return shape
 
 
 def _run_briefly(source: InferenceSession, feeds: Arrays) -> None:

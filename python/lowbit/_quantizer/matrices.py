@@ -77,6 +77,13 @@ def quantizable(graph: Graph) -> list[str]:
     ]
 
 
+def is_summand(graph: Graph, layer: MatrixLayer) -> bool:
+    """Whether it is a table whose rows are only added to something, as those of positions are. Its
+    smallest columns then count for nothing."""
+    readers = graph.consumers(layer.node.output[0])
+    return layer.is_table and {operator(node) for node in readers} == {"Add"}
+
+
 def peak(array: Array) -> float:
     """The largest magnitude, or NaN."""
     return float(np.maximum(array.max(initial=0), -array.min(initial=0)))

@@ -27,7 +27,7 @@ MODES = {
         "int8 matrix products, scaled row by row as the model runs", "dynamic.DynamicMode"
     ),
     "weight8": ModeInfo("8-bit weights in blocks", "weight_only.WeightOnlyMode", options=_BLOCKS),
-    "weight4": ModeInfo("4-bit weights in blocks", "weight_only.WeightOnlyMode", 8, _BLOCKS),
+    "weight4": ModeInfo("4-bit weights in blocks", "weight_only.WeightOnlyMode", 10, _BLOCKS),
     "f16": ModeInfo("half-precision floats", "half.HalfMode"),
 }
 MODE_NAMES = ("auto", *MODES)

@@ -17,6 +17,7 @@ from .matrices import (
     Identities,
     MatrixLayer,
     Shared,
+    is_summand,
     quantizable,
     replace_layer,
     tables_first,
@@ -72,7 +73,10 @@ class WeightOnlyMode(Mode):
 
     def loses_a_channel(self, graph: Graph, layer: str) -> bool:
         (found,) = tables_first(graph, [layer])
-        return loses_a_channel(found.rows, self._blocks(graph, found).restored)
+        if is_summand(graph, found):
+            return False
+        blocks = self._blocks(graph, found)
+        return loses_a_channel(found.rows, blocks.restored, bits=blocks.bits)
 
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
         shared = Shared(graph)
