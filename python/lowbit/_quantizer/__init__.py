@@ -45,11 +45,12 @@ def quantize_model(
 
     A mode refuses the options of another. `exclude` names nodes that stay as they are.
 
-    A budget keeps as few layers in float as it takes to reach all of these that are given:
-    `min_sqnr`, in dB, for each output against the source's; `min_agreement`, the share of rows of
-    the first output whose largest element stays the same; and `min_metric`, for the value that
-    `metric` gives to a session of the quantized model. It needs `calibration`. If no layer can be
-    quantized within it, `BudgetError` is raised and nothing is written.
+    With `calibration`, the worst layers stay in float until all these limits hold: `min_sqnr`, in
+    dB, for each output against the source's, which is 15 by default, or 10 for "weight4";
+    `min_agreement`, the share of rows of the first output whose largest element stays the same; and
+    `min_metric`, for the value that `metric` gives to a session of the quantized model. Without
+    `calibration`, a layer stays in float if its weights show that rounding would lose an input
+    channel. If no layer can be quantized, `BudgetError` is raised and nothing is written.
 
     `threads` counts the caller; 0 means every CPU. `progress(stage, done, total)` is called as each
     stage of the work advances; `total` is None while it is not known.

@@ -81,6 +81,8 @@ def is_summand(graph: Graph, layer: MatrixLayer) -> bool:
     """Whether it is a table whose rows are only added to something, as those of positions are. Its
     smallest columns then count for nothing."""
     readers = graph.consumers(layer.node.output[0])
+    if len(readers) == 1 and operator(readers[0]) == "Cast":
+        readers = graph.consumers(readers[0].output[0])
     return layer.is_table and {operator(node) for node in readers} == {"Add"}
 
 
