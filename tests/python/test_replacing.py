@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import lowbit
-from lowbit._quantizer import saving
+from lowbit._onnx import saving
 from lowbit._replacing import replacing
 
 

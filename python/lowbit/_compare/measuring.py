@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 
 from .._dtypes import plain, plain_type
 from .._errors import InvalidArgumentError
-from .._quantizer import loading
+from .._onnx import loading
+from .._onnx.saving import Arrays, Workspace
+from .._onnx.tapped import Cut, Tapped
 from .._quantizer.quality import Agreement, Energy
-from .._quantizer.samples import Arrays
-from .._quantizer.saving import Workspace
 from .._quantizer.scores import holds_classes
 from .._quantizer.static.equalization import equalized_like
-from .._quantizer.tapped import Cut, Tapped
 from .._session import InferenceSession, NodeArg, NodeReport, dtype_of
 from .layers import Boundary, find_layers
 from .report import Comparison, Layer, Output

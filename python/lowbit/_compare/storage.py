@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from .._quantizer.nodes import optional_input
+from .._onnx.nodes import optional_input
 from .trace import Trace
 
 

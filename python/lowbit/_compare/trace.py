@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from onnx import NodeProto
 
-from .._quantizer.graph import Graph
-from .._quantizer.nodes import optional_input
-from .._quantizer.samples import Arrays
-from .._quantizer.saving import Workspace
-from .._quantizer.tapped import Tapped
+from .._onnx.graph import Graph
+from .._onnx.nodes import optional_input
+from .._onnx.saving import Arrays, Workspace
+from .._onnx.tapped import Tapped
 
 _MAY_HAVE_WEIGHTS = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN|Gather|Embed")
 _SIZED_BY_DATA = ("NonMaxSuppression", "NonZero", "Compress")

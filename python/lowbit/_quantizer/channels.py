@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .graph import Graph
+from .._onnx.graph import Graph
+from .._onnx.nodes import operator
 from .matrices import Array, MatrixLayer, matrix_layer
-from .nodes import operator
 
 _MOST_OUTLIERS = 8
 # Each costs as much as four quantized channels, so a narrow layer gets fewer.

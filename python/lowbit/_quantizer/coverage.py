@@ -8,9 +8,9 @@ from typing import TypeAlias
 from onnx import NodeProto, helper
 
 from .._dtypes import plain_type
-from .graph import Graph
+from .._onnx.graph import Graph
+from .._onnx.nodes import attribute, bodies, operator, reads
 from .mode import Mode
-from .nodes import attribute, bodies, operator, reads
 
 _Sizes: TypeAlias = ChainMap[str, int]
 """For each value that does not depend on the inputs, how many stored floats it comes from."""

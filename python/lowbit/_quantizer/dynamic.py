@@ -12,8 +12,8 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from .. import _core
+from .._onnx.graph import Graph
 from .channels import Channels, plan_channels
-from .graph import Graph
 from .lost_channels import loses_a_channel
 from .matrices import (
     MATRIX_OPERATORS,

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from .._dtypes import plain
 from .._errors import Error, FileError, LimitExceededError, UnsupportedError
-from .graph import Graph
+from .._onnx.graph import Graph
+from .._onnx.saving import Workspace
 from .quality import Energy
 from .samples import Samples
-from .saving import Workspace
 
 _SAMPLES = 2
 # The runtime may fuse the two forms differently, so they can round differently: in the last bits of

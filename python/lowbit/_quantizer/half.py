@@ -11,14 +11,14 @@ from functools import partial
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from .graph import Graph
+from .._onnx.graph import Graph
+from .._onnx.nodes import operator
+from .._onnx.tapped import Tapped
 from .lost_channels import loses_a_channel
 from .matrices import Array, Identities, Shared, matrix_layer, peak
 from .mode import Mode
-from .nodes import operator
 from .options import Options
 from .samples import Samples
-from .tapped import Tapped
 
 _ALL, _FIRST = None, (0,)
 # Each operator's inputs that have the type of its result.

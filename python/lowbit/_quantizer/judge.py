@@ -9,15 +9,15 @@ from onnx import helper
 from .._arguments import number
 from .._dtypes import plain
 from .._errors import InvalidArgumentError
+from .._onnx.graph import Graph
+from .._onnx.tapped import Tapped
 from .._session import InferenceSession
-from .graph import Graph
 from .mode import Mode
 from .options import Budget
 from .quality import Errors, measure
 from .report import Progress, Quality, no_progress
 from .samples import Samples
 from .scores import holds_classes, smooth_results
-from .tapped import Tapped
 
 # Noise beyond this many times the signal says no more than that all is lost.
 _MOST_NOISE = 1e6

@@ -9,14 +9,14 @@ from contextlib import suppress
 import numpy as np
 
 from .._errors import CancelledError, Error, FileError
+from .._onnx.graph import Graph
+from .._onnx.nodes import operator, with_inner_nodes
+from .._onnx.saving import Arrays, Workspace
 from .._options import RunOptions
 from .._random_feeds import random_feeds
 from .._session import InferenceSession, NodeArg
-from .graph import Graph
-from .nodes import operator, with_inner_nodes
 from .report import no_progress
-from .samples import Arrays, Samples, read_samples
-from .saving import Workspace
+from .samples import Samples, read_samples
 
 # For the free axes, in turn: enough for a text, for a small and a usual image, and for anything.
 _SIZES = (16, 64, 224, 3, 2, 1)

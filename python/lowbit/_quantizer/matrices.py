@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from .graph import Graph
-from .nodes import attribute, operator, optional_input
+from .._onnx.graph import Graph
+from .._onnx.nodes import attribute, operator, optional_input
 
 Array: TypeAlias = NDArray[Any]
 

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from .constants import restore_casts
-from .graph import Graph
+from .._onnx.constants import restore_casts
+from .._onnx.graph import Graph
+from .._onnx.saving import Workspace
 from .options import Options
 from .report import Progress
 from .samples import Samples
-from .saving import Workspace
 
 
 class Mode(ABC):

@@ -10,16 +10,16 @@ from numpy.typing import ArrayLike
 
 from .._errors import InvalidArgumentError
 from .._files import naming
+from .._onnx import loading, saving
+from .._onnx.graph import Graph
+from .._onnx.nodes import operator
 from .._session import InferenceSession
-from . import loading, saving
 from .budget import layers_to_keep
 from .coverage import skipped_layers
 from .equivalence import check_equivalence
-from .graph import Graph
 from .judge import Judge
 from .made_up import made_up_samples
 from .mode import CalibratedMode, Mode
-from .nodes import operator
 from .options import MODES, Budget, Options
 from .report import BudgetError, Progress, Quality, QuantizationReport
 from .samples import Samples, read_samples

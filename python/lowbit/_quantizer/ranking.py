@@ -13,11 +13,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .._dtypes import plain
+from .._onnx.tapped import Cut, Tapped
 from .judge import Judge
 from .quality import Energy
 from .report import Progress, tracked
 from .samples import Samples
-from .tapped import Cut, Tapped
 
 # Only an order is needed.
 _SAMPLES = 8

@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .._dtypes import plain
 from .._errors import InvalidArgumentError
+from .._onnx.saving import Arrays, Workspace
 from .._session import InferenceSession, dtype_of
 from .report import Progress, tracked
-from .saving import Workspace
-
-Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 _HELD_OUT_EVERY = 5
 

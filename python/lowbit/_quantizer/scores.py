@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto, helper
 
 from .._dtypes import plain_type
-from .graph import Graph
-from .nodes import ancestors, attribute, operator, reads
+from .._onnx.graph import Graph
+from .._onnx.nodes import ancestors, attribute, operator, reads
 
 _DECIDING = {
     *("ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "NonZero", "TopK"),

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from .. import _core
-from .graph import Graph
+from .._onnx.graph import Graph
 from .lost_channels import loses_a_channel
 from .matrices import (
     MATRIX_OPERATORS,

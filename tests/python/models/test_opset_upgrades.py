@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from quantizing import in_onnxruntime, save
 
 import lowbit
-from lowbit._quantizer import loading, opsets
+from lowbit._onnx import loading, opsets
 
 REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 

@@ -12,7 +12,7 @@ from onnx import helper
 from quantizing import Quantized, samples, save, sqnr
 
 import lowbit
-from lowbit._quantizer import saving
+from lowbit._onnx import saving
 
 
 @pytest.fixture

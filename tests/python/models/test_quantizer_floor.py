@@ -8,7 +8,7 @@ from onnx.reference import ReferenceEvaluator
 from quantizing import Quantized, samples, save, sqnr
 
 import lowbit
-from lowbit._quantizer import saving
+from lowbit._onnx import saving
 
 SIZES = np.logspace(-3, 3.5, 32, dtype=f32)
 

@@ -4,12 +4,12 @@ activation, set from samples."""
 from collections.abc import Iterator, Sequence
 
 from ... import _core
+from ..._onnx.graph import Graph
+from ..._onnx.saving import Arrays, Workspace
 from ..._params import Encoding
-from ..graph import Graph
 from ..mode import CalibratedMode
 from ..report import Progress, tracked
-from ..samples import Arrays, Samples
-from ..saving import Workspace
+from ..samples import Samples
 from .equalization import equalize, regions
 from .folding import fold
 from .observation import inner_values

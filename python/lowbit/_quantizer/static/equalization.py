@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from ..graph import Graph
-from ..nodes import attribute, operator
-from ..samples import Arrays
+from ..._onnx.graph import Graph
+from ..._onnx.nodes import attribute, operator
+from ..._onnx.saving import Arrays
 from .folding import fold, replace_constant, rescale_outputs
 from .observation import ChannelRanges
 from .placement import data_inputs

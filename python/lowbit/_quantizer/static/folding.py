@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from ..graph import Graph
-from ..nodes import attribute, operator, optional_input
+from ..._onnx.graph import Graph
+from ..._onnx.nodes import attribute, operator, optional_input
 from .products import bias_place, channels_of, scaled_outputs
 
 _Affine = tuple[NDArray[Any], NDArray[Any]]

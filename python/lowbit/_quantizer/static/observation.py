@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..graph import Graph
-from ..samples import Arrays, Samples
-from ..saving import Workspace
-from ..tapped import Tapped
+from ..._onnx.graph import Graph
+from ..._onnx.saving import Arrays, Workspace
+from ..._onnx.tapped import Tapped
+from ..samples import Samples
 
 
 def inner_values(

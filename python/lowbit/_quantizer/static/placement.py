@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable
 
 from onnx import NodeProto
 
-from ..graph import Graph
-from ..nodes import attribute, operator
+from ..._onnx.graph import Graph
+from ..._onnx.nodes import attribute, operator
 from .products import bias_place
 
 # These copy elements, or choose among them, so one encoding serves both sides.

@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from ..graph import Graph
-from ..nodes import attribute, operator, optional_input
+from ..._onnx.graph import Graph
+from ..._onnx.nodes import attribute, operator, optional_input
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 

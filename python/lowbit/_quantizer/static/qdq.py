@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
+from ..._onnx.graph import Graph
 from ..._params import Encoding
-from ..graph import Graph
 from .products import bias_place
 from .weights import Rounded
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from ..graph import Graph
-from ..nodes import attribute
-from ..samples import Arrays
+from ..._onnx.graph import Graph
+from ..._onnx.nodes import attribute
+from ..._onnx.saving import Arrays
 from .folding import replace_constant
 from .observation import ChannelRanges
 from .placement import Placement

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from ... import _core
-from ..graph import Graph
-from ..samples import Arrays
+from ..._onnx.graph import Graph
+from ..._onnx.saving import Arrays
 from .products import Layout, bias_place, input_rows, layout_of
 
 _LARGEST_LEVEL = 127

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, BinaryIO, TypeAlias
 
 import numpy as np
 import onnx
@@ -19,6 +19,8 @@ from .._files import naming
 from .._replacing import check_replaceable, move_into_place, private_folder, real_path, replacing
 from .._session import InferenceSession
 from .graph import Graph
+
+Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 # Protocol buffers end at 2 GiB.
 _LARGEST_FILE = 2**31 - 2**24
@@ -99,7 +101,7 @@ class Workspace:
                 np.save(self._arrays, array, allow_pickle=False)
         return key
 
-    def fetch(self, key: int) -> dict[str, NDArray[Any]]:
+    def fetch(self, key: int) -> Arrays:
         assert self._arrays is not None
         self._arrays.seek(key)
         return {

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from .graph import Graph
-from .samples import Arrays
-from .saving import Workspace
+from .saving import Arrays, Workspace
 
 
 class Tapped:
