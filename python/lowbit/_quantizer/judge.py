@@ -78,15 +78,22 @@ class Judge:
         errors = measure(self._session(graph), samples)
         if not errors.is_finite:
             return _MOST_NOISE
-        if (sqnr := errors.sqnr(self._limited)) is None:
+        if (sqnr := self._sqnr(errors)) is None:
             return 1 - (errors.agreement or 0)
         return 10 ** min(-sqnr / 10, math.log10(_MOST_NOISE))
+
+    def _sqnr(self, errors: Errors) -> float | None:
+        """The one that is limited."""
+        sqnr = errors.sqnr(self._limited)
+        if sqnr is None or self._budget.min_sqnr is not None or not errors.logits.signal:
+            return sqnr
+        return min(sqnr, errors.logits.decibels())
 
     def _shortfalls(self, quality: Quality, errors: Sequence[Errors]) -> list[str]:
         if not all(each.is_finite for each in errors):
             return ["the results hold NaN or infinities"]
         budget, missed = self._budget, []
-        sqnrs = [x for each in errors if (x := each.sqnr(self._limited)) is not None]
+        sqnrs = [x for each in errors if (x := self._sqnr(each)) is not None]
         least_sqnr = budget.floor if sqnrs and budget.min_sqnr is None else budget.min_sqnr
         for what, value, limit, unit in (
             ("the SQNR", min(sqnrs, default=None), least_sqnr, " dB"),

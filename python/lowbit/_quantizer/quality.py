@@ -86,6 +86,9 @@ class Errors:
     """Of each float value that the samples hold."""
     agreement: float | None
     """Of the first output."""
+    logits: Energy
+    """Of the values that are named as logits, without the mean of each row. A softmax ignores that
+    mean, and in a language model it can be most of the signal."""
 
     @property
     def is_finite(self) -> bool:
@@ -98,16 +101,27 @@ class Errors:
         return min(found, default=None)
 
 
+def _centred(rows: NDArray[Any]) -> NDArray[Any]:
+    """What is masked becomes 0."""
+    wide = rows.astype(np.result_type(rows, np.float32))
+    counts = np.abs(wide) < _MASKED
+    wide[~counts] = 0
+    wide -= wide.sum(-1, keepdims=True) / np.maximum(counts.sum(-1, keepdims=True), 1)
+    return np.asarray(wide * counts)
+
+
 def measure(
     session: InferenceSession, samples: Samples, progress: Progress = no_progress
 ) -> Errors:
     energies: defaultdict[str, Energy] = defaultdict(Energy)
-    agreement = Agreement()
+    agreement, logits = Agreement(), Energy()
     pairs = zip(samples.feeds(), samples.expected(), strict=True)
     for feeds, expected in tracked(pairs, progress, "Measuring quality", len(samples)):
         results = list(map(plain, session.run(list(expected), feeds)))
         for (name, reference), result in zip(expected.items(), results, strict=True):
             if reference.dtype.kind == "f":
                 energies[name].add(reference, result)
+                if "logit" in name.lower() and 0 < result.ndim <= 3 and result.shape[-1] > 1:
+                    logits.add(_centred(reference), _centred(result))
         agreement.add(next(iter(expected.values())), results[0])
-    return Errors(dict(energies), agreement.share())
+    return Errors(dict(energies), agreement.share(), logits)

@@ -97,6 +97,13 @@ def test_detections_that_only_change_places_keep_no_layer(tmp_path):
     assert not report.kept and report.quality.sqnr < 10
 
 
+def test_an_offset_of_logits_does_not_hide_the_noise(tmp_path):
+    net = Net()
+    net.Add(net.MatMul(tabular(net), net.values(32, 8)), f32(-1000))
+    net.nodes[-1].output[0] = "logits"
+    assert quantize(net, tmp_path, ["logits"], [net.feeds])[0].kept == ("n0",)
+
+
 def test_a_huge_mask_in_an_output_does_not_hide_the_noise(tmp_path):
     net = Net()
     mask = f32([np.finfo(f32).min, *[0] * 7])
