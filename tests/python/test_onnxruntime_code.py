@@ -163,3 +163,11 @@ def test_a_session_keeps_its_own_options(relu):
     for outside in (options, session.get_session_options()):
         outside.add_session_config_entry("key", "value")
     assert session.get_session_options() == lowbit.SessionOptions(intra_op_num_threads=1)
+
+
+def test_rarer_forms_of_the_call(relu):
+    options = lowbit.SessionOptions()
+    options.intra_op_num_threads = -1
+    session = lowbit.InferenceSession(relu, options, disabled_optimizers=["X"], enable_fallback=0)
+    assert session.threads == lowbit.cpu_info().default_threads
+    assert len({options, session.get_modelmeta(), *session.get_inputs() * 2}) == 3

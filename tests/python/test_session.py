@@ -214,3 +214,12 @@ def test_threads_share_a_session(demo_models):
         results = pool.map(lambda count: session.run(None, {"image": images[:count]})[0], counts)
     for count, result in zip(counts, results, strict=True):
         assert_array_equal(result, expected[:count])
+
+
+def test_lists_do_not_ask_for_the_inputs_again_and_again(adder, monkeypatch):
+    session, calls = lowbit.InferenceSession(adder), []
+    inputs = session.get_inputs()
+    monkeypatch.setattr(session, "get_inputs", lambda: calls.append(1) or inputs)
+    for _ in range(2):
+        assert session.run(["sum"], {"a": [[1, 2, 3]], "b": [[1, 1, 1]]})[0].tolist() == [[2, 3, 4]]
+    assert len(calls) == 1

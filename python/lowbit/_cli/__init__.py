@@ -17,6 +17,7 @@ from .display import printable
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
+_STOPPING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -46,18 +47,41 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
+class _Stopped(BaseException):
+    """Like KeyboardInterrupt, it lets temporary files be removed on the way out."""
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    for each in _STOPPING_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)  # A closing terminal sends more than one.
+    raise _Stopped(number)
+
+
+def _die_of(number: int) -> NoReturn:
+    """A shell stops its loop or script only for a child that died of the signal."""
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    sys.exit(128 + number)
+
+
 def program() -> NoReturn:
     """`main`, and the end of the process."""
-    status = main()
+    handled = [each for each in _STOPPING_SIGNALS if signal.getsignal(each) == signal.SIG_DFL]
+    try:
+        for number in handled:  # Those that are ignored, as under nohup, stay so.
+            signal.signal(number, _stop)
+        status = main()
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
+    except _Stopped as stopped:
+        _die_of(stopped.args[0])
     try:
         sys.stdout.flush()
     except (OSError, AttributeError):
         # `main` has reported it. Python flushes once more as it exits; that must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     if status == _INTERRUPTED:
-        # A shell stops its loop or script only for a child that died of the signal.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT)
+        _die_of(signal.SIGINT)
     sys.exit(status)
 
 

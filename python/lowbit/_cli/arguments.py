@@ -3,12 +3,14 @@
 import argparse
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NoReturn, TypeAlias
 
-from .._errors import InvalidArgumentError
-from .._session import InferenceSession
+from .._errors import InvalidArgumentError, InvalidModelError
+from .._session import InferenceSession, NodeArg
 from . import hub
+from .display import printable
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 Shape: TypeAlias = tuple[int, ...]
@@ -28,7 +30,7 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"lowbit: error: {message} (see `{self.prog} --help`)\n")
+        self.exit(2, f"lowbit: error: {printable(message)} (see `{self.prog} --help`)\n")
 
 
 def add_command(commands: Commands, name: str, summary: str, *examples: str) -> Parser:
@@ -104,17 +106,46 @@ def add_shapes(parser: Parser) -> None:
     )
 
 
-def input_name(session: InferenceSession, name: str) -> str:
+def inputs_by_name(session: InferenceSession) -> dict[str, NodeArg]:
+    return {value.name: value for value in session.get_inputs()}
+
+
+def input_name(names: Mapping[str, NodeArg], name: str) -> str:
     """Checks a name from the command line; it may be empty if the model has one input."""
-    names = [value.name for value in session.get_inputs()]
     if name in names:
         return name
     if not name and len(names) == 1:
-        return names[0]
+        return next(iter(names))
     problem = f'the model has no input "{name}"' if name else "say which input is meant, as NAME="
     listed = ", ".join(f'"{known}"' for known in names) or "none"
     raise InvalidArgumentError(f"{problem}; the model's inputs are: {listed}")
 
 
 def input_shapes(session: InferenceSession, args: argparse.Namespace) -> dict[str, Shape]:
-    return {input_name(session, name): shape for name, shape in args.shapes}
+    names = inputs_by_name(session)
+    return {input_name(names, name): shape for name, shape in args.shapes}
+
+
+@contextmanager
+def asking_for_shapes(session: InferenceSession, sized: Collection[str]) -> Iterator[None]:
+    """Says what to do if the model refuses the 1 that the free axes of the other inputs get."""
+    try:
+        yield
+    except (InvalidArgumentError, InvalidModelError) as error:
+        free = [
+            value
+            for value in session.get_inputs()
+            if value.name not in sized
+            and not (value.shape and all(isinstance(size, int) for size in value.shape))
+        ]
+        if not free:
+            raise
+        flags = " ".join(f"--shape {value.name}={_shape_pattern(value)}" for value in free[:3])
+        raise InvalidArgumentError(
+            f"{error}. Free axes were taken as 1; give real sizes with {flags}"
+            + (" and so on" if free[3:] else "")
+        ) from None
+
+
+def _shape_pattern(value: NodeArg) -> str:
+    return "x".join(str(size) if isinstance(size, int) else "N" for size in value.shape) or "SHAPE"

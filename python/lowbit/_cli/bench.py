@@ -12,8 +12,9 @@ from .. import __version__, _onnxruntime
 from .._errors import Error, InvalidArgumentError
 from .._session import InferenceSession, NodeReport
 from .._timing import Timing, cosine, describe_machine, race
-from . import arguments, display, files, hub, trace
-from .feeds import Feeds, add_inputs, input_files, random_feeds, read_inputs
+from . import arguments, display, files, hub, images, trace
+from .batches import Batches
+from .feeds import Feeds, add_inputs, images_of, input_files, random_feeds, read_inputs
 from .inspect import NODE_HEADINGS, node_cells
 
 Run = Callable[[], list[NDArray[Any]]]
@@ -26,6 +27,7 @@ _TRACE_HELP = "write each node's median time, laid end to end, as JSON for ui.pe
 class _Result:
     threads: int
     inputs: list[dict[str, Any]]
+    readers: list[images.Reader]
     timings: dict[str, Timing]
     """By runtime, lowbit first."""
     cosines: dict[str, float]
@@ -71,14 +73,17 @@ def execute(args: argparse.Namespace) -> None:
 
 def _measure(model: Path, args: argparse.Namespace) -> _Result:
     session = InferenceSession(model, threads=args.threads)
-    given = read_inputs(session, args).feeds
+    chooser = images.Chooser(args, [args.model], values_matter=False)
+    files_given = read_inputs(session, args.inputs, chooser)
+    given = Batches(session, files_given).one_feed()
     shapes = arguments.input_shapes(session, args)
     if both := sorted(shapes.keys() & given.keys()):
         raise InvalidArgumentError(f'input "{both[0]}" has a file, so it takes no --shape')
     feeds = given | random_feeds([v for v in session.get_inputs() if v.name not in given], shapes)
 
     runs: dict[str, Run] = {_LOWBIT: lambda: session.run(None, feeds)}
-    outputs = runs[_LOWBIT]()
+    with arguments.asking_for_shapes(session, shapes.keys() | given.keys()):
+        outputs = runs[_LOWBIT]()
     cosines = {}
     if args.against:
         peer = f"onnxruntime {_onnxruntime.module().__version__}"
@@ -91,7 +96,8 @@ def _measure(model: Path, args: argparse.Namespace) -> _Result:
         {"name": name, "type": str(array.dtype), "shape": array.shape, "random": name not in given}
         for name, array in feeds.items()
     ]
-    return _Result(session.threads, inputs, timings, cosines, nodes)
+    readers = [each.reader for each in images_of(files_given)]
+    return _Result(session.threads, inputs, readers, timings, cosines, nodes)
 
 
 def _peer_run(model: Path, threads: int, feeds: Feeds) -> Run:
@@ -109,6 +115,7 @@ def _report(result: _Result) -> dict[str, Any]:
         "machine": describe_machine(),
         "threads": result.threads,
         "inputs": result.inputs,
+        "preprocessing": [reader.report() for reader in result.readers],
         "runtimes": [
             {"name": name, "seconds": timing.seconds, "rounds": timing.rounds}
             for name, timing in result.timings.items()
@@ -124,6 +131,8 @@ def _show(result: _Result, args: argparse.Namespace) -> None:
     for each in result.inputs:
         origin = ", random" if each["random"] else ""
         display.line(f"{each['name']}: {each['type']} {display.shape_text(each['shape'])}{origin}")
+    for reader in result.readers:
+        display.line(f"Images: {reader.summary()}")
     display.line()
     _show_timings(result.timings)
     for peer in list(result.timings)[1:]:

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,11 +15,16 @@ from .._timing import describe_machine
 _PIPED_WIDTH = 100_000
 _MOST_WARNINGS = 5
 _GAP = 2
+# Control characters, line and paragraph separators, those that reorder the text around them, and
+# code points that are not text, such as the surrogates that stand for a path's stray bytes.
+_UNSAFE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206f\ud800-\udfff\ufff9-\ufffb\ufffe\uffff]"
+)
 
 
 def printable(text: str) -> str:
-    """Escapes control characters, with which a name in a model could drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    """Escapes the characters with which a name in a model could drive or deceive the terminal."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def line(text: str = "") -> None:

@@ -1,10 +1,11 @@
-"""Reading and writing the command line's arrays and labels."""
+"""Reading the command line's arrays and labels, and checking where it may write."""
 
 import io
 import math
+import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -14,11 +15,10 @@ import numpy as np
 import numpy.lib.format as npy
 from numpy.typing import NDArray
 
-from .._dtypes import plain
 from .._errors import FileError, InvalidArgumentError
 from .._external_data import external_locations
-from .._files import naming
-from .._replacing import check_replaceable, replacing
+from .._files import WatchedFile, naming
+from .._replacing import check_replaceable
 
 _NUMPY_SIGNATURES = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")
 _LFS_SIGNATURE = b"version https://git-lfs"
@@ -54,16 +54,15 @@ class StoredArray:
         with _decoding(path):
             is_first_version = npy.read_magic(file) == (1, 0)
             header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-            self.shape, is_transposed, self.dtype = header(file)
-            if self.dtype.hasobject:
-                raise ValueError("it holds pickled objects, which are never loaded")
+            self.shape, self._is_transposed, self.dtype = header(file)
             if min(self.shape, default=0) < 0:
                 raise ValueError("it has a negative size")
-        if is_transposed:
-            self._file = io.BytesIO(self.take(self.shape[::-1]).T.tobytes())
 
     def take(self, shape: tuple[int, ...]) -> NDArray[Any]:
-        """The next elements, in this shape."""
+        """The next elements, in this shape. Nothing is ever unpickled."""
+        if self._is_transposed:
+            self._is_transposed = False
+            self._file = io.BytesIO(self.take(self.shape[::-1]).T.tobytes())
         size = math.prod(shape) * self.dtype.itemsize
         data = bytearray()
         with _decoding(self._path):
@@ -79,8 +78,8 @@ class StoredArray:
 def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
     """The arrays of an .npz file by name, or that of an .npy file under the empty name."""
     with ExitStack() as stack:
+        file = stack.enter_context(WatchedFile(path).open())
         with _decoding(path):
-            file = stack.enter_context(path.open("rb"))
             members: dict[str, IO[bytes]] = {"": file}
             if file.peek().startswith(b"PK"):
                 archive = stack.enter_context(zipfile.ZipFile(file))
@@ -90,20 +89,6 @@ def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
                 f"{path} is a zip archive, but not of arrays as numpy.savez writes them"
             )
         yield {name.removesuffix(".npy"): StoredArray(path, data) for name, data in members.items()}
-
-
-def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
-    """All that `open_arrays` finds, in memory."""
-    with open_arrays(path) as arrays:
-        return {name: array.take(array.shape) for name, array in arrays.items()}
-
-
-def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
-    # Not numpy.savez, which takes the names as keywords and so refuses "file".
-    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, plain(array))
 
 
 def of_model(model: Path) -> list[Path]:
@@ -122,13 +107,18 @@ def check_target(target: Path, flag: str, sources: Iterable[Path]) -> None:
 
 def read_labels(path: Path) -> list[str]:
     """One label a line, in the order of the classes."""
-    try:
-        with naming(path):
-            text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:  # As in UTF-16 without a byte-order mark.
-        raise FileError(f"{path} is not UTF-8 text; save the labels as UTF-8, one a line")
+    from charset_normalizer import from_bytes
+
+    with naming(path):
+        data = path.read_bytes()
+    # A short list of words is too little to tell more encodings apart.
+    encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
+    match = from_bytes(data, cp_isolation=encodings, preemptive_behaviour=False).best()
+    if match is None or "\0" in (text := str(match)):
+        raise FileError(
+            f"{path} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark; "
+            "save the labels as UTF-8, one a line"
+        )
     if not text.strip():
         raise FileError(f"{path} is empty")
-    return [label.strip() for label in text.rstrip().split("\n")]
+    return [label.strip() for label in re.split(r"\r\n?|\n", text.rstrip())]

@@ -29,13 +29,15 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 def execute(args: argparse.Namespace) -> None:
     session = InferenceSession(hub.fetch(args.model, args.cleanup), threads=1)
     shapes = arguments.input_shapes(session, args)
+    if not args.json:
+        # These come first, because they help to mend a shape that `describe` refuses.
+        _show_values("input", session.get_inputs())
+        _show_values("output", session.get_outputs())
+    with arguments.asking_for_shapes(session, shapes):
+        nodes = session.describe(shapes)
     if args.json:
-        display.as_json(_report(session, session.describe(shapes)))
+        display.as_json(_report(session, nodes))
         return
-    # These come first, because they help to mend a shape that `describe` refuses.
-    _show_values("input", session.get_inputs())
-    _show_values("output", session.get_outputs())
-    nodes = session.describe(shapes)
     display.table(NODE_HEADINGS, map(node_cells, nodes))
     display.line()
     _show_precisions(nodes)

@@ -38,8 +38,8 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         commands,
         "quantize",
         "quantize a float model, within an accuracy budget if there is one",
-        "lowbit quantize resnet18.onnx -o resnet18.int8.onnx --calibration photos/",
-        "lowbit quantize resnet18.onnx -o out.onnx --calibration photos/ --min-agreement 0.99",
+        "lowbit quantize resnet18.onnx -o out.onnx --calibration photos/ --preprocess imagenet",
+        "lowbit quantize vit/model.onnx -o out.onnx --calibration photos/ --min-agreement 0.99",
         "lowbit quantize minilm.onnx -o minilm.int8.onnx",
         "lowbit quantize gpt2.onnx -o gpt2.int4.onnx --mode weight4 --block-size 64",
     )
@@ -77,7 +77,9 @@ def execute(args: argparse.Namespace) -> None:
     files.check_target(args.output, "--output", filter(None, [model, args.calibration]))
     data = None
     if args.calibration:
-        data = Samples(args.calibration, InferenceSession(model, threads=1).get_inputs(), args)
+        inputs = InferenceSession(model, threads=1).get_inputs()
+        data = Samples(args.calibration, inputs, args, [args.model])
+        files.check_target(args.output, "--output", data.files())
     with display.progress_bar() as show:
 
         def progress(stage: str, done: int, total: int | None) -> None:
@@ -98,9 +100,11 @@ def execute(args: argparse.Namespace) -> None:
             threads=args.threads or 0,
             progress=progress,
         )
-    display.warn(data.unreadable if data else [])
+    if data:
+        data.warn_of_skipped()
     if args.json:
-        display.as_json(dataclasses.asdict(report) | {"samples": data.count if data else 0})
+        read = data.report() if data else {"samples": 0, "skipped": [], "preprocessing": []}
+        display.as_json(dataclasses.asdict(report) | read)
     else:
         _show(report, data, args)
 
@@ -123,6 +127,7 @@ def _show(report: QuantizationReport, data: Samples | None, args: argparse.Names
     facts = [
         ("mode", f"{report.mode}: {_MODES[report.mode]}"),
         *([("samples", data.summary())] if data else []),
+        *([("images", data.reader.summary())] if data and data.reader else []),
         ("layers", f"{layers}, {len(report.kept)} kept in float" if report.kept else layers),
         *(("", f"kept for the budget: {name}") for name in report.kept),
         ("size", f"{sizes} ({report.target_bytes / report.source_bytes:.0%})"),

@@ -5,19 +5,17 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from .._dtypes import plain
 from .._errors import InvalidArgumentError
 from .._session import InferenceSession
-from . import arguments, classes, display, files, hub
-from .feeds import Feeds, Inputs, add_inputs, input_files, read_inputs
+from . import arguments, classes, display, files, hub, images
+from .batches import Batches
+from .feeds import Feeds, add_inputs, images_of, input_files, read_inputs
+from .outputs import FIGURES, Archive, Summary
 
 _DEFAULT_TOP = 5
-# Many images run in batches of this size, to bound the memory of the activations.
-_IMAGE_BATCH = 8
-_FIGURES = ("min", "mean", "max")
 
 
 def _npz_path(text: str) -> Path:
@@ -31,7 +29,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         commands,
         "run",
         "run a model on arrays or images",
-        "lowbit run resnet18.onnx cat.jpg --labels imagenet_labels.txt",
+        "lowbit run resnet18.onnx cat.jpg --preprocess imagenet --labels imagenet_labels.txt",
         "lowbit run model.onnx x.npy --output y.npz",
         "lowbit run model.onnx ids=ids.npy mask=mask.npy --select logits",
     )
@@ -51,59 +49,66 @@ def execute(args: argparse.Namespace) -> None:
     labels = files.read_labels(args.labels) if args.labels else None
     model = hub.fetch(args.model, args.cleanup)
     if args.output:
-        files.check_target(args.output, "--output", [*files.of_model(model), *input_files(args)])
+        sources = [*files.of_model(model), *input_files(args), *filter(None, [args.labels])]
+        files.check_target(args.output, "--output", sources)
     session = InferenceSession(model, threads=args.threads)
-    inputs = read_inputs(session, args)
-    outputs = _run(session, inputs, args.select or [value.name for value in session.get_outputs()])
+    inputs = read_inputs(session, args.inputs, images.Chooser(args, [args.model]))
+    pictures = images_of(inputs)
+    paths = pictures[0].paths if pictures else []
+    names = list(dict.fromkeys(args.select or (value.name for value in session.get_outputs())))
 
-    rows = _class_scores(args, inputs, outputs)
-    if labels is not None and rows is not None:
-        classes.check_labels(labels, args.labels, rows)
-    if args.output:
-        files.write_arrays(args.output, outputs)
-    paths = next(iter(inputs.image_paths.values()), [])
-    rankings = None if rows is None else classes.rank(rows, args.top or _DEFAULT_TOP, labels, paths)
-    summaries = [_summary(name, array) for name, array in outputs.items()]
-    if args.json:
+    summaries = {name: Summary(name) for name in names}
+    ranker, has_classes = classes.Ranker(args.top or _DEFAULT_TOP), False
+    archive = Archive(args.output, args.cleanup) if args.output else None
+    for part in Batches(session, inputs).results(names):
+        for name, array in part.items():
+            summaries[name].add(array)
+        if (rows := _class_scores(args, part, image_count=len(paths))) is not None:
+            if labels is not None:
+                classes.check_labels(labels, args.labels, rows)
+            ranker.add(rows)
+            has_classes = True
+        if archive:
+            archive.add(part)
+    if archive:
+        archive.write()
+
+    rankings = ranker.rankings(session, labels, paths) if has_classes else None
+    reports = [summary.report() for summary in summaries.values()]
+    _show(reports, rankings, [each.reader for each in pictures], as_json=args.json)
+
+
+def _show(
+    outputs: list[dict[str, Any]],
+    rankings: list[classes.Ranking] | None,
+    readers: list[images.Reader],
+    *,
+    as_json: bool,
+) -> None:
+    if as_json:
         ranked = None if rankings is None else list(map(dataclasses.asdict, rankings))
-        display.as_json({"outputs": summaries, "classes": ranked})
-    elif rankings is not None:
+        preprocessing = [reader.report() for reader in readers]
+        display.as_json({"outputs": outputs, "classes": ranked, "preprocessing": preprocessing})
+        return
+    if rankings is not None:
         classes.show(rankings)
     else:
-        headings = ["output", "type", "shape", *_FIGURES]
-        display.table(headings, map(_cells, summaries), numeric=_FIGURES)
+        display.table(["output", "type", "shape", *FIGURES], map(_cells, outputs), numeric=FIGURES)
+    if readers:
+        display.line()
+    for reader in readers:
+        display.line(f"Images: {reader.summary()}")
 
 
-def _run(session: InferenceSession, inputs: Inputs, names: list[str]) -> Feeds:
-    results = [session.run(names, feeds) for feeds in _batches(session, inputs)]
-    arrays = results[0] if len(results) == 1 else map(_joined, names, zip(*results, strict=True))
-    return dict(zip(names, arrays, strict=True))
-
-
-def _batches(session: InferenceSession, inputs: Inputs) -> list[Feeds]:
-    """Splits a batch of images, if every output has the input's batch axis to be joined along."""
-    values = session.get_inputs()
-    if len(values) != 1 or len(values[0].shape) != 4 or not inputs.image_paths:
-        return [inputs.feeds]
-    name, axis = values[0].name, values[0].shape[0]
-    if not axis or any(output.shape[:1] != [axis] for output in session.get_outputs()):
-        return [inputs.feeds]
-    images, step = inputs.feeds[name], axis if isinstance(axis, int) else _IMAGE_BATCH
-    return [{name: images[start : start + step]} for start in range(0, len(images), step)]
-
-
-def _joined(name: str, parts: tuple[NDArray[Any], ...]) -> NDArray[Any]:
-    if len({part.shape[1:] for part in parts}) > 1:
-        raise InvalidArgumentError(f'the shape of "{name}" differs by image; run them one by one')
-    return np.concatenate(parts)
-
-
-def _class_scores(args: argparse.Namespace, inputs: Inputs, outputs: Feeds) -> NDArray[Any] | None:
+def _class_scores(
+    args: argparse.Namespace, outputs: Feeds, *, image_count: int
+) -> NDArray[Any] | None:
     """The first output's rows, if classes were asked for or are plainly what is wanted."""
     name, output = next(iter(outputs.items()))
-    rows = classes.score_rows(plain(output))
+    is_one_for_each = output.ndim == 1 and image_count > 1
+    rows = None if is_one_for_each else classes.score_rows(plain(output))
     if not args.top and not args.labels:
-        return rows if inputs.image_paths and len(outputs) == 1 and not args.output else None
+        return rows if image_count and len(outputs) == 1 and not args.output else None
     if rows is None:
         raise InvalidArgumentError(
             f'--top and --labels need scores of shape [batch, classes], but output "{name}" has '
@@ -112,15 +117,6 @@ def _class_scores(args: argparse.Namespace, inputs: Inputs, outputs: Feeds) -> N
     return rows
 
 
-def _summary(name: str, array: NDArray[Any]) -> dict[str, Any]:
-    figures: dict[str, float | None] = dict.fromkeys(_FIGURES)
-    if array.size:
-        with np.errstate(all="ignore"):
-            values = array.min(), array.mean(dtype=np.float64), array.max()
-        figures = {key: value.item() for key, value in zip(_FIGURES, values, strict=True)}
-    return {"name": name, "type": str(array.dtype), "shape": array.shape, **figures}
-
-
 def _cells(summary: dict[str, Any]) -> list[str]:
-    figures = ("" if summary[key] is None else f"{summary[key]:.6g}" for key in _FIGURES)
+    figures = ("" if summary[key] is None else f"{summary[key]:.6g}" for key in FIGURES)
     return [summary["name"], summary["type"], display.shape_text(summary["shape"]), *figures]

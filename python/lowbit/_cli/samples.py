@@ -5,7 +5,9 @@ import itertools
 import os
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,17 +15,30 @@ from .._errors import FileError, InvalidArgumentError
 from .._files import naming
 from .._quantizer.report import Progress
 from .._session import NodeArg
-from . import arguments, images
+from . import arguments, display, hub, images
 from .display import count_text
 from .feeds import Feeds
 from .files import holds_arrays
 from .sample_arrays import has_batch_axis, survey
 
 _ARRAY_SUFFIXES = {".npy", ".npz"}
-_IMAGE_SUFFIXES = {
-    *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
-    *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
+_REASONS = {
+    "hidden": "is hidden",
+    "special": "is not a regular file, or is a link to nothing",
+    "other": "is not of the same kind as the folder's samples",
 }
+
+
+@dataclass(frozen=True)
+class Skipped:
+    file: str
+    reason: str
+    message: str
+    """A sentence with both."""
+
+
+def _skipped(path: Path, reason: str) -> Skipped:
+    return Skipped(str(path), reason, f"{path} {_REASONS[reason]}")
 
 
 def add_options(parser: arguments.Parser, flag: str, *, required: bool) -> None:
@@ -46,19 +61,27 @@ def add_options(parser: arguments.Parser, flag: str, *, required: bool) -> None:
 class Samples:
     """A model's feeds from a file or a folder. Only one feed is in memory at a time."""
 
-    def __init__(self, path: Path, inputs: Sequence[NodeArg], args: argparse.Namespace) -> None:
+    def __init__(
+        self,
+        path: Path,
+        inputs: Sequence[NodeArg],
+        args: argparse.Namespace,
+        models: Sequence[hub.ModelArgument],
+    ) -> None:
+        """`models` are those whose files may say how images are prepared."""
         if not inputs:
             raise InvalidArgumentError(f"the model has no inputs, so it cannot read {path}")
         self._path, self._inputs = path, inputs
-        self._options = images.ImageOptions.from_args(args)
-        self._images, array_paths, self.ignored = _find(path)
+        chooser = images.Chooser(args, models)
+        self._images, array_paths, self._ignored = _find(path)
         if self._images and len(inputs) > 1:
             raise InvalidArgumentError(
                 f"{path} holds images, but the model has {len(inputs)} inputs; "
                 "save .npz files with an array under each input's name"
             )
-        if array_paths and (flags := self._options.flags()):
+        if array_paths and (flags := chooser.options.flags()):
             raise InvalidArgumentError(f"{path} holds arrays, but {flags[0]} is for images")
+        self.reader = images.Reader(inputs[0], chooser) if self._images else None
         self._arrays = [survey(each, inputs) for each in array_paths[: args.samples]]
         found = len(self._images) + sum(file.count for file in self._arrays)
         if not found:
@@ -66,8 +89,8 @@ class Samples:
         self.expected: int = min(found, args.samples or found)
         self.count = 0
         """The samples that were read so far."""
-        self.unreadable: list[str] = []
-        """For each image that was skipped, why."""
+        self._unreadable: list[Skipped] = []
+        self._array_paths = array_paths
 
     def __iter__(self) -> Iterator[Feeds]:
         size = self._inputs[0].shape[0] if has_batch_axis(self._inputs) else None
@@ -75,11 +98,26 @@ class Samples:
 
     def summary(self) -> str:
         text = f"{count_text(self.count, 'image' if self._images else 'sample')} from {self._path}"
-        if self.unreadable:
-            text += f"; {count_text(len(self.unreadable), 'unreadable image')} skipped"
-        if self.ignored:
-            text += f"; {count_text(self.ignored, 'other file')} ignored"
+        if self._unreadable:
+            text += f"; {count_text(len(self._unreadable), 'unreadable image')} skipped"
+        if self._ignored:
+            text += f"; {count_text(len(self._ignored), 'other file')} ignored"
         return text
+
+    def files(self) -> list[Path]:
+        """All that may be read."""
+        return [*self._images, *self._array_paths]
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "samples": self.count,
+            "skipped": list(map(asdict, self._unreadable + self._ignored)),
+            "preprocessing": [self.reader.report()] if self.reader else [],
+        }
+
+    def warn_of_skipped(self) -> None:
+        skipped = self._unreadable + self._ignored
+        display.warn([f"{each.message}; skipped" for each in skipped if each.reason != "hidden"])
 
     def tracked(self, progress: Progress, stage: str) -> Iterator[Feeds]:
         progress(stage, 0, self.expected)
@@ -88,54 +126,62 @@ class Samples:
             progress(stage, self.count, self.expected)
 
     def _each(self) -> Iterator[Feeds]:
-        self.count, self.unreadable = 0, []
+        self.count, self._unreadable = 0, []
         stream = itertools.chain(self._decoded(), *(file.samples() for file in self._arrays))
         for sample in itertools.islice(stream, self.expected):
             self.count += 1
             yield sample
         if not self.count:
-            raise FileError(f"no image in {self._path} can be read: {self.unreadable[0]}")
+            raise FileError(f"no image in {self._path} can be read: {self._unreadable[0].message}")
 
     def _decoded(self) -> Iterator[Feeds]:
+        if self.reader is None:
+            return
         value = self._inputs[0]
         for path in self._images:
             try:
-                image = images.read_images([path], value, self._options)
+                image = self.reader.read(path)
             except FileError as error:
-                self.unreadable.append(str(error))
+                self._unreadable.append(Skipped(str(path), "unreadable", str(error)))
             else:
-                yield {value.name: image}
+                yield {value.name: image if len(value.shape) == 3 else image[None]}
 
 
-def _find(path: Path) -> tuple[list[Path], list[Path], int]:
-    """The images or else the files of arrays, whichever are more, and the count of other files."""
+def _find(path: Path) -> tuple[list[Path], list[Path], list[Skipped]]:
+    """The images or else the files of arrays, whichever are more, and the other files."""
     if not path.is_dir():
-        return ([], [path], 0) if holds_arrays(path) else ([path], [], 0)
-    paths = list(_walk(path, set()))
+        if holds_arrays(path):
+            return [], [path], []
+        images.read_rgb(path)  # A file that is no image is the first thing to report.
+        return [path], [], []
+    skipped: list[Skipped] = []
+    paths = list(_walk(path, set(), skipped))
     # Folders are sorted by class, and any part of the stream should be a fair sample of them.
     random.Random(0).shuffle(paths)
-    pictures = [each for each in paths if each.suffix.lower() in _IMAGE_SUFFIXES]
+    pictures = [each for each in paths if each.suffix.lower() in images.SUFFIXES]
     arrays = [each for each in paths if each.suffix.lower() in _ARRAY_SUFFIXES]
     if not pictures and not arrays:
         others = f", only other files such as {min(paths).name}" if paths else ""
         raise InvalidArgumentError(f"{path} holds no images and no .npy or .npz files{others}")
-    if len(pictures) > len(arrays):
-        return pictures, [], len(paths) - len(pictures)
-    return [], arrays, len(paths) - len(arrays)
+    pictures, arrays = (pictures, []) if len(pictures) > len(arrays) else ([], arrays)
+    skipped += [_skipped(each, "other") for each in sorted(set(paths) - {*pictures, *arrays})]
+    return pictures, arrays, skipped
 
 
-def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
+def _walk(folder: Path, seen: set[str], skipped: list[Skipped]) -> Iterator[Path]:
     """The files that are not hidden. Links are followed, but into no folder twice."""
     seen.add(os.path.realpath(folder))
     with naming(folder):
         entries = sorted(folder.iterdir())
     for entry in entries:
         if entry.name.startswith(".") or entry.name == "__MACOSX":
-            continue
-        if entry.is_file():
+            skipped.append(_skipped(entry, "hidden"))
+        elif entry.is_file():
             yield entry
-        elif entry.is_dir() and os.path.realpath(entry) not in seen:
-            yield from _walk(entry, seen)
+        elif not entry.is_dir():
+            skipped.append(_skipped(entry, "special"))
+        elif os.path.realpath(entry) not in seen:
+            yield from _walk(entry, seen, skipped)
 
 
 def _batches(samples: Iterator[Feeds], size: int) -> Iterator[Feeds]:

@@ -133,6 +133,14 @@ def test_a_bad_shape(fails, relu, command, shape, cause):
     assert cause in fails(command, relu, "--shape", shape)
 
 
+@pytest.mark.parametrize("command", ["bench", "inspect"])
+def test_a_model_that_needs_real_sizes_asks_for_them(fails, write_model, command):
+    model = write_model("""g (float[n, 1, h, w] x) => (float[n, 1, a, b] y)
+        <float[1, 1, 3, 3] k = {1, 1, 1, 1, 1, 1, 1, 1, 1}> { y = Conv(x, k) }""")
+    assert "give real sizes with --shape x=Nx1xNxN" in fails(command, model)
+    assert "--shape" not in fails(command, model, "--shape", "1x1x1x1")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -193,6 +201,22 @@ def test_output_that_cannot_be_written(redirection, cause):
     result = subprocess.run(command, stderr=subprocess.PIPE, env=BUFFERED)
     assert (result.returncode, result.stderr.count(b"\n")) == (1, 1)
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_in_the_middle_of_writing_leaves_nothing(relu, number):
+    code = f"""if True:
+        import numpy, os, lowbit._cli
+        numpy.save = lambda *_: os.kill(os.getpid(), {number})
+        lowbit._cli.program()"""
+    np.save("x.npy", np.ones((1, 4), np.float32))
+    result = subprocess.run(
+        [sys.executable, "-c", code, "run", relu, "x.npy", "-o", "y.npz"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    )
+    assert (result.returncode, result.stderr) == (-number, b"")
+    assert {path.name for path in Path().iterdir()} == {"relu.onnx", "x.npy"}
 
 
 def test_ctrl_c_ends_the_process_by_its_signal(relu):

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto
+from PIL import Image
 
 MODEL = "hf://owner/repo/split/split.onnx"
 
@@ -60,6 +61,14 @@ def test_every_command_takes_an_address(succeeds, reports, downloads):
     lines = succeeds("quantize", MODEL, "-o", "half.onnx", "--mode", "f16")
     assert lines[-1][:4] == ["lowbit", "compare", MODEL, "half.onnx"]
     assert reports("compare", MODEL, "hf://owner/repo/half.onnx", "--data", "x.npz")["samples"] == 6
+
+
+def test_the_preprocessing_comes_from_the_repository(reports, downloads, write_model):
+    Path("onnx").mkdir()
+    write_model("g (float[1, 3, 2, 2] x) => (float[1, 3, 2, 2] y) { y = Neg(x) }").rename("onnx/m")
+    Path("preprocessor_config.json").write_text('{"size": 2, "image_mean": 1, "image_std": 0.25}')
+    Image.new("RGB", (2, 2)).save("black.png")
+    assert reports("run", "hf://owner/repo/onnx/m", "black.png")["outputs"][0]["max"] == 4
 
 
 def test_a_bucket_goes_through_a_temporary_folder(reports, split_model, monkeypatch):

@@ -1,9 +1,11 @@
+import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
+from pillow_heif import from_pillow
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
 GREY = PIXELS[..., 0]
@@ -19,8 +21,9 @@ def identity(write_model):
 def fed(succeeds, identity):
     """What an input declared as `value` gets for an image."""
 
-    def run(value, image, *options, **saving):
-        image.save("image.png", **saving)
+    def run(value, image, *options, format="png", **saving):
+        if image:
+            image.save("image.png", format, **saving)
         succeeds("run", identity(value), "image.png", "-o", "out.npz", *options)
         with np.load("out.npz") as out:
             return out["y"]
@@ -28,11 +31,11 @@ def fed(succeeds, identity):
     return run
 
 
-def test_imagenet_defaults_keep_the_centre_and_normalise(fed):
+def test_the_imagenet_preset_keeps_the_centre_and_normalises(fed):
     # Of a shorter side of 256 the crop keeps 224, so no pixel is resampled.
     pixels = np.random.default_rng(1).integers(0, 256, (256, 300, 3), np.uint8)
     expected = (pixels[16:240, 38:262] / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    actual = fed("float[n, 3, h, w]", Image.fromarray(pixels))
+    actual = fed("float[n, 3, h, w]", Image.fromarray(pixels), "--preprocess", "imagenet")
     assert_allclose(actual, expected.transpose(2, 0, 1)[None], atol=1e-6)
 
 
@@ -51,15 +54,63 @@ def test_options(fed, value, options, expected):
     assert_allclose(fed(value, Image.fromarray(PIXELS), *WHOLE, *options), expected, atol=1e-6)
 
 
-def test_a_grey_input_gets_pixels_scaled_to_one(fed):
+def test_a_model_without_weights_gets_pixels_scaled_to_one(fed):
     assert_allclose(fed("float[1, 1, 4, 6]", Image.fromarray(GREY), *WHOLE)[0, 0], GREY / 255, 1e-6)
 
 
-def test_exif_rotation(fed):
+@pytest.mark.parametrize("format", ["png", "tiff"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation(fed, orientation, format):
     exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6  # To be turned clockwise for display.
-    stored = Image.fromarray(np.rot90(PIXELS))
+    exif[ExifTags.Base.Orientation] = orientation
+    stored = Image.fromarray(PIXELS[:, :4])
+    stored.save("reference.png", exif=exif)
+    with Image.open("reference.png") as reference:
+        expected = ImageOps.exif_transpose(reference)
+    assert_array_equal(fed("uint8[4, 4, 3]", stored, exif=exif, format=format), expected)
+
+
+@pytest.mark.parametrize(
+    ("tags", "turns"),
+    [
+        pytest.param([(0x112, 3, 1, b"\6"), (0x11A, 2, 3, b"72")], 1, id="resolution as text"),
+        pytest.param([(0x112, 2, 2, b"6")], 1, id="orientation as text"),
+        pytest.param([(0x112, 1, 1, b"\6")], 1, id="orientation as a byte"),
+        pytest.param([(0x112, 2, 3, b"up")], 0, id="nonsense"),
+    ],
+)
+def test_mistyped_exif(fed, tags, turns):
+    entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+    stored = Image.fromarray(np.rot90(PIXELS, turns))
     assert_array_equal(fed("uint8[4, 6, 3]", stored, *WHOLE, exif=exif), PIXELS)
+
+
+def test_heic(fed):
+    picture = Image.new("RGB", (64, 32), (200, 30, 90))
+    picture.paste((10, 160, 220), (0, 0, 32, 32))
+    from_pillow(picture).save("image.png", quality=-1, chroma=444)
+    assert_allclose(fed("uint8[32, 64, 3]", None), np.asarray(picture, int), atol=3)
+
+
+RAMP = np.linspace(0, 255, 24).round().reshape(4, 6)
+
+
+@pytest.mark.parametrize(
+    ("white", "dtype"),
+    [(255, "i4"), (65535, "i4"), (2**31 - 1, "i4"), (1, "f4"), (255, "f4"), (65535, "u2")],
+)
+def test_deep_tiff(fed, white, dtype):
+    image = Image.fromarray((RAMP * white / 255).astype(dtype))
+    assert_array_equal(fed("uint8[1, 4, 6]", image, format="tiff")[0], RAMP)
+
+
+@pytest.mark.parametrize(
+    "values", [np.int32(RAMP * 2), np.int32(RAMP - 9), np.uint16(RAMP), np.float32(RAMP * np.nan)]
+)
+def test_deep_pixels_of_an_unclear_range(fails, identity, values):
+    Image.fromarray(values).save("image.tif")
+    assert "does not tell what white is" in fails("run", identity("uint8[1, 4, 6]"), "image.tif")
 
 
 @pytest.mark.parametrize(

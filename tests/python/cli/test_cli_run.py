@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
+from lowbit._cli import main
 from lowbit._cli.demo import DATA, MODEL
 
 A = np.array([[1, -2, 3], [-4, 5, -6]], np.float32)
@@ -78,6 +79,38 @@ def test_top_classes_with_labels(succeeds, relu, text):
     ]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32", "cp1252"])
+def test_labels_as_editors_save_them(reports, relu, encoding):
+    labels = ["niño", "café", "Straße", "maçã"]
+    Path("labels.txt").write_bytes("\r\n".join(labels).encode(encoding))
+    (row,) = reports("run", relu, "scores.npy", "--labels", "labels.txt")["classes"]
+    assert {each["index"]: each["label"] for each in row["best"]} == dict(enumerate(labels))
+
+
+def test_only_dangerous_characters_are_escaped(capsys, relu):
+    ordinary = ["\u06a9\u200c\u067e 柴\u3000犬", "a\u00a0b \U0001f408\u200d\u2b1b"]
+    Path("labels.txt").write_bytes("\n".join([*ordinary, "a\u202eb", "a\x9bb\u2028c"]).encode())
+    assert main(["run", str(relu), "scores.npy", "--labels", "labels.txt"]) == 0
+    out = capsys.readouterr().out
+    assert all(text in out for text in (*ordinary, r"a\u202eb", r"a\x9bb\u2028c"))
+
+
+@pytest.mark.parametrize(
+    ("ending", "x", "expected"),
+    [
+        ("Sigmoid(z)", [[5, 4, -6]], [1 / (1 + np.exp(-5))]),
+        ("Identity(z)", [[0.9, 0.8, 0.7]], [1 / (1 + np.exp(-0.1) + np.exp(-0.2))]),
+        ("Relu(z)", [[1, 0, 0], [9, 9, 9]], [np.e / (np.e + 2), 1 / 3]),
+    ],
+)
+def test_a_softmax_is_for_logits_alone(reports, write_model, ending, x, expected):
+    model = write_model(f"""g (float[n, 3] x) => (float[n, 3] y)
+        <float[3, 3] w = {{1, 0, 0, 0, 1, 0, 0, 0, 1}}> {{ z = MatMul(x, w)  y = {ending} }}""")
+    np.save("x.npy", np.float32(x))
+    rows = reports("run", model, "x.npy", "--top", 1)["classes"]
+    assert [row["best"][0]["probability"] for row in rows] == pytest.approx(expected)
+
+
 def test_probabilities_get_no_second_softmax(succeeds, relu):
     np.save("p.npy", np.array([[0.1, 0, 0.9, 0]], np.float32))
     assert succeeds("run", relu, "p.npy", "--top", 1)[1:] == [["2", "90.0%"]]
@@ -89,7 +122,8 @@ def test_classifies_many_images(succeeds, demo_models):
     paths = [f"{index}.png" for index in range(len(images))]
     for path, image in zip(paths, images, strict=True):
         Image.fromarray(image).save(path)
-    lines = succeeds("run", demo_models["int8"], *paths, "--top", 1, "--crop-fraction", 1)
+    lines = succeeds("run", demo_models["int8"], *paths, "--top", 1, "--preprocess", "unit")
+    assert " ".join(lines.pop()).endswith("pixel / 255, mean 0, std 1 (preset unit)")
     assert [line[0] for line in lines[0::4]] == paths
     assert [int(line[0]) for line in lines[2::4]] == list(labels)
 
@@ -128,11 +162,12 @@ def test_a_bad_model(fails, command, content, cause):
         pytest.param(npy(SCORES)[:-3], "bad.npy is not a whole", id="truncated"),
         pytest.param(npy(SCORES)[:20], "bad.npy is not a whole", id="truncated-header"),
         pytest.param(b"PK\x03\x04 and no more", "bad.npy is not a whole", id="truncated-zip"),
-        pytest.param(npy(np.array([{}])), "bad.npy is not a whole", id="pickle"),
+        pytest.param(npy(np.array([{}])), "bad.npy holds pickled objects", id="pickle"),
         pytest.param(b"1,2,3,4\n", "bad.npy is not an .npy file", id="text"),
         pytest.param(LFS_POINTER, "Git LFS", id="lfs"),
-        pytest.param(npy(SCORES.astype(np.float64)), "f64", id="type"),
-        pytest.param(npy(np.array(["a"])), "has type str", id="strings"),
+        pytest.param(npy(np.uint8([[1, 2, 3, 4]])), "scale the values", id="type"),
+        pytest.param(npy(np.full((1, 4), 1e300)), "do not fit float32", id="overflow"),
+        pytest.param(npy(np.array(["a"])), "an array of <U1", id="strings"),
         pytest.param(npy(A), "[2, 3]", id="shape"),
     ],
 )
@@ -152,7 +187,8 @@ def test_a_bad_input_leaves_the_output_file_alone(fails, relu, content, cause):
         (["a=absent.npy"], "absent.npy: cannot read it: No such file"),
         (["a=."], "Is a directory"),
         (["both.npz", "a=a.npy"], "given twice"),
-        (["c=both.npz"], 'no array "c", only a, b'),
+        (["c=both.npz"], 'no input "c"'),
+        (["unnamed.npz"], "no array under an input's name, only arr_0"),
         (["both.npz", "--select", "z"], '"z"'),
         (["both.npz", "-o", "both.npz"], "is an input too"),
         (["both.npz", "-o", "absent/out.npz"], "absent/out.npz: cannot write it"),
@@ -168,8 +204,7 @@ def test_mistakes(fails, adder, arguments, cause):
     [
         (b"a\nb\nc\n", "3 labels, one a line, but the model scores 4 classes"),
         (b"\n", "labels.txt is empty"),
-        ("a\nb\nc\nd\n".encode("utf-16"), "not UTF-8"),
-        ("a\nb\nc\nd".encode("utf-16-le"), "not UTF-8"),
+        ("a\nb\nc\nd".encode("utf-16-le"), "UTF-16 with a byte-order mark"),
     ],
 )
 def test_bad_labels(fails, relu, content, cause):

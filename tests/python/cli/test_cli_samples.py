@@ -25,7 +25,7 @@ def floats(*shape):
 def reader(path, inputs, *options):
     parser = Parser()
     samples.add_options(parser, "--data", required=False)
-    return samples.Samples(Path(path), inputs, parser.parse_args(options))
+    return samples.Samples(Path(path), inputs, parser.parse_args(options), [])
 
 
 def fed(path, inputs, *options):
@@ -67,11 +67,13 @@ def test_a_folder_as_people_have_them():
     data = reader("set", PICTURE)
     pixels = sorted((feeds["x"] for feeds in data), key=np.mean)
     assert_allclose(pixels, [np.full((1, 4, 6, 3), level) for level in range(20, 141, 20)], atol=1)
-    assert sorted(text.split()[0].rstrip(":") for text in data.unreadable) == [
-        "set/dogs/cut.jpg",
-        "set/empty.png",
-    ]
-    assert data.summary() == "7 images from set; 2 unreadable images skipped; 2 other files ignored"
+    assert {each["file"]: each["reason"] for each in data.report()["skipped"]} == {
+        **dict.fromkeys(["set/dogs/cut.jpg", "set/empty.png"], "unreadable"),
+        **dict.fromkeys(["set/README.txt", "set/labels.npy"], "other"),
+        **dict.fromkeys(["set/dangling.png", "set/pipe.png"], "special"),
+        **dict.fromkeys(["set/.thumbnails", "set/cats/._grey.png", "set/__MACOSX"], "hidden"),
+    }
+    assert data.summary() == "7 images from set; 2 unreadable images skipped; 7 other files ignored"
 
 
 def test_images_are_turned_upright_and_take_the_flags():
@@ -124,7 +126,7 @@ def test_a_folder_of_sentences_of_several_lengths():
     Path("set").mkdir()
     for length in (2, 5):
         ids = np.full((2, length), length, np.int32)
-        np.savez(f"set/{length}.npz", ids=ids, mask=ids > 0, text=np.array(["a", "b"]))
+        np.savez(f"set/{length}.npz", ids=ids, mask=ids > 0, text=np.array(["a", "b"], object))
     feeds = sorted(reader("set", TOKENS), key=lambda each: each["ids"].size)
     for each, length in zip(feeds, (2, 2, 5, 5), strict=True):
         assert_array_equal(each["ids"], np.full((1, length), length, np.int64), strict=True)
@@ -156,7 +158,8 @@ def test_memory_does_not_follow_the_file(write):
             floats("n", 3),
             'sample 7 of input "x" holds NaN',
         ),
-        ({"x": np.full((1, 3), 1e300)}, floats("n", 3), "holds an infinity"),
+        ({"x": np.full((1, 3), np.inf)}, floats("n", 3), "holds an infinity"),
+        ({"x": np.full((1, 3), 1e300)}, floats("n", 3), "do not fit float32"),
         ({"x": ROWS}, floats("n", 4), 'shape [10, 3], but input "x" has shape [n, 4]'),
         ({"x": ROWS[None, None]}, floats("n", 3), "shape [1, 1, 10, 3]"),
         ({"x": ROWS.astype(np.uint8)}, floats("n", 3), "uint8, but input"),
@@ -179,8 +182,8 @@ def test_other_mistakes():
     Path("set").mkdir()
     assert complaint("nowhere", PICTURE).startswith("nowhere: cannot read it")
     assert complaint("set", PICTURE) == "set holds no images and no .npy or .npz files"
-    Path("set/photo.heic").write_text("photo")
-    assert "such as photo.heic" in complaint("set", PICTURE)
+    Path("set/photo.cr2").write_text("photo")
+    assert "such as photo.cr2" in complaint("set", PICTURE)
     Path("set/page.jpg").write_text("<html>")
     assert "no image in set can be read: set/page.jpg" in complaint("set", PICTURE)
     assert "the model has 2 inputs" in complaint("set", TOKENS)

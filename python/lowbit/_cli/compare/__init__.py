@@ -20,7 +20,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         commands,
         "compare",
         "show which layers of a quantized model, from any tool, lose its accuracy",
-        "lowbit compare resnet18.onnx resnet18.int8.onnx --data photos/ --html report.html",
+        "lowbit compare cnn.onnx int8.onnx --data photos/ --preprocess imagenet --html report.html",
         "lowbit compare minilm.onnx minilm.int8.onnx --data sentences.npz --json",
     )
     arguments.add_model(parser, "reference", "FLOAT", "the model that was quantized: ")
@@ -40,19 +40,22 @@ def execute(args: argparse.Namespace) -> None:
     if args.html:
         files.check_target(args.html, "--html", [*chain(*map(files.of_model, paths)), args.data])
     sessions = [InferenceSession(path, threads=args.threads) for path in paths]
-    data = Samples(args.data, sessions[0].get_inputs(), args)
+    data = Samples(args.data, sessions[0].get_inputs(), args, [args.reference, args.quantized])
+    if args.html:
+        files.check_target(args.html, "--html", data.files())
     with display.progress_bar() as progress:
         result = compare(paths, sessions, data.tracked(progress, "Comparing"))
-    display.warn(data.unreadable)
+    data.warn_of_skipped()
 
-    machine = display.machine_text(sessions[0].threads)
+    prepared = [f"Images: {data.reader.summary()}"] if data.reader else []
+    context = [data.summary(), *prepared, display.machine_text(sessions[0].threads)]
     if args.json:
         setting = {"machine": describe_machine(), "threads": sessions[0].threads}
-        display.as_json({"samples": data.count} | setting | dataclasses.asdict(result))
+        display.as_json(data.report() | setting | dataclasses.asdict(result))
     else:
-        _show(result, [data.summary(), machine])
+        _show(result, context)
     if args.html:
-        text = page(result, paths, [data.summary(), machine])
+        text = page(result, paths, context)
         with replacing(args.html) as partial:
             partial.write_text(text, encoding="utf-8")
 
