@@ -10,6 +10,7 @@ need lowbit but none of the files. Without --scheduler, two workers start on thi
 import argparse
 from collections import deque
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 from distributed import Client, WorkerPlugin, get_worker
@@ -36,10 +37,23 @@ def predict_all(client: Client, batches: Iterable[np.ndarray]) -> Iterator[np.nd
     window = 4 * max(sum(client.nthreads().values()), 1)
     pending = deque()
     for batch in batches:
-        pending.append(client.submit(predict, np.array(batch), pure=False))
+        pending.append(client.submit(predict, batch, pure=False))
         if len(pending) >= window:
             yield pending.popleft().result()
     yield from (future.result() for future in pending)
+
+
+def read_batches(path: str, size: int) -> Iterator[np.ndarray]:
+    """NumPy's map gives only the layout: touching it would end the process if the file shrank."""
+    layout = np.load(path, mmap_mode="r")
+    if not layout.flags.c_contiguous:
+        yield from np.split(np.load(path), range(size, len(layout), size))
+        return
+    with Path(path).open("rb") as file:
+        file.seek(layout.offset)
+        for start in range(0, len(layout), size):
+            part = layout[start : start + size]
+            yield np.frombuffer(file.read(part.nbytes), part.dtype).reshape(part.shape)
 
 
 def connect(scheduler: str | None) -> Client:
@@ -63,12 +77,12 @@ def main() -> None:
     args = parser.parse_args()
 
     session = lowbit.InferenceSession(args.model, threads=1)  # Dask runs a task on each core.
-    rows = np.load(args.inputs, mmap_mode="r")
-    batches = (rows[start : start + args.batch] for start in range(0, len(rows), args.batch))
+    batches = read_batches(args.inputs, args.batch)
     with connect(args.scheduler) as client:
         client.register_plugin(Model(session))
-        np.save(args.outputs, np.concatenate(list(predict_all(client, batches))))
-    print(f"Wrote the results of {len(rows)} rows to {args.outputs}")
+        results = np.concatenate(list(predict_all(client, batches)))
+    np.save(args.outputs, results)
+    print(f"Wrote the results of {len(results)} rows to {args.outputs}")
 
 
 if __name__ == "__main__":

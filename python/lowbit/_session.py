@@ -120,7 +120,7 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         contents = self._origin.contents()
-        own = ("_options", "_origin", "_session", "_inputs_by_name")
+        own = ("_options", "_origin", "_session", "_inputs_by_name", "_scalar_inputs")
         return {
             "version": _PICKLE_VERSION,
             "model": contents.model,
@@ -249,10 +249,19 @@ class InferenceSession:
                 f"input_feed must be a dict from input names ({names}) to arrays, "
                 f"not {type(input_feed).__name__}"
             )
-        return {
+        feeds = {
             _name(name): self._from_list(name, value) if isinstance(value, list | tuple) else value
             for name, value in input_feed.items()
         }
+        for name in self._scalar_inputs:  # Code for ONNX Runtime often gives them an axis.
+            value = feeds.get(name)
+            if isinstance(value, np.ndarray) and value.size == 1:
+                feeds[name] = value.reshape(())
+        return feeds
+
+    @cached_property
+    def _scalar_inputs(self) -> list[str]:
+        return [name for name, _, shape in self._session.inputs() if shape == []]
 
     @cached_property
     def _inputs_by_name(self) -> dict[str, NodeArg]:

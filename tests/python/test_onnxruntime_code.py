@@ -165,6 +165,13 @@ def test_a_session_keeps_its_own_options(relu):
     assert session.get_session_options() == lowbit.SessionOptions(intra_op_num_threads=1)
 
 
+def test_a_scalar_may_come_with_an_axis(write_model):
+    session = lowbit.InferenceSession(write_model("g (float x) => (float y) { y = Neg(x) }"))
+    assert session.run(None, {"x": np.float32([2])})[0].tolist() == -2
+    with pytest.raises(lowbit.InvalidArgumentError, match=r"has shape \[2\]"):
+        session.run(None, {"x": np.float32([2, 3])})
+
+
 def test_rarer_forms_of_the_call(relu):
     options = lowbit.SessionOptions()
     options.intra_op_num_threads = -1

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from .. import __version__, _onnxruntime
 from .._errors import Error, InvalidArgumentError
+from .._random_feeds import random_feeds
 from .._session import InferenceSession, NodeReport
 from .._timing import Timing, cosine, describe_machine, race
 from . import arguments, display, files, hub, images, trace
 from .batches import Batches
-from .feeds import Feeds, add_inputs, images_of, input_files, random_feeds, read_inputs
+from .feeds import Feeds, add_inputs, images_of, input_files, read_inputs
 from .inspect import NODE_HEADINGS, node_cells
 
 Run = Callable[[], list[NDArray[Any]]]

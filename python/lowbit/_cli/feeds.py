@@ -1,7 +1,6 @@
 """From the command line's inputs to a session's feeds."""
 
 import argparse
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,11 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._dtypes import plain_type
-from .._errors import InvalidArgumentError, LimitExceededError
-from .._session import InferenceSession, NodeArg, dtype_of
+from .._errors import InvalidArgumentError
+from .._session import InferenceSession, NodeArg
 from . import images
-from .arguments import Parser, Shape, input_name, inputs_by_name
+from .arguments import Parser, input_name, inputs_by_name
 from .display import warn
 from .files import holds_arrays, open_arrays
 from .sample_arrays import array_key, check_type, converted
@@ -120,21 +118,3 @@ def _read_arrays(path: Path, name: str, values: Mapping[str, NodeArg]) -> Feeds:
             check_type(path, value, array.dtype)
             feeds[target] = converted(array.take(array.shape), value, f'{path}: input "{target}"')
         return feeds
-
-
-def random_feeds(values: list[NodeArg], shapes: Mapping[str, Shape]) -> Feeds:
-    """Seeded values. Integers wider than a byte may be indices or masks, so they are 0 or 1."""
-    random = np.random.default_rng(0)
-    feeds = {}
-    for value in values:
-        declared = tuple(size if isinstance(size, int) else 1 for size in value.shape)
-        shape = shapes.get(value.name, declared)
-        if math.prod(size or 1 for size in shape) >= 2**48:
-            raise LimitExceededError(f'input "{value.name}" is too large at shape {list(shape)}')
-        dtype = dtype_of(value)
-        if plain_type(dtype).kind == "f":
-            feeds[value.name] = random.standard_normal(shape, np.float32).astype(dtype)
-        else:
-            limit = 256 if dtype in (np.uint8, np.int8) else 2
-            feeds[value.name] = random.integers(limit, size=shape, dtype=np.uint8).astype(dtype)
-    return feeds

@@ -73,6 +73,7 @@ def fed(succeeds):
         (processor("ConvNext", size=8, crop_pct=0.8), normal(resized(10, 15, BICUBIC)[1:9, 3:11])),
         (processor("MobileViT", size=10, crop_size=8), resized(10, 15, 3)[1:9, 3:11, ::-1] / 255),
         (processor("Detr", size=20, max_size=25, do_pad=True), normal(resized(16, 25))),
+        (processor("Yolos", size=33), normal(resized(32, 48))),
         (processor("EfficientNet", size=8), normal(resized(8, 8, BICUBIC)) / STD),
         (
             processor("DPT", size=20, keep_aspect_ratio=True, ensure_multiple_of=7),

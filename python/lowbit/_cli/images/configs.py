@@ -270,4 +270,5 @@ def _geometry(config: Config, kind: str) -> tuple[Scaling, Size | None, Size | N
         crop = crop or (side, side)
         side = int(side / _positive(config, "crop_pct", DEFAULT_CROP_FRACTION))
     longest = size.get("longest_edge")
-    return framing.by_shorter_side(_side(side), longest and _side(longest)), None, crop
+    scaling = framing.by_shorter_side(_side(side), longest and _side(longest))
+    return framing.rounded_down(scaling, 16) if kind.startswith("yolos") else scaling, None, crop

@@ -49,6 +49,14 @@ def by_shorter_side(shorter: int, longest: int | None = None) -> Scaling:
     return Scaling(f"shorter side to {shorter}{limit}", apply)
 
 
+def rounded_down(scaling: Scaling, multiple: int) -> Scaling:
+    def apply(height: int, width: int) -> Size:
+        height, width = scaling.apply(height, width)
+        return height - height % multiple, width - width % multiple
+
+    return Scaling(f"{scaling.text}, in multiples of {multiple}", apply)
+
+
 def covering(size: Size) -> Scaling:
     return _proportional(f"scaled to cover {size_text(size)}", size, max, round)
 
