@@ -29,20 +29,20 @@ _SHAPING = ("CastLike", "Expand", "Reshape", "Slice", "Tile")
 _LEAST_TABLE = 512
 
 
-def skipped_layers(graph: Graph, mode: Mode, layers: Collection[str]) -> dict[str, str]:
+def unsupported_layers(graph: Graph, mode: Mode, layers: Collection[str]) -> dict[str, str]:
     """`layers` are those that the mode can quantize."""
     sizes = ChainMap(
         {name: x.size * (plain_type(x.dtype).kind == "f") for name, x in graph.constants.items()}
     )
     settled = {*layers, *mode.options.exclude}
-    skipped = {}
+    unsupported = {}
     for node, outer in _weighted(graph.nodes(), sizes):
         name = node.name or node.output[0]
         if outer is not None:
-            skipped[name] = f"it is inside {'an If' if outer.op_type == 'If' else 'a Loop'}"
+            unsupported[name] = f"it is inside {'an If' if outer.op_type == 'If' else 'a Loop'}"
         elif name not in settled:
-            skipped[name] = _reason(graph, mode, node, sizes)
-    return skipped
+            unsupported[name] = _reason(graph, mode, node, sizes)
+    return unsupported
 
 
 def _weighted(

@@ -15,7 +15,7 @@ from .._onnx.graph import Graph
 from .._onnx.nodes import operator
 from .._session import InferenceSession
 from .budget import layers_to_keep
-from .coverage import skipped_layers
+from .coverage import unsupported_layers
 from .equivalence import check_equivalence
 from .judge import Judge
 from .made_up import made_up_samples
@@ -42,7 +42,7 @@ def quantize(
     graph, files = loading.load(source)
     mode = _mode(graph, options, budget, has_samples=calibration is not None)
     graph = loading.with_opset(graph, mode.opset())
-    layers, skipped = _layers(graph, mode)
+    layers, unsupported = _layers(graph, mode)
     progress("Loading", 1, 1)
 
     with saving.workspace(target, files, options.threads) as workspace:
@@ -67,7 +67,7 @@ def quantize(
     sizes = sum(file.stat().st_size for file in files), size
     least_sqnr = budget.floor if budget.min_sqnr is None else budget.min_sqnr
     return QuantizationReport(
-        mode.options.mode, tuple(quantized), tuple(kept), quality, *sizes, skipped, least_sqnr
+        mode.options.mode, tuple(quantized), tuple(kept), quality, *sizes, unsupported, least_sqnr
     )
 
 
@@ -152,14 +152,14 @@ def _layers(graph: Graph, mode: Mode) -> tuple[list[str], tuple[tuple[str, str],
     if unknown := excluded - graph.source_nodes:
         raise InvalidArgumentError(f'cannot exclude "{min(map(str, unknown))}": no such node')
     layers = _without(mode.layers(graph), excluded)
-    skipped = skipped_layers(graph, mode, layers)
+    unsupported = unsupported_layers(graph, mode, layers)
     if not layers:
         message = f'the model has no layer that the mode "{mode.options.mode}" can quantize'
         message += ", but those that are excluded" if excluded else ""
-        examples = {reason: name for name, reason in reversed(skipped.items())}
+        examples = {reason: name for name, reason in reversed(unsupported.items())}
         for reason, name in reversed(examples.items()):
-            more = sum(each == reason for each in skipped.values()) - 1
+            more = sum(each == reason for each in unsupported.values()) - 1
             message += f'; "{name}" is skipped because {reason}'
             message += f", as are {more} more" if more > 1 else ", as is 1 more" * more
         raise InvalidArgumentError(message)
-    return layers, tuple(skipped.items())
+    return layers, tuple(unsupported.items())

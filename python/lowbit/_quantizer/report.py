@@ -40,7 +40,7 @@ class QuantizationReport:
     source_bytes: int
     target_bytes: int
     """Both sizes include external data."""
-    skipped: tuple[tuple[str, str], ...] = ()
+    unsupported: tuple[tuple[str, str], ...] = ()
     """The layers with weights that the mode cannot quantize, each with the reason."""
     min_sqnr: float | None = None
     """The limit that held: the caller's, or the mode's floor. None if there were no samples."""

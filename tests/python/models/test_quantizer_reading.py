@@ -152,7 +152,7 @@ def test_weights_that_a_formula_computes_are_quantized(tmp_path, way, mode):
     y = net.MatMul(x, HIDDEN[way](net, net.values(128, 128), x))
     result = Quantized(net, tmp_path, y, mode=mode, calibration=[net.feeds])
     assert result.report.target_bytes < 128 * 128 * (2.1 if mode == "f16" else 1.3)
-    assert result.sqnr() > 30 and not result.report.skipped
+    assert result.sqnr() > 30 and not result.report.unsupported
 
 
 def test_constants_that_stay_in_float_do_not_grow(tmp_path):
@@ -183,7 +183,7 @@ def test_the_report_says_which_layers_are_skipped_and_why(tmp_path):
         branch_with_a_layer(net, x),
     ]
     report = lowbit.quantize_model(save(net, tmp_path, *outputs), tmp_path / "out", mode="dynamic")
-    assert dict(report.skipped) == {
+    assert dict(report.unsupported) == {
         "n1": "the mode does not quantize Conv",
         "n2": "its weights are its first input",
         "n3": "its weights are not one matrix",
@@ -209,7 +209,7 @@ def test_a_gemm_of_any_rank_keeps_its_axes(tmp_path):
     source = save(net, tmp_path, y, net.Gemm(x, W, transA=1))
     for mode in ("static", "dynamic"):
         report = lowbit.quantize_model(source, tmp_path / "out", [net.feeds], mode=mode)
-        assert report.quantized == ("n0",) and len(report.skipped) == 1
+        assert report.quantized == ("n0",) and len(report.unsupported) == 1
         actual = lowbit.InferenceSession(tmp_path / "out").run(None, net.feeds)
         assert sqnr(net.run(y), actual[0]) > 30
         assert_same(actual[1], net.feeds[x].swapaxes(1, 2) @ W, 1e-5)
