@@ -22,7 +22,7 @@ namespace lowbit {
 struct NodeReport {
   std::string name;
   std::string op;         ///< The operator, with what was fused into it, such as "Conv+Add+Relu".
-  std::string precision;  ///< The arithmetic that it computes in, such as "int8" or "f32".
+  std::string precision;  ///< Such as "int8" or "f32". An "f16" or "bf16" node computes in f32.
   std::string kernel;     ///< The algorithm and back end.
   Shape output_shape;
   double operations = 0;  ///< Arithmetic operations a run; a multiply-add counts as two.

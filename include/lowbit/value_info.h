@@ -18,7 +18,7 @@ struct Dimension {
 struct ValueInfo {
   std::string name;
   DType type = DType::f32;
-  std::optional<std::vector<Dimension>> shape;  ///< Absent if the model does not state the rank.
+  std::optional<std::vector<Dimension>> shape;  ///< Absent if the rank is not known.
 };
 
 }  // namespace lowbit

@@ -11,12 +11,20 @@ inline constexpr size_t kAlignment = 64;
 
 class MemoryAccount;
 
+/// `size`, rounded up by an eighth at most. Memory that grows by such steps is seldom allocated
+/// anew.
+size_t size_class(size_t size);
+
 class AlignedBuffer {
  public:
+  /// A large lasting block, such as weights, gets pages of its own. A passing one comes from the
+  /// heap, where the next run finds its pages already mapped.
+  enum class Lifetime : bool { lasting, passing };
+
   AlignedBuffer() = default;
   /// Charges this thread's account (base/memory_account.h). Throws `limit_exceeded` if the memory
   /// is not to be had.
-  explicit AlignedBuffer(size_t size);
+  explicit AlignedBuffer(size_t size, Lifetime lifetime = Lifetime::lasting);
   static AlignedBuffer zeroed(size_t size);
 
   std::byte* data() const noexcept { return data_.get(); }
@@ -29,6 +37,8 @@ class AlignedBuffer {
  private:
   struct Free {
     size_t size;
+    void* block;
+    bool is_mapped;
     std::shared_ptr<MemoryAccount> account;
 
     void operator()(std::byte* data) const noexcept;

@@ -14,10 +14,27 @@ struct Body {
   Graph graph;
   /// The values of the enclosing graph that it reads. Constants are not among them: it has those.
   std::vector<Value*> captures = {};
+  /// Set if one of its nodes cannot work; the graph is then empty. Exporters guard such nodes with
+  /// a condition, so it is an error only if the body runs.
+  std::optional<Error> fault = {};
+
+  /// Calls `work`. If that finds a node that cannot work, this becomes a body with that fault.
+  void keep_fault_of(const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::invalid_argument) throw;
+      *this = {.fault = error};
+    }
+  }
 };
 
-/// The shapes that a model declares for some values. They need not be true.
-using DeclaredShapes = std::vector<std::optional<Shape>>;
+/// What a model declares of a value. The shape need not be true.
+struct Declaration {
+  std::optional<DType> dtype;
+  std::optional<Shape> shape;
+};
+using Declarations = std::vector<Declaration>;
 
 /// An attribute that holds a graph, which is not yet imported.
 class Subgraph {
@@ -27,8 +44,8 @@ class Subgraph {
   Subgraph& operator=(const Subgraph&) = delete;
   virtual ~Subgraph() = default;
 
-  virtual DeclaredShapes declared_inputs() const = 0;
-  virtual DeclaredShapes declared_outputs() const = 0;
+  virtual Declarations declared_inputs() const = 0;
+  virtual Declarations declared_outputs() const = 0;
 
   virtual Body to_body(const std::vector<TensorType>& inputs) const = 0;
   /// Adds the nodes of a graph without inputs to the enclosing graph, and returns its outputs.
@@ -42,11 +59,12 @@ class ControlFlow : public Op {
   /// Runs one of the bodies, and returns its outputs as new tensors.
   using RunBody = std::function<std::vector<Tensor>(size_t body, std::span<const Tensor> inputs)>;
 
-  ControlFlow(std::vector<Graph> bodies, std::vector<TensorType> outputs)
+  ControlFlow(std::vector<Body> bodies, std::vector<TensorType> outputs)
       : bodies_(std::move(bodies)), outputs_(std::move(outputs)) {}
 
-  /// Passes optimise them, and then the runtime takes them away.
-  std::vector<Graph>& bodies() { return bodies_; }
+  /// Passes optimise their graphs, and then the runtime takes those away.
+  std::vector<Body>& bodies() { return bodies_; }
+  const std::vector<Body>& bodies() const { return bodies_; }
 
   /// `inputs` are all contiguous; none is left out. Returns new tensors.
   virtual std::vector<Tensor> run(std::span<const Tensor> inputs,
@@ -56,7 +74,7 @@ class ControlFlow : public Op {
   Binder prepare(const Node& /*node*/, const Values& /*values*/) const final { return {}; }
 
  private:
-  std::vector<Graph> bodies_;
+  std::vector<Body> bodies_;
   std::vector<TensorType> outputs_;
 };
 

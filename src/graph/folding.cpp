@@ -37,7 +37,7 @@ bool is_foldable(const Node& node) {
   return !node.trait<ControlFlow>();
 }
 
-std::vector<Tensor> folded(const Node& node) {
+std::vector<Tensor> folded(const Node& node, std::optional<size_t> most_elements) {
   std::vector<const Tensor*> operands;
   std::vector<Shape> shapes;
   for (size_t i = 0; i < node.input_count(); ++i) {
@@ -46,7 +46,11 @@ std::vector<Tensor> folded(const Node& node) {
     shapes.push_back(*node.input_type(i).shape);
   }
   const Binder binder = node.op->prepare(node, *constant_values(node));
-  return evaluate(node, binder(shapes), operands);
+  const Binding binding = binder(shapes);
+  double elements = 1;
+  for (const int64_t size : binding.shape(0)) elements *= static_cast<double>(size);
+  if (most_elements && elements > static_cast<double>(*most_elements)) return {};
+  return evaluate(node, binding, operands);
 }
 
 bool fold_early(Value& value) { return fold_chain(value, kLongestChain); }

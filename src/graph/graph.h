@@ -25,6 +25,7 @@ struct Value {
   std::optional<Tensor> constant = {};  ///< Contiguous.
   Node* producer = nullptr;             ///< Null for constants and the graph's inputs.
   std::vector<Use> uses = {};           ///< Being an output of the graph counts as a use.
+  bool was_half = false;                ///< An f32 constant that the model stores in 16 bits.
 
   /// The node that reads this value, if there is just one use.
   Node* sole_reader() const { return uses.size() == 1 ? uses[0].node : nullptr; }
@@ -34,6 +35,8 @@ struct Value {
 struct Origin {
   std::string name;
   std::string op;
+  /// Set if its data is f16 or bf16 in the model, which reports show although it computes in f32.
+  std::optional<DType> half_type = {};
 };
 
 class Node {
@@ -126,6 +129,9 @@ class Graph {
   Graph();
   Graph(Graph&&) noexcept = default;
   Graph& operator=(Graph&&) noexcept = default;
+
+  /// It belongs to an If or a Loop, and so may never run.
+  bool is_body = false;
 
   Value* add_input(TensorType type);
   Value* add_constant(const Tensor& tensor);

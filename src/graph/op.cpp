@@ -29,13 +29,13 @@ std::vector<Tensor> evaluate(const Node& node, const Binding& binding,
   for (const Tensor* operand : operands) inputs.push_back(operand ? operand->raw_data() : nullptr);
   std::vector<Tensor> results;
   std::vector<void*> outputs;
-  bool has_elements = false;
+  bool must_run = binding.step.checks_indices;
   for (size_t i = 0; i < node.outputs().size(); ++i) {
     results.push_back(Tensor::empty(node.output(i).type.dtype, binding.shape(i)));
     outputs.push_back(results.back().raw_data());
-    has_elements = has_elements || results.back().size() > 0;
+    must_run = must_run || results.back().size() > 0;
   }
-  if (has_elements) {
+  if (must_run) {
     const AlignedBuffer workspace(binding.step.workspace.size(1));
     binding.step.run({inputs, outputs, workspace.data()}, calling_thread());
   }

@@ -64,6 +64,9 @@ class Op {
 
   virtual Need need(const Node& /*node*/, size_t /*input*/) const { return Need::data; }
 
+  /// Whether this input may be an f16 or bf16 constant where the others are f32.
+  virtual bool takes_half_weights(const Node& /*node*/, size_t /*input*/) const { return false; }
+
   /// Called once constants are folded, to turn constant inputs into the form that passes read.
   virtual void simplify(Node& /*node*/) {}
 

@@ -4,6 +4,24 @@
 #include <cmath>
 
 namespace lowbit::graph {
+namespace {
+
+std::optional<ChannelMap> joined_to_normalization(ChannelMap map, const ChannelMap& after) {
+  for (size_t c = 0; c < map.size(); ++c) {
+    if (!after.scale.empty()) {
+      const bool is_zero = map.scale[c] == 0 || after.scale[c] == 0;
+      map.scale[c] *= after.scale[c];
+      map.shift[c] *= after.scale[c];
+      if (is_zero ? map.scale[c] != 0 : !std::isnormal(map.scale[c])) return {};
+    }
+    if (!after.shift.empty()) map.shift[c] += after.shift[c];
+    if (!std::isfinite(map.shift[c])) return {};
+  }
+  map.is_normalization = after.shift.empty();
+  return map;
+}
+
+}  // namespace
 
 std::optional<QuantizedConstant> quantized_constant(const Value* value) {
   const auto* dequantizes = producer_trait<Dequantizes>(value);
@@ -25,27 +43,23 @@ bool is_unbounded(ops::Bounds bounds) {
 }
 
 bool fits(const ChannelMap& map, int64_t channels, size_t trailing_axes) {
-  return map.scale.size() == 1 ||
-         (std::ssize(map.scale) == channels && map.trailing_axes == trailing_axes);
+  return map.size() == 1 ||
+         (static_cast<int64_t>(map.size()) == channels && map.trailing_axes == trailing_axes);
 }
 
-bool is_finite(const ChannelMap& map) {
-  const auto finite = [](float value) { return std::isfinite(value); };
-  return std::all_of(map.scale.begin(), map.scale.end(), finite) &&
-         std::all_of(map.shift.begin(), map.shift.end(), finite);
-}
-
-ChannelMap compose(const ChannelMap& first, const ChannelMap& second) {
-  ChannelMap result{.input = first.input,
-                    .trailing_axes = std::max(first.trailing_axes, second.trailing_axes)};
-  for (size_t c = 0; c < std::max(first.scale.size(), second.scale.size()); ++c) {
-    const size_t a = c % first.scale.size();
-    const size_t b = c % second.scale.size();
-    result.scale.push_back(first.scale[a] * second.scale[b]);
-    result.shift.push_back(
-        static_cast<float>(double{first.shift[a]} * second.scale[b] + second.shift[b]));
-  }
-  return result;
+std::optional<ChannelMap> merged(ChannelMap first, ChannelMap second) {
+  const size_t channels = std::max(first.size(), second.size());
+  first.trailing_axes = std::max(first.trailing_axes, second.trailing_axes);
+  first.broadcast(channels);
+  second.broadcast(channels);
+  const bool only_adds = second.scale.empty();
+  if (only_adds && second.shift.empty()) std::swap(second.offset, second.shift);
+  if (!second.offset.empty()) return {};
+  if (first.is_normalization) return joined_to_normalization(std::move(first), second);
+  if (!first.shift.empty() || (!only_adds && !first.scale.empty())) return {};
+  if (!only_adds) first.scale = std::move(second.scale);
+  first.shift = std::move(second.shift);
+  return first;
 }
 
 }  // namespace lowbit::graph

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "ops/channel_steps.h"
 #include "ops/encoding.h"
 
 namespace lowbit::graph {
@@ -77,12 +78,14 @@ struct AbsorbsClamp {
   virtual bool absorb_clamp(const Node& node, ops::Bounds bounds) = 0;
 };
 
-/// `x * scale + shift` along one axis. Both lists have one value, or one for each channel.
-struct ChannelMap {
-  size_t input;  ///< Which input is `x`.
-  std::vector<float> scale;
-  std::vector<float> shift;
+/// `(x + offset) * scale + shift` along one axis, with each step rounded as its own node would be.
+/// An empty list leaves its step out. The others all have one value, or one for each channel.
+struct ChannelMap : ops::ChannelSteps {
+  size_t input = 0;          ///< Which input is `x`.
   size_t trailing_axes = 0;  ///< The axes after the channels.
+  /// It is a batch normalisation, which does not say where it rounds. So a bias before it, and a
+  /// scale and a shift after it, may join its constants.
+  bool is_normalization = false;
 };
 
 /// May amount to a `ChannelMap` that keeps its input's shape.
@@ -120,9 +123,8 @@ bool is_unbounded(ops::Bounds bounds);
 
 /// Whether the map has one value, or is for these channels.
 bool fits(const ChannelMap& map, int64_t channels, size_t trailing_axes = 0);
-bool is_finite(const ChannelMap& map);
-/// The map that equals `first` followed by `second`, on the input of `first`. One must fit the
-/// other.
-ChannelMap compose(const ChannelMap& first, const ChannelMap& second);
+/// The map that does `first` and then `second`, on the input of `first`, if their steps make one.
+/// Constants are not multiplied out: `(x - mean) * s` as `x * s - mean * s` would cancel.
+std::optional<ChannelMap> merged(ChannelMap first, ChannelMap second);
 
 }  // namespace lowbit::graph

@@ -155,6 +155,13 @@ Value* HeadAttention::add_to(Import& import) const {
     check_floats(input, "an input");
     inputs.push_back(cast(import, input, type));
   }
+  if (spec.scale && !is_moderate_scale(*spec.scale)) {
+    // As ONNX defines it: the queries and the keys each take the root.
+    const Formula f(import);
+    const double root = std::sqrt(std::abs(double{*spec.scale}));
+    for (size_t i = 0; i < 2; ++i) inputs[i] = f("Mul", {inputs[i], f.scalar(inputs[i], root)});
+    whole.scale = std::copysign(1.0F, *spec.scale);
+  }
   for (Value* mask : masks) {
     const bool selects = mask->type.dtype == DType::boolean;
     whole.masks.push_back({selects ? ops::ScoreMask::keep_if_true : ops::ScoreMask::add});

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "nodes/import.h"
 #include "ops/attention.h"
 
@@ -8,6 +10,11 @@ namespace lowbit::nodes {
 /// Its inputs are the operands of `spec`, in f32 or f64, and then one single value for each item of
 /// `divides`, which tells whether that divides the scale or multiplies it.
 NewOp attention_op(ops::AttentionSpec spec, std::vector<bool> divides = {});
+
+/// Whether a factor may wait until the scores are summed, with no risk to their range.
+inline bool is_moderate_scale(double factor) {
+  return std::abs(factor) >= 0x1p-20 && std::abs(factor) <= 0x1p20;
+}
 
 /// Attention over [batch, heads, sequence, size], in any float type.
 struct HeadAttention {

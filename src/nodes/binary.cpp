@@ -24,10 +24,8 @@ std::optional<ChannelMap> scaling_of(const Node& node, size_t x) {
   if (constant->size() != 1 && (axis == shape.rend() || *axis != type.dimension(-1 - trailing))) {
     return {};
   }
-  // Adding -0 changes nothing, not even the sign of a zero.
-  return ChannelMap{x, ops::elements_as<float>(*constant),
-                    std::vector(static_cast<size_t>(constant->size()), -0.0F),
-                    static_cast<size_t>(trailing)};
+  return ChannelMap{
+      {.scale = ops::elements_as<float>(*constant)}, x, static_cast<size_t>(trailing)};
 }
 
 struct FitRule {
@@ -106,10 +104,13 @@ class Binary final : public Op,
     const size_t x = node.constant(1) ? 0 : 1;
     std::optional<ChannelMap> map = scaling_of(node, x);
     if (!map || function_ == BinaryFunction::multiply) return map;
-    const bool subtracts = function_ == BinaryFunction::subtract;
-    for (size_t c = 0; c < map->scale.size(); ++c) {
-      map->shift[c] = subtracts && x == 0 ? -map->scale[c] : map->scale[c];
-      map->scale[c] = subtracts && x == 1 ? -1.0F : 1.0F;
+    std::swap(map->offset, map->scale);
+    if (function_ == BinaryFunction::add) return map;
+    if (x == 0) {
+      for (float& offset : map->offset) offset = -offset;
+    } else {
+      std::swap(map->offset, map->shift);
+      map->scale.assign(map->size(), -1);
     }
     return map;
   }

@@ -52,7 +52,9 @@ void import_conversion(Import& import, DType type) {
   // Both are for 8-bit floats alone.
   import.attributes.ignore("saturate");
   import.attributes.ignore("round_mode");
-  import.set_output(0, cast(import, import.input(0), type));
+  // Converters to f16 leave casts between equal types behind, which do not ask for a rounding.
+  Value* input = import.input(0);
+  import.set_output(0, input->type.dtype == type ? input : cast(import, import.widen(input), type));
 }
 
 DType read_target(Import& import) { return dtype_from_onnx(import.attributes.get<int64_t>("to")); }

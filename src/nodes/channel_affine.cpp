@@ -12,14 +12,9 @@
 namespace lowbit::nodes {
 namespace {
 
-Binder prepare_map(const ChannelMap& map, DType type, ops::Bounds bounds) {
-  const ChannelAffineOptions options{type, bounds.min, bounds.max};
-  if (map.trailing_axes > 0) {
-    return binder_of(ops::prepare_plane_affine(map.scale, map.shift, map.trailing_axes, options),
-                     kFirstOperand);
-  }
-  return binder_of(ops::prepare_channel_affine(ops::vector_tensor(map.scale),
-                                               ops::vector_tensor(map.shift), options),
+Binder prepare_map(const ChannelMap& map, ops::Bounds bounds) {
+  return binder_of(map.trailing_axes > 0 ? ops::prepare_plane_steps(map, map.trailing_axes, bounds)
+                                         : ops::prepare_channel_steps(map, bounds),
                    kFirstOperand);
 }
 
@@ -30,7 +25,7 @@ class ChannelAffine final : public Op, public AbsorbsChannelMap, public AbsorbsC
   std::vector<TensorType> infer(const Node& node) const override { return {node.input_type(0)}; }
 
   bool absorb_channel_map(const Node& /*node*/, const ChannelMap& map) override {
-    if (!is_unbounded(bounds_) || !fits(map, std::ssize(map_.scale), map_.trailing_axes))
+    if (!is_unbounded(bounds_) || !fits(map, static_cast<int64_t>(map_.size()), map_.trailing_axes))
       return false;
     std::optional<ChannelMap> both = merged(map_, map);
     if (!both) return false;
@@ -43,8 +38,8 @@ class ChannelAffine final : public Op, public AbsorbsChannelMap, public AbsorbsC
     return true;
   }
 
-  Binder prepare(const Node& node, const Values& /*values*/) const override {
-    return prepare_map(map_, node.writes().type, bounds_);
+  Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
+    return prepare_map(map_, bounds_);
   }
 
  private:
@@ -69,8 +64,8 @@ class BatchNormalization final : public ParameterizedOp, public MapsChannels {
     return map_of(*values);
   }
 
-  Binder prepare(const Node& node, const Values& values) const override {
-    return prepare_map(map_of(values), node.writes().type, {});
+  Binder prepare(const Node& /*node*/, const Values& values) const override {
+    return prepare_map(map_of(values), {});
   }
 
  private:
@@ -85,11 +80,11 @@ class BatchNormalization final : public ParameterizedOp, public MapsChannels {
     const std::vector<double> bias = read(kBias);
     const std::vector<double> mean = read(kMean);
     const std::vector<double> variance = read(kVariance);
-    ChannelMap map{kData};
+    ChannelMap map{.input = kData, .is_normalization = true};
     for (size_t c = 0; c < scale.size(); ++c) {
-      const double factor = scale[c] / std::sqrt(variance[c] + epsilon_);
-      map.scale.push_back(static_cast<float>(factor));
-      map.shift.push_back(static_cast<float>(bias[c] - mean[c] * factor));
+      map.offset.push_back(static_cast<float>(-mean[c]));
+      map.scale.push_back(static_cast<float>(scale[c] / std::sqrt(variance[c] + epsilon_)));
+      map.shift.push_back(static_cast<float>(bias[c]));
     }
     return map;
   }
@@ -118,17 +113,6 @@ Value* normalize_by_formula(Import& import, Value* data, float epsilon, bool is_
 
 std::unique_ptr<Op> channel_affine_op(ChannelMap map) {
   return std::make_unique<ChannelAffine>(std::move(map));
-}
-
-std::optional<ChannelMap> merged(const ChannelMap& first, const ChannelMap& second) {
-  ChannelMap both = compose(first, second);
-  for (size_t c = 0; c < both.scale.size(); ++c) {
-    const auto is_normal = [c](const ChannelMap& map) {
-      return std::isnormal(map.scale[c % map.scale.size()]);
-    };
-    if (is_normal(first) && is_normal(second) && !is_normal(both)) return {};
-  }
-  return is_finite(both) ? std::optional(std::move(both)) : std::nullopt;
 }
 
 void import_batch_normalization(Import& import) {

@@ -28,7 +28,7 @@ std::vector<TensorType> output_types(const Graph& graph) {
 // Its inputs are the condition, then what each branch captures.
 class If final : public ControlFlow {
  public:
-  If(std::vector<Graph> branches, std::vector<TensorType> outputs, size_t then_captures)
+  If(std::vector<Body> branches, std::vector<TensorType> outputs, size_t then_captures)
       : ControlFlow(std::move(branches), std::move(outputs)), then_captures_(then_captures) {}
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunBody& run_body) const override {
@@ -57,7 +57,6 @@ TensorType either(TensorType a, const TensorType& b, size_t output) {
 constexpr size_t kFirstCarried = 2;
 
 struct LoopSpec {
-  bool has_condition;
   std::vector<TensorType> state;  // The body's own inputs.
   std::vector<TensorType> scans;  // The outputs that stack a result of each iteration, if none ran.
 
@@ -75,7 +74,7 @@ Tensor stacked(const std::vector<Tensor>& items, const TensorType& if_empty) {
 
 class Loop final : public ControlFlow {
  public:
-  Loop(std::vector<Graph> body, std::vector<TensorType> outputs, LoopSpec spec)
+  Loop(std::vector<Body> body, std::vector<TensorType> outputs, LoopSpec spec)
       : ControlFlow(std::move(body), std::move(outputs)), spec_(std::move(spec)) {}
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunBody& run_body) const override {
@@ -84,7 +83,7 @@ class Loop final : public ControlFlow {
     state[0] = Tensor::empty(DType::s64, *spec_.state[0].shape);
     std::vector<std::vector<Tensor>> scans(spec_.scans.size());
     int64_t trip = 0;
-    for (; trip < trips && (is_true(state[1]) || !spec_.has_condition); ++trip) {
+    for (; trip < trips && is_true(state[1]); ++trip) {
       *state[0].data<int64_t>() = trip;
       state[1] = state[1].reshape(*spec_.state[1].shape);
       try {
@@ -124,16 +123,17 @@ class Loop final : public ControlFlow {
 
 // A carried value may change its sizes. Its rank is relied on where the body declares it.
 std::vector<TensorType> state_types(const std::vector<Value*>& inputs,
-                                    const DeclaredShapes& declared) {
+                                    const Declarations& declared) {
   require(declared.size() == inputs.size(), "the body has ", declared.size(),
           " inputs, but must have ", inputs.size());
   std::vector<TensorType> types;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorType& given = inputs[i]->type;
+    const std::optional<Shape>& shape = declared[i].shape;
     if (i < kFirstCarried) {
-      types.push_back({given.dtype, Shape(declared[i] ? declared[i]->size() : 0, 1)});
+      types.push_back({given.dtype, Shape(shape ? shape->size() : 0, 1)});
     } else {
-      const bool has_rank = declared[i] && given.has_rank(declared[i]->size());
+      const bool has_rank = shape && given.has_rank(shape->size());
       types.push_back(has_rank ? without_sizes(given) : TensorType{given.dtype});
     }
   }
@@ -158,14 +158,14 @@ TensorType empty_scan(TensorType item, const std::optional<Shape>& declared) {
 
 // Completes `spec`, and gives the types of the node's outputs.
 std::vector<TensorType> loop_outputs(const std::vector<TensorType>& results,
-                                     const DeclaredShapes& declared, LoopSpec& spec) {
+                                     const Declarations& declared, LoopSpec& spec) {
   require(results.size() > std::max<size_t>(spec.carried(), 1), "the body has only ",
           results.size(), " outputs, for the condition and ", spec.carried(), " carried values");
   std::vector<TensorType> outputs;
   for (size_t i = 0; i < results.size(); ++i) {
     if (i > spec.carried()) {
       outputs.push_back(with_leading_axis(results[i], kUnknown));
-      spec.scans.push_back(empty_scan(results[i], declared[i]));
+      spec.scans.push_back(empty_scan(results[i], declared[i].shape));
       continue;
     }
     const TensorType& state = spec.state[i + 1];
@@ -176,10 +176,27 @@ std::vector<TensorType> loop_outputs(const std::vector<TensorType>& results,
   return outputs;
 }
 
-// Moves the body's graph to `bodies`, and what it captures to the node's `inputs`.
-void adopt(Body body, std::vector<Graph>& bodies, std::vector<Value*>& inputs) {
+// The types of a faulty body's results, for a loop that makes no iteration.
+std::vector<TensorType> unreached_results(const Error& fault, const Declarations& declared,
+                                          const LoopSpec& spec) {
+  std::vector<TensorType> types(spec.state.begin() + 1, spec.state.end());
+  for (size_t i = types.size(); i < declared.size(); ++i) {
+    if (!declared[i].dtype) fail(fault.code(), fault.what());
+    types.push_back({*declared[i].dtype});
+  }
+  return types;
+}
+
+bool can_stop(const Body& body) {
+  if (body.fault) return true;
+  const Value* condition = body.graph.end().input(0);
+  return condition->constant ? !is_true(*condition->constant) : condition != body.graph.inputs()[1];
+}
+
+// Moves the body to `bodies`, and what it captures to the node's `inputs`.
+void adopt(Body body, std::vector<Body>& bodies, std::vector<Value*>& inputs) {
   inputs.insert(inputs.end(), body.captures.begin(), body.captures.end());
-  bodies.push_back(std::move(body.graph));
+  bodies.push_back(std::move(body));
 }
 
 }  // namespace
@@ -197,14 +214,17 @@ void import_if(Import& import) {
     for (size_t i = 0; i < count; ++i) import.set_output(i, outputs[i]);
     return;
   }
-  std::vector<Graph> branches;
+  std::vector<Body> branches;
   std::vector<Value*> inputs = {condition};
   adopt(then_branch->to_body({}), branches, inputs);
   const size_t then_captures = inputs.size() - 1;
   adopt(else_branch->to_body({}), branches, inputs);
-  std::vector<TensorType> outputs = output_types(branches[0]);
+  const Body& first = branches[branches[0].fault ? 1 : 0];
+  const Body& second = branches[branches[1].fault ? 0 : 1];
+  if (second.fault) fail(second.fault->code(), second.fault->what());
+  std::vector<TensorType> outputs = output_types(first.graph);
   for (size_t i = 0; i < count; ++i) {
-    outputs[i] = either(outputs[i], branches[1].end().input_type(i), i);
+    outputs[i] = either(outputs[i], second.graph.end().input_type(i), i);
   }
   import.emit(import.make<If>(std::move(branches), std::move(outputs), then_captures), inputs);
 }
@@ -212,7 +232,6 @@ void import_if(Import& import) {
 void import_loop(Import& import) {
   Value* trips = import.optional_input(0);
   Value* condition = import.optional_input(1);
-  require(trips || condition, "it has neither a trip count nor a condition, so it never ends");
   check_type(trips, {DType::s64}, "the trip count");
   check_type(condition, {DType::boolean}, "the condition");
   std::vector<Value*> inputs = {
@@ -221,10 +240,16 @@ void import_loop(Import& import) {
   for (size_t i = kFirstCarried; i < import.input_count(); ++i) inputs.push_back(import.input(i));
 
   const auto* subgraph = import.attributes.get<const Subgraph*>("body");
-  LoopSpec spec{condition != nullptr, state_types(inputs, subgraph->declared_inputs()), {}};
-  std::vector<Graph> body;
+  LoopSpec spec{state_types(inputs, subgraph->declared_inputs()), {}};
+  std::vector<Body> body;
   adopt(subgraph->to_body(spec.state), body, inputs);
-  auto outputs = loop_outputs(output_types(body[0]), subgraph->declared_outputs(), spec);
+  const Declarations declared = subgraph->declared_outputs();
+  const std::optional<Error>& fault = body[0].fault;
+  auto outputs =
+      loop_outputs(fault ? unreached_results(*fault, declared, spec) : output_types(body[0].graph),
+                   declared, spec);
+  require(trips || condition || can_stop(body[0]),
+          "it has no trip count, and its condition is always true, so it never ends");
   import.emit(import.make<Loop>(std::move(body), std::move(outputs), std::move(spec)), inputs);
 }
 

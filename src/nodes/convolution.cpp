@@ -46,8 +46,9 @@ class Convolution final : public Product,
       return {};
     }
     const Tensor shift = bias ? *bias : ops::filled(DType::f32, {}, 0);
-    return ChannelMap{kData, ops::elements_as<float>(*weights),
-                      ops::elements_as<float>(per_channel(shift, groups_, "bias"))};
+    return ChannelMap{{.scale = ops::elements_as<float>(*weights),
+                       .shift = ops::elements_as<float>(per_channel(shift, groups_, "bias"))},
+                      kData};
   }
 
   bool absorb_padding(const Node& node, const Ints& padding) override {

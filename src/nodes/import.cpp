@@ -34,9 +34,10 @@ void check_switches(Attributes& attributes) {
 
 }  // namespace
 
-Import::Import(Graph& graph, Origin origin, int64_t opset, std::vector<Value*> inputs,
+Import::Import(HalfValues& halves, Origin origin, int64_t opset, std::vector<Value*> inputs,
                std::vector<bool> wanted)
-    : graph_(graph),
+    : halves_(halves),
+      graph_(halves.graph()),
       origin_(std::move(origin)),
       opset_(opset),
       inputs_(std::move(inputs)),
@@ -70,7 +71,11 @@ void Import::emit(NewOp op, const std::vector<Value*>& inputs) {
 }
 
 Import Import::part(std::string_view op, int64_t opset, std::vector<Value*> inputs) {
-  return {graph_, {origin_.name, std::string(op)}, opset, std::move(inputs), {true}};
+  return {halves_,
+          {origin_.name, std::string(op), origin_.half_type},
+          opset,
+          std::move(inputs),
+          {true}};
 }
 
 std::vector<Value*> Import::finish() {

@@ -9,6 +9,7 @@
 #include "graph/attributes.h"
 #include "graph/graph.h"
 #include "graph/traits.h"
+#include "nodes/half_values.h"
 
 namespace lowbit::nodes {
 
@@ -17,7 +18,7 @@ using namespace graph;  // NOLINT(google-build-using-namespace): every node is w
 class Import {
  public:
   /// `inputs` has null for those left out; `wanted` tells which outputs something reads.
-  Import(Graph& graph, Origin origin, int64_t opset, std::vector<Value*> inputs,
+  Import(HalfValues& halves, Origin origin, int64_t opset, std::vector<Value*> inputs,
          std::vector<bool> wanted);
 
   Attributes attributes;
@@ -35,6 +36,8 @@ class Import {
   void set_output(size_t index, Value* value);
 
   Value* constant(const Tensor& tensor) { return graph_.add_constant(tensor); }
+  /// As in `HalfValues`.
+  Value* widen(Value* value) { return halves_.widen(origin_, value); }
   /// Adds a node and returns its first output.
   Value* add(NewOp op, const std::vector<Value*>& inputs);
   /// Labels an operator with the name that the model uses.
@@ -52,6 +55,7 @@ class Import {
   std::vector<Value*> finish();
 
  private:
+  HalfValues& halves_;
   Graph& graph_;
   Origin origin_;
   int64_t opset_;

@@ -51,6 +51,10 @@ class MatMul final : public Product, public Computes, public MultipliesMatrices 
                                                                 : Function::other;
   }
 
+  bool takes_half_weights(const Node& node, size_t input) const override {
+    return input == kWeights && node.input_type(kWeights).has_rank(2);
+  }
+
   Binder prepare(const Node& node, const Values& values) const override {
     if (packs_weights(node)) return Product::prepare(node, values);
     return binder_of(ops::prepare_batched_matmul(

@@ -32,14 +32,15 @@ class Normalization final : public Op, public AbsorbsChannelMap {
     const TensorType& type = node.input_type(0);
     const int64_t channels = type.dimension(-1);
     if (spec_.writes_statistics || spec_.groups != 1 || type.dtype == DType::f64 ||
-        std::ssize(map.scale) != channels || !fits(map, channels)) {
+        static_cast<int64_t>(map.size()) != channels || !fits(map, channels)) {
       return false;
     }
-    const std::optional<ChannelMap> all =
-        spec_.scale.empty() ? map : merged({0, spec_.scale, spec_.shift}, map);
+    const std::optional<ChannelMap> all = merged(map_, map);
     if (!all) return false;
-    spec_.scale = all->scale;
-    spec_.shift = all->shift;
+    map_ = *all;
+    const ops::ChannelSteps steps = map_.completed();
+    spec_.scale = steps.scale;
+    spec_.shift = steps.shift;
     return true;
   }
 
@@ -63,6 +64,7 @@ class Normalization final : public Op, public AbsorbsChannelMap {
   }
 
   ops::NormalizationSpec spec_;
+  ChannelMap map_;  // It never has an offset.
 };
 
 // Statistics are never kept in less than f32, whatever the model asks for.

@@ -40,10 +40,31 @@ Value* seen_keys(Import& import, Value* mask, Value* keys) {
            {f("Greater", {mask, f.scalar(mask, 0)}), f.list(rank == 2 ? Ints{1, 2} : Ints{1})});
 }
 
+// A mask of one column stands for no mask. Comes out as a mask of ones for all the keys.
+Value* widen_single_column(Import& import, Value* mask, Value* keys) {
+  if (!mask || !mask->type.has_rank(2) || mask->type.dimension(1) > 1) return mask;
+  const Formula f(import);
+  Value* is_single = f("Equal", {f.size(mask, 1), f.list({1})});
+  Value* columns = f("Where", {is_single, f.size(keys, 2), f.list({1})});
+  return f("Where", {f("Expand", {is_single, columns}), f.scalar(mask, 1), mask});
+}
+
+// A lone query is the newest token, so it comes after all the keys. Returns the first one's place.
+Value* query_position(Import& import, const HeadAttention& attention) {
+  if (attention.queries->type.dimension(2) > 1) return attention.positions;
+  const Formula f(import);
+  Value* is_lone = f("Equal", {f.size(attention.queries, 2), f.list({1})});
+  return f("Where", {is_lone, f("Sub", {f.size(attention.keys, 2), f.list({1})}),
+                     attention.positions ? attention.positions : f.list({0})});
+}
+
 void emit_attention(Import& import, HeadAttention attention, Value* mask, Value* bias) {
   Attributes& attributes = import.attributes;
   if (const float scale = attributes.real("scale", 0); scale != 0) attention.spec.scale = scale;
-  if (attributes.flag("unidirectional")) attention.spec.look_ahead = 0;
+  if (attributes.flag("unidirectional")) {
+    attention.spec.look_ahead = 0;
+    attention.positions = query_position(import, attention);
+  }
   attention.spec.pads_masks = false;
   const float penalty = attributes.real("mask_filter_value", -10000);
   if (bias) attention.masks.push_back(bias);
@@ -129,7 +150,8 @@ void import_ort_attention(Import& import) {
   if (Value* past = import.optional_input(4)) {
     attention.prepend(import, f.pick(past, 0, 0), f.pick(past, 0, 1));
   }
-  emit_attention(import, attention, import.optional_input(3), import.optional_input(5));
+  Value* mask = widen_single_column(import, import.optional_input(3), attention.keys);
+  emit_attention(import, attention, mask, import.optional_input(5));
   if (!import.wants_output(1)) return;
   const auto stacked = [&](Value* value) { return f("Unsqueeze", {value, f.list({0})}); };
   import.set_output(1, f.concat({stacked(attention.keys), stacked(attention.values)}, 0));

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "nodes/binary.h"
-#include "nodes/channel_affine.h"
 #include "nodes/checks.h"
 #include "nodes/product_numbers.h"
 #include "nodes/quantize.h"
@@ -73,8 +73,7 @@ size_t Product::encoded_inputs(const Node& node) const {
 }
 
 bool Product::adopt_integers(Graph& graph, Node& node) {
-  // Integer weights take a map in their scales, which must stay positive.
-  if (map_ && !are_usable_scales(map_->scale)) return false;
+  if (map_ && !suits_integer_scales(*map_)) return false;
   if (encoded_inputs(node) == 2) return true;
   const std::optional<QuantizedConstant> weights = quantized_constant(node.input(kWeights));
   if (!weights || !is_8_bit(weights->integers->type.dtype) || !are_usable_scales(weights->scales) ||
@@ -106,13 +105,15 @@ bool Product::absorb_clamp(const Node& node, ops::Bounds bounds) {
 }
 
 bool Product::absorb_channel_map(const Node& node, const ChannelMap& map) {
-  const bool has_float_weights = node.constant(kWeights) && is_float(node.reads(kWeights).type);
-  if (!is_open_to_fusion(node) || !is_unbounded(bounds_) || !fits(map, channels(node)) ||
-      (!has_float_weights && !are_usable_scales(map.scale))) {
+  if (!is_open_to_fusion(node) || !is_unbounded(bounds_) || !fits(map, channels(node))) {
     return false;
   }
-  std::optional<ChannelMap> whole = map_ ? merged(*map_, map) : map;
-  if (!whole || !is_safe_to_fold(*whole)) return false;
+  // The output stage adds only once before its scale, and the bias has that place.
+  const bool is_offset_free = !node.input(kBias) || map.is_normalization;
+  std::optional<ChannelMap> whole =
+      !map_ && is_offset_free ? map : merged(map_.value_or(ChannelMap{}), map);
+  const bool has_float_weights = node.constant(kWeights) && is_float(node.reads(kWeights).type);
+  if (!whole || (!has_float_weights && !suits_integer_scales(*whole))) return false;
   map_ = std::move(whole);
   return true;
 }
@@ -166,8 +167,12 @@ ops::ProductSpec Product::spec_of(const Node& node, const Values& values, int64_
 
 Binder Product::prepare(const Node& node, const Values& values) const {
   Tensor weights = arrange(*values[kWeights]);
+  if (weights.dtype() == DType::bf16) {
+    const Tensor stored = std::exchange(weights, Tensor::empty(DType::f32, weights.shape()));
+    ops::cast_elements(stored, DType::f32, weights.raw_data());
+  }
   ops::ProductSpec spec = spec_of(node, values, weights.shape()[0]);
-  if (map_) fold_channel_map(*map_, weights, spec);
+  if (map_) append_channel_map(*map_, static_cast<size_t>(weights.shape()[0]), spec);
   const std::shared_ptr packed = pack(weights, spec);
   if (has_late_zero_point(node)) {
     return [this, packed, type = spec.input.type](std::span<const Shape> shapes) {

@@ -34,6 +34,9 @@ class Product : public Op,
 
   std::vector<TensorType> infer(const Node& node) const override;
   Need need(const Node& node, size_t input) const override;
+  bool takes_half_weights(const Node& /*node*/, size_t input) const override {
+    return input == kWeights;
+  }
   void simplify(Node& node) override;
   Binder prepare(const Node& node, const Values& values) const override;
 

@@ -5,7 +5,6 @@
 
 #include "ops/cast.h"
 #include "tensor/dtype.h"
-#include "tensor/strided.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -13,24 +12,6 @@ namespace {
 // For a list with one value, or one for each channel.
 float of_channel(std::span<const float> values, size_t channel) {
   return values[values.size() == 1 ? 0 : channel];
-}
-
-// Keeps the elements in their order in memory, so that all passes over them are sequential.
-Tensor scaled_weights(const Tensor& weights, std::span<const float> scales) {
-  const std::vector<int> order = memory_order(weights);
-  const Tensor stored = weights.permute(order);
-  Tensor scaled = Tensor::empty(DType::f32, stored.shape());
-  ops::cast_elements(stored, DType::f32, scaled.raw_data());
-  float* next = scaled.data<float>();
-  const float* end = next + scaled.size();
-  scaled = scaled.permute(inverse_order(order));
-  const auto channels = static_cast<size_t>(scaled.shape()[0]);
-  const int64_t run = scaled.strides()[0];
-  for (size_t channel = 0; next < end; channel = (channel + 1) % channels) {
-    const float scale = of_channel(scales, channel);
-    for (int64_t i = 0; i < run; ++i) *next++ *= scale;
-  }
-  return scaled;
 }
 
 }  // namespace
@@ -67,30 +48,40 @@ Tensor per_channel(const Tensor& values, int64_t channels, std::string_view role
   return Tensor::wrap(values.raw_data(), values.dtype(), {channels}, {is_one ? 0 : 1}).clone();
 }
 
-bool is_safe_to_fold(const graph::ChannelMap& map) {
-  return is_finite(map) && std::all_of(map.scale.begin(), map.scale.end(),
-                                       [](float scale) { return std::abs(scale) <= 0x1p64F; });
+bool suits_integer_scales(const graph::ChannelMap& map) {
+  const ops::ChannelSteps steps = map.completed();
+  const auto is_moderate = [](float value) { return std::abs(value) <= 0x1p40F; };
+  const auto is_scale = [&](float scale) { return scale >= 0x1p-40F && is_moderate(scale); };
+  return std::ranges::all_of(steps.scale, is_scale) &&
+         std::ranges::all_of(steps.offset, is_moderate) &&
+         std::ranges::all_of(steps.shift, is_moderate);
 }
 
-void fold_channel_map(const graph::ChannelMap& map, Tensor& weights, ops::ProductSpec& spec) {
-  const auto channels = static_cast<size_t>(weights.shape()[0]);
+void append_channel_map(graph::ChannelMap map, size_t channels, ops::ProductSpec& spec) {
+  map.broadcast(channels);
+  const ops::ChannelSteps steps = map.completed();
+  // Bytes are far coarser than what multiplying the constants out can lose.
+  const bool multiplies_out = is_8_bit(spec.output.type);
+  if (!multiplies_out && !(map.scale.empty() && map.shift.empty())) {
+    spec.scales = steps.scale;
+    spec.shifts = steps.shift;
+  }
+  if (!multiplies_out && map.offset.empty()) return;
   const std::vector<double> given =
       spec.bias ? ops::elements_as<double>(*spec.bias) : std::vector<double>(channels);
   const bool is_real = !spec.bias || is_float(spec.bias->dtype());
   std::vector<float> bias;
-  std::vector<float> scales;
+  std::vector<float> weight_scales;
   for (size_t c = 0; c < channels; ++c) {
     const float weight_scale = of_channel(spec.weight_scales, c);
-    const double real = is_real ? given[c] : given[c] * spec.input.scale * weight_scale;
-    bias.push_back(static_cast<float>(real * of_channel(map.scale, c) + of_channel(map.shift, c)));
-    scales.push_back(weight_scale * of_channel(map.scale, c));
+    const double real =
+        (is_real ? given[c] : given[c] * spec.input.scale * weight_scale) + steps.offset[c];
+    bias.push_back(
+        static_cast<float>(multiplies_out ? real * steps.scale[c] + steps.shift[c] : real));
+    weight_scales.push_back(weight_scale * steps.scale[c]);
   }
   spec.bias = ops::vector_tensor(bias);
-  if (is_float(weights.dtype())) {
-    weights = scaled_weights(weights, map.scale);
-  } else {
-    spec.weight_scales = std::move(scales);
-  }
+  if (multiplies_out) spec.weight_scales = std::move(weight_scales);
 }
 
 }  // namespace lowbit::nodes

@@ -19,12 +19,10 @@ bool is_in_units_of_sums(const graph::QuantizedConstant& bias, float data_scale,
 /// A new vector of `channels` elements, from that many or from one. `role` names it in the error.
 Tensor per_channel(const Tensor& values, int64_t channels, std::string_view role);
 
-/// Whether the map's scales leave any plausible weight finite. A mask's factor of -3e38 does not,
-/// and an infinite weight would turn an input of 0 into NaN.
-bool is_safe_to_fold(const graph::ChannelMap& map);
+/// Whether the map can join the scales of an 8-bit product without leaving the range of f32.
+bool suits_integer_scales(const graph::ChannelMap& map);
 
-/// Changes the weights, whose first axis is the output channel, or their scales, and the bias, so
-/// that the product includes `map`.
-void fold_channel_map(const graph::ChannelMap& map, Tensor& weights, ops::ProductSpec& spec);
+/// Makes `map` a part of the output stage of a product with this many output channels.
+void append_channel_map(graph::ChannelMap map, size_t channels, ops::ProductSpec& spec);
 
 }  // namespace lowbit::nodes

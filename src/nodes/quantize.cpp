@@ -72,9 +72,7 @@ class Quantize final : public Conversion, public Quantizes {
  public:
   using Conversion::Conversion;
 
-  // Only f32 on the real side: an integer operator would skip the roundings to f16.
   void simplify(Node& node) override {
-    if (node.input_type(kData).dtype != DType::f32) return;
     node.output_encoding = take_encoding(node, output_, kScale);
   }
 
@@ -97,7 +95,7 @@ class Dequantize final : public Conversion, public Dequantizes, public Dequantiz
   Spread spread() const override { return spread_; }
 
   void simplify(Node& node) override {
-    if (output_ != DType::f32) return;
+    if (output_ != DType::f32) return;  // An integer operator would skip the rounding to f16.
     const DType type = node.input_type(kData).dtype;
     node.set_input(kData, node.input(kData), take_encoding(node, type, kScale));
   }
@@ -136,10 +134,6 @@ std::optional<DType> read_type(Import& import, std::string_view name) {
   return code == 0 ? std::nullopt : std::optional(dtype_from_onnx(code));
 }
 
-Value* without_bf16(Import& import, Value* value) {
-  return value->type.dtype == DType::bf16 ? cast(import, value, DType::f32) : value;
-}
-
 Value* ones_like(Import& import, Value* value, DType type) {
   const Formula f(import);
   return f("Expand", {import.constant(ops::filled(type, {}, 1)), f("Shape", {value})});
@@ -163,7 +157,7 @@ std::vector<Value*> dequantize_inputs(Import& import, size_t first) {
   check_type(data, {u8, s8, u16, s16, s32, u4, s4, u2, s2}, "the quantized input");
   check_type(import.input(first + kScale), {f32, f16, bf16}, "the scale");
   check_same_type(data, import.optional_input(first + kZeroPoint), "the zero point");
-  return {data, without_bf16(import, import.input(first + kScale)),
+  return {data, import.widen(import.input(first + kScale)),
           import.optional_input(first + kZeroPoint)};
 }
 
@@ -226,16 +220,16 @@ std::optional<Encoding> take_encoding(Node& node, DType type, size_t scale) {
 void import_quantize_linear(Import& import) {
   using enum DType;
   import.attributes.ignore("saturate");  // For 8-bit floats alone.
-  Value* data = import.input(kData);
-  check_type(data, {f32, f16, bf16, s32}, "the input");
+  check_type(import.input(kData), {f32, f16, bf16, s32}, "the input");
+  Value* data = import.widen(import.input(kData));
   check_type(import.input(kScale), {f32, f16, bf16, s32}, "the scale");
-  Value* scale = without_bf16(import, import.input(kScale));
+  Value* scale = import.widen(import.input(kScale));
   const Spread spread = read_spread(import);
   if (const DType precision = read_type(import, "precision").value_or(f32); precision != f32) {
     data = levels_in(import, precision, data, scale, spread);
     scale = ones_like(import, scale, f32);
   }
-  if (!ops::is_vector_float(data->type.dtype)) data = cast(import, data, f32);
+  data = cast(import, data, f32);
   Value* zero_point = import.optional_input(kZeroPoint);
   check_type(zero_point, {u8, s8, u16, s16, s32, u4, s4, u2, s2}, "the zero point");
   const DType implied = zero_point ? zero_point->type.dtype : u8;

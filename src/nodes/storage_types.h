@@ -1,5 +1,5 @@
-// No operator computes in bf16 or moves packed integers. Their importers see f32 and bytes instead,
-// between casts, so a bf16 result is rounded once.
+// No operator computes in 16 bits or moves packed integers. Their importers see f32 and bytes
+// instead, between casts.
 #pragma once
 
 #include "nodes/import.h"
@@ -10,7 +10,7 @@ namespace lowbit::nodes {
 class Widening {
  public:
   /// Replaces those `inputs` that the operator cannot take as they are stored.
-  Widening(Graph& graph, Origin origin, std::vector<Value*>& inputs);
+  Widening(HalfValues& halves, Origin origin, std::vector<Value*>& inputs);
 
   /// The importer's outputs, in the types that the model gives them.
   std::vector<Value*> narrow(std::vector<Value*> outputs) const;
@@ -20,7 +20,7 @@ class Widening {
   /// The input whose type an output has; absent for one that stays wide.
   std::optional<size_t> typed_like(size_t output) const;
 
-  Graph& graph_;
+  HalfValues& halves_;
   Origin origin_;
   std::vector<std::optional<DType>> stored_;  ///< For each input that was widened.
   bool has_past_state_ = false;

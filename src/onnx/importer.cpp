@@ -13,7 +13,8 @@ Model import_model(Source& source) {
   const Context context{proto, source, proto.opsets};
   Model model;
   model.metadata = parse_metadata(source.model());
-  Scope scope(context, proto.graph, model.graph);
+  Destination destination{model.graph};
+  Scope scope(context, proto.graph, destination);
   for (const ValueInfoProto& input : proto.graph.inputs) {
     with_context(text("input \"", input.name, "\""), [&] {
       require(!input.name.empty(), "it has no name");

@@ -1,5 +1,6 @@
 #include "onnx/scope.h"
 
+#include <algorithm>
 #include <list>
 
 #include "base/memory_account.h"
@@ -17,6 +18,7 @@ namespace {
 using graph::Value;
 
 constexpr int64_t kOldestOpset = 7;
+constexpr int64_t kNewestOpset = 29;
 
 int64_t opset_of(const Context& context, std::string_view domain) {
   const auto opset = context.opsets.find(domain);
@@ -25,9 +27,13 @@ int64_t opset_of(const Context& context, std::string_view domain) {
             "\"");
     return opset_of(*context.caller, domain);
   }
-  if (domain.empty() && opset->second < kOldestOpset) {
-    fail(ErrorCode::unsupported, "the model uses opset ", opset->second,
-         "; the oldest supported is ", kOldestOpset);
+  const int64_t oldest = domain.empty() ? kOldestOpset : 1;
+  const int64_t newest = domain.empty() ? kNewestOpset : 1;
+  if (const int64_t version = opset->second; version < oldest || version > newest) {
+    fail(ErrorCode::unsupported, "the model uses opset ", version,
+         domain.empty() ? "" : text(" of ", domain), "; the ",
+         version < oldest ? "oldest" : "newest", " supported is ",
+         std::clamp(version, oldest, newest));
   }
   return opset->second;
 }
@@ -41,10 +47,13 @@ std::optional<Bytes> resolved(const AttributeProto& attribute, const Context& co
   return found == context.attributes.end() ? std::nullopt : std::optional(found->second);
 }
 
-graph::DeclaredShapes declared_shapes(const std::vector<ValueInfoProto>& values) {
-  graph::DeclaredShapes shapes;
-  for (const ValueInfoProto& value : values) shapes.push_back(parse_type(value.type).sizes());
-  return shapes;
+graph::Declarations declarations(const std::vector<ValueInfoProto>& values) {
+  graph::Declarations list;
+  for (const ValueInfoProto& value : values) {
+    const DeclaredType type = parse_type(value.type);
+    list.push_back({type.dtype, type.sizes()});
+  }
+  return list;
 }
 
 }  // namespace
@@ -54,29 +63,33 @@ class Scope::Nested final : public graph::Subgraph {
   Nested(Scope& outer, const SubgraphProto& proto)
       : outer_(outer), name_(proto.name), proto_(proto.graph) {}
 
-  graph::DeclaredShapes declared_inputs() const override { return declared_shapes(proto_.inputs); }
-  graph::DeclaredShapes declared_outputs() const override {
-    return declared_shapes(proto_.outputs);
-  }
+  graph::Declarations declared_inputs() const override { return declarations(proto_.inputs); }
+  graph::Declarations declared_outputs() const override { return declarations(proto_.outputs); }
 
   graph::Body to_body(const std::vector<graph::TensorType>& inputs) const override {
-    return with_context(name_, [&] {
-      check_edges(inputs.size());
-      graph::Body body;
-      Scope scope(outer_.context_, proto_, body.graph, &outer_);
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        scope.define(proto_.inputs[i].name, body.graph.add_input(inputs[i]));
-      }
-      for (Value* output : scope.add_nodes()) body.graph.add_output(output);
-      body.captures = scope.captures();
-      return body;
-    });
+    graph::Body body;
+    Destination destination{body.graph};
+    try {
+      with_context(name_, [&] {
+        check_edges(inputs.size());
+        Scope scope(outer_.context_, proto_, destination, &outer_);
+        for (size_t i = 0; i < inputs.size(); ++i) {
+          scope.define(proto_.inputs[i].name, body.graph.add_input(inputs[i]));
+        }
+        for (Value* output : scope.add_nodes()) body.graph.add_output(output);
+        body.captures = scope.captures();
+      });
+    } catch (const Error& error) {
+      if (!destination.has_faulty_node) throw;
+      return {.fault = error};
+    }
+    return body;
   }
 
   std::vector<Value*> expand() const override {
     return with_context(name_, [&] {
       check_edges(0);
-      return Scope(outer_.context_, proto_, outer_.graph_, &outer_).add_nodes();
+      return Scope(outer_.context_, proto_, outer_.destination_, &outer_).add_nodes();
     });
   }
 
@@ -92,14 +105,18 @@ class Scope::Nested final : public graph::Subgraph {
   const GraphProto& proto_;
 };
 
-Scope::Scope(const Context& context, const GraphProto& proto, graph::Graph& graph, Scope* outer)
+Scope::Scope(const Context& context, const GraphProto& proto, Destination& destination,
+             Scope* outer)
     : context_(context),
       proto_(proto),
-      graph_(graph),
+      destination_(destination),
+      graph_(destination.graph),
       outer_(outer),
       read_(names_read(proto)),
       values_(proto.nodes.size()) {
-  for (const Bytes tensor : proto.initializers) add_initializer(tensor);
+  // Of several initializers with one name, the last counts, as in ONNX Runtime.
+  std::for_each(proto.initializers.rbegin(), proto.initializers.rend(),
+                [this](Bytes tensor) { add_initializer(tensor); });
 }
 
 void Scope::define(std::string_view name, Value* value) {
@@ -110,13 +127,17 @@ Value* Scope::find(std::string_view name) {
   if (Value* const* found = values_.find(name)) return *found;
   require(outer_ != nullptr, "nothing defines the value \"", name, "\"");
   Value* value = outer_->find(name);
-  if (value && &outer_->graph_ != &graph_) value = capture(*value);
+  if (value && &outer_->graph_ != &graph_) value = capture(*value, name);
   define(name, value);
   return value;
 }
 
 // Sizes are withheld: exporters guard with an If just those nodes that some sizes would not suit.
-Value* Scope::capture(Value& outer) {
+Value* Scope::capture(Value& outer, std::string_view name) {
+  if (Value* unrounded = outer_->destination_.halves.unrounded(&outer)) {
+    return destination_.halves.narrow({std::string(name), "Cast"}, capture(*unrounded, name),
+                                      outer.type.dtype);
+  }
   if (fold_early(outer)) return graph_.add_constant(*outer.constant);
   captures_.push_back(&outer);
   return graph_.add_input(without_sizes(outer.type));
@@ -124,6 +145,7 @@ Value* Scope::capture(Value& outer) {
 
 void Scope::add_initializer(Bytes tensor) {
   const std::string_view name = tensor_name(tensor);
+  if (values_.contains(name)) return;
   with_context(text("initializer \"", name, "\""), [&] {
     const bool is_read = read_.contains(name);
     define(name, is_read ? graph_.add_constant(read_tensor(tensor, context_.source)) : nullptr);
@@ -156,14 +178,17 @@ void Scope::add_node(const NodeProto& node, const graph::Origin& origin) {
   }
 }
 
-std::vector<Value*> Scope::add_operator(const NodeProto& node, const graph::Origin& origin,
+std::vector<Value*> Scope::add_operator(const NodeProto& node, graph::Origin origin,
                                         std::vector<Value*> inputs) {
   std::vector<bool> wanted;
   wanted.reserve(node.outputs.size());
   for (const std::string_view name : node.outputs) wanted.push_back(read_.contains(name));
-  const nodes::Widening widening(graph_, origin, inputs);
-  nodes::Import import(graph_, origin, opset_of(context_, node.domain), std::move(inputs),
-                       std::move(wanted));
+  if (!inputs.empty() && inputs[0] && nodes::is_half(inputs[0]->type.dtype)) {
+    origin.half_type = inputs[0]->type.dtype;
+  }
+  const nodes::Widening widening(destination_.halves, origin, inputs);
+  nodes::Import import(destination_.halves, origin, opset_of(context_, node.domain),
+                       std::move(inputs), std::move(wanted));
   for (const AttributeProto& attribute : node.attributes) {
     if (const std::optional<Bytes> message = resolved(attribute, context_)) {
       graph::Attribute value = read_attribute(*message, context_.source);
@@ -176,7 +201,12 @@ std::vector<Value*> Scope::add_operator(const NodeProto& node, const graph::Orig
   for (const SubgraphProto& subgraph : node.subgraphs) {
     import.attributes.add(subgraph.name, &subgraphs.emplace_back(*this, subgraph));
   }
-  nodes::find_importer(node.domain, node.op)(import);
+  try {
+    nodes::find_importer(node.domain, node.op)(import);
+  } catch (const Error& error) {
+    destination_.has_faulty_node = error.code() == ErrorCode::invalid_argument;
+    throw;
+  }
   return widening.narrow(import.finish());
 }
 
@@ -201,7 +231,7 @@ std::vector<Value*> Scope::add_call(const NodeProto& node, const graph::Origin& 
   for (const auto& [name, fallback] : function.attributes) {
     if (fallback) call.attributes.emplace(name, *fallback);
   }
-  Scope scope(call, body, graph_);
+  Scope scope(call, body, destination_);
   for (size_t i = 0; i < body.inputs.size(); ++i) {
     scope.define(body.inputs[i].name, i < inputs.size() ? inputs[i] : nullptr);
   }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "nodes/half_values.h"
 #include "onnx/messages.h"
 #include "onnx/source.h"
 
@@ -21,10 +21,18 @@ struct Context {
   std::string prefix = {};                            ///< Of the names of nodes.
 };
 
+/// The graph that some scopes add their nodes to.
+struct Destination {
+  graph::Graph& graph;
+  nodes::HalfValues halves{graph};
+  /// The import stopped at a node that cannot work, and not at a damaged part of the file.
+  bool has_faulty_node = false;
+};
+
 class Scope {
  public:
-  /// Adds the initializers to `graph`. A subgraph has an `outer` scope, whose names it sees too.
-  Scope(const Context& context, const GraphProto& proto, graph::Graph& graph,
+  /// Adds the initializers. A subgraph has an `outer` scope, whose names it sees too.
+  Scope(const Context& context, const GraphProto& proto, Destination& destination,
         Scope* outer = nullptr);
 
   /// Null is for a value that nothing reads, and for an input that a call leaves out.
@@ -39,10 +47,10 @@ class Scope {
   class Nested;
 
   graph::Value* find(std::string_view name);
-  graph::Value* capture(graph::Value& outer);
+  graph::Value* capture(graph::Value& outer, std::string_view name);
   void add_initializer(Bytes tensor);
   void add_node(const NodeProto& node, const graph::Origin& origin);
-  std::vector<graph::Value*> add_operator(const NodeProto& node, const graph::Origin& origin,
+  std::vector<graph::Value*> add_operator(const NodeProto& node, graph::Origin origin,
                                           std::vector<graph::Value*> inputs);
   std::vector<graph::Value*> add_call(const NodeProto& node, const graph::Origin& origin,
                                       const std::vector<graph::Value*>& inputs);
@@ -50,6 +58,7 @@ class Scope {
 
   const Context& context_;
   const GraphProto& proto_;
+  Destination& destination_;
   graph::Graph& graph_;
   Scope* outer_;
   NameSet read_;

@@ -24,34 +24,34 @@ constexpr size_t kGrain = 16384;
 /// Rows with fewer channels are joined where they have no gaps, so that vectors are full.
 constexpr size_t kShortRow = 128;
 
-size_t check_weights(const Tensor& scale, const Tensor& bias) {
+void check_weights(const Tensor& scale, const Tensor& bias) {
   require(scale.rank() == 1 && bias.shape() == scale.shape(), "the scale has shape ", scale.shape(),
           " and the bias ", bias.shape(), ", but they must be vectors of one length");
   require(is_vector_float(scale.dtype()) && is_vector_float(bias.dtype()), "the scale is ",
           scale.dtype(), " and the bias ", bias.dtype(), ", but each must be f32 or f16");
-  return static_cast<size_t>(scale.size());
+  check_memory(static_cast<size_t>(scale.size()), 4 * sizeof(float));  // Two lists, and packed.
 }
 
 class PreparedAffine final : public Prepared {
  public:
-  PreparedAffine(const Tensor& scale, const Tensor& bias, const ChannelAffineOptions& options,
+  /// `lists` are the constants of each channel, in the order of the kernel's tiles.
+  PreparedAffine(const std::vector<std::vector<float>>& lists, const ChannelAffineOptions& options,
                  const kernels::Table& table)
       : options_(options),
         table_(table),
-        channels_(check_weights(scale, bias)),
+        channels_(lists[0].size()),
         joined_rows_(channels_ < kShortRow ? kAffineTile / std::gcd(channels_, kAffineTile) : 1) {
     check_vector_float(options.type);
     check_bounds({options.min, options.max});
-    check_memory(channels_, 4 * sizeof(float));  // The weights, and the two lists below.
+    kernel_ = lists.size() == 2 ? table.affine.rows[options.type] : table.affine.steps;
     const size_t columns = channels_ * joined_rows_;
-    weights_ =
-        AlignedBuffer::zeroed(checked_mul(round_up(columns, kAffineTile), 2 * sizeof(float)));
-    const std::vector<float> scales = elements_as<float>(scale);
-    const std::vector<float> biases = elements_as<float>(bias);
+    weights_ = AlignedBuffer::zeroed(
+        checked_mul(round_up(columns, kAffineTile), lists.size() * sizeof(float)));
     for (size_t column = 0; column < columns; ++column) {
-      float* slot = weights_.as<float>() + 2 * column - column % kAffineTile;
-      slot[0] = scales[column % channels_];
-      slot[kAffineTile] = biases[column % channels_];
+      const size_t lane = column % kAffineTile;
+      float* slot = weights_.as<float>() + lists.size() * (column - lane) + lane;
+      for (size_t i = 0; i < lists.size(); ++i)
+        slot[i * kAffineTile] = lists[i][column % channels_];
     }
   }
 
@@ -86,16 +86,15 @@ class PreparedAffine final : public Prepared {
     // Takes `count` groups of `group` rows each, from row `first` on.
     const auto apply = [&](size_t first, size_t count, size_t group) {
       const int64_t start = static_cast<int64_t>(first) * bytes;
-      table_.affine.rows[options_.type](
-          {.input = static_cast<const std::byte*>(input) + start * input_stride,
-           .output = static_cast<std::byte*>(output) + start * output_stride,
-           .input_stride = input_stride * static_cast<int64_t>(group),
-           .output_stride = output_stride * static_cast<int64_t>(group),
-           .rows = count,
-           .columns = channels_ * group,
-           .weights = weights_.as<float>(),
-           .low = options_.min,
-           .high = options_.max});
+      kernel_({.input = static_cast<const std::byte*>(input) + start * input_stride,
+               .output = static_cast<std::byte*>(output) + start * output_stride,
+               .input_stride = input_stride * static_cast<int64_t>(group),
+               .output_stride = output_stride * static_cast<int64_t>(group),
+               .rows = count,
+               .columns = channels_ * group,
+               .weights = weights_.as<float>(),
+               .low = options_.min,
+               .high = options_.max});
     };
     const size_t grain = round_up(kGrain / (channels_ + 1) + 1, joined);
     parallel_ranges(executor, rows, grain, [&](size_t begin, size_t end, int /*thread*/) {
@@ -108,6 +107,7 @@ class PreparedAffine final : public Prepared {
  private:
   ChannelAffineOptions options_;
   const kernels::Table& table_;
+  void (*kernel_)(const kernels::AffineRows&) = nullptr;
   size_t channels_;
   size_t joined_rows_;  ///< The weights repeat this often, which fills whole tiles.
   AlignedBuffer weights_;
@@ -164,7 +164,17 @@ void run_strided(const PreparedAffine& affine, const Tensor& input, const Tensor
 std::unique_ptr<Prepared> prepare_channel_affine(const Tensor& scale, const Tensor& bias,
                                                  const ChannelAffineOptions& options,
                                                  const kernels::Table& table) {
-  return std::make_unique<PreparedAffine>(scale, bias, options, table);
+  check_weights(scale, bias);
+  return std::make_unique<PreparedAffine>(
+      std::vector{elements_as<float>(scale), elements_as<float>(bias)}, options, table);
+}
+
+std::unique_ptr<Prepared> prepare_channel_steps(const ChannelSteps& steps, Bounds bounds,
+                                                const kernels::Table& table) {
+  const auto [offset, scale, shift] = steps.completed();
+  return std::make_unique<PreparedAffine>(std::vector{offset, scale, shift},
+                                          ChannelAffineOptions{DType::f32, bounds.min, bounds.max},
+                                          table);
 }
 
 }  // namespace lowbit::ops

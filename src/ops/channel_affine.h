@@ -5,6 +5,8 @@
 
 #include "kernels/dispatch.h"
 #include "lowbit/channel_affine.h"
+#include "ops/channel_steps.h"
+#include "ops/encoding.h"
 #include "ops/step.h"
 
 namespace lowbit::ops {
@@ -13,5 +15,9 @@ namespace lowbit::ops {
 std::unique_ptr<Prepared> prepare_channel_affine(const Tensor& scale, const Tensor& bias,
                                                  const ChannelAffineOptions& options,
                                                  const kernels::Table& table = kernels::active());
+
+/// For f32, with the bits of the separate operators.
+std::unique_ptr<Prepared> prepare_channel_steps(const ChannelSteps& steps, Bounds bounds,
+                                                const kernels::Table& table = kernels::active());
 
 }  // namespace lowbit::ops

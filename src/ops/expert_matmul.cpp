@@ -107,8 +107,7 @@ class PreparedExperts final : public Prepared {
               static_cast<size_t>(chosen[1]),
               storage_size(type_, depth_),
               storage_size(type_, outputs_)};
-    Step step;
-    step.output_shape = {chosen[0], chosen[1], outputs_};
+    Step step{.output_shape = {chosen[0], chosen[1], outputs_}, .checks_indices = true};
     for (const std::unique_ptr<Prepared>& expert : experts_) {
       for (size_t tile = 0; Step & bound : plan.experts.emplace_back()) {
         bound = expert->reshape(std::array{Shape{static_cast<int64_t>(kTiles[tile++]), depth_}});

@@ -149,7 +149,7 @@ Addressing address_slices(const Shape& data, const Shape& indices, int64_t batch
 
 Step gather_items_step(DType type, DType index_type, Addressing addressing) {
   const size_t size = bytes_from(type, {}, 0);
-  Step step{.output_shape = addressing.items, .kernel = "gather"};
+  Step step{.output_shape = addressing.items, .kernel = "gather", .checks_indices = true};
   step.run = [=, addressing = std::move(addressing)](const Buffers& buffers, Executor& executor) {
     const size_t bytes = addressing.item_size * size;
     const bool has_words =
@@ -172,7 +172,7 @@ Step gather_items_step(DType type, DType index_type, Addressing addressing) {
 Step scatter_items_step(DType type, DType index_type, Addressing addressing, Combine combine) {
   const size_t size = bytes_from(type, {}, 0);
   const size_t total = bytes_from(type, addressing.data, 0);
-  Step step{.output_shape = addressing.data, .kernel = "scatter"};
+  Step step{.output_shape = addressing.data, .kernel = "scatter", .checks_indices = true};
   if (combine == Combine::mean) step.workspace.shared = bytes_from(DType::s64, addressing.data, 0);
   step.run = [=, addressing = std::move(addressing)](const Buffers& buffers, Executor& executor) {
     const Indices indices = checked_indices(addressing, index_type, buffers);

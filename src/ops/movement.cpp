@@ -88,7 +88,9 @@ Shape gathered_shape(Shape data, const Shape& indices, int64_t axis) {
 Step gather_step(DType type, const Shape& data, DType index_type, const Shape& indices,
                  int64_t axis) {
   const size_t along = normalize_axis(axis, data.size());
-  Step step{.output_shape = gathered_shape(data, indices, axis), .kernel = "gather"};
+  Step step{.output_shape = gathered_shape(data, indices, axis),
+            .kernel = "gather",
+            .checks_indices = true};
   const size_t outer = count_of(data, 0, along);
   const size_t count = count_of(indices, 0, indices.size());
   const size_t item_bytes = bytes_from(type, data, along + 1);

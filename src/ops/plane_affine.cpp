@@ -1,12 +1,11 @@
 // Each channel's plane goes through the channel affine kernel as rows of a fixed width, in which
-// every column has that channel's scale and bias.
+// every column has that channel's constants.
 #include "ops/plane_affine.h"
 
 #include <algorithm>
 
 #include "base/parallel.h"
 #include "kernels/affine/affine.h"
-#include "ops/element_types.h"
 #include "tensor/shape.h"
 
 namespace lowbit::ops {
@@ -19,20 +18,20 @@ constexpr size_t kGrain = 256 * kWidth;
 
 class PlaneAffine final : public Prepared {
  public:
-  PlaneAffine(std::span<const float> scale, std::span<const float> bias, size_t trailing_axes,
-              const ChannelAffineOptions& options, const kernels::Table& table)
-      : options_(options),
+  PlaneAffine(const ChannelSteps& steps, size_t trailing_axes, Bounds bounds,
+              const kernels::Table& table)
+      : bounds_(bounds),
         table_(table),
-        channels_(scale.size()),
+        channels_(steps.size()),
         trailing_axes_(trailing_axes),
-        weights_(checked_mul(channels_, 2 * kWidth * sizeof(float))) {
-    check_vector_float(options.type);
-    check_bounds({options.min, options.max});
+        weights_(checked_mul(channels_, 3 * kWidth * sizeof(float))) {
+    check_bounds(bounds);
     float* next = weights_.as<float>();
     for (size_t channel = 0; channel < channels_; ++channel) {
       for (size_t column = 0; column < kWidth; column += kAffineTile) {
-        next = std::fill_n(next, kAffineTile, scale[channel]);
-        next = std::fill_n(next, kAffineTile, bias[channel]);
+        for (const std::vector<float>* list : {&steps.offset, &steps.scale, &steps.shift}) {
+          next = std::fill_n(next, kAffineTile, (*list)[channel]);
+        }
       }
     }
   }
@@ -63,20 +62,18 @@ class PlaneAffine final : public Prepared {
  private:
   void apply(const Buffers& buffers, size_t first, size_t rows, size_t columns,
              size_t channel) const {
-    const size_t offset = first * element_size(options_.type);
-    table_.affine.rows[options_.type](
-        {.input = static_cast<const std::byte*>(buffers.inputs[0]) + offset,
-         .output = static_cast<std::byte*>(buffers.outputs[0]) + offset,
-         .input_stride = kWidth,
-         .output_stride = kWidth,
-         .rows = rows,
-         .columns = columns,
-         .weights = weights_.as<float>() + channel * 2 * kWidth,
-         .low = options_.min,
-         .high = options_.max});
+    table_.affine.steps({.input = static_cast<const float*>(buffers.inputs[0]) + first,
+                         .output = static_cast<float*>(buffers.outputs[0]) + first,
+                         .input_stride = kWidth,
+                         .output_stride = kWidth,
+                         .rows = rows,
+                         .columns = columns,
+                         .weights = weights_.as<float>() + channel * 3 * kWidth,
+                         .low = bounds_.min,
+                         .high = bounds_.max});
   }
 
-  ChannelAffineOptions options_;
+  Bounds bounds_;
   const kernels::Table& table_;
   size_t channels_;
   size_t trailing_axes_;
@@ -85,11 +82,9 @@ class PlaneAffine final : public Prepared {
 
 }  // namespace
 
-std::unique_ptr<Prepared> prepare_plane_affine(std::span<const float> scale,
-                                               std::span<const float> bias, size_t trailing_axes,
-                                               const ChannelAffineOptions& options,
-                                               const kernels::Table& table) {
-  return std::make_unique<PlaneAffine>(scale, bias, trailing_axes, options, table);
+std::unique_ptr<Prepared> prepare_plane_steps(const ChannelSteps& steps, size_t trailing_axes,
+                                              Bounds bounds, const kernels::Table& table) {
+  return std::make_unique<PlaneAffine>(steps.completed(), trailing_axes, bounds, table);
 }
 
 }  // namespace lowbit::ops

@@ -32,6 +32,10 @@ struct ProductSpec {
   /// One value an output channel: s32 in units of `input.scale * weight_scale`, or real values as
   /// f32 or f16.
   std::optional<Tensor> bias = {};
+  /// f32 output only: one of each an output channel, or none. After the bias the result is
+  /// multiplied by the first, rounded, and added to the second.
+  std::vector<float> scales = {};
+  std::vector<float> shifts = {};
   /// In real units; for s32 output, in units of the sums.
   Bounds bounds = {};
   /// s32 output only: give `sum(x * w)`, with no zero point subtracted. Padding is still the

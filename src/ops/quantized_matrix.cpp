@@ -40,7 +40,10 @@ class QuantizedGather final : public Prepared {
 
   Step reshape(std::span<const Shape> inputs) const override {
     const auto count = static_cast<size_t>(element_count(inputs[0]));
-    Step step{.output_shape = inputs[0], .kernel = "quantized-gather", .workspace = workspace_};
+    Step step{.output_shape = inputs[0],
+              .kernel = "quantized-gather",
+              .workspace = workspace_,
+              .checks_indices = true};
     step.output_shape.push_back(static_cast<int64_t>(columns_));
     step.run = [this, count](const Buffers& buffers, Executor& executor) {
       Indices(index_type_, buffers.inputs[0]).check(count, levels_.shape()[0]);

@@ -51,6 +51,8 @@ struct Step {
   std::function<void(const Buffers&, Executor&)> run;
   /// Set if the step can also compute a few rows of an image at a time; see ops/strips.h.
   std::shared_ptr<const RowRule> rows = {};
+  /// `run` refuses indices that are out of range, so it is called even if the output is empty.
+  bool checks_indices = false;
 };
 
 /// An operator with its options checked and its weights packed; immutable.

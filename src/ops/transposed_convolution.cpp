@@ -44,6 +44,9 @@ ProductSpec repeated(ProductSpec spec, int64_t count) {
   };
   repeat(spec.weight_scales);
   repeat(spec.weight_zero_points);
+  for (std::vector<float>* list : {&spec.scales, &spec.shifts}) {
+    if (!list->empty()) *list = elements_as<float>(repeat_vector(vector_tensor(*list), count));
+  }
   if (spec.bias) spec.bias = repeat_vector(*spec.bias, count);
   return spec;
 }

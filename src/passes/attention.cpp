@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "graph/transposed_operands.h"
-#include "nodes/cast.h"
 #include "nodes/transpose.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
@@ -18,6 +17,11 @@ using namespace graph;
 
 // More nodes than any model puts between the product and the softmax.
 constexpr int kMostSteps = 6;
+
+// Scaling later, or by all the factors at once, could leave the range of f32.
+bool is_extreme(const Value& factor) {
+  return factor.constant && !nodes::is_moderate_scale(factor.constant->item());
+}
 
 struct Match {
   Value* queries = nullptr;
@@ -32,7 +36,7 @@ struct Match {
     for (const Function function : {Function::multiply, Function::divide}) {
       for (const auto [rest, factor] : operands_of(value, function)) {
         if (!is_scalar_beside(*factor, *rest) || !sole_data_reader(*value)) continue;
-        if (std::ssize(factors) == kMostSteps) return value;
+        if (std::ssize(factors) == kMostSteps || is_extreme(*factor)) return value;
         factors.push_back(factor);
         divides.push_back(function == Function::divide);
         return unscaled(rest);
@@ -108,21 +112,14 @@ std::optional<Match> match_weights(const Value* weights) {
 }
 
 void replace_attention(Graph& graph, Node& last, Match match) {
-  const auto add = [&](NewOp op, const std::vector<Value*>& inputs) {
-    return &graph.insert(last, last.origin, std::move(op), inputs).output();
-  };
   std::vector<Value*> inputs = {match.queries, match.keys, last.input(1)};
   inputs.insert(inputs.end(), match.masks.begin(), match.masks.end());
-  for (Value*& input : inputs) {
-    if (input->type.dtype == DType::f16) input = add(nodes::cast_op(DType::f32), {input});
-  }
   inputs.insert(inputs.end(), match.factors.begin(), match.factors.end());
   AxisOrder& key_order = match.spec.input_orders[1];
   key_order = nodes::identity_order(match.keys->type.shape->size());
   std::swap(key_order.end()[-2], key_order.back());
-  Value* result = add(nodes::attention_op(match.spec, match.divides), inputs);
-  if (last.output().type.dtype == DType::f16) result = add(nodes::cast_op(DType::f16), {result});
-  graph.replace(last, *result);
+  NewOp attention = nodes::attention_op(match.spec, match.divides);
+  graph.replace(last, graph.insert(last, last.origin, std::move(attention), inputs).output());
 }
 
 void absorb_transposes(Graph& graph, Node& node, AbsorbsTransposes& absorbs) {

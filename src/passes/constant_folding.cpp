@@ -1,20 +1,85 @@
+#include <unordered_map>
+
 #include "graph/folding.h"
+#include "graph/function.h"
 #include "graph/traits.h"
+#include "nodes/cast.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
+namespace {
 
 using namespace graph;
 
-void fold_constants(Graph& graph, Fold fold) {
-  graph.for_each([&](Node& node) {
-    if (!is_foldable(node) || (fold != Fold::all && node.trait<Dequantizes>())) return;
-    const std::vector<Tensor> results = folded(node);
+// The 16-bit constant that `value` is in f32, or null.
+Value* half_constant(const Value* value) {
+  const Node* cast = computed_by(value, Function::cast);
+  const bool widens = cast && cast->constant(0) && nodes::is_half(cast->input_type(0).dtype) &&
+                      value->type.dtype == DType::f32;
+  return widens ? cast->input(0) : nullptr;
+}
+
+// A few numbers can ask for a huge tensor, which a body that never runs does not need.
+size_t most_elements_in_body(const Node& node) {
+  size_t most = size_t{1} << 22;
+  for (size_t i = 0; i < node.input_count(); ++i) {
+    if (node.constant(i)) most += 16 * static_cast<size_t>(node.constant(i)->size());
+  }
+  return most;
+}
+
+class FoldingPass {
+ public:
+  FoldingPass(Graph& graph, Fold fold) : graph_(graph), fold_(fold) {}
+
+  void visit(Node& node) {
+    if (half_constant(&node.output())) return;  // Each reader decides whether it needs f32.
+    for (size_t i = 0; i < node.input_count(); ++i) read_half_constant(node, i);
+    if (!is_foldable(node) || (fold_ != Fold::all && node.trait<Dequantizes>())) return;
+    const std::vector<Tensor> results =
+        graph_.is_body ? folded(node, most_elements_in_body(node)) : folded(node);
+    if (results.empty()) return;
     for (size_t i = 0; i < results.size(); ++i) {
-      move_uses(node.output(i), *graph.add_constant(results[i]));
+      move_uses(node.output(i), *graph_.add_constant(results[i]));
     }
-    graph.remove(node);
-  });
+    graph_.remove(node);
+  }
+
+  // Weights and tables stay in 16 bits wherever their reader can take them so.
+  void read_half_constant(Node& node, size_t input) {
+    Value* wide = node.input(input);
+    Value* half = half_constant(wide);
+    if (half == nullptr) return;
+    if (node.op && node.op->takes_half_weights(node, input)) return node.set_input(input, half);
+    const auto* moves = node.trait<MovesData>();
+    // A maximum also only copies, but has to compare.
+    const bool only_copies = moves && (moves->keeps_every_element() || node.input_count() > 1);
+    if (only_copies && input == 0 && moves->moved_inputs(node) == 1) {
+      node.set_input(0, half);
+      node.infer();
+      graph_.interpose(node, nodes::cast_op(DType::f32));
+      return;
+    }
+    Value*& constant = widened_[wide];
+    if (!constant || !constant->constant) {  // It is freed with its last reader.
+      constant = graph_.add_constant(folded(*wide->producer)[0]);
+      constant->was_half = true;
+    }
+    node.set_input(input, constant);
+  }
+
+ private:
+  Graph& graph_;
+  Fold fold_;
+  std::unordered_map<const Value*, Value*> widened_;
+};
+
+}  // namespace
+
+void fold_constants(Graph& graph, Fold fold) {
+  FoldingPass pass(graph, fold);
+  graph.for_each([&](Node& node) { pass.visit(node); });
+  for (size_t i = 0; i < graph.end().input_count(); ++i) pass.read_half_constant(graph.end(), i);
   remove_dead_nodes(graph);
 }
 

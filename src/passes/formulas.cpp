@@ -108,8 +108,8 @@ class Expansion {
 
   /// Up to the rounding of the constants.
   bool equals(const Value& value, const Polynomial& expected) {
-    const double tolerance = x_.type.dtype == DType::f16 ? 1e-3 : 1e-6;
     const std::optional<Polynomial> found = expand(value, kDepth);
+    const double tolerance = has_halves_ ? 1e-3 : 1e-6;
     return found &&
            std::equal(found->begin(), found->end(), expected.begin(),
                       [&](double a, double b) { return std::abs(a - b) <= tolerance * b; });
@@ -120,6 +120,7 @@ class Expansion {
 
   std::optional<Polynomial> expand(const Value& value, int depth) {
     if (&value == &x_) return Polynomial{0, 1};
+    has_halves_ |= value.was_half;
     if (const std::optional<double> constant = constant_beside(value, x_)) return {{*constant}};
     if (depth == 0 || value.producer == nullptr) return {};
     if (base_of(&value, 2) == &x_) return Polynomial{0, 0, 1};
@@ -157,6 +158,7 @@ class Expansion {
 
   const Value& x_;
   const Node* gate_ = nullptr;
+  bool has_halves_ = false;
 };
 
 std::optional<ops::UnaryFunction> gelu_form(const Value& result, const Value& x) {

@@ -60,13 +60,11 @@ void fuse_channel_maps(Graph& graph) {
   graph.for_each([&](Node& node) {
     const auto* maps = node.trait<MapsChannels>();
     std::optional<ChannelMap> map = maps ? maps->channel_map(node) : std::nullopt;
-    if (!map || map->scale.empty()) return;
+    if (!map || map->size() == 0) return;
     Node* host = node.input(map->input)->producer;
     auto* trait = host_trait<AbsorbsChannelMap>(node, map->input);
-    // Distributing an infinity over a sum would make NaNs.
-    if (trait && is_finite(*map) && trait->absorb_channel_map(*host, *map))
-      return graph.fuse(*host, node);
-    if (map->scale.size() > 1) become_channel_affine(node, *std::move(map));
+    if (trait && trait->absorb_channel_map(*host, *map)) return graph.fuse(*host, node);
+    if (map->size() > 1) become_channel_affine(node, *std::move(map));
   });
 }
 

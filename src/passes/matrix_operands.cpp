@@ -49,9 +49,12 @@ void replace(Graph& graph, Node& node, std::unique_ptr<Op> op, std::vector<Value
 }
 
 void keep_product_quantized(Graph& graph, Node& node, const MatrixOperands& operands) {
-  const Value* swapped = before_swap(operands.weights);
-  const std::optional<Weights> weights = quantized_weights(
-      swapped ? swapped : operands.weights, operands.is_transposed == (swapped != nullptr));
+  const Value* halves = argument_of(operands.weights, Function::cast);
+  if (halves && halves->type.dtype != DType::f16) return;
+  const Value* given = halves ? halves : operands.weights;
+  const Value* swapped = before_swap(given);
+  const std::optional<Weights> weights =
+      quantized_weights(swapped ? swapped : given, operands.is_transposed == (swapped != nullptr));
   if (!weights) return;
   const ops::QuantizedMatrix& matrix = weights->matrix;
   if (matrix.tile_columns == 1 && matrix.columns > 1) return;  // A scale for each step of the sum.
@@ -59,12 +62,12 @@ void keep_product_quantized(Graph& graph, Node& node, const MatrixOperands& oper
                                 is_8_bit(matrix.levels.dtype()) &&
                                 quantized_constant(operands.weights);
   if (has_integer_form) return;
-  const DType type = node.output().type.dtype;
   const auto arithmetic =
-      type == DType::f16 ? ops::BlockArithmetic::rounded_weights : ops::BlockArithmetic::floats;
-  replace(graph, node,
-          nodes::block_matmul_op(type, matrix.columns, matrix.rows(), arithmetic, weights->read),
-          {operands.data, nullptr, nullptr, nullptr}, *weights);
+      halves ? ops::BlockArithmetic::rounded_weights : ops::BlockArithmetic::floats;
+  replace(
+      graph, node,
+      nodes::block_matmul_op(DType::f32, matrix.columns, matrix.rows(), arithmetic, weights->read),
+      {operands.data, nullptr, nullptr, nullptr}, *weights);
 }
 
 void keep_table_quantized(Graph& graph, Node& node, int64_t axis) {

@@ -43,7 +43,10 @@ void optimize(graph::Graph& graph) {
 
   graph.for_each([](graph::Node& node) {
     if (auto* control = node.trait<graph::ControlFlow>()) {
-      for (graph::Graph& body : control->bodies()) optimize(body);
+      for (graph::Body& body : control->bodies()) {
+        body.graph.is_body = true;
+        body.keep_fault_of([&] { optimize(body.graph); });
+      }
     }
   });
 }

@@ -24,6 +24,7 @@ std::string precision_of(const graph::Node& node) {
   const DType output = node.output().type.dtype;
   DType type = reads ? node.input_type(0).dtype : output;
   if ((type == DType::s64 || type == DType::s32) && is_float(output)) type = output;
+  if (type == DType::f32) type = node.origin.half_type.value_or(type);
   return std::string(is_8_bit(type) ? "int8" : name_of(type));
 }
 
@@ -111,8 +112,10 @@ const StagePlan& Execution::plan_for(size_t stage) {
 void Execution::assign_memory(const StagePlan& plan) {
   if (arena_.data() == nullptr || arena_.size() < plan.arena_size) {
     const ChargeTo session = ChargeTo::parent();
+    // An arena that grows once will grow again, as with a key-value cache.
+    const size_t size = arena_.data() ? size_class(plan.arena_size) : plan.arena_size;
     arena_ = {};  // Never hold both.
-    arena_ = AlignedBuffer(plan.arena_size);
+    arena_ = AlignedBuffer(size);
   }
   for (const auto [slot, offset] : plan.placements) slots_[slot].data = arena_.data() + offset;
   for (const auto [id, dtype, source, allocates] : plan.exports) {
@@ -175,7 +178,10 @@ void Execution::run_control(size_t stage, const RunOptions& options) {
   for (const Operand& operand : instruction.operands)
     inputs.push_back(*slots_[operand.slot].tensor);
   const auto run_body = [&](size_t index, std::span<const Tensor> feeds) {
-    const Program& body = control.bodies[index];
+    if (const std::optional<Error>& fault = control.control->bodies()[index].fault) {
+      fail(fault->code(), fault->what());
+    }
+    const Program& body = *control.bodies[index];
     std::unique_ptr<Execution>& execution = bodies_[&body];
     if (!execution) execution = std::make_unique<Execution>(body, executor_);
     return execution->run_as_body(feeds, options);

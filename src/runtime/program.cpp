@@ -15,8 +15,9 @@ constexpr size_t kNoStage = ~size_t{0};
 
 Stage control_stage(size_t index, graph::ControlFlow& control) {
   Stage stage{.begin = index, .end = index + 1, .control = &control};
-  for (graph::Graph& body : std::exchange(control.bodies(), {})) {
-    stage.bodies.emplace_back(std::move(body));
+  for (graph::Body& body : control.bodies()) {
+    std::unique_ptr<Program>& program = stage.bodies.emplace_back();
+    body.keep_fault_of([&] { program = std::make_unique<Program>(std::move(body.graph)); });
   }
   return stage;
 }

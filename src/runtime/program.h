@@ -60,7 +60,7 @@ struct Stage {
   size_t end = 0;
   /// Set if it is one control-flow node. The last stage never is.
   const graph::ControlFlow* control = nullptr;
-  std::vector<Program> bodies;
+  std::vector<std::unique_ptr<Program>> bodies;
   /// Run-time values that its nodes prepare from. It is bound anew when one of them changes.
   std::vector<SlotId> keys = {};
   /// Results of stages up to this one that nothing after it reads.

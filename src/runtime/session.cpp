@@ -6,6 +6,7 @@
 #include "base/entry_point.h"
 #include "base/float_mode.h"
 #include "base/memory_account.h"
+#include "graph/output_shapes.h"
 #include "kernels/dispatch.h"
 #include "onnx/importer.h"
 #include "passes/passes.h"
@@ -45,7 +46,9 @@ auto on_own_account(const std::shared_ptr<MemoryAccount>& session, const Body& b
 
 onnx::Model optimized(onnx::Source source) {
   onnx::Model model = onnx::import_model(source);
+  graph::infer_output_names(model.graph, model.inputs, model.outputs);
   passes::optimize(model.graph);
+  graph::infer_output_sizes(model.graph, model.outputs);
   return model;
 }
 

@@ -22,6 +22,7 @@ struct Storage {
 struct Outcome {
   bool is_view = false;
   uint32_t overwritable = 0;
+  bool checks_indices = false;
   std::optional<uint32_t> call = {};  // Absent if nothing runs.
 };
 
@@ -61,7 +62,8 @@ class Planner {
     }
     if (instruction.when == When::never) return;
     if (instruction.when == When::reshape) return evaluate(instruction, binding);
-    Outcome& outcome = outcomes_[index_ - begin_] = {binding.is_view, binding.overwritable};
+    Outcome& outcome = outcomes_[index_ - begin_] = {binding.is_view, binding.overwritable,
+                                                     binding.step.checks_indices};
     if (!assign_memory(instruction, outcome)) return;
     workspace_ = std::max(workspace_, binding.step.workspace.size(threads_));
     outcome.call = static_cast<uint32_t>(calls_);
@@ -117,16 +119,16 @@ class Planner {
     for (const Operand& operand : instruction.operands) {
       plan_.arguments.push_back(operand.is_read ? root_of(operand) : operand.slot);
     }
-    bool has_elements = false;
+    bool must_run = outcome.checks_indices;
     std::optional<SlotId> reused = overwritten_root(instruction, outcome.overwritable);
     for (const Result& result : instruction.results) {
       plan_.arguments.push_back(reused ? *reused : add_storage(result));
       reused.reset();
       share(result, plan_.arguments.back());
-      has_elements = has_elements || elements(result) > 0;
+      must_run = must_run || elements(result) > 0;
     }
-    if (!has_elements) plan_.arguments.resize(first_argument);
-    return has_elements;
+    if (!must_run) plan_.arguments.resize(first_argument);
+    return must_run;
   }
 
   Call& add_call(const Instruction& instruction, const Binder& binder, uint32_t runner) {

@@ -57,7 +57,8 @@ Shape resolve_free_dimension(Shape shape, int64_t count) {
 }  // namespace
 
 Tensor Tensor::empty(DType type, Shape shape) {
-  const auto buffer = std::make_shared<AlignedBuffer>(storage_size(type, element_count(shape)));
+  const auto buffer = std::make_shared<AlignedBuffer>(storage_size(type, element_count(shape)),
+                                                      AlignedBuffer::Lifetime::passing);
   Tensor tensor = wrap(buffer->data(), type, std::move(shape));
   tensor.data_ = {buffer, buffer->data()};
   // The elements may not fill the last byte, and nothing else would define the rest.

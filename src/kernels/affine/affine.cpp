@@ -5,7 +5,7 @@
 namespace lowbit::kernels {
 namespace {
 
-template <typename T>
+template <typename T, size_t Lists = 2>
 void affine_rows(const AffineRows& shared) {
   const AffineRows task = shared;
   // Short rows look ahead by whole rows, so as not to fetch the gaps between them.
@@ -23,9 +23,12 @@ void affine_rows(const AffineRows& shared) {
       for (size_t lane = 0; lane < kAffineTile; lane += kLanes) {
         if (lane >= size) break;
         const size_t count = min(size - lane, kLanes);
-        const float* scales = task.weights + 2 * tile + lane;
-        const F32 result = fma(load_lanes(input + tile + lane, count), load_lanes(scales),
-                               load_lanes(scales + kAffineTile));
+        const auto weight = [&](size_t list) LOWBIT_INLINE_LAMBDA {
+          return load_lanes(task.weights + Lists * tile + list * kAffineTile + lane);
+        };
+        const F32 x = load_lanes(input + tile + lane, count);
+        const F32 result =
+            Lists == 2 ? fma(x, weight(0), weight(1)) : (x + weight(0)) * weight(1) + weight(2);
         store_lanes(output + tile + lane, clamp(result, splat(task.low), splat(task.high)), count);
       }
     });
@@ -34,6 +37,7 @@ void affine_rows(const AffineRows& shared) {
 
 }  // namespace
 
-LOWBIT_DEFINE_KERNELS(AffineKernels, affine) = {.rows = {affine_rows<float>, affine_rows<Half>}};
+LOWBIT_DEFINE_KERNELS(AffineKernels, affine) = {.rows = {affine_rows<float>, affine_rows<Half>},
+                                                .steps = affine_rows<float, 3>};
 
 }  // namespace lowbit::kernels

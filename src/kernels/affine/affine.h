@@ -7,7 +7,8 @@
 
 namespace lowbit::kernels {
 
-/// Weights are packed as this many scales, then as many biases, and so on; the last tile is padded.
+/// Weights are packed in tiles of this many columns: their scales and then their biases, or their
+/// offsets, scales and shifts. The last tile is padded.
 inline constexpr size_t kAffineTile = 16;
 
 struct AffineRows {
@@ -25,6 +26,8 @@ struct AffineRows {
 struct AffineKernels {
   /// Gives `clamp(fma(input, scale, bias), low, high)`, computed in f32.
   ByFloatType<void(const AffineRows&)> rows;
+  /// Gives `clamp((input + offset) * scale + shift, low, high)` for f32, rounding each step.
+  void (*steps)(const AffineRows&);
 };
 
 }  // namespace lowbit::kernels

@@ -63,6 +63,22 @@ class IntegerReader {
   bool is_rounded_;
 };
 
+template <typename Reader>
+class MappedReader {
+ public:
+  LOWBIT_INLINE void bind(const OutputStage& stage, size_t channel) {
+    read_.bind(stage, channel);
+    scale_ = load<F32>(stage.scales + channel);
+    shift_ = load<F32>(stage.shifts + channel);
+  }
+  LOWBIT_INLINE F32 operator()(const int32_t* sums) const { return read_(sums) * scale_ + shift_; }
+
+ private:
+  Reader read_;
+  F32 scale_;
+  F32 shift_;
+};
+
 template <bool HasSide>
 class ScaledRowReader {
  public:
@@ -269,6 +285,10 @@ LOWBIT_DEFINE_KERNELS(OutputStageKernels, output_stage) = {
                        write_block<FloatWriter<IntegerReader, float, true>>},
     .integer_to_f16 = {write_block<FloatWriter<IntegerReader, Half, false>>,
                        write_block<FloatWriter<IntegerReader, Half, true>>},
+    .float_to_mapped = {write_block<FloatWriter<MappedReader<FloatReader>, float, false>>,
+                        write_block<FloatWriter<MappedReader<FloatReader>, float, true>>},
+    .integer_to_mapped = {write_block<FloatWriter<MappedReader<IntegerReader>, float, false>>,
+                          write_block<FloatWriter<MappedReader<IntegerReader>, float, true>>},
     .scaled_rows_to_f32 = {write_scaled_rows<false>, write_scaled_rows<true>},
     .integer_to_bytes = {write_block<ByteWriter<IntegerReader, false>>,
                          write_block<ByteWriter<IntegerReader, true>>},

@@ -52,6 +52,8 @@ struct OutputStage {
   size_t element_size;  ///< Of the output.
   const float* multipliers;
   const float* offsets;
+  const float* scales;
+  const float* shifts;
   /// Added to int32 sums without overflow, if not null.
   const int32_t* late_bias;
   /// Integer sums arrive already rounded to f32, because they did not fit 32 bits.
@@ -73,6 +75,9 @@ struct OutputStageKernels {
   /// `clamp(float(sum) * multiplier + offset)`.
   OutputStage::Write integer_to_f32[2];
   OutputStage::Write integer_to_f16[2];
+  /// Both of those, with `* scale + shift` before the clamp, to f32.
+  OutputStage::Write float_to_mapped[2];
+  OutputStage::Write integer_to_mapped[2];
   /// `clamp(float(sum) * row's multiplier * multiplier + side product + offset)`.
   OutputStage::Write scaled_rows_to_f32[2];
   /// `float(sum) * multiplier + offset`, encoded in `range`.

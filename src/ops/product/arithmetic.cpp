@@ -85,6 +85,9 @@ kernels::OutputStage::Write choose_writer(const ProductSpec& spec, bool is_plain
   const bool is_integer = is_8_bit(spec.input.type);
   switch (spec.output.type) {
     case DType::f32:
+      if (!spec.scales.empty()) {
+        return (is_integer ? writers.integer_to_mapped : writers.float_to_mapped)[variant];
+      }
       return (is_integer ? writers.integer_to_f32 : writers.float_to_f32)[variant];
     case DType::f16:
       return (is_integer ? writers.integer_to_f16 : writers.float_to_f16)[variant];
@@ -188,6 +191,13 @@ void ProductArithmetic::prepare_factors(const ProductSpec& spec, const FilterSha
   }
   stage_.multipliers = multipliers_.data();
   stage_.offsets = offsets_.data();
+  if (spec.scales.empty()) return;
+  scales_ = spec.scales;
+  shifts_ = spec.shifts;
+  scales_.resize(offsets_.size());
+  shifts_.resize(offsets_.size());
+  stage_.scales = scales_.data();
+  stage_.shifts = shifts_.data();
 }
 
 void ProductArithmetic::prepare_ranges(const ProductSpec& spec) {

@@ -63,6 +63,8 @@ class ProductArithmetic {
   std::vector<int32_t> late_bias_;
   std::vector<float> multipliers_;
   std::vector<float> offsets_;
+  std::vector<float> scales_;
+  std::vector<float> shifts_;
   kernels::OutputStage stage_{};
 };
 

@@ -27,9 +27,6 @@ EXCEPTIONS = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "the expected values count ceil_mode's overhang as padding, unlike ONNX Runtime's"
     ),
-    "test_attention_4d_causal_fp16_expanded": (
-        "the expected values round each step of the softmax to f16, and two are 2 ULP from ours"
-    ),
 }
 
 

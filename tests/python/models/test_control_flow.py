@@ -123,7 +123,15 @@ def counting_loop(net, trips, condition):
 
 @pytest.mark.parametrize(
     ("trips", "condition", "count"),
-    [(9, True, 4), (2, True, 2), (None, True, 4), (6, None, 6), (9, False, 0), (-1, True, 0)],
+    [
+        (9, True, 4),
+        (2, True, 2),
+        (None, True, 4),
+        (6, None, 4),
+        (None, None, 4),
+        (9, False, 0),
+        (-1, True, 0),
+    ],
 )
 def test_a_loop_stops_at_its_count_or_its_condition(trips, condition, count):
     net = Net()
@@ -203,3 +211,51 @@ def test_unsupported_operators_in_subgraphs_are_listed_with_the_rest():
     result = net.If(True, then_branch=branch("Relu", x), else_branch=branch("Det", x))
     with pytest.raises(lowbit.UnsupportedError, match=r"unsupported operators: Det, Unique$"):
         net.session(net.Unique(result))
+
+
+def faulty_branches(net, x):
+    """Each fails at another stage: import, folding, inference after it, and preparation."""
+    table, huge = net.constant(f32([1, 2])), net.constant(ints(1 << 20, 1 << 20))
+    matrix, three = net.constant(np.ones((2, 2), f32)), net.constant(ints(3))
+    late_shape = [node("Neg", net.constant(ints(-3)), "s"), node("Reshape", f"{table} s", "r")]
+    return {
+        "import": branch("Reshape", f"{table} {three}"),
+        "folding": branch("Gather", f"{table} {three}"),
+        "inference": graph(late_shape, "", "r"),
+        "preparation": branch("Clip", f"{x} {matrix}"),
+        "size": branch("ConstantOfShape", huge),
+    }
+
+
+@pytest.mark.parametrize("stage", ["import", "folding", "inference", "preparation", "size"])
+@pytest.mark.parametrize("is_then", [False, True])
+def test_a_faulty_branch_fails_only_if_it_is_taken(stage, is_then):
+    net = Net()
+    condition, x = net.input(not is_then), net.input(net.values(3))
+    branches = [branch("Neg", x), faulty_branches(net, x)[stage]]
+    session = net.session(
+        net.If(condition, then_branch=branches[is_then], else_branch=branches[not is_then])
+    )
+    with pytest.raises(lowbit.Error, match=r"\(If\): .*\((Reshape|Gather|Clip|ConstantOfShape)\)"):
+        session.run(None, net.feeds | {condition: np.array(is_then)})
+    assert_same(session.run(None, net.feeds)[0], -net.feeds[x])
+
+
+@pytest.mark.parametrize("stage", ["import", "folding"])
+def test_a_faulty_body_fails_only_if_the_loop_makes_a_trip(stage):
+    net = Net()
+    trips, x = net.input(s64(0)), net.input(net.values(3))
+    body = graph(faulty_branches(net, x)[stage].node, "i go v", ["go", "v", floats("result", [3])])
+    session = net.session(*net.Loop(trips, "", x, body=body, outputs=2))
+    with pytest.raises(lowbit.InvalidArgumentError, match="iteration 0"):
+        session.run(None, net.feeds | {trips: np.array(1)})
+    carried, scanned = session.run(None, net.feeds)
+    assert_same(carried, net.feeds[x])
+    assert len(scanned) == 0
+
+
+def test_an_if_with_two_faulty_branches_is_refused_at_load():
+    net = Net()
+    faulty = faulty_branches(net, net.input(net.values(3)))["import"]
+    with pytest.raises(lowbit.InvalidModelError, match="cannot reshape"):
+        net.session(net.If(net.input(True), then_branch=faulty, else_branch=faulty))

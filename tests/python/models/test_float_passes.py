@@ -65,9 +65,9 @@ def test_a_per_channel_mul_then_add_is_a_channel_affine(channels, after_pool):
     net = Net()
     x = net.image(2, 5, 3, 7)
     x = net.MaxPool(x, kernel_shape=[1, 1]) if after_pool else x
-    y = net.Sub(net.values(*channels), net.Add(net.Mul(x, net.values(*channels)), f32(0.5)))
-    (affine,) = [node for node in net.check(y, tolerance=CLOSE) if "Mul" in node.op]
-    assert (affine.op, "affine" in affine.kernel) == ("Mul+Add+Sub", True)
+    y = net.Add(net.Mul(net.Sub(x, net.values(*channels)), net.values(*channels)), f32(0.5))
+    (affine,) = [node for node in net.check(y) if "Mul" in node.op]
+    assert (affine.op, "affine" in affine.kernel) == ("Sub+Mul+Add", True)
 
 
 def test_maps_along_different_axes_stay_apart():

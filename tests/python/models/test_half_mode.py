@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from building import Net, f32, ints, ops
+from building import Net, f32, ints
 from quantizing import Quantized, save
 
 import lowbit
@@ -27,7 +27,7 @@ def test_a_convolutional_network_is_cast_only_at_its_ends(tmp_path):
     x = net.Concat(*reversed(net.Split(x, axis=1, num_outputs=2, outputs=2)), axis=1)
     x = net.GlobalAveragePool(net.ConvTranspose(x, net.values(8, 4, 2, 2)))
     result = halved(net, tmp_path, net.Gemm(net.Flatten(x), net.values(4, 5), net.values(5)))
-    assert ops(result.nodes).count("Cast") == 2
+    assert [node.op_type for node in result.model.graph.node].count("Cast") == 2
     assert result.precisions() == ["f16"] * 4
 
 

@@ -150,3 +150,22 @@ def test_bad_attention(attributes, message):
     )
     with pytest.raises(lowbit.Error, match=message):
         net.run(y)
+
+
+@pytest.mark.parametrize("shape", ["static", [None] * 3])
+@pytest.mark.parametrize("past", [0, 2])
+def test_one_causal_query_sees_every_key(shape, past):
+    net = Net()
+    inputs = [net.input(net.values(2, length, 8), shape) for length in (1, 5, 5)]
+    if past:
+        inputs += ["", "", "", *(net.input(net.values(2, 2, past, 4)) for _ in range(2))]
+    y = net.MultiHeadAttention(*inputs, num_heads=2, unidirectional=1, outputs=3, **MICROSOFT)
+    check(net, y[0])
+
+
+@pytest.mark.parametrize("mask", [[[0], [1]], [[0]]])
+@pytest.mark.parametrize("shape", ["static", [None, None]])
+def test_an_attention_mask_of_one_column_hides_nothing(mask, shape):
+    net = Net()
+    inputs = [free(net, 2, 5, 8), net.values(8, 24) / 2, net.values(24)]
+    check(net, net.Attention(*inputs, net.input(s32(mask), shape), num_heads=2, **MICROSOFT))

@@ -129,7 +129,8 @@ def test_weight_only_qdq_gives_the_bits_of_the_float_product(dtype, axis, block,
     shape, along = ((19, 77), 1 - axis) if form in ("transpose", "gemm") else ((77, 19), axis)
     weights = dequantized(net, dtype, shape, along, block, real)
     expected = folded.run(build(folded, net.reference(weights)[0]))
-    [node] = net.check(build(net, weights), expected=[expected])
+    nodes = net.check(build(net, weights), expected=[expected])
+    [node] = [each for each in nodes if each.op != "Cast"]
     shares_scales_along_depth = (axis == 0) == (block > 0)
     assert node.kernel.startswith(("w4", "w8")) == shares_scales_along_depth
 

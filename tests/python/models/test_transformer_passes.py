@@ -73,7 +73,8 @@ def test_gelu(form, last, real, tolerance):
     x = net.Mul(tokens(net, 2, 3, 20, dtype=real), real(2))
     factors = [x, real(0.5), net.Add(gate(net, x, form, real), real(1))]
     outer = factors.pop(last)
-    assert ran(net, net.Mul(net.Mul(*factors), outer), tolerance=tolerance) == ["Mul", "Gelu"]
+    nodes = ran(net, net.Mul(net.Mul(*factors), outer), tolerance=tolerance)
+    assert nodes == (["Mul", "Gelu"] if real is f32 else ["Cast", "Mul", "Gelu", "Cast"])
 
 
 @pytest.mark.parametrize("form", ["erf", "cube"])
