@@ -6,6 +6,7 @@ option(LOWBIT_BUILD_FUZZERS "Link the tests' fuzz targets with libFuzzer" OFF)
 option(LOWBIT_BUILD_BENCHMARKS "Build the kernel benchmarks" OFF)
 option(LOWBIT_BUILD_PYTHON "Build the Python extension" OFF)
 option(LOWBIT_INSTALL "Add the install rules of the C and C++ package" ${PROJECT_IS_TOP_LEVEL})
+option(LOWBIT_UNITY_BUILD "Compile each folder as one file, which takes half the time" ON)
 option(LOWBIT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -52,7 +52,7 @@ lint: $(call environment,lint)
 	"$(PYTHON)" -m ruff check
 	"$(PYTHON)" -m mypy
 	$(CONFIGURE) --preset dev -B build/lint -DLOWBIT_BUILD_BENCHMARKS=ON \
-	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DLOWBIT_UNITY_BUILD=OFF
 	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
 
 check-all: test lint check-package check-wheel check-installs check-backends check-sanitizers

@@ -83,5 +83,3 @@ else()
 endif()
 
 file(CONFIGURE OUTPUT ${lowbit_generated}/kernels/backend_list.inc CONTENT "${lowbit_backend_list}")
-set_source_files_properties(${lowbit_kernels}/backends.cpp PROPERTIES
-  INCLUDE_DIRECTORIES ${lowbit_generated})

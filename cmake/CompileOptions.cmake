@@ -28,6 +28,30 @@ function(lowbit_precompile_headers target)
     <list> <memory> <numeric> <optional> <span> <stdexcept> <string> <variant> <vector> ${ARGN})
 endfunction()
 
+# Replaces the list of sources `variable`, which lie under `root`, by one file for each folder that
+# includes them. That takes half the time to compile, but their private names must differ. CMake's
+# own unity builds write absolute paths, with which ccache could not serve another checkout.
+function(lowbit_unite_folders variable root)
+  if(NOT LOWBIT_UNITY_BUILD)
+    return()
+  endif()
+  set(groups "")
+  foreach(source IN LISTS ${variable})
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${root})
+    cmake_path(GET source PARENT_PATH group)
+    string(MAKE_C_IDENTIFIER "all_${group}" group)
+    list(APPEND groups ${group})
+    string(APPEND ${group}_text "#include \"${source}\"\n")
+  endforeach()
+  list(REMOVE_DUPLICATES groups)
+  set(united "")
+  foreach(group IN LISTS groups)
+    file(CONFIGURE OUTPUT unity/${group}.cpp CONTENT "${${group}_text}")
+    list(APPEND united ${CMAKE_CURRENT_BINARY_DIR}/unity/${group}.cpp)
+  endforeach()
+  set(${variable} ${united} PARENT_SCOPE)
+endfunction()
+
 # A shared object exports only what the version script `map` lists. Apple's linker reads no such file.
 function(lowbit_limit_exports target map)
   if(NOT APPLE)

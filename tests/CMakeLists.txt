@@ -42,7 +42,7 @@ target_link_libraries(lowbit_allocation_tests PRIVATE lowbit GTest::gtest_main)
 
 # The int8 file is the demo's model as ONNX Runtime quantizes it; these tests run without Python.
 set_property(SOURCE allocation/c_api_test.cpp allocation/failed_allocation_test.cpp
-  runtime/service_test.cpp PROPERTY COMPILE_DEFINITIONS
+  api/service_test.cpp PROPERTY COMPILE_DEFINITIONS
   LOWBIT_F32_MODEL="${PROJECT_SOURCE_DIR}/python/lowbit/demo_data/fashion.f32.onnx"
   LOWBIT_INT8_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/allocation/fashion.int8.onnx")
 

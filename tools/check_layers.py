@@ -1,4 +1,4 @@
-"""Checks that each folder of src/ includes only itself and the layers beneath it."""
+"""Checks that each folder of src/ includes only what docs/architecture.md allows it."""
 
 import re
 import sys
@@ -15,10 +15,31 @@ LAYERS = (
     "graph",
     "nodes",
     "passes",
-    "onnx",
     "runtime",
-    "capi",
+    "import",
+    "api",
 )
+# What a layer may not include although it lies beneath, by the start of the header's path.
+UNKNOWN_TO = {
+    "graph": r"ops/\w+/|kernels/|simd/|calibration/",
+    "nodes": r"simd/|calibration/",
+    "passes": r"kernels/|simd/|calibration/",
+    "runtime": r"nodes/|passes/|kernels/|simd/|calibration/",
+    "import": r"runtime/|passes/|kernels/|simd/|calibration/",
+}
+FAMILIES = {
+    "attention",
+    "conv",
+    "copy",
+    "elementwise",
+    "embedding",
+    "fallback",
+    "image",
+    "matmul",
+    "quantize",
+    "recurrent",
+    "reduce",
+}
 # The layer of each public header. Those that are not listed declare operators.
 PUBLIC_HEADERS = {
     "cpu.h": "base",
@@ -31,8 +52,8 @@ PUBLIC_HEADERS = {
     "tensor.h": "tensor",
     "value_info.h": "tensor",
     "session.h": "runtime",
-    "lowbit.hpp": "runtime",
-    "lowbit.h": "capi",
+    "lowbit.hpp": "api",
+    "lowbit.h": "api",
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<(lowbit/[^>]+)>)')
 
@@ -51,13 +72,21 @@ def layer_of(header: str) -> str:
     return PUBLIC_HEADERS.get(rest, "ops") if folder == "lowbit" else folder
 
 
-def fault_in(layer: str, header: str) -> str | None:
+def fault_in(file: Path, header: str) -> str | None:
+    """`file` is relative to src/."""
+    layer, *folders = file.parent.parts or ("",)
+    if layer in ("ops", "nodes") and folders and folders[0] not in FAMILIES:
+        return f"src/{layer}/{folders[0]} is not a family of operators"
     if layer not in LAYERS:
         return f"src/{layer} is not a layer"
     if layer_of(header) not in LAYERS or ".." in header:
         return f'"{header}" must be spelled from src/ or include/'
     if LAYERS.index(layer_of(header)) > LAYERS.index(layer):
         return f'{layer} may not include "{header}", which belongs to {layer_of(header)}'
+    if layer in UNKNOWN_TO and re.match(UNKNOWN_TO[layer], header):
+        return f'{layer} must know nothing of "{header}"'
+    if (other := re.match(r"import/(\w+)/", header)) and folders[:1] != [other[1]]:
+        return f'only the importer of {other[1]} may include "{header}"'
     return None
 
 
@@ -66,7 +95,7 @@ def faults(root: Path) -> Iterator[str]:
         if not header.startswith("lowbit/"):
             yield f'{path}:{number}: a public header may not include "{header}"'
     for path, number, header in includes(root / "src"):
-        if fault := fault_in(path.relative_to(root / "src").parts[0], header):
+        if fault := fault_in(path.relative_to(root / "src"), header):
             yield f"{path}:{number}: {fault}"
 
 

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "backends.h"
-#include "ops/quantize.h"
-#include "ops/transpose.h"
+#include "ops/copy/transpose.h"
+#include "ops/quantize/quantize.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::bench {

@@ -1,5 +1,5 @@
 // Convolutions and products of the shapes that common CNNs spend their time in.
-#include "ops/convolution.h"
+#include "ops/conv/convolution.h"
 
 #include <random>
 

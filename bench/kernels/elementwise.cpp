@@ -1,7 +1,7 @@
-#include "ops/binary.h"
-#include "ops/channel_affine.h"
-#include "ops/clip.h"
-#include "ops/softmax.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/channel_affine.h"
+#include "ops/elementwise/clip.h"
+#include "ops/reduce/softmax.h"
 #include "steps.h"
 
 namespace lowbit::bench {

@@ -1,4 +1,4 @@
-#include "ops/pooling.h"
+#include "ops/image/pooling.h"
 
 #include "steps.h"
 

@@ -1,4 +1,4 @@
-#include "ops/reduction.h"
+#include "ops/reduce/reduction.h"
 
 #include "steps.h"
 

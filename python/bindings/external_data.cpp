@@ -1,14 +1,14 @@
 // A model's external data: what it names, found in linear time without loading it, and the rule for
 // where that may lie.
-#include "onnx/external_data.h"
+#include "import/onnx/external_data.h"
 
 #include <map>
 #include <vector>
 
 #include "base/error.h"
+#include "import/onnx/model_file.h"
+#include "import/onnx/payloads.h"
 #include "module.h"
-#include "onnx/model_file.h"
-#include "onnx/payloads.h"
 
 namespace lowbit::python {
 namespace {

@@ -22,4 +22,20 @@ void append_text(std::string& out, std::span<const int64_t> values) {
   out += ']';
 }
 
+std::string joined_text(std::initializer_list<TextPart> parts) {
+  std::string out;
+  for (const auto& [value, append] : parts) {
+    if (append) {
+      append(out, value);
+    } else {
+      out += static_cast<const char*>(value);
+    }
+  }
+  return out;
+}
+
+void throw_error(ErrorCode code, std::initializer_list<TextPart> parts) {
+  throw Error(code, joined_text(parts));
+}
+
 }  // namespace lowbit

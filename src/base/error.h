@@ -1,7 +1,9 @@
-// Building and throwing error messages.
+// Building and throwing error messages. Each check only lists its parts; one function joins them,
+// so that hundreds of checks cost little code and little time to compile.
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,23 +23,36 @@ std::enable_if_t<std::is_integral_v<T>> append_text(std::string& out, T value) {
   out += std::to_string(value);
 }
 
-/// Joins strings, numbers, shapes, and any type with an `append_text` of its own.
+/// Refers to a string, a number, a shape, or a value of any type with an `append_text` of its own.
+struct TextPart {
+  explicit TextPart(const char* literal) : value(literal) {}
+  template <typename T>
+  explicit TextPart(const T& part)
+      : value(&part), append([](std::string& out, const void* address) {
+          append_text(out, *static_cast<const T*>(address));
+        }) {}
+
+  const void* value;
+  void (*append)(std::string& out, const void* value) = nullptr;  ///< Null for a C string.
+};
+
+std::string joined_text(std::initializer_list<TextPart> parts);
+[[noreturn, gnu::cold]] void throw_error(ErrorCode code, std::initializer_list<TextPart> parts);
+
 template <typename... Parts>
 std::string text(const Parts&... parts) {
-  std::string out;
-  (append_text(out, parts), ...);
-  return out;
+  return joined_text({TextPart(parts)...});
 }
 
 template <typename... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code, const Parts&... parts) {
-  throw Error(code, text(parts...));
+[[noreturn, gnu::cold]] void fail(ErrorCode code, const Parts&... parts) {
+  throw_error(code, {TextPart(parts)...});
 }
 
 /// Throws `invalid_argument` unless `condition` holds.
 template <typename... Parts>
 void require(bool condition, const Parts&... parts) {
-  if (!condition) fail(ErrorCode::invalid_argument, parts...);
+  if (!condition) throw_error(ErrorCode::invalid_argument, {TextPart(parts)...});
 }
 
 /// Runs `body`, and puts `context` and a colon in front of the message of any Error from it.

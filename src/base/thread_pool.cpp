@@ -62,6 +62,8 @@ unsigned fork_generation() {
   return generation.load(std::memory_order_relaxed);
 }
 
+}  // namespace
+
 class Workers {
  public:
   explicit Workers(int threads) : shares_(static_cast<size_t>(threads)) {
@@ -165,8 +167,6 @@ class Workers {
   std::condition_variable wake_;
   std::vector<std::thread> workers_;
 };
-
-}  // namespace
 
 struct ThreadPool::State {
   static constexpr unsigned kFree = ~0U;

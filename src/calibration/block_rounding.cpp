@@ -1,5 +1,6 @@
 // The search tries 16 places for a block's extreme weight, near the lowest level, which has no
-// positive twin. Each gives levels, and least squares then give the best scale for those levels.
+// positive equivalent. Each gives levels, and least squares then give the best scale for those
+// levels.
 #include "calibration/block_rounding.h"
 
 #include <algorithm>
@@ -11,8 +12,8 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "ops/cast.h"
 #include "ops/element_types.h"
+#include "ops/elementwise/cast.h"
 
 namespace lowbit::calibration {
 namespace {

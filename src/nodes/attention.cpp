@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "graph/equivalence.h"
 #include "graph/transposed_operands.h"
-#include "graph/twins.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "nodes/formula.h"
 #include "nodes/transpose.h"
-#include "ops/plain_attention.h"
+#include "ops/fallback/attention.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -25,7 +25,7 @@ bool keeps_last_axis(const AxisOrder& order, size_t places_from_end = 1) {
   return order.size() >= 2 && order[order.size() - places_from_end] == std::ssize(order) - 1;
 }
 
-class Attention final : public Op, public AbsorbsTransposes, public HasTwins {
+class Attention final : public Op, public AbsorbsTransposes, public Comparable {
  public:
   Attention(ops::AttentionSpec spec, std::vector<bool> divides)
       : spec_(std::move(spec)), divides_(std::move(divides)) {}
@@ -65,8 +65,8 @@ class Attention final : public Op, public AbsorbsTransposes, public HasTwins {
   }
 
   bool equals(const Op& other) const override {
-    const auto& twin = static_cast<const Attention&>(other);
-    return spec_ == twin.spec_ && divides_ == twin.divides_;
+    const auto& that = static_cast<const Attention&>(other);
+    return spec_ == that.spec_ && divides_ == that.divides_;
   }
 
   Binder prepare(const Node& node, const Values& values) const override {
@@ -77,7 +77,7 @@ class Attention final : public Op, public AbsorbsTransposes, public HasTwins {
     }
     if (node.writes().type == DType::f32) return binder_of(ops::prepare_attention(std::move(spec)));
     return [spec](std::span<const Shape> shapes) {
-      return Binding{ops::plain_attention_step(spec, shapes)};
+      return Binding{ops::fallback_attention_step(spec, shapes)};
     };
   }
 

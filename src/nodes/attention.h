@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "nodes/import.h"
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 
 namespace lowbit::nodes {
 

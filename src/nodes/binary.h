@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nodes/import.h"
-#include "ops/binary.h"
+#include "ops/elementwise/binary.h"
 
 namespace lowbit::nodes {
 

@@ -7,7 +7,7 @@
 #include "nodes/checks.h"
 #include "nodes/formula.h"
 #include "nodes/transpose.h"
-#include "ops/plane_affine.h"
+#include "ops/elementwise/plane_affine.h"
 
 namespace lowbit::nodes {
 namespace {

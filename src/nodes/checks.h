@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "nodes/import.h"
-#include "ops/cast.h"
 #include "ops/element_types.h"
+#include "ops/elementwise/cast.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 

@@ -1,12 +1,12 @@
 // Clip, and Relu as a Clip.
-#include "ops/clip.h"
+#include "ops/elementwise/clip.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "nodes/checks.h"
 #include "ops/chain.h"
-#include "ops/quantize.h"
+#include "ops/quantize/quantize.h"
 
 namespace lowbit::nodes {
 namespace {

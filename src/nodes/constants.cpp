@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "nodes/checks.h"
-#include "ops/movement.h"
+#include "ops/copy/movement.h"
 
 namespace lowbit::nodes {
 namespace {

@@ -1,6 +1,6 @@
 #include "nodes/cast.h"
 #include "nodes/checks.h"
-#include "ops/gguf_blocks.h"
+#include "ops/quantize/gguf_blocks.h"
 
 namespace lowbit::nodes {
 namespace {

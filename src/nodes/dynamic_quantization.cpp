@@ -1,21 +1,21 @@
 // Quantization whose scales are found in each run, and the products that take its results.
 #include "nodes/dynamic_quantization.h"
 
-#include "graph/twins.h"
+#include "graph/equivalence.h"
 #include "nodes/binary.h"
 #include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "nodes/matmul.h"
 #include "nodes/product_numbers.h"
-#include "ops/dynamic_matmul.h"
-#include "ops/dynamic_quantization.h"
+#include "ops/matmul/dynamic_matmul.h"
+#include "ops/quantize/dynamic_quantization.h"
 
 namespace lowbit::nodes {
 namespace {
 
 using ops::BinaryFunction;
 
-class DynamicQuantize final : public Op, public HasTwins {
+class DynamicQuantize final : public Op, public Comparable {
  public:
   bool equals(const Op& /*other*/) const override { return true; }
 

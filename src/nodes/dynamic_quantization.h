@@ -1,7 +1,7 @@
 #pragma once
 
 #include "nodes/row_product.h"
-#include "ops/row_quantization.h"
+#include "ops/quantize/row_quantization.h"
 
 namespace lowbit::nodes {
 

@@ -6,8 +6,8 @@
 #include "nodes/einsum_equation.h"
 #include "nodes/matmul.h"
 #include "nodes/shaping.h"
-#include "ops/movement.h"
-#include "ops/transpose.h"
+#include "ops/copy/movement.h"
+#include "ops/copy/transpose.h"
 
 namespace lowbit::nodes {
 namespace {

@@ -1,9 +1,9 @@
 // ConstantOfShape, Range, Size, EyeLike and OneHot.
-#include "ops/generators.h"
+#include "ops/copy/generators.h"
 
 #include "nodes/cast.h"
 #include "nodes/shaping.h"
-#include "ops/movement.h"
+#include "ops/copy/movement.h"
 #include "tensor/packed.h"
 
 namespace lowbit::nodes {

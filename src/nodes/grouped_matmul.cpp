@@ -1,6 +1,6 @@
 #include "nodes/cast.h"
 #include "nodes/checks.h"
-#include "ops/expert_matmul.h"
+#include "ops/matmul/expert_matmul.h"
 
 namespace lowbit::nodes {
 namespace {

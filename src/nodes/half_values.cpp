@@ -1,7 +1,7 @@
 #include "nodes/half_values.h"
 
 #include "nodes/cast.h"
-#include "ops/cast.h"
+#include "ops/elementwise/cast.h"
 
 namespace lowbit::nodes {
 

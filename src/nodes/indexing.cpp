@@ -1,5 +1,5 @@
 // GatherElements, GatherND, Scatter, ScatterElements, ScatterND, NonZero and Compress.
-#include "ops/indexing.h"
+#include "ops/copy/indexing.h"
 
 #include <algorithm>
 

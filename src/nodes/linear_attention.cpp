@@ -1,4 +1,4 @@
-#include "ops/linear_attention.h"
+#include "ops/attention/linear_attention.h"
 
 #include "nodes/cast.h"
 #include "nodes/checks.h"

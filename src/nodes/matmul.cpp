@@ -11,8 +11,8 @@
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"
 #include "nodes/views.h"
-#include "ops/matmul.h"
-#include "ops/plain_matmul.h"
+#include "ops/fallback/matmul.h"
+#include "ops/matmul/matmul.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -109,7 +109,7 @@ class MatMul final : public Product, public Computes, public MultipliesMatrices 
   MatMulForm form_;
 };
 
-class PlainMatMul final : public Op {
+class FallbackMatMul final : public Op {
  public:
   std::vector<TensorType> infer(const Node& node) const override {
     const TensorType& a = node.input_type(0);
@@ -123,8 +123,8 @@ class PlainMatMul final : public Op {
       const Shape& a = shapes[0];
       const Shape& b = shapes[1];
       const Shape shape = product_shape(a, b);
-      Binding binding{ops::plain_matmul_step(type, a.size() == 1 ? Shape{1, a[0]} : a,
-                                             b.size() == 1 ? Shape{b[0], 1} : b)};
+      Binding binding{ops::fallback_matmul_step(type, a.size() == 1 ? Shape{1, a[0]} : a,
+                                                b.size() == 1 ? Shape{b[0], 1} : b)};
       binding.step.output_shape = shape;
       return binding;
     };
@@ -139,7 +139,7 @@ Value* multiply(Import& import, Value* a, Value* b, bool transpose_b) {
     return import.add(import.make<MatMul>(a->type.dtype, MatMulForm{transpose_b}), {a, b});
   }
   if (transpose_b) b = import.add(transpose_op({1, 0}), {b});
-  return import.add(import.make<PlainMatMul>(), {a, b});
+  return import.add(import.make<FallbackMatMul>(), {a, b});
 }
 
 // Swaps the last two axes if asked to. A transpose that moves nothing still checks the rank, when

@@ -6,7 +6,7 @@
 #include "graph/matrix_traits.h"
 #include "nodes/quantize.h"
 #include "nodes/shaping.h"
-#include "ops/movement.h"
+#include "ops/copy/movement.h"
 
 namespace lowbit::nodes {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "nodes/import.h"
-#include "ops/normalization.h"
+#include "ops/reduce/normalization.h"
 
 namespace lowbit::nodes {
 

@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "nodes/shaping.h"
-#include "ops/digit_packing.h"
+#include "ops/quantize/digit_packing.h"
 
 namespace lowbit::nodes {
 namespace {

@@ -4,8 +4,8 @@
 #include "graph/padding.h"
 #include "nodes/shaping.h"
 #include "ops/chain.h"
-#include "ops/quantize.h"
-#include "ops/remap.h"
+#include "ops/copy/remap.h"
+#include "ops/quantize/quantize.h"
 
 namespace lowbit::nodes {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nodes/import.h"
-#include "ops/pairwise.h"
+#include "ops/elementwise/pairwise.h"
 
 namespace lowbit::nodes {
 

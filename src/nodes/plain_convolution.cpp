@@ -1,14 +1,14 @@
 #include "nodes/plain_convolution.h"
 
 #include "nodes/window.h"
-#include "ops/plain_convolution.h"
+#include "ops/fallback/convolution.h"
 
 namespace lowbit::nodes {
 namespace {
 
-class PlainConvolution final : public Op {
+class FallbackConvolution final : public Op {
  public:
-  PlainConvolution(Attributes& attributes, bool is_transposed)
+  FallbackConvolution(Attributes& attributes, bool is_transposed)
       : window_(is_transposed ? read_transposed_window(attributes)
                               : ops::TransposedWindow{read_window(attributes)}),
         is_transposed_(is_transposed),
@@ -23,7 +23,7 @@ class PlainConvolution final : public Op {
   Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
     return [this](std::span<const Shape> shapes) {
       const ops::TransposedWindow window = with_kernel(window_, kernel_of(shapes[1]));
-      return Binding{ops::plain_convolution_step(window, is_transposed_, groups_, shapes)};
+      return Binding{ops::fallback_convolution_step(window, is_transposed_, groups_, shapes)};
     };
   }
 
@@ -36,7 +36,7 @@ class PlainConvolution final : public Op {
 }  // namespace
 
 void import_plain_convolution(Import& import, bool is_transposed) {
-  import.emit(import.make<PlainConvolution>(import.attributes, is_transposed),
+  import.emit(import.make<FallbackConvolution>(import.attributes, is_transposed),
               {import.input(0), import.input(1), import.optional_input(2)});
 }
 

@@ -1,5 +1,5 @@
 // MaxPool, AveragePool and the Lp pools, channels-last. The other global pools are reductions.
-#include "ops/pooling.h"
+#include "ops/image/pooling.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"
 #include "nodes/window.h"
-#include "ops/plain_pooling.h"
+#include "ops/fallback/pooling.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -76,9 +76,9 @@ class AveragePool final : public Pool, public HasIntegerForm {
   bool count_include_pad_;
 };
 
-class PlainPool final : public Pool {
+class FallbackPool final : public Pool {
  public:
-  PlainPool(Attributes& attributes, ops::PlainPool function, double power)
+  FallbackPool(Attributes& attributes, ops::FallbackPool function, double power)
       : Pool(attributes), function_(function), power_(power) {}
 
   std::vector<TensorType> infer(const Node& node) const override {
@@ -87,12 +87,13 @@ class PlainPool final : public Pool {
 
   Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
     return [this](std::span<const Shape> shapes) {
-      return Binding{ops::plain_pool_step(function_, resolve_window(window_, shapes[0]), power_)};
+      return Binding{
+          ops::fallback_pool_step(function_, resolve_window(window_, shapes[0]), power_)};
     };
   }
 
  private:
-  ops::PlainPool function_;
+  ops::FallbackPool function_;
   double power_;
 };
 
@@ -112,7 +113,7 @@ class GlobalLpPool final : public Op {
       const int64_t cells = element_count(std::span(input).subspan(1, input.size() - 2));
       const ops::WindowGeometry geometry{input.front(), {}, {}, {.input = cells, .kernel = cells},
                                          input.back(),  1};
-      Binding binding{ops::plain_pool_step(ops::PlainPool::norm, geometry, power_)};
+      Binding binding{ops::fallback_pool_step(ops::FallbackPool::norm, geometry, power_)};
       binding.step.output_shape = output;
       return binding;
     };
@@ -139,8 +140,8 @@ Value* pool_in_f64(Import& import, NewOp op) {
   return to_channels_first(import, import.add(std::move(op), {input}));
 }
 
-Value* plain_pool(Import& import, ops::PlainPool function) {
-  return pool_in_f64(import, import.make<PlainPool>(import.attributes, function, 1));
+Value* plain_pool(Import& import, ops::FallbackPool function) {
+  return pool_in_f64(import, import.make<FallbackPool>(import.attributes, function, 1));
 }
 
 double read_power(Import& import) {
@@ -161,12 +162,12 @@ void import_max_pool(Import& import) {
   using enum DType;
   Value* input = import.input(0);
   check_type(input, {f32, f16, f64, u8, s8}, "the input");
-  import.set_output(0, input->type.dtype == f64 ? plain_pool(import, ops::PlainPool::max)
+  import.set_output(0, input->type.dtype == f64 ? plain_pool(import, ops::FallbackPool::max)
                                                 : pool_channels_first<MaxPool>(import, input));
   const bool is_reversed = import.attributes.flag("storage_order");
   if (!import.wants_output(1)) return;
-  import.set_output(
-      1, plain_pool(import, is_reversed ? ops::PlainPool::reversed_index : ops::PlainPool::index));
+  import.set_output(1, plain_pool(import, is_reversed ? ops::FallbackPool::reversed_index
+                                                      : ops::FallbackPool::index));
 }
 
 void import_average_pool(Import& import) {
@@ -176,13 +177,13 @@ void import_average_pool(Import& import) {
     return import.set_output(0, pool_channels_first<AveragePool>(import, input));
   }
   import.set_output(0, plain_pool(import, import.attributes.flag("count_include_pad")
-                                              ? ops::PlainPool::average_with_padding
-                                              : ops::PlainPool::average));
+                                              ? ops::FallbackPool::average_with_padding
+                                              : ops::FallbackPool::average));
 }
 
 void import_lp_pool(Import& import) {
-  emit_norm(import,
-            import.make<PlainPool>(import.attributes, ops::PlainPool::norm, read_power(import)));
+  emit_norm(import, import.make<FallbackPool>(import.attributes, ops::FallbackPool::norm,
+                                              read_power(import)));
 }
 
 void import_global_lp_pool(Import& import) {

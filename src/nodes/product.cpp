@@ -9,7 +9,7 @@
 #include "nodes/product_numbers.h"
 #include "nodes/quantize.h"
 #include "ops/chain.h"
-#include "ops/dynamic_matmul.h"
+#include "ops/matmul/dynamic_matmul.h"
 
 namespace lowbit::nodes {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "nodes/import.h"
-#include "ops/convolution.h"
+#include "ops/conv/convolution.h"
 
 namespace lowbit::nodes {
 

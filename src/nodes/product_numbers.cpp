@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/cast.h"
+#include "ops/elementwise/cast.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::nodes {

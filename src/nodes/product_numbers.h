@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "graph/traits.h"
-#include "ops/product.h"
+#include "ops/matmul/product.h"
 
 namespace lowbit::nodes {
 

@@ -6,7 +6,7 @@
 #include "nodes/cast.h"
 #include "nodes/checks.h"
 #include "nodes/formula.h"
-#include "ops/quantize.h"
+#include "ops/quantize/quantize.h"
 
 namespace lowbit::nodes {
 namespace {

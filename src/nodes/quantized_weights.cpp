@@ -5,6 +5,7 @@
 
 #include "nodes/checks.h"
 #include "nodes/quantize.h"
+#include "ops/embedding/quantized_gather.h"
 
 namespace lowbit::nodes {
 namespace {

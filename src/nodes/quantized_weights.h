@@ -5,7 +5,7 @@
 
 #include "graph/matrix_traits.h"
 #include "nodes/row_product.h"
-#include "ops/block_matmul.h"
+#include "ops/matmul/block_matmul.h"
 
 namespace lowbit::nodes {
 

@@ -1,5 +1,5 @@
 // ArgMax, ArgMin, Hardmax and TopK.
-#include "ops/ranking.h"
+#include "ops/reduce/ranking.h"
 
 #include "nodes/checks.h"
 #include "nodes/reduction.h"

@@ -3,8 +3,8 @@
 
 #include "base/memory_account.h"
 #include "nodes/shaping.h"
-#include "ops/movement.h"
-#include "ops/transpose.h"
+#include "ops/copy/movement.h"
+#include "ops/copy/transpose.h"
 
 namespace lowbit::nodes {
 namespace {

@@ -1,6 +1,6 @@
 // RNN, GRU and LSTM. They compute in f32 or f64, with time as the first axis; the importer
 // converts.
-#include "ops/recurrent.h"
+#include "ops/recurrent/recurrent.h"
 
 #include <algorithm>
 #include <cctype>

@@ -12,27 +12,28 @@
 #include "nodes/quantize.h"
 #include "nodes/transpose.h"
 #include "nodes/unary.h"
-#include "ops/folds.h"
-#include "ops/reduction.h"
+#include "ops/fallback/reduction.h"
+#include "ops/reduce/reduction.h"
 
 namespace lowbit::nodes {
 namespace {
 
+using ops::Accumulation;
 using ops::BinaryFunction;
-using ops::Fold;
 using ops::UnaryFunction;
 
 /// What an empty list of axes stands for.
 enum class NoAxes : uint8_t { all, none, spatial };
 
 /// Absent if only a plain loop computes it.
-std::optional<Reduce> kernel_function(Fold fold, const Node& node) {
+std::optional<Reduce> kernel_function(Accumulation accumulation, const Node& node) {
   const DType type = node.reads(0).type;
   const bool has_sums = ops::is_vector_float(type) || node.input_encoding(0);
   if (!has_sums && !is_8_bit(type)) return {};
-  if (fold == Fold::min || fold == Fold::max) return fold == Fold::min ? Reduce::min : Reduce::max;
-  if (!has_sums || fold == Fold::product) return {};
-  return fold == Fold::sum ? Reduce::sum : Reduce::mean;
+  if (accumulation == Accumulation::min || accumulation == Accumulation::max)
+    return accumulation == Accumulation::min ? Reduce::min : Reduce::max;
+  if (!has_sums || accumulation == Accumulation::product) return {};
+  return accumulation == Accumulation::sum ? Reduce::sum : Reduce::mean;
 }
 
 class Reduction final : public ParameterizedOp,
@@ -41,7 +42,7 @@ class Reduction final : public ParameterizedOp,
                         public Computes,
                         public WorksAlongAxes {
  public:
-  Reduction(Fold function, bool keep_dims, NoAxes no_axes)
+  Reduction(Accumulation function, bool keep_dims, NoAxes no_axes)
       : function_(function), keep_dims_(keep_dims), no_axes_(no_axes) {}
 
   std::vector<TensorType> infer(const Node& node) const override {
@@ -64,14 +65,14 @@ class Reduction final : public ParameterizedOp,
 
   // With no axes to reduce it would have to requantize.
   bool adopt_integers(Graph& /*graph*/, Node& node) override {
-    if (function_ == Fold::product) return false;
+    if (function_ == Accumulation::product) return false;
     return no_axes_ != NoAxes::none || (node.constant(1) && node.constant(1)->size() > 0);
   }
 
   Function function(const Node& /*node*/) const override {
-    if (function_ == Fold::sum) return Function::sum;
-    if (function_ == Fold::max) return Function::max;
-    return function_ == Fold::mean ? Function::mean : Function::other;
+    if (function_ == Accumulation::sum) return Function::sum;
+    if (function_ == Accumulation::max) return Function::max;
+    return function_ == Accumulation::mean ? Function::mean : Function::other;
   }
 
   std::optional<Ints> axes(const Node& node) const override {
@@ -96,7 +97,8 @@ class Reduction final : public ParameterizedOp,
         return Binding{owning_step(ops::prepare_reduction(*function, options), shapes)};
       }
       const std::vector<bool> reduced = axis_mask(axes, shapes[0].size());
-      Binding binding{owning_step(ops::prepare_fold(function_, input.type, reduced), shapes)};
+      Binding binding{
+          owning_step(ops::prepare_fallback_reduction(function_, input.type, reduced), shapes)};
       binding.step.output_shape = reduced_shape(shapes[0], reduced, keep_dims_);
       return binding;
     };
@@ -113,7 +115,7 @@ class Reduction final : public ParameterizedOp,
     return axes;
   }
 
-  Fold function_;
+  Accumulation function_;
   bool keep_dims_;
   NoAxes no_axes_;
   std::optional<AxisOrder> layout_;
@@ -128,11 +130,13 @@ class Reducer {
         keep_dims_(import.attributes.flag("keepdims", true)),
         no_axes_(import.attributes.flag("noop_with_empty_axes") ? NoAxes::none : NoAxes::all) {}
 
-  Value* operator()(Fold fold, Value* input, bool must_keep_dims = false) const {
-    const bool takes_booleans = fold == Fold::min || fold == Fold::max;
+  Value* operator()(Accumulation accumulation, Value* input, bool must_keep_dims = false) const {
+    const bool takes_booleans =
+        accumulation == Accumulation::min || accumulation == Accumulation::max;
     if (!takes_booleans || input->type.dtype != DType::boolean) check_numbers(input, "the input");
-    return import_.add(import_.make<Reduction>(fold, keep_dims_ || must_keep_dims, no_axes_),
-                       {input, axes_});
+    return import_.add(
+        import_.make<Reduction>(accumulation, keep_dims_ || must_keep_dims, no_axes_),
+        {input, axes_});
   }
 
  private:
@@ -142,8 +146,9 @@ class Reducer {
   NoAxes no_axes_;
 };
 
-void import_reduction(Import& import, Fold fold) {
-  import.set_output(0, Reducer(import, fold == Fold::sum ? 13 : 18)(fold, import.input(0)));
+void import_reduction(Import& import, Accumulation accumulation) {
+  import.set_output(0, Reducer(import, accumulation == Accumulation::sum ? 13 : 18)(
+                           accumulation, import.input(0)));
 }
 
 /// Imports a reduction as `formula(reducer, x)`. With `needs_reals`, integers are taken as f64.
@@ -157,11 +162,11 @@ void import_formula(Import& import, bool needs_reals,
 }
 
 Value* sum_of_squares(Import& import, const Reducer& reduce, Value* x) {
-  return reduce(Fold::sum, apply(import, BinaryFunction::multiply, x, x));
+  return reduce(Accumulation::sum, apply(import, BinaryFunction::multiply, x, x));
 }
 
 Value* log_sum(Import& import, const Reducer& reduce, Value* x) {
-  return apply(import, {UnaryFunction::log}, reduce(Fold::sum, x));
+  return apply(import, {UnaryFunction::log}, reduce(Accumulation::sum, x));
 }
 
 // The greatest value is taken out first, so that no exponential overflows. It is made finite, since
@@ -169,16 +174,16 @@ Value* log_sum(Import& import, const Reducer& reduce, Value* x) {
 Value* log_sum_exp(Import& import, const Reducer& reduce, Value* x) {
   const double most = x->type.dtype == DType::f64 ? std::numeric_limits<double>::max()
                                                   : std::numeric_limits<float>::max();
-  Value* top = reduce(Fold::max, x, true);
+  Value* top = reduce(Accumulation::max, x, true);
   top = apply(import, ops::PairFunction::minimum, top, scalar_like(import, x, most));
   top = apply(import, ops::PairFunction::maximum, top, scalar_like(import, x, -most));
   Value* terms =
       apply(import, {UnaryFunction::exp}, apply(import, BinaryFunction::subtract, x, top));
   Value* rest = log_sum(import, reduce, terms);
-  return apply(import, BinaryFunction::add, rest, reduce(Fold::max, top));
+  return apply(import, BinaryFunction::add, rest, reduce(Accumulation::max, top));
 }
 
-Value* global_pool(Import& import, Fold function, Value* input) {
+Value* global_pool(Import& import, Accumulation function, Value* input) {
   check_floats(input, "the input");
   return import.add(import.make<Reduction>(function, true, NoAxes::spatial), {input});
 }
@@ -204,15 +209,15 @@ AxisOrder order_without(const AxisOrder& order, const Ints& dropped) {
   return rest;
 }
 
-void import_reduce_sum(Import& import) { import_reduction(import, Fold::sum); }
-void import_reduce_mean(Import& import) { import_reduction(import, Fold::mean); }
-void import_reduce_min(Import& import) { import_reduction(import, Fold::min); }
-void import_reduce_max(Import& import) { import_reduction(import, Fold::max); }
-void import_reduce_prod(Import& import) { import_reduction(import, Fold::product); }
+void import_reduce_sum(Import& import) { import_reduction(import, Accumulation::sum); }
+void import_reduce_mean(Import& import) { import_reduction(import, Accumulation::mean); }
+void import_reduce_min(Import& import) { import_reduction(import, Accumulation::min); }
+void import_reduce_max(Import& import) { import_reduction(import, Accumulation::max); }
+void import_reduce_prod(Import& import) { import_reduction(import, Accumulation::product); }
 
 void import_reduce_l1(Import& import) {
   import_formula(import, false, [&](const Reducer& reduce, Value* x) {
-    return reduce(Fold::sum, absolute(import, x));
+    return reduce(Accumulation::sum, absolute(import, x));
   });
 }
 
@@ -236,22 +241,22 @@ void import_reduce_log_sum_exp(Import& import) {
 
 void import_qlinear_reduce_mean(Import& import) {
   const Reducer reduce(import, std::numeric_limits<int64_t>::max());
-  quantize_output(import, reduce(Fold::mean, dequantized_input(import, 0)), 3);
+  quantize_output(import, reduce(Accumulation::mean, dequantized_input(import, 0)), 3);
 }
 
 void import_global_average_pool(Import& import) {
-  import.set_output(0, global_pool(import, Fold::mean, import.input(0)));
+  import.set_output(0, global_pool(import, Accumulation::mean, import.input(0)));
 }
 
 void import_global_max_pool(Import& import) {
-  import.set_output(0, global_pool(import, Fold::max, import.input(0)));
+  import.set_output(0, global_pool(import, Accumulation::max, import.input(0)));
 }
 
 void import_qlinear_global_average_pool(Import& import) {
   const bool channels_last = import.attributes.flag("channels_last");
   Value* value = dequantized_input(import, 0);
   if (channels_last) value = to_channels_first(import, value);
-  value = global_pool(import, Fold::mean, value);
+  value = global_pool(import, Accumulation::mean, value);
   quantize_output(import, channels_last ? to_channels_last(import, value) : value, 3);
 }
 

@@ -8,8 +8,8 @@
 #include "nodes/formula.h"
 #include "nodes/resize_geometry.h"
 #include "nodes/shaping.h"
-#include "ops/interpolation.h"
-#include "ops/remap.h"
+#include "ops/copy/remap.h"
+#include "ops/image/interpolation.h"
 
 namespace lowbit::nodes {
 namespace {

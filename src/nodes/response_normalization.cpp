@@ -1,5 +1,5 @@
 // LRN.
-#include "ops/response_normalization.h"
+#include "ops/image/response_normalization.h"
 
 #include "nodes/cast.h"
 #include "nodes/shaping.h"

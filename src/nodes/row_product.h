@@ -1,8 +1,8 @@
-// The nodes of ops/row_product.h: their inputs, and all that can be fused after them.
+// The nodes of ops/matmul/row_product.h: their inputs, and all that can be fused after them.
 #pragma once
 
 #include "nodes/import.h"
-#include "ops/row_product.h"
+#include "ops/matmul/row_product.h"
 
 namespace lowbit::nodes {
 

@@ -1,5 +1,5 @@
 // GridSample, RoiAlign and MaxRoiPool, channels-last and in f32 or f64.
-#include "ops/sampling.h"
+#include "ops/image/sampling.h"
 
 #include "nodes/cast.h"
 #include "nodes/shaping.h"

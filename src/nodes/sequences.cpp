@@ -1,5 +1,5 @@
 // Trilu, ReverseSequence and TensorScatter, which treat each position of a sequence in its own way.
-#include "ops/sequences.h"
+#include "ops/copy/sequences.h"
 
 #include "nodes/shaping.h"
 

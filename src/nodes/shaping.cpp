@@ -6,7 +6,7 @@
 
 #include "base/float_mode.h"
 #include "graph/shape_limits.h"
-#include "ops/copying.h"
+#include "ops/copy/copying.h"
 #include "tensor/strided.h"
 
 namespace lowbit::nodes {

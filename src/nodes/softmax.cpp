@@ -3,7 +3,7 @@
 #include "graph/function.h"
 #include "nodes/checks.h"
 #include "nodes/quantize.h"
-#include "ops/softmax.h"
+#include "ops/reduce/softmax.h"
 
 namespace lowbit::nodes {
 namespace {

@@ -1,6 +1,6 @@
 #include "nodes/strips.h"
 
-#include "ops/strips.h"
+#include "ops/conv/strips.h"
 
 namespace lowbit::nodes {
 namespace {

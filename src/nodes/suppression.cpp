@@ -1,5 +1,5 @@
 // NonMaxSuppression.
-#include "ops/suppression.h"
+#include "ops/image/suppression.h"
 
 #include "nodes/shaping.h"
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "nodes/checks.h"
-#include "ops/transpose.h"
+#include "ops/copy/transpose.h"
 #include "tensor/strided.h"
 
 namespace lowbit::nodes {

@@ -1,14 +1,14 @@
 // ConvTranspose, channels-last. The weights keep ONNX's layout: [input channels, output channels of
 // a group, kernel...].
-#include "ops/transposed_convolution.h"
+#include "ops/conv/transposed_convolution.h"
 
 #include "nodes/checks.h"
 #include "nodes/plain_convolution.h"
 #include "nodes/product.h"
 #include "nodes/transpose.h"
 #include "nodes/window.h"
-#include "ops/movement.h"
-#include "ops/transpose.h"
+#include "ops/copy/movement.h"
+#include "ops/copy/transpose.h"
 
 namespace lowbit::nodes {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nodes/import.h"
-#include "ops/unary.h"
+#include "ops/elementwise/unary.h"
 
 namespace lowbit::nodes {
 

@@ -1,6 +1,6 @@
 #include "nodes/views.h"
 
-#include "graph/twins.h"
+#include "graph/equivalence.h"
 #include "nodes/reshape_target.h"
 #include "nodes/shaping.h"
 
@@ -33,13 +33,13 @@ class View : public ParameterizedOp, public MovesData {
   virtual int64_t output_rank(const Node& /*node*/) const { return kUnknown; }
 };
 
-class Reshape final : public View, public HasTwins {
+class Reshape final : public View, public Comparable {
  public:
   explicit Reshape(bool allow_zero) : allow_zero_(allow_zero) {}
 
   bool equals(const Op& other) const override {
-    const auto& twin = static_cast<const Reshape&>(other);
-    return allow_zero_ == twin.allow_zero_ && target_ == twin.target_;
+    const auto& that = static_cast<const Reshape&>(other);
+    return allow_zero_ == that.allow_zero_ && target_ == that.target_;
   }
 
   void simplify(Node& node) override {

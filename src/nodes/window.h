@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nodes/import.h"
-#include "ops/transposed_convolution.h"
+#include "ops/conv/transposed_convolution.h"
 
 namespace lowbit::nodes {
 

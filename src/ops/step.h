@@ -49,7 +49,7 @@ struct Step {
   double operations = 0;  ///< A multiply-add counts as two.
   WorkspaceLayout workspace = {};
   std::function<void(const Buffers&, Executor&)> run;
-  /// Set if the step can also compute a few rows of an image at a time; see ops/strips.h.
+  /// Set if the step can also compute a few rows of an image at a time; see ops/conv/strips.h.
   std::shared_ptr<const RowRule> rows = {};
   /// `run` refuses indices that are out of range, so it is called even if the output is empty.
   bool checks_indices = false;

@@ -7,7 +7,7 @@
 #include "graph/matrix_traits.h"
 #include "nodes/dynamic_quantization.h"
 #include "nodes/product.h"
-#include "ops/cast.h"
+#include "ops/elementwise/cast.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 

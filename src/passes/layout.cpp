@@ -7,7 +7,7 @@
 
 #include "nodes/transpose.h"
 #include "nodes/views.h"
-#include "ops/cast.h"
+#include "ops/elementwise/cast.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 #include "tensor/strided.h"

@@ -5,7 +5,7 @@
 //   levels = QuantizeLinear(v * Reciprocal(scale), 1)      (or of v / scale)
 #include "nodes/dynamic_quantization.h"
 #include "nodes/product.h"
-#include "ops/cast.h"
+#include "ops/elementwise/cast.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/memory_account.h"
-#include "ops/cast.h"
-#include "ops/transpose.h"
+#include "ops/copy/transpose.h"
+#include "ops/elementwise/cast.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::runtime {
@@ -49,7 +49,7 @@ void check_cancellation(const RunOptions& options) {
 }  // namespace
 
 Execution::Execution(const Program& program, Executor& executor)
-    : program_(program), executor_(executor), slots_(program), plans_(program.stages().size()) {}
+    : program_(program), executor_(executor), slots_(program), plans_(program.segments().size()) {}
 
 void Execution::feed(size_t index, const Tensor& feed) {
   Slot& slot = slots_[static_cast<SlotId>(index)];
@@ -71,45 +71,47 @@ void Execution::offer(size_t index, const Tensor& buffer) {
 
 void Execution::run(const RunOptions& options, std::vector<double>* seconds) {
   check_cancellation(options);
-  for (size_t stage = 0; stage < plans_.size(); ++stage) run_stage(stage, options, seconds);
+  for (size_t segment = 0; segment < plans_.size(); ++segment)
+    run_segment(segment, options, seconds);
 }
 
 void Execution::plan(const RunOptions& options) {
   const size_t last = plans_.size() - 1;
-  for (size_t stage = 0; stage < last; ++stage) run_stage(stage, options, nullptr);
+  for (size_t segment = 0; segment < last; ++segment) run_segment(segment, options, nullptr);
   plan_for(last);
 }
 
-void Execution::drop_plans_from(size_t stage) {
-  if (stage >= planned_) return;
-  slots_.shapes().truncate(plans_[stage].first_shape);
-  planned_ = stage;
+void Execution::drop_plans_from(size_t segment) {
+  if (segment >= planned_) return;
+  slots_.shapes().truncate(plans_[segment].first_shape);
+  planned_ = segment;
 }
 
 // Shapes may change from here on, so the later plans go too.
-StagePlan& Execution::begin_plan(size_t stage) {
-  drop_plans_from(stage);
-  planned_ = stage + 1;
-  plans_[stage].first_shape = slots_.shapes().size();
-  return plans_[stage];
+SegmentPlan& Execution::begin_plan(size_t segment) {
+  drop_plans_from(segment);
+  planned_ = segment + 1;
+  plans_[segment].first_shape = slots_.shapes().size();
+  return plans_[segment];
 }
 
-bool Execution::has_same_keys(size_t stage) const {
+bool Execution::has_same_keys(size_t segment) const {
   const auto is_kept = [&](SlotId key, const Tensor& kept) {
     return is_same(*slots_[key].tensor, kept);
   };
-  return std::ranges::equal(program_.stages()[stage].keys, plans_[stage].keys, is_kept);
+  return std::ranges::equal(program_.segments()[segment].keys, plans_[segment].keys, is_kept);
 }
 
-const StagePlan& Execution::plan_for(size_t stage) {
-  if (stage >= planned_ || !has_same_keys(stage)) {
+const SegmentPlan& Execution::plan_for(size_t segment) {
+  if (segment >= planned_ || !has_same_keys(segment)) {
     const ChargeTo session = ChargeTo::parent();
-    plan_stage(program_, program_.stages()[stage], slots_, executor_.threads(), begin_plan(stage));
+    plan_segment(program_, program_.segments()[segment], slots_, executor_.threads(),
+                 begin_plan(segment));
   }
-  return plans_[stage];
+  return plans_[segment];
 }
 
-void Execution::assign_memory(const StagePlan& plan) {
+void Execution::assign_memory(const SegmentPlan& plan) {
   if (arena_.data() == nullptr || arena_.size() < plan.arena_size) {
     const ChargeTo session = ChargeTo::parent();
     // An arena that grows once will grow again, as with a key-value cache.
@@ -135,7 +137,8 @@ void Execution::assign_memory(const StagePlan& plan) {
   }
 }
 
-void Execution::run_stage(size_t stage, const RunOptions& options, std::vector<double>* seconds) {
+void Execution::run_segment(size_t segment, const RunOptions& options,
+                            std::vector<double>* seconds) {
   using Clock = std::chrono::steady_clock;
   const auto timed = [&](const Instruction& instruction, const auto& body) {
     check_cancellation(options);
@@ -147,18 +150,18 @@ void Execution::run_stage(size_t stage, const RunOptions& options, std::vector<d
     }
     if (seconds) seconds->push_back(std::chrono::duration<double>(Clock::now() - start).count());
   };
-  if (program_.stages()[stage].control) {
-    timed(program_.instructions()[program_.stages()[stage].begin],
-          [&] { run_control(stage, options); });
+  if (program_.segments()[segment].control) {
+    timed(program_.instructions()[program_.segments()[segment].begin],
+          [&] { run_control(segment, options); });
   } else {
-    const StagePlan& plan = plan_for(stage);
+    const SegmentPlan& plan = plan_for(segment);
     assign_memory(plan);
     const SlotId* arguments = plan.arguments.data();
     for (const Call& call : plan.calls) {
       timed(*call.instruction, [&] { arguments = run_call(plan.calls[call.runner], arguments); });
     }
   }
-  for (const SlotId slot : program_.stages()[stage].expiring) slots_[slot].owned.reset();
+  for (const SlotId slot : program_.segments()[segment].expiring) slots_[slot].owned.reset();
 }
 
 const SlotId* Execution::run_call(const Call& call, const SlotId* arguments) {
@@ -170,8 +173,8 @@ const SlotId* Execution::run_call(const Call& call, const SlotId* arguments) {
   return arguments;
 }
 
-void Execution::run_control(size_t stage, const RunOptions& options) {
-  const Stage& control = program_.stages()[stage];
+void Execution::run_control(size_t segment, const RunOptions& options) {
+  const Segment& control = program_.segments()[segment];
   const Instruction& instruction = program_.instructions()[control.begin];
   std::vector<Tensor> inputs;
   inputs.reserve(instruction.operands.size());
@@ -192,8 +195,8 @@ void Execution::run_control(size_t stage, const RunOptions& options) {
   const auto has_shape = [&](const Result& result, const Tensor& tensor) {
     return slots_.shape(result.slot) == tensor.shape();
   };
-  if (stage >= planned_ || !std::ranges::equal(instruction.results, results, has_shape)) {
-    StagePlan& plan = begin_plan(stage);
+  if (segment >= planned_ || !std::ranges::equal(instruction.results, results, has_shape)) {
+    SegmentPlan& plan = begin_plan(segment);
     plan.exports.clear();
     for (size_t i = 0; i < results.size(); ++i) {
       const Result& result = instruction.results[i];
@@ -234,8 +237,8 @@ std::vector<NodeReport> Execution::report() {
                        slots_.shape(instruction.results[0].slot), step.operations});
   };
   for (size_t index = 0; index < planned_; ++index) {
-    const Stage& stage = program_.stages()[index];
-    if (stage.control) add(program_.instructions()[stage.begin], {.kernel = "graph"});
+    const Segment& segment = program_.segments()[index];
+    if (segment.control) add(program_.instructions()[segment.begin], {.kernel = "graph"});
     for (const Call& call : plans_[index].calls) {
       add(*call.instruction, (*call.binder)(slots_.shapes_of(call.instruction->operands)).step);
     }
@@ -246,8 +249,8 @@ std::vector<NodeReport> Execution::report() {
 void Execution::release() noexcept {
   for (SlotId input = 0; input < program_.input_count(); ++input) slots_[input].owned.reset();
   for (const SlotId output : program_.outputs()) slots_[output].destination = nullptr;
-  for (size_t stage = 0; stage < planned_; ++stage) {
-    for (const Export& exported : plans_[stage].exports) slots_[exported.slot].owned.reset();
+  for (size_t segment = 0; segment < planned_; ++segment) {
+    for (const Export& exported : plans_[segment].exports) slots_[exported.slot].owned.reset();
   }
 }
 

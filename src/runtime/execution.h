@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "lowbit/session.h"
-#include "runtime/stage_plan.h"
+#include "runtime/segment_plan.h"
 
 namespace lowbit::runtime {
 
@@ -24,7 +24,7 @@ class Execution {
   void offer(size_t index, const Tensor& buffer);
   /// Runs the graph. If `seconds` is given, appends the time of each call.
   void run(const RunOptions& options = {}, std::vector<double>* seconds = nullptr);
-  /// Plans every stage, and runs no more of them than that takes.
+  /// Plans every segment, and runs no more of them than that takes.
   void plan(const RunOptions& options = {});
   /// The graph's output `index`, until `release`.
   const Tensor& output(size_t index) const;
@@ -36,22 +36,22 @@ class Execution {
   void release() noexcept;
 
  private:
-  void drop_plans_from(size_t stage);
-  StagePlan& begin_plan(size_t stage);
-  const StagePlan& plan_for(size_t stage);
-  bool has_same_keys(size_t stage) const;
-  void assign_memory(const StagePlan& plan);
-  void run_stage(size_t stage, const RunOptions& options, std::vector<double>* seconds);
+  void drop_plans_from(size_t segment);
+  SegmentPlan& begin_plan(size_t segment);
+  const SegmentPlan& plan_for(size_t segment);
+  bool has_same_keys(size_t segment) const;
+  void assign_memory(const SegmentPlan& plan);
+  void run_segment(size_t segment, const RunOptions& options, std::vector<double>* seconds);
   /// Returns the arguments of the next call.
   const SlotId* run_call(const Call& call, const SlotId* arguments);
-  void run_control(size_t stage, const RunOptions& options);
+  void run_control(size_t segment, const RunOptions& options);
   std::vector<Tensor> run_as_body(std::span<const Tensor> inputs, const RunOptions& options);
 
   const Program& program_;
   Executor& executor_;
   Slots slots_;
-  std::vector<StagePlan> plans_;
-  size_t planned_ = 0;  // The leading stages whose plans may still hold.
+  std::vector<SegmentPlan> plans_;
+  size_t planned_ = 0;  // The leading segments whose plans may still hold.
   std::map<const Program*, std::unique_ptr<Execution>> bodies_;  // Those that have run.
   AlignedBuffer arena_;
   std::vector<void*> pointers_;

@@ -11,15 +11,15 @@ using graph::Node;
 using graph::Value;
 
 constexpr SlotId kNoSlot = ~SlotId{0};
-constexpr size_t kNoStage = ~size_t{0};
+constexpr size_t kNoSegment = ~size_t{0};
 
-Stage control_stage(size_t index, graph::ControlFlow& control) {
-  Stage stage{.begin = index, .end = index + 1, .control = &control};
+Segment control_segment(size_t index, graph::ControlFlow& control) {
+  Segment segment{.begin = index, .end = index + 1, .control = &control};
   for (graph::Body& body : control.bodies()) {
-    std::unique_ptr<Program>& program = stage.bodies.emplace_back();
+    std::unique_ptr<Program>& program = segment.bodies.emplace_back();
     body.keep_fault_of([&] { program = std::make_unique<Program>(std::move(body.graph)); });
   }
-  return stage;
+  return segment;
 }
 
 }  // namespace
@@ -38,8 +38,8 @@ Program::Program(graph::Graph graph)
   results_.reserve(graph_.value_count());
 
   for (Value* input : graph_.inputs()) add_slot(*input);
-  graph::TwinFinder twins;
-  graph_.for_each([&](Node& node) { add_instruction(node, twins); });
+  graph::EquivalenceFinder equivalents;
+  graph_.for_each([&](Node& node) { add_instruction(node, equivalents); });
   for (size_t i = 0; i < graph_.end().input_count(); ++i) {
     outputs_.push_back(add_slot(*graph_.end().input(i)));
   }
@@ -54,7 +54,7 @@ SlotId Program::add_slot(Value& value) {
   return slots_[value.id];
 }
 
-void Program::add_instruction(Node& node, graph::TwinFinder& twins) {
+void Program::add_instruction(Node& node, graph::EquivalenceFinder& equivalents) {
   Instruction& instruction = instructions_.emplace_back(Instruction{&node});
   const size_t first_operand = operands_.size();
   for (size_t i = 0; i < node.input_count(); ++i) {
@@ -72,7 +72,7 @@ void Program::add_instruction(Node& node, graph::TwinFinder& twins) {
 
   if (const std::optional<graph::Values> values = constant_values(node)) {
     instruction.binder = node.op->prepare(node, *values);
-    instruction.twin = twins.find(node, *values, instructions_.size() - 1);
+    instruction.equivalent = equivalents.find(node, *values, instructions_.size() - 1);
     for (const size_t input : std::exchange(instruction.value_inputs, {}))
       node.release_input(input);
   }
@@ -91,47 +91,48 @@ void Program::for_each_read(const Instruction& instruction, const Visit& visit) 
 }
 
 std::vector<size_t> Program::schedule() {
-  std::vector<size_t> stage_of(values_.size(), kNoStage);
-  std::vector<size_t> key_of(values_.size(), kNoStage);
+  std::vector<size_t> segment_of(values_.size(), kNoSegment);
+  std::vector<size_t> key_of(values_.size(), kNoSegment);
   const auto is_data = [&](SlotId slot) {
-    return slot < input_count() || stage_of[slot] != kNoStage;
+    return slot < input_count() || segment_of[slot] != kNoSegment;
   };
-  stages_.emplace_back();
+  segments_.emplace_back();
   for (size_t index = 0; index < instructions_.size(); ++index) {
     Instruction& instruction = instructions_[index];
     const Node& node = *instruction.node;
     if (auto* control = instruction.binder ? nullptr : node.trait<graph::ControlFlow>()) {
-      for (const Result& result : instruction.results) stage_of[result.slot] = stages_.size();
-      stages_.push_back(at_node(node.origin, [&] { return control_stage(index, *control); }));
-      stages_.push_back({.begin = index + 1, .end = index + 1});
+      for (const Result& result : instruction.results) segment_of[result.slot] = segments_.size();
+      segments_.push_back(at_node(node.origin, [&] { return control_segment(index, *control); }));
+      segments_.push_back({.begin = index + 1, .end = index + 1});
       continue;
     }
     for (const size_t input : instruction.value_inputs) {
-      if (stage_of[slot_of(*node.input(input))] == stages_.size() - 1) stages_.push_back({index});
+      if (segment_of[slot_of(*node.input(input))] == segments_.size() - 1)
+        segments_.push_back({index});
     }
-    const size_t stage = stages_.size() - 1;
-    stages_[stage].end = index + 1;
+    const size_t segment = segments_.size() - 1;
+    segments_[segment].end = index + 1;
     for (const size_t input : instruction.value_inputs) {
       const SlotId slot = slot_of(*node.input(input));
-      if (is_data(slot) && std::exchange(key_of[slot], stage) != stage)
-        stages_[stage].keys.push_back(slot);
+      if (is_data(slot) && std::exchange(key_of[slot], segment) != segment)
+        segments_[segment].keys.push_back(slot);
     }
     for (Operand& operand : instruction.operands)
-      operand.is_local = stage_of[operand.slot] == stage;
+      operand.is_local = segment_of[operand.slot] == segment;
 
     bool reads_data = false;
     for_each_read(instruction, [&](SlotId slot) { reads_data |= is_data(slot); });
     if (reads_data) {
-      for (const Result& result : instruction.results) stage_of[result.slot] = stage;
+      for (const Result& result : instruction.results) segment_of[result.slot] = segment;
     } else {
       instruction.when = When::reshape;
     }
   }
-  return stage_of;
+  return segment_of;
 }
 
 // Goes backwards, so that the first read that it meets is a value's last.
-void Program::trace_reads(const std::vector<size_t>& stage_of) {
+void Program::trace_reads(const std::vector<size_t>& segment_of) {
   struct Reads {
     bool exist = false;
     bool escape = false;
@@ -139,10 +140,10 @@ void Program::trace_reads(const std::vector<size_t>& stage_of) {
   };
   std::vector<Reads> reads(values_.size());
   for (const SlotId output : outputs_) reads[output] = {true, true};
-  for (size_t stage = stages_.size(); stage-- > 0;) {
-    for (size_t index = stages_[stage].end; index-- > stages_[stage].begin;) {
+  for (size_t segment = segments_.size(); segment-- > 0;) {
+    for (size_t index = segments_[segment].end; index-- > segments_[segment].begin;) {
       Instruction& instruction = instructions_[index];
-      bool is_needed = stages_[stage].control != nullptr;
+      bool is_needed = segments_[segment].control != nullptr;
       for (Result& result : instruction.results) {
         is_needed |= reads[result.slot].exist;
         result.escapes = reads[result.slot].escape;
@@ -151,8 +152,8 @@ void Program::trace_reads(const std::vector<size_t>& stage_of) {
       if (!is_needed) instruction.when = When::never;
       for_each_read(instruction, [&](SlotId slot) {
         if (reads[slot].exist) return;
-        reads[slot] = {true, stage_of[slot] < stage, index};
-        if (reads[slot].escape) stages_[stage].expiring.push_back(slot);
+        reads[slot] = {true, segment_of[slot] < segment, index};
+        if (reads[slot].escape) segments_[segment].expiring.push_back(slot);
       });
     }
   }

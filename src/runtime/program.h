@@ -1,8 +1,9 @@
 // A graph with its nodes prepared and scheduled. It is immutable, and shared by all runs.
 //
-// Nodes are bound to shapes a stage at a time. Most models are one stage. A new one begins where a
-// node needs, to prepare, the value of something that the stage so far computes from input data.
-// A control-flow node is a stage by itself, since only running it tells its outputs' shapes.
+// Nodes are bound to shapes a segment at a time. Most models are one segment. A new one begins
+// where a node needs, to prepare, the value of something that the segment so far computes from
+// input data. A control-flow node is a segment by itself, since only running it tells its outputs'
+// shapes.
 //
 // A run leaves nothing of the graph in the cache, so binding would spend its time waiting for it.
 // All that binding reads is therefore copied into a few arrays, in the order of its use.
@@ -15,7 +16,7 @@
 #include <vector>
 
 #include "graph/control_flow.h"
-#include "graph/twins.h"
+#include "graph/equivalence.h"
 
 namespace lowbit::runtime {
 
@@ -32,13 +33,13 @@ struct Operand {
   SlotId slot;
   DType dtype;
   bool is_read;           ///< False if only its shape is needed.
-  bool is_local = false;  ///< Its reader's stage computes it in each run.
+  bool is_local = false;  ///< Its reader's segment computes it in each run.
 };
 
 struct Result {
   SlotId slot;
   DType dtype;
-  bool escapes = false;    ///< It is needed after its stage, and so cannot live in the arena.
+  bool escapes = false;    ///< It is needed after its segment, and so cannot live in the arena.
   uint32_t last_read = 0;  ///< The last instruction that needs its elements.
 };
 
@@ -51,19 +52,19 @@ struct Instruction {
   std::span<Result> results = {};
   When when = When::run;
   /// An earlier instruction whose binding also serves this one, if their operands' shapes agree.
-  std::optional<uint32_t> twin = {};
+  std::optional<uint32_t> equivalent = {};
   std::vector<size_t> value_inputs = {};  ///< The inputs that it needs to prepare.
 };
 
-struct Stage {
+struct Segment {
   size_t begin = 0;  ///< Its instructions.
   size_t end = 0;
-  /// Set if it is one control-flow node. The last stage never is.
+  /// Set if it is one control-flow node. The last segment never is.
   const graph::ControlFlow* control = nullptr;
   std::vector<std::unique_ptr<Program>> bodies;
   /// Run-time values that its nodes prepare from. It is bound anew when one of them changes.
   std::vector<SlotId> keys = {};
-  /// Results of stages up to this one that nothing after it reads.
+  /// Results of segments up to this one that nothing after it reads.
   std::vector<SlotId> expiring = {};
 };
 
@@ -73,7 +74,7 @@ class Program {
   explicit Program(graph::Graph graph);
 
   const std::vector<Instruction>& instructions() const { return instructions_; }
-  const std::vector<Stage>& stages() const { return stages_; }
+  const std::vector<Segment>& segments() const { return segments_; }
 
   /// By slot. The graph's inputs come first.
   const std::vector<graph::Value*>& values() const { return values_; }
@@ -83,10 +84,10 @@ class Program {
 
  private:
   SlotId add_slot(graph::Value& value);
-  void add_instruction(graph::Node& node, graph::TwinFinder& twins);
-  /// Gives, by slot, the stage that computes it in each run.
+  void add_instruction(graph::Node& node, graph::EquivalenceFinder& equivalents);
+  /// Gives, by slot, the segment that computes it in each run.
   std::vector<size_t> schedule();
-  void trace_reads(const std::vector<size_t>& stage_of);
+  void trace_reads(const std::vector<size_t>& segment_of);
   template <typename Visit>
   void for_each_read(const Instruction& instruction, const Visit& visit) const;
 
@@ -97,7 +98,7 @@ class Program {
   std::vector<Operand> operands_;
   std::vector<Result> results_;
   std::vector<Instruction> instructions_;
-  std::vector<Stage> stages_;
+  std::vector<Segment> segments_;
 };
 
 }  // namespace lowbit::runtime

@@ -46,7 +46,7 @@ struct Slot {
   /// The caller's memory for it, in this run.
   const Tensor* destination = nullptr;
   ShapeTable::Id shape = 0;
-  /// While its stage is planned: the slot whose memory it shares, or itself; and there, the index
+  /// While its segment is planned: the slot whose memory it shares, or itself; and there, the index
   /// of the memory's record.
   SlotId root = 0;
   uint32_t storage = 0;

@@ -1,5 +1,5 @@
 #include "allocation/failing_allocator.h"
-#include "capi/support.h"
+#include "api/c/support.h"
 #include "support/model_writer.h"
 
 namespace lowbit::test::c {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "onnx/wire.h"
+#include "import/onnx/wire.h"
 
 namespace lowbit::fuzz {
 

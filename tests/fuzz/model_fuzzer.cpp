@@ -6,8 +6,8 @@
 #include "fuzz/budget.h"
 #include "fuzz/mutations.h"
 #include "fuzz/same_bits.h"
+#include "import/onnx/payloads.h"
 #include "lowbit/error.h"
-#include "onnx/payloads.h"
 #include "support/model_writer.h"
 
 namespace lowbit::fuzz {

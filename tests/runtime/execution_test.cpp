@@ -74,7 +74,7 @@ TEST_F(ExecutionTest, PreparesAgainOnlyWhenAValueChanges) {
   const Node& on_feed = add({x_, x_}, {.by_value = 1});
   const Node& on_result = add({x_, &on_feed.output()}, {.by_value = 1});
   start(on_result.output());
-  EXPECT_EQ(program_->stages().size(), 2U);
+  EXPECT_EQ(program_->segments().size(), 2U);
   run({1, 2});
   run({1, 2});
   EXPECT_EQ(seen(on_feed).prepared, 1);

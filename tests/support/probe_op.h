@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "graph/twins.h"
+#include "graph/equivalence.h"
 
 namespace lowbit::test {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "ops/convolution.h"
+#include "ops/conv/convolution.h"
 #include "support/harness.h"
 
 namespace lowbit::test {

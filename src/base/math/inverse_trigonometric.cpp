@@ -8,13 +8,13 @@
 namespace lowbit::math {
 namespace {
 
-constexpr int kSteps = 128;
+constexpr int kArcSteps = 128;
 
-/// atan(j / kSteps), by Euler's series, which gains at least a bit with each term.
+/// atan(j / kArcSteps), by Euler's series, which gains at least a bit with each term.
 constexpr auto kAngles = [] {
-  std::array<DoubleDouble, kSteps + 1> angles{};
-  for (int j = 0; j <= kSteps; ++j) {
-    const double slope = static_cast<double>(j) / kSteps;
+  std::array<DoubleDouble, kArcSteps + 1> angles{};
+  for (int j = 0; j <= kArcSteps; ++j) {
+    const double slope = static_cast<double>(j) / kArcSteps;
     DoubleDouble term = DoubleDouble{slope} / DoubleDouble{1 + slope * slope};
     const DoubleDouble ratio = term * DoubleDouble{slope};
     for (int n = 2; term.high > 0x1p-70; n += 2) {
@@ -39,11 +39,11 @@ DoubleDouble shallow_angle(DoubleDouble x, DoubleDouble y) {
     return ordered_sum(slope.high, slope.low + atan_excess(slope.high));
   }
   // What remains is at most a seventh of the angle, so its own last bit hardly counts.
-  const double nearest = round_to_multiple(ratio, 1.0 / kSteps);
+  const double nearest = round_to_multiple(ratio, 1.0 / kArcSteps);
   const DoubleDouble parts = split(x.high);
   const double rise = (y.high - nearest * parts.high) + (y.low - nearest * (parts.low + x.low));
   const double slope = rise / (x.high + nearest * y.high);
-  const DoubleDouble known = kAngles[static_cast<int>(nearest * kSteps)];
+  const DoubleDouble known = kAngles[static_cast<int>(nearest * kArcSteps)];
   return ordered_sum(known.high, slope + (known.low + atan_excess(slope)));
 }
 

@@ -1,5 +1,5 @@
 // Reductions, in two stages: each block of the input is reduced to f32, then the blocks are merged.
-// The input is read in strips of adjacent elements; ops/reduction_plan.h decides which.
+// The input is read in strips of adjacent elements; ops/reduce/reduction_plan.h decides which.
 #pragma once
 
 #include <cstddef>

@@ -4,7 +4,7 @@
 // the queries of all heads that share those.
 #pragma once
 
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 
 namespace lowbit::ops {
 

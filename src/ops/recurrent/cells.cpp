@@ -5,7 +5,7 @@
 
 #include "kernels/binary/binary.h"
 #include "kernels/clip/clip.h"
-#include "ops/cast.h"
+#include "ops/elementwise/cast.h"
 
 namespace lowbit::ops {
 namespace {

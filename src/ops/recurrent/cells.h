@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "ops/recurrent.h"
+#include "ops/recurrent/recurrent.h"
 
 namespace lowbit::ops {
 

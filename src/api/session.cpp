@@ -1,0 +1,211 @@
+#include "lowbit/session.h"
+
+#include <algorithm>
+
+#include "api/signature.h"
+#include "base/cgroup.h"
+#include "base/entry_point.h"
+#include "base/float_mode.h"
+#include "base/memory_account.h"
+#include "graph/output_shapes.h"
+#include "import/onnx/importer.h"
+#include "kernels/dispatch.h"
+#include "passes/passes.h"
+#include "runtime/execution_pool.h"
+
+namespace lowbit {
+namespace {
+
+enum class Phase : uint8_t { loading, running };
+
+// Every entry point: the default floating-point mode, and errors that name the model's file.
+template <typename Body>
+auto guarded(const std::string& file, Phase phase, const Body& body) {
+  const DefaultFloatMode mode;
+  const char* separator = file.empty() ? "" : ": ";
+  try {
+    return body();
+  } catch (const std::exception&) {
+    const Error error = caught_error();
+    // While loading, the model is where every argument of an operator comes from.
+    const bool blames_model =
+        phase == Phase::loading && error.code() == ErrorCode::invalid_argument;
+    fail(blames_model ? ErrorCode::invalid_model : error.code(), file, separator, error.what());
+  }
+}
+
+// The account is closed on return, so that the results are no longer the session's concern.
+template <typename Body>
+auto on_own_account(const std::shared_ptr<MemoryAccount>& session, const Body& body) {
+  const auto account = std::make_shared<MemoryAccount>(session);
+  const auto close = [](MemoryAccount* open) { open->close(); };
+  const std::unique_ptr<MemoryAccount, decltype(close)> closes(account.get(), close);
+  const ChargeTo call(account);
+  return body();
+}
+
+onnx::Model optimized(onnx::Source source) {
+  onnx::Model model = onnx::import_model(source);
+  graph::infer_output_names(model.graph, model.inputs, model.outputs);
+  passes::optimize(model.graph);
+  graph::infer_output_sizes(model.graph, model.outputs);
+  return model;
+}
+
+// Copies only an output that no step wrote in its buffer.
+void deliver(const Tensor& output, const std::string& name, const Tensor& buffer) {
+  require(buffer.shape() == output.shape(), "the buffer for output \"", name, "\" has shape ",
+          buffer.shape(), ", but the output has ", output.shape());
+  if (buffer.raw_data() != output.raw_data()) buffer.copy_from(output);
+}
+
+}  // namespace
+
+class Session::Impl {
+ public:
+  template <typename From>
+  static std::unique_ptr<Impl> load(const std::string& file, const From& from,
+                                    const SessionOptions& options) {
+    kernels::active();  // A bad LOWBIT_ISA is no fault of the model or of any node.
+    auto threads =
+        guarded("", Phase::running, [&] { return std::make_unique<ThreadPool>(options.threads); });
+    return guarded(file, Phase::loading, [&] {
+      const size_t limit = options.memory_limit > 0 ? options.memory_limit : usable_memory();
+      const ChargeTo session(std::make_shared<MemoryAccount>(limit));
+      return std::make_unique<Impl>(file, optimized(onnx::Source(from)), std::move(threads));
+    });
+  }
+
+  Impl(std::string file, onnx::Model model, std::unique_ptr<ThreadPool> threads)
+      : file_(std::move(file)),
+        memory_(current_account()),
+        inputs_("input", std::move(model.inputs)),
+        outputs_("output", std::move(model.outputs)),
+        metadata_(std::move(model.metadata)),
+        threads_(std::move(threads)),
+        program_(std::move(model.graph)),
+        executions_(program_, *threads_) {}
+
+  const std::vector<ValueInfo>& inputs() const { return inputs_.values(); }
+  const std::vector<ValueInfo>& outputs() const { return outputs_.values(); }
+  const ModelMetadata& metadata() const { return metadata_; }
+  int threads() const { return threads_->threads(); }
+
+  std::vector<Tensor> run(const NamedTensors& feeds, const std::vector<std::string>& names,
+                          const NamedTensors& buffers, const RunOptions& options) {
+    return as_call([&] {
+      for (const std::string& name : names) outputs_.index_of(name);
+      outputs_.check_buffers(buffers, feeds);
+      const auto execution = start(feeds);
+      for (const auto& [name, buffer] : buffers) execution->offer(outputs_.index_of(name), buffer);
+      execution->run(options);
+      for (const auto& [name, buffer] : buffers) {
+        deliver(execution->output(outputs_.index_of(name)), name, buffer);
+      }
+      std::vector<Tensor> results;
+      const size_t count = names.empty() ? outputs().size() : names.size();
+      results.reserve(count);
+      for (size_t i = 0; i < count; ++i) {
+        const size_t index = names.empty() ? i : outputs_.index_of(names[i]);
+        const auto given = buffers.find(outputs()[index].name);
+        results.push_back(given == buffers.end() ? execution->take_output(index) : given->second);
+      }
+      return results;
+    });
+  }
+
+  std::vector<NodeReport> describe(const std::map<std::string, Shape>& shapes,
+                                   const RunOptions& options) {
+    return as_call([&] {
+      const NamedTensors feeds = inputs_.stand_ins(shapes);
+      const auto execution = start(feeds);
+      execution->plan(options);
+      return execution->report();
+    });
+  }
+
+  std::vector<NodeReport> profile(const NamedTensors& feeds, int runs, const RunOptions& options) {
+    require(runs >= 1, "the number of runs is ", runs, ", but must be at least 1");
+    return as_call([&] {
+      const auto execution = start(feeds);
+      execution->run(options);  // Plans, and touches the arena.
+      std::vector<NodeReport> reports = execution->report();
+      std::vector<double> seconds;
+      for (int run = 0; run < runs; ++run) execution->run(options, &seconds);
+      std::vector<double> times(static_cast<size_t>(runs));
+      for (size_t call = 0; call < reports.size(); ++call) {
+        for (size_t run = 0; run < times.size(); ++run) {
+          times[run] = seconds.at(run * reports.size() + call);
+        }
+        std::nth_element(times.begin(), times.begin() + runs / 2, times.end());
+        reports[call].seconds = times[times.size() / 2];
+      }
+      return reports;
+    });
+  }
+
+ private:
+  // What earlier calls left for reuse must not be why this one runs out of memory.
+  template <typename Body>
+  std::invoke_result_t<Body> as_call(const Body& body) {
+    return guarded(file_, Phase::running, [&] {
+      const bool has_leftovers = executions_.has_idle();
+      try {
+        return on_own_account(memory_, body);
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::limit_exceeded || !has_leftovers) throw;
+      }
+      executions_.drop_idle();
+      return on_own_account(memory_, body);
+    });
+  }
+
+  runtime::ExecutionPool::Lease start(const NamedTensors& feeds) {
+    inputs_.check(feeds);
+    runtime::ExecutionPool::Lease execution = executions_.lease();
+    for (const auto& [name, feed] : feeds) execution->feed(inputs_.index_of(name), feed);
+    return execution;
+  }
+
+  std::string file_;
+  std::shared_ptr<MemoryAccount> memory_;
+  api::Signature inputs_;
+  api::Signature outputs_;
+  ModelMetadata metadata_;
+  std::unique_ptr<ThreadPool> threads_;
+  runtime::Program program_;
+  runtime::ExecutionPool executions_;
+};
+
+Session::Session(const std::filesystem::path& path, const SessionOptions& options)
+    : impl_(Impl::load(path.string(), path, options)) {}
+
+Session::Session(std::span<const std::byte> model, const SessionOptions& options)
+    : impl_(Impl::load("", model, options)) {}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+const std::vector<ValueInfo>& Session::inputs() const noexcept { return impl_->inputs(); }
+const std::vector<ValueInfo>& Session::outputs() const noexcept { return impl_->outputs(); }
+const ModelMetadata& Session::metadata() const noexcept { return impl_->metadata(); }
+int Session::threads() const noexcept { return impl_->threads(); }
+
+std::vector<Tensor> Session::run(const NamedTensors& feeds,
+                                 const std::vector<std::string>& output_names,
+                                 const NamedTensors& buffers, const RunOptions& options) const {
+  return impl_->run(feeds, output_names, buffers, options);
+}
+
+std::vector<NodeReport> Session::describe(const std::map<std::string, Shape>& input_shapes,
+                                          const RunOptions& options) const {
+  return impl_->describe(input_shapes, options);
+}
+
+std::vector<NodeReport> Session::profile(const NamedTensors& feeds, int runs,
+                                         const RunOptions& options) const {
+  return impl_->profile(feeds, runs, options);
+}
+
+}  // namespace lowbit

@@ -1,0 +1,62 @@
+// The ways to compute a convolution. All but float Winograd give the same bits.
+#pragma once
+
+#include <memory>
+
+#include "ops/conv/layer.h"
+
+namespace lowbit::ops {
+
+/// Holds the packed weights.
+class ConvolutionAlgorithm {
+ public:
+  ConvolutionAlgorithm() = default;
+  ConvolutionAlgorithm(const ConvolutionAlgorithm&) = delete;
+  ConvolutionAlgorithm& operator=(const ConvolutionAlgorithm&) = delete;
+  virtual ~ConvolutionAlgorithm() = default;
+
+  /// Fills in the step's `kernel` (without the back end), `workspace` and `run`.
+  virtual Step reshape(const WindowGeometry& geometry) const = 0;
+  /// An image may be cut before each multiple of this many output rows without changing a result.
+  virtual int64_t row_granule() const { return 1; }
+  /// Writes the plain filters that were packed.
+  virtual void unpack(const Tensor& filters) const = 0;
+};
+
+// Each takes plain filters, which for a dense float layer may have any strides, and gives null for
+// a layer that it does not suit.
+
+/// 8-bit grouped layers whose channels all fit the sums of one vector.
+std::unique_ptr<ConvolutionAlgorithm> make_joined_groups_algorithm(const Layer& layer,
+                                                                   const Tensor& filters);
+
+/// 8-bit layers with 2, 4, 8 or 16 input and as many output channels in each of several groups.
+std::unique_ptr<ConvolutionAlgorithm> make_grouped_algorithm(const Layer& layer,
+                                                             const Tensor& filters);
+
+/// Float layers of the same kind, whose groups are narrower than a vector.
+std::unique_ptr<ConvolutionAlgorithm> make_float_grouped_algorithm(const Layer& layer,
+                                                                   const Tensor& filters);
+
+/// 8-bit 2-D depthwise layers with small windows, whose weights less their zero points fit s8.
+std::unique_ptr<ConvolutionAlgorithm> make_interleaved_depthwise_algorithm(const Layer& layer,
+                                                                           const Tensor& filters);
+
+/// 1-D and 2-D layers with one input channel in each of several groups.
+std::unique_ptr<ConvolutionAlgorithm> make_depthwise_algorithm(const Layer& layer,
+                                                               const Tensor& filters);
+
+/// Dense 3x3 float layers of stride 1, where a cost model expects a clear gain.
+std::unique_ptr<ConvolutionAlgorithm> make_float_winograd_algorithm(const Layer& layer,
+                                                                    const Tensor& filters);
+
+/// The same in 8 bits, where the weights also prove it exact.
+std::unique_ptr<ConvolutionAlgorithm> make_integer_winograd_algorithm(const Layer& layer,
+                                                                      const Tensor& filters);
+
+/// Suits every layer. `shape` is that of `filters`.
+std::unique_ptr<ConvolutionAlgorithm> make_gemm_algorithm(const Layer& layer,
+                                                          const FilterShape& shape,
+                                                          const Tensor& filters);
+
+}  // namespace lowbit::ops

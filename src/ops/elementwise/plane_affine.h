@@ -1,0 +1,16 @@
+// Channel affine where the channels are not the last axis. The output may be the input's memory.
+#pragma once
+
+#include <memory>
+
+#include "ops/elementwise/channel_affine.h"
+
+namespace lowbit::ops {
+
+/// The channels are the axis that has `trailing_axes` after it. Gives the same bits as
+/// `prepare_channel_steps` on the transposed input.
+std::unique_ptr<Prepared> prepare_plane_steps(const ChannelSteps& steps, size_t trailing_axes,
+                                              Bounds bounds,
+                                              const kernels::Table& table = kernels::active());
+
+}  // namespace lowbit::ops

@@ -1,0 +1,103 @@
+#include <array>
+
+#include "base/parallel.h"
+#include "ops/copy/remap.h"
+#include "ops/image/sampling.h"
+#include "ops/image/taps.h"
+
+namespace lowbit::ops {
+namespace {
+
+using Filter = GridSampleSpec::Filter;
+using Outside = GridSampleSpec::Outside;
+
+constexpr size_t kMostAxes = 3;
+constexpr size_t kMostAxisTaps = 4;
+constexpr size_t kGrainValues = 4096;
+
+template <typename T>
+struct GridSample {
+  GridSampleSpec spec;
+  Shape image;
+  Strides strides;
+  size_t points;  // For each item of the batch.
+  const kernels::BlendKernels& kernels;
+
+  // Negative for a cell that counts as zero.
+  int64_t cell_for(int64_t cell, int64_t length) const {
+    if (cell >= 0 && cell < length) return cell;
+    if (spec.outside == Outside::zeros) return -1;
+    if (spec.outside == Outside::border || length == 1) return cell < 0 ? 0 : length - 1;
+    return reflect_index(cell, length, !spec.align_corners);
+  }
+
+  size_t axis_taps(T coordinate, size_t axis, Tap<T>* taps) const {
+    constexpr double kFar = 0x1p40;
+    const auto length = static_cast<double>(image[axis]);
+    double at = spec.align_corners ? (coordinate + 1.0) / 2 * (length - 1)
+                                   : ((coordinate + 1.0) * length - 1) / 2;
+    at = at > -kFar ? std::min(at, kFar) : -kFar;
+    // In the grid's type a tie such as 2.5 is one, as it is to whoever made the grid.
+    if (spec.filter == Filter::nearest) at = std::nearbyint(static_cast<T>(at));
+    const bool is_cubic = spec.filter == Filter::cubic;
+    const int64_t first = static_cast<int64_t>(std::floor(at)) - (is_cubic ? 1 : 0);
+    size_t count = 0;
+    for (int64_t cell = first; cell < first + (is_cubic ? 4 : 2); ++cell) {
+      const double distance = static_cast<double>(cell) - at;
+      const double weight = is_cubic ? cubic_weight(distance, -0.75) : linear_weight(distance);
+      const int64_t source = cell_for(cell, image[axis]);
+      if (source >= 0 && weight != 0)
+        taps[count++] = {source * strides[axis], static_cast<T>(weight)};
+    }
+    return count;
+  }
+
+  void operator()(const Buffers& buffers, Executor& executor) const {
+    const size_t rank = image.size() - 2;
+    const auto channels = static_cast<size_t>(image.back());
+    const auto sample = [&](size_t point, size_t end, int) {
+      std::array<Tap<T>, kMostAxisTaps * kMostAxisTaps * kMostAxisTaps> taps{};
+      std::array<Tap<T>, kMostAxisTaps> along{};
+      for (; point < end; ++point) {
+        const T* coordinates = static_cast<const T*>(buffers.inputs[1]) + point * rank;
+        taps[0] = {static_cast<ptrdiff_t>(point / points) * strides[0], 1};
+        size_t count = 1;
+        for (size_t axis = 1; axis <= rank; ++axis) {
+          const size_t found = axis_taps(coordinates[rank - axis], axis, along.data());
+          count = cross_taps(taps.data(), count, {along.data(), found});
+        }
+        T* to = static_cast<T*>(buffers.outputs[0]) + point * channels;
+        blend_pixels(kernels, static_cast<const T*>(buffers.inputs[0]), {taps.data(), count}, to,
+                     channels, false);
+      }
+    };
+    parallel_ranges(executor, static_cast<size_t>(image[0]) * points,
+                    kGrainValues / (channels + 16), sample);
+  }
+};
+
+}  // namespace
+
+Step grid_sample_step(DType type, const GridSampleSpec& spec, const Shape& image, const Shape& grid,
+                      const kernels::Table& table) {
+  if (image.size() < 3 || image.size() > kMostAxes + 2) {
+    fail(ErrorCode::unsupported, "the input has rank ", image.size(), "; 3 to 5 are supported");
+  }
+  const size_t last = image.size() - 1;
+  require(grid.size() == image.size() && grid[0] == image[0] && grid[last] == std::ssize(image) - 2,
+          "a grid of shape ", grid, " does not fit an input with a batch of ", image[0], " and ",
+          last - 1, " spatial axes");
+  require(count_of(image, 1, last) > 0, "the input has no pixels to sample");
+  Shape output = grid;
+  output[last] = image[last];
+  const auto step = [&]<typename T>(T, const std::string& kernel) {
+    return Step{.output_shape = output,
+                .kernel = kernel,
+                .run = GridSample<T>{spec, image, row_major_strides(image), count_of(grid, 1, last),
+                                     table.blend}};
+  };
+  return type == DType::f64 ? step(double{}, "blend/loop")
+                            : step(float{}, text("blend/", table.isa));
+}
+
+}  // namespace lowbit::ops

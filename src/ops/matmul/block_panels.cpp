@@ -1,0 +1,122 @@
+#include "ops/matmul/block_panels.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/gemm/gemm.h"
+#include "ops/elementwise/cast.h"
+#include "tensor/dtype.h"
+
+namespace lowbit::ops {
+namespace {
+
+using kernels::ZeroPoints;
+
+// What makes the levels unsigned.
+int32_t level_offset(DType type) { return static_cast<int32_t>(-range_of(type).min); }
+
+// Those of the unsigned levels: one for each tile, or one if they are all the same.
+std::vector<float> unsigned_zero_points(const QuantizedMatrix& matrix) {
+  std::vector<float> points;
+  if (matrix.zero_points) points = elements_as<float>(*matrix.zero_points);
+  if (points.empty()) points = {static_cast<float>(matrix.default_zero_point)};
+  if (std::count(points.begin(), points.end(), points[0]) == std::ssize(points)) points.resize(1);
+  const auto offset = static_cast<float>(level_offset(matrix.levels.dtype()));
+  for (float& point : points) point += offset;
+  return points;
+}
+
+// The bits `[first, first + count)` of `size` bytes, for a count of at most 32.
+uint32_t read_bits(const std::byte* bytes, size_t size, size_t first, size_t count) {
+  uint64_t window = 0;
+  const size_t start = first / 8;
+  if (size - start >= sizeof(window)) {
+    std::memcpy(&window, bytes + start, sizeof(window));
+  } else {
+    std::memcpy(&window, bytes + start, size - start);
+  }
+  return static_cast<uint32_t>(window >> first % 8 & ((uint64_t{1} << count) - 1));
+}
+
+}  // namespace
+
+BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size,
+                         const kernels::Table& table)
+    : width_(table.gemm.panel_columns),
+      count_(ceil_div(static_cast<size_t>(matrix.rows()), width_)),
+      blocks_(ceil_div(static_cast<size_t>(matrix.columns), block_size)) {
+  const std::vector<float> zero_points = unsigned_zero_points(matrix);
+  const bool is_shared = zero_points.size() == 1;
+  const bool are_floats = !is_shared && is_float(matrix.zero_points->dtype());
+  const size_t zero_point_bytes = is_shared ? 0 : width_ * (are_floats ? sizeof(float) : 1);
+  format_ = {.bits = bit_width(matrix.levels.dtype()),
+             .depth = static_cast<size_t>(matrix.columns),
+             .block_size = block_size,
+             .padded_size = round_up(block_size, kernels::kBlockGrain),
+             .zero_points = is_shared    ? ZeroPoints::shared
+                            : are_floats ? ZeroPoints::floats
+                                         : ZeroPoints::bytes,
+             .shared_zero_point = zero_points[0],
+             .words_offset = round_up(width_ * sizeof(float) + zero_point_bytes,
+                                      table.gemm.lanes * sizeof(float))};
+  format_.record_bytes =
+      format_.words_offset + checked_mul(format_.padded_size / 8, format_.bits * width_);
+  packed_ = AlignedBuffer::zeroed(checked_mul(checked_mul(count_, blocks_), format_.record_bytes));
+  if (count_ == 0 || blocks_ == 0) return;
+  pack_params(matrix, zero_points);
+  pack_levels(matrix);
+}
+
+void BlockPanels::pack_params(const QuantizedMatrix& matrix,
+                              const std::vector<float>& zero_points) {
+  const std::vector<float> scales = elements_as<float>(matrix.scales);
+  const auto row_tiles = static_cast<size_t>(matrix.tiles()[1]);
+  std::vector<size_t> tile_of(blocks_);
+  for (size_t block = 0; block < blocks_; ++block) {
+    tile_of[block] = block * format_.block_size / static_cast<size_t>(matrix.tile_columns);
+  }
+  for (size_t row = 0; row < static_cast<size_t>(matrix.rows()); ++row) {
+    const size_t first_tile = row / static_cast<size_t>(matrix.tile_rows) * row_tiles;
+    const size_t column = row % width_;
+    std::byte* record = packed_.data() + offset(row / width_, 0);
+    for (size_t block = 0; block < blocks_; ++block, record += format_.record_bytes) {
+      const size_t tile = first_tile + tile_of[block];
+      auto* floats = reinterpret_cast<float*>(record);
+      floats[column] = scales[tile];
+      if (format_.zero_points == ZeroPoints::floats) floats[width_ + column] = zero_points[tile];
+      if (format_.zero_points == ZeroPoints::bytes) {
+        reinterpret_cast<uint8_t*>(floats + width_)[column] =
+            static_cast<uint8_t>(zero_points[tile]);
+      }
+    }
+  }
+}
+
+void BlockPanels::pack_levels(const QuantizedMatrix& matrix) {
+  const Tensor levels = matrix.levels.contiguous();
+  const auto* bytes = static_cast<const std::byte*>(levels.raw_data());
+  const size_t size = levels.byte_size();
+  const size_t bits = format_.bits;
+  const size_t row_bits = static_cast<size_t>(levels.shape()[1]) * bits;
+  const auto offsets =
+      static_cast<uint32_t>(level_offset(levels.dtype())) * (bits == 4 ? 0x11111111U : 0x01010101U);
+  const auto rows = static_cast<size_t>(matrix.rows());
+  for (size_t panel = 0; panel < count_; ++panel) {
+    const size_t first_row = panel * width_;
+    const size_t columns = std::min(width_, rows - first_row);
+    for (size_t block = 0; block < blocks_; ++block) {
+      auto* words =
+          reinterpret_cast<uint32_t*>(packed_.data() + offset(panel, block) + format_.words_offset);
+      const size_t end = std::min((block + 1) * format_.block_size, format_.depth) * bits;
+      for (size_t at = block * format_.block_size * bits; at < end; at += 32, words += width_) {
+        const size_t count = std::min<size_t>(end - at, 32);
+        for (size_t column = 0; column < columns; ++column) {
+          words[column] =
+              read_bits(bytes, size, (first_row + column) * row_bits + at, count) ^ offsets;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace lowbit::ops

@@ -1,0 +1,38 @@
+// A quantized matrix in the packed form that kernels/block_product reads. Its rows become the
+// panels' columns.
+#pragma once
+
+#include "kernels/block_product/block_product.h"
+#include "ops/quantize/quantized_matrix.h"
+
+namespace lowbit::ops {
+
+class BlockPanels {
+ public:
+  /// `block_size` must not straddle the matrix's tiles.
+  BlockPanels(const QuantizedMatrix& matrix, size_t block_size, const kernels::Table& table);
+
+  const kernels::BlockFormat& format() const { return format_; }
+  size_t blocks() const { return blocks_; }
+  size_t count() const { return count_; }
+  /// The outputs of each panel. The last is padded.
+  size_t width() const { return width_; }
+  const std::byte* record(size_t panel, size_t block = 0) const {
+    return packed_.data() + offset(panel, block);
+  }
+
+ private:
+  size_t offset(size_t panel, size_t block) const {
+    return (panel * blocks_ + block) * format_.record_bytes;
+  }
+  void pack_params(const QuantizedMatrix& matrix, const std::vector<float>& zero_points);
+  void pack_levels(const QuantizedMatrix& matrix);
+
+  kernels::BlockFormat format_{};
+  size_t width_;
+  size_t count_;
+  size_t blocks_;
+  AlignedBuffer packed_;
+};
+
+}  // namespace lowbit::ops
