@@ -7,8 +7,7 @@
 #include "base/entry_point.h"
 #include "base/float_mode.h"
 #include "base/memory_account.h"
-#include "graph/output_shapes.h"
-#include "import/onnx/importer.h"
+#include "import/formats.h"
 #include "kernels/dispatch.h"
 #include "passes/passes.h"
 #include "runtime/execution_pool.h"
@@ -44,11 +43,10 @@ auto on_own_account(const std::shared_ptr<MemoryAccount>& session, const Body& b
   return body();
 }
 
-onnx::Model optimized(onnx::Source source) {
-  onnx::Model model = onnx::import_model(source);
-  graph::infer_output_names(model.graph, model.inputs, model.outputs);
+graph::Model optimized(graph::Model model) {
+  graph::infer_output_names(model);
   passes::optimize(model.graph);
-  graph::infer_output_sizes(model.graph, model.outputs);
+  graph::infer_output_sizes(model);
   return model;
 }
 
@@ -72,11 +70,11 @@ class Session::Impl {
     return guarded(file, Phase::loading, [&] {
       const size_t limit = options.memory_limit > 0 ? options.memory_limit : usable_memory();
       const ChargeTo session(std::make_shared<MemoryAccount>(limit));
-      return std::make_unique<Impl>(file, optimized(onnx::Source(from)), std::move(threads));
+      return std::make_unique<Impl>(file, optimized(read_model(from)), std::move(threads));
     });
   }
 
-  Impl(std::string file, onnx::Model model, std::unique_ptr<ThreadPool> threads)
+  Impl(std::string file, graph::Model model, std::unique_ptr<ThreadPool> threads)
       : file_(std::move(file)),
         memory_(current_account()),
         inputs_("input", std::move(model.inputs)),

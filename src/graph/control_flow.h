@@ -29,29 +29,6 @@ struct Body {
   }
 };
 
-/// What a model declares of a value. The shape need not be true.
-struct Declaration {
-  std::optional<DType> dtype;
-  std::optional<Shape> shape;
-};
-using Declarations = std::vector<Declaration>;
-
-/// An attribute that holds a graph, which is not yet imported.
-class Subgraph {
- public:
-  Subgraph() = default;
-  Subgraph(const Subgraph&) = delete;
-  Subgraph& operator=(const Subgraph&) = delete;
-  virtual ~Subgraph() = default;
-
-  virtual Declarations declared_inputs() const = 0;
-  virtual Declarations declared_outputs() const = 0;
-
-  virtual Body to_body(const std::vector<TensorType>& inputs) const = 0;
-  /// Adds the nodes of a graph without inputs to the enclosing graph, and returns its outputs.
-  virtual std::vector<Value*> expand() const = 0;
-};
-
 /// The shapes of such a node's outputs are known only once it has run, so it is never prepared or
 /// bound: the runtime calls `run`.
 class ControlFlow : public Op {

@@ -1,7 +1,6 @@
 #include "graph/folding.h"
 
 #include "graph/control_flow.h"
-#include "graph/traits.h"
 
 namespace lowbit::graph {
 namespace {
@@ -11,8 +10,7 @@ constexpr int kLongestChain = 32;
 bool fold_chain(Value& value, int length) {
   if (value.constant) return true;
   const Node* node = value.producer;
-  // A product may still want the integers behind a DQ node.
-  if (!node || length == 0 || node->trait<Dequantizes>()) return false;
+  if (!node || length == 0 || node->op->is_folded_last()) return false;
   for (size_t i = 0; i < node->input_count(); ++i) {
     const bool is_read = node->input(i) && node->op->need(*node, i) != Need::shape;
     if (is_read && !fold_chain(*node->input(i), length - 1)) return false;

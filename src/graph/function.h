@@ -3,12 +3,11 @@
 
 #include <optional>
 
-#include "graph/attributes.h"
 #include "graph/graph.h"
 
 namespace lowbit::graph {
 
-/// The inputs are in the order of ONNX's operator of that name.
+/// The inputs of `where` are the condition and the choices for true and false.
 enum class Function : uint8_t {
   other,
   add,

@@ -100,10 +100,16 @@ class Node {
 /// The inputs that the node needs by value, if they are all constants.
 std::optional<Values> constant_values(const Node& node);
 
-/// The trait of the node that computes `value`, or null.
+/// The operator of `node`, if there is a node and its operator has that class or trait; or null.
+template <typename Class>
+Class* op_as(const Node* node) {
+  return node ? node->trait<Class>() : nullptr;
+}
+
+/// The same for the node that computes `value`.
 template <typename Trait>
 Trait* producer_trait(const Value* value) {
-  return value && value->producer ? value->producer->trait<Trait>() : nullptr;
+  return value ? op_as<Trait>(value->producer) : nullptr;
 }
 
 [[noreturn]] void fail_at(const Origin& origin, const Error& error);
@@ -120,9 +126,16 @@ decltype(auto) at_node(const Origin& origin, const Body& body) {
 
 /// An operator that is not yet in a graph.
 struct NewOp {
-  std::string label;
+  std::string label;  ///< If it is empty, the node takes the name of its origin's operator.
   std::unique_ptr<Op> op;
 };
+
+template <typename Class, typename... Arguments>
+NewOp make_op(Arguments&&... arguments) {
+  return {"", std::make_unique<Class>(std::forward<Arguments>(arguments)...)};
+}
+
+inline NewOp named(std::string label, NewOp op) { return {std::move(label), std::move(op.op)}; }
 
 class Graph {
  public:

@@ -67,6 +67,10 @@ class Op {
   /// Whether this input may be an f16 or bf16 constant where the others are f32.
   virtual bool takes_half_weights(const Node& /*node*/, size_t /*input*/) const { return false; }
 
+  /// True for a DQ node: a product may want the integers behind it, so it is folded only after
+  /// that.
+  virtual bool is_folded_last() const { return false; }
+
   /// Called once constants are folded, to turn constant inputs into the form that passes read.
   virtual void simplify(Node& /*node*/) {}
 

@@ -8,6 +8,9 @@
 
 namespace lowbit::graph {
 
+/// Axes, sizes or indices.
+using Ints = std::vector<int64_t>;
+
 inline constexpr int64_t kUnknown = -1;
 /// Far above any real model; it keeps a damaged file from asking for a shape of billions of axes.
 inline constexpr size_t kMaxRank = 32;

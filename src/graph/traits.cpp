@@ -23,16 +23,6 @@ std::optional<ChannelMap> joined_to_normalization(ChannelMap map, const ChannelM
 
 }  // namespace
 
-std::optional<QuantizedConstant> quantized_constant(const Value* value) {
-  const auto* dequantizes = producer_trait<Dequantizes>(value);
-  return dequantizes ? dequantizes->quantized_constant(*value->producer) : std::nullopt;
-}
-
-bool is_fixed(const Value* value) {
-  return value->constant || (producer_trait<Dequantizes>(value) && value->producer->constant(0) &&
-                             constant_values(*value->producer));
-}
-
 ops::Bounds compose(ops::Bounds first, ops::Bounds second) {
   return {std::clamp(first.min, second.min, second.max),
           std::clamp(first.max, second.min, second.max)};

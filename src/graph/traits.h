@@ -1,4 +1,4 @@
-// What passes may ask of an operator. An operator inherits the traits that it has, and a pass finds
+// Abilities that several operators share. An operator inherits those that it has, and a pass finds
 // them with `Node::trait`. A function named `absorb_...` or `adopt_...` changes nothing if it
 // declines.
 #pragma once
@@ -14,12 +14,6 @@ namespace lowbit::graph {
 
 /// Axis `i` of the result is axis `order[i]` of the source.
 using AxisOrder = std::vector<int>;
-
-/// Does nothing but permute the axes of its input.
-struct Transposes {
-  /// Absent if it depends on a rank that is unknown.
-  virtual std::optional<AxisOrder> order(const Node& node) const = 0;
-};
 
 /// Can work on inputs whose axes are in another order.
 struct AnyLayout {
@@ -41,24 +35,6 @@ struct MovesData {
   virtual bool keeps_every_element() const { return true; }
 };
 
-/// QuantizeLinear. With one constant scale and zero point, its node has an output encoding.
-struct Quantizes {
-  virtual ~Quantizes() = default;
-};
-
-/// Constant integers, with one scale and zero point in all or for each index along `axis`.
-struct QuantizedConstant {
-  Value* integers;
-  std::vector<float> scales;
-  std::vector<int32_t> zero_points;
-  size_t axis;
-};
-
-/// DequantizeLinear. With one constant scale and zero point, its node has an input encoding.
-struct Dequantizes {
-  virtual std::optional<QuantizedConstant> quantized_constant(const Node& node) const = 0;
-};
-
 /// Can compute on 8-bit integers, given encodings on its edges in place of DQ and Q nodes.
 struct HasIntegerForm {
   /// The leading inputs that must come from 8-bit integers.
@@ -69,11 +45,7 @@ struct HasIntegerForm {
   virtual bool adopt_integers(Graph& /*graph*/, Node& /*node*/) { return true; }
 };
 
-/// Does nothing but clamp its first input.
-struct Clamps {
-  virtual std::optional<ops::Bounds> bounds(const Node& node) const = 0;
-};
-
+/// Can clamp its result.
 struct AbsorbsClamp {
   virtual bool absorb_clamp(const Node& node, ops::Bounds bounds) = 0;
 };
@@ -97,12 +69,6 @@ struct AbsorbsChannelMap {
   virtual bool absorb_channel_map(const Node& node, const ChannelMap& map) = 0;
 };
 
-/// May be the sum of its two inputs.
-struct Adds {
-  /// The clamp that follows the sum; absent if it is no sum.
-  virtual std::optional<ops::Bounds> sum_bounds() const = 0;
-};
-
 /// Can add another value to its result.
 struct AbsorbsAddend {
   /// `bias` is a constant, or a dequantized one.
@@ -110,12 +76,6 @@ struct AbsorbsAddend {
   /// Takes input `addend` of `sum`, whose other input is this node's output.
   virtual bool absorb_residual(Node& node, const Node& sum, size_t addend, ops::Bounds bounds) = 0;
 };
-
-/// The integers behind a value that a DQ node computes from constants.
-std::optional<QuantizedConstant> quantized_constant(const Value* value);
-
-/// True for a constant, and for what a DQ node computes from constants.
-bool is_fixed(const Value* value);
 
 /// The clamp that equals `first` followed by `second`.
 ops::Bounds compose(ops::Bounds first, ops::Bounds second);

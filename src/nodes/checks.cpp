@@ -21,8 +21,8 @@ void check_numbers(const Value* input, std::string_view role) {
   check_type(input, {f32, f16, f64, u8, s8, u16, s16, u32, s32, u64, s64}, role);
 }
 
-Value* scalar_like(Import& import, const Value* other, double value) {
-  return import.constant(ops::filled(other->type.dtype, {}, value));
+Value* scalar_like(Builder& g, const Value* other, double value) {
+  return g.constant(ops::filled(other->type.dtype, {}, value));
 }
 
 void check_same_type(const Value* first, const Value* other, std::string_view role) {
@@ -41,15 +41,6 @@ Ints integers_of(const Tensor* list) {
   return ops::elements_as<int64_t>(*list);
 }
 
-Value* list_argument(Import& import, std::string_view name, int64_t since, size_t index) {
-  if (import.opset() >= since) {
-    check_index_type(import.optional_input(index), text("the ", name));
-    return import.optional_input(index);
-  }
-  const std::optional<Ints> list = import.attributes.find<Ints>(name);
-  return list ? import.constant(ops::vector_tensor(*list)) : nullptr;
-}
-
 std::vector<bool> axis_mask(const Ints& axes, size_t rank) {
   std::vector<bool> mask(rank);
   for (const int64_t axis : axes) {
@@ -58,5 +49,7 @@ std::vector<bool> axis_mask(const Ints& axes, size_t rank) {
   }
   return mask;
 }
+
+Value* list_of(Builder& g, const Ints& values) { return g.constant(ops::vector_tensor(values)); }
 
 }  // namespace lowbit::nodes

@@ -5,13 +5,16 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "nodes/import.h"
+#include "graph/builder.h"
+#include "graph/traits.h"
 #include "ops/element_types.h"
 #include "ops/elementwise/cast.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 
 namespace lowbit::nodes {
+
+using namespace graph;  // NOLINT(google-build-using-namespace): every node is written in its terms.
 
 /// Throws `unsupported` unless the input is left out or has one of these types.
 void check_type(const Value* input, std::initializer_list<DType> types, std::string_view role);
@@ -21,10 +24,9 @@ void check_floats(const Value* input, std::string_view role);
 void check_numbers(const Value* input, std::string_view role);
 
 /// A constant of the type of `other`.
-Value* scalar_like(Import& import, const Value* other, double value);
-
-/// The type for the steps of a decomposed operator, so that f16 is rounded once.
-constexpr DType computed_as(DType type) { return type == DType::f16 ? DType::f32 : type; }
+Value* scalar_like(Builder& g, const Value* other, double value);
+/// A constant list of axes, sizes or indices.
+Value* list_of(Builder& g, const Ints& values);
 
 /// Throws unless `other` is left out or has the type of `first`.
 void check_same_type(const Value* first, const Value* other, std::string_view role);
@@ -34,10 +36,6 @@ void check_index_type(const Value* input, std::string_view role);
 
 /// The elements of a list of axes, sizes or indices; none if it is null.
 Ints integers_of(const Tensor* list);
-
-/// A list that is the attribute `name` before opset `since`, and input `index` from then on. Null
-/// if it is left out.
-Value* list_argument(Import& import, std::string_view name, int64_t since, size_t index);
 
 /// Which of `rank` axes are listed. Throws if one is out of range or repeated.
 std::vector<bool> axis_mask(const Ints& axes, size_t rank);

@@ -1,10 +1,6 @@
-// If and Loop.
-#include "graph/control_flow.h"
+#include "nodes/control_flow.h"
 
 #include <algorithm>
-
-#include "graph/folding.h"
-#include "nodes/checks.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -13,10 +9,6 @@ template <typename T>
 T only_element(const Tensor& tensor, std::string_view role) {
   require(tensor.size() == 1, role, " has shape ", tensor.shape(), ", but must have one element");
   return *static_cast<const T*>(tensor.raw_data());
-}
-
-bool is_true(const Tensor& condition) {
-  return only_element<uint8_t>(condition, "the condition") != 0;
 }
 
 std::vector<TensorType> output_types(const Graph& graph) {
@@ -121,25 +113,6 @@ class Loop final : public ControlFlow {
   LoopSpec spec_;
 };
 
-// A carried value may change its sizes. Its rank is relied on where the body declares it.
-std::vector<TensorType> state_types(const std::vector<Value*>& inputs,
-                                    const Declarations& declared) {
-  require(declared.size() == inputs.size(), "the body has ", declared.size(),
-          " inputs, but must have ", inputs.size());
-  std::vector<TensorType> types;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const TensorType& given = inputs[i]->type;
-    const std::optional<Shape>& shape = declared[i].shape;
-    if (i < kFirstCarried) {
-      types.push_back({given.dtype, Shape(shape ? shape->size() : 0, 1)});
-    } else {
-      const bool has_rank = shape && given.has_rank(shape->size());
-      types.push_back(has_rank ? without_sizes(given) : TensorType{given.dtype});
-    }
-  }
-  return types;
-}
-
 TensorType with_leading_axis(TensorType type, int64_t size) {
   if (type.shape) type.shape->insert(type.shape->begin(), size);
   return type;
@@ -187,12 +160,6 @@ std::vector<TensorType> unreached_results(const Error& fault, const Declarations
   return types;
 }
 
-bool can_stop(const Body& body) {
-  if (body.fault) return true;
-  const Value* condition = body.graph.end().input(0);
-  return condition->constant ? !is_true(*condition->constant) : condition != body.graph.inputs()[1];
-}
-
 // Moves the body to `bodies`, and what it captures to the node's `inputs`.
 void adopt(Body body, std::vector<Body>& bodies, std::vector<Value*>& inputs) {
   inputs.insert(inputs.end(), body.captures.begin(), body.captures.end());
@@ -201,56 +168,52 @@ void adopt(Body body, std::vector<Body>& bodies, std::vector<Value*>& inputs) {
 
 }  // namespace
 
-void import_if(Import& import) {
-  Value* condition = import.input(0);
-  check_type(condition, {DType::boolean}, "the condition");
-  const auto* then_branch = import.attributes.get<const Subgraph*>("then_branch");
-  const auto* else_branch = import.attributes.get<const Subgraph*>("else_branch");
-  const size_t count = then_branch->declared_outputs().size();
-  require(count == else_branch->declared_outputs().size(), "one branch has ", count,
-          " outputs, and the other ", else_branch->declared_outputs().size());
-  if (fold_early(*condition)) {
-    const auto outputs = (is_true(*condition->constant) ? then_branch : else_branch)->expand();
-    for (size_t i = 0; i < count; ++i) import.set_output(i, outputs[i]);
-    return;
+bool is_true(const Tensor& condition) {
+  return only_element<uint8_t>(condition, "the condition") != 0;
+}
+
+std::vector<TensorType> loop_state_types(const std::vector<Value*>& inputs,
+                                         const Declarations& declared) {
+  require(declared.size() == inputs.size(), "the body has ", declared.size(),
+          " inputs, but must have ", inputs.size());
+  std::vector<TensorType> types;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorType& given = inputs[i]->type;
+    const std::optional<Shape>& shape = declared[i].shape;
+    if (i < kFirstCarried) {
+      types.push_back({given.dtype, Shape(shape ? shape->size() : 0, 1)});
+    } else {
+      const bool has_rank = shape && given.has_rank(shape->size());
+      types.push_back(has_rank ? without_sizes(given) : TensorType{given.dtype});
+    }
   }
+  return types;
+}
+
+NewOp if_op(Body then_branch, Body else_branch, std::vector<Value*>& inputs) {
   std::vector<Body> branches;
-  std::vector<Value*> inputs = {condition};
-  adopt(then_branch->to_body({}), branches, inputs);
+  adopt(std::move(then_branch), branches, inputs);
   const size_t then_captures = inputs.size() - 1;
-  adopt(else_branch->to_body({}), branches, inputs);
+  adopt(std::move(else_branch), branches, inputs);
   const Body& first = branches[branches[0].fault ? 1 : 0];
   const Body& second = branches[branches[1].fault ? 0 : 1];
   if (second.fault) fail(second.fault->code(), second.fault->what());
   std::vector<TensorType> outputs = output_types(first.graph);
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = either(outputs[i], second.graph.end().input_type(i), i);
   }
-  import.emit(import.make<If>(std::move(branches), std::move(outputs), then_captures), inputs);
+  return make_op<If>(std::move(branches), std::move(outputs), then_captures);
 }
 
-void import_loop(Import& import) {
-  Value* trips = import.optional_input(0);
-  Value* condition = import.optional_input(1);
-  check_type(trips, {DType::s64}, "the trip count");
-  check_type(condition, {DType::boolean}, "the condition");
-  std::vector<Value*> inputs = {
-      trips ? trips : import.constant(ops::vector_tensor(Ints{INT64_MAX})),
-      condition ? condition : import.constant(ops::filled(DType::boolean, {}, 1))};
-  for (size_t i = kFirstCarried; i < import.input_count(); ++i) inputs.push_back(import.input(i));
-
-  const auto* subgraph = import.attributes.get<const Subgraph*>("body");
-  LoopSpec spec{state_types(inputs, subgraph->declared_inputs()), {}};
-  std::vector<Body> body;
-  adopt(subgraph->to_body(spec.state), body, inputs);
-  const Declarations declared = subgraph->declared_outputs();
-  const std::optional<Error>& fault = body[0].fault;
-  auto outputs =
-      loop_outputs(fault ? unreached_results(*fault, declared, spec) : output_types(body[0].graph),
-                   declared, spec);
-  require(trips || condition || can_stop(body[0]),
-          "it has no trip count, and its condition is always true, so it never ends");
-  import.emit(import.make<Loop>(std::move(body), std::move(outputs), std::move(spec)), inputs);
+NewOp loop_op(Body body, std::vector<TensorType> state, const Declarations& results,
+              std::vector<Value*>& inputs) {
+  LoopSpec spec{std::move(state), {}};
+  std::vector<TensorType> outputs = loop_outputs(
+      body.fault ? unreached_results(*body.fault, results, spec) : output_types(body.graph),
+      results, spec);
+  std::vector<Body> bodies;
+  adopt(std::move(body), bodies, inputs);
+  return make_op<Loop>(std::move(bodies), std::move(outputs), std::move(spec));
 }
 
 }  // namespace lowbit::nodes

@@ -1,6 +1,6 @@
 #include "nodes/half_values.h"
 
-#include "nodes/cast.h"
+#include "nodes/elementwise/elementwise.h"
 #include "ops/elementwise/cast.h"
 
 namespace lowbit::nodes {

@@ -40,17 +40,6 @@ Binder ComputedOp::prepare(const Node& /*node*/, const Values& values) const {
   };
 }
 
-size_t read_choice(Attributes& attributes, std::string_view name,
-                   std::initializer_list<std::string_view> names) {
-  const std::optional<std::string> value = attributes.find<std::string>(name);
-  if (!value) return 0;
-  const auto* found = std::find(names.begin(), names.end(), *value);
-  if (found != names.end()) return static_cast<size_t>(found - names.begin());
-  std::string list;
-  for (const std::string_view each : names) list += text(list.empty() ? "" : ", ", each);
-  fail(ErrorCode::invalid_argument, name, " is \"", *value, "\", but must be one of: ", list);
-}
-
 Shape sizes_of(const Tensor* list) {
   Shape sizes = integers_of(list);
   check_rank(sizes.size());

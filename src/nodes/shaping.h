@@ -1,13 +1,11 @@
 // What the operators that build, pick or rearrange elements share.
 #pragma once
 
-#include <initializer_list>
-
 #include "nodes/checks.h"
 
 namespace lowbit::nodes {
 
-/// For an operator whose attributes and lists keep counting axes in the model's order, whatever
+/// For an operator whose options and lists keep counting axes in the model's order, whatever
 /// order its data is stored in.
 class KeepsModelAxes : public AnyLayout {
  public:
@@ -32,17 +30,6 @@ class ComputedOp : public Op {
  private:
   virtual Tensor compute(const Values& values) const = 0;
 };
-
-/// The place in `names` of a string attribute, or 0 if it is absent. Throws for any other string.
-size_t read_choice(Attributes& attributes, std::string_view name,
-                   std::initializer_list<std::string_view> names);
-
-/// `read_choice` for an enumeration in the order of `names`.
-template <typename Enum>
-Enum read_enum(Attributes& attributes, std::string_view name,
-               std::initializer_list<std::string_view> names) {
-  return static_cast<Enum>(read_choice(attributes, name, names));
-}
 
 /// A list of sizes. Throws if one is negative or there are too many.
 Shape sizes_of(const Tensor* list);

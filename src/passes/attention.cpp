@@ -1,26 +1,24 @@
 // Attention, where an exporter has written it out: a product, scaling, masks, a softmax, perhaps a
 // guard against NaN, and a second product. It is matched backwards from that last one, and only if
 // nothing else needs the scores. A node that is left for its shape alone never runs.
-#include "nodes/attention.h"
+#include "nodes/attention/attention.h"
 
 #include <algorithm>
 
-#include "graph/transposed_operands.h"
-#include "nodes/transpose.h"
+#include "nodes/copy/copy.h"
+#include "nodes/quantize/quantize.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
 namespace {
 
-using namespace graph;
-
 // More nodes than any model puts between the product and the softmax.
 constexpr int kMostSteps = 6;
 
 // Scaling later, or by all the factors at once, could leave the range of f32.
 bool is_extreme(const Value& factor) {
-  return factor.constant && !nodes::is_moderate_scale(factor.constant->item());
+  return factor.constant && !is_moderate_scale(factor.constant->item());
 }
 
 struct Match {
@@ -116,22 +114,23 @@ void replace_attention(Graph& graph, Node& last, Match match) {
   inputs.insert(inputs.end(), match.masks.begin(), match.masks.end());
   inputs.insert(inputs.end(), match.factors.begin(), match.factors.end());
   AxisOrder& key_order = match.spec.input_orders[1];
-  key_order = nodes::identity_order(match.keys->type.shape->size());
+  key_order = identity_order(match.keys->type.shape->size());
   std::swap(key_order.end()[-2], key_order.back());
-  NewOp attention = nodes::attention_op(match.spec, match.divides);
+  NewOp attention = attention_op(match.spec, match.divides);
   graph.replace(last, graph.insert(last, last.origin, std::move(attention), inputs).output());
 }
 
-void absorb_transposes(Graph& graph, Node& node, AbsorbsTransposes& absorbs) {
+void absorb_transposes(Graph& graph, Node& node) {
   for (size_t input = 0; input < node.input_count(); ++input) {
-    while (const std::optional<AxisOrder> order = transpose_order(node.input(input)->producer)) {
-      if (!absorbs.absorb_input_order(input, *order)) break;
+    while (node.input(input)) {
+      const std::optional<AxisOrder> order = transpose_order(node.input(input)->producer);
+      if (!order || !absorb_input_order(node, input, *order)) break;
       node.set_input(input, node.input(input)->producer->input(0));
     }
   }
   Node* reader = node.output().sole_reader();
   const std::optional<AxisOrder> order = transpose_order(reader);
-  if (!order || !absorbs.absorb_output_order(*order)) return;
+  if (!order || !absorb_output_order(node, *order)) return;
   node.infer();
   graph.replace(*reader, node.output());
 }
@@ -146,9 +145,7 @@ void recognize_attention(Graph& graph) {
       replace_attention(graph, last, *std::move(match));
   });
   remove_dead_nodes(graph);
-  graph.for_each([&](Node& node) {
-    if (auto* absorbs = node.trait<AbsorbsTransposes>()) absorb_transposes(graph, node, *absorbs);
-  });
+  graph.for_each([&](Node& node) { absorb_transposes(graph, node); });
   remove_dead_nodes(graph);
 }
 

@@ -3,18 +3,17 @@
 #include "graph/folding.h"
 #include "graph/function.h"
 #include "graph/traits.h"
-#include "nodes/cast.h"
+#include "nodes/elementwise/elementwise.h"
+#include "nodes/half_values.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
 namespace {
 
-using namespace graph;
-
 // The 16-bit constant that `value` is in f32, or null.
 Value* half_constant(const Value* value) {
   const Node* cast = computed_by(value, Function::cast);
-  const bool widens = cast && cast->constant(0) && nodes::is_half(cast->input_type(0).dtype) &&
+  const bool widens = cast && cast->constant(0) && is_half(cast->input_type(0).dtype) &&
                       value->type.dtype == DType::f32;
   return widens ? cast->input(0) : nullptr;
 }
@@ -35,7 +34,7 @@ class FoldingPass {
   void visit(Node& node) {
     if (half_constant(&node.output())) return;  // Each reader decides whether it needs f32.
     for (size_t i = 0; i < node.input_count(); ++i) read_half_constant(node, i);
-    if (!is_foldable(node) || (fold_ != Fold::all && node.trait<Dequantizes>())) return;
+    if (!is_foldable(node) || (fold_ != Fold::all && node.op->is_folded_last())) return;
     const std::vector<Tensor> results =
         graph_.is_body ? folded(node, most_elements_in_body(node)) : folded(node);
     if (results.empty()) return;
@@ -57,7 +56,7 @@ class FoldingPass {
     if (only_copies && input == 0 && moves->moved_inputs(node) == 1) {
       node.set_input(0, half);
       node.infer();
-      graph_.interpose(node, nodes::cast_op(DType::f32));
+      graph_.interpose(node, cast_op(DType::f32));
       return;
     }
     Value*& constant = widened_[wide];

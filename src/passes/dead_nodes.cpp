@@ -4,9 +4,9 @@
 
 namespace lowbit::passes {
 
-void remove_dead_nodes(graph::Graph& graph) {
-  const auto is_unused = [](const graph::Value* value) { return value->uses.empty(); };
-  graph.for_each_reversed([&](graph::Node& node) {
+void remove_dead_nodes(Graph& graph) {
+  const auto is_unused = [](const Value* value) { return value->uses.empty(); };
+  graph.for_each_reversed([&](Node& node) {
     if (std::all_of(node.outputs().begin(), node.outputs().end(), is_unused)) graph.remove(node);
   });
 }

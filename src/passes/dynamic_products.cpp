@@ -4,17 +4,13 @@
 // With a scale for each row the form is `Cast(MatMulInteger(x, w)) * x_scales * w_scale`. To that
 // may be added a side product: a float MatMul of a few channels, gathered before quantization.
 #include "graph/function.h"
-#include "graph/matrix_traits.h"
-#include "nodes/dynamic_quantization.h"
-#include "nodes/product.h"
+#include "nodes/matmul/matmul.h"
 #include "ops/elementwise/cast.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
 namespace {
-
-using namespace graph;
 
 // A null scale is 1.
 struct Scales {
@@ -23,7 +19,7 @@ struct Scales {
 };
 
 std::optional<Scales> split_factor(Value* factor, const TensorType& sums, int64_t channels) {
-  if (!nodes::is_channel_vector(factor->type, sums, channels)) return {};
+  if (!is_channel_vector(factor->type, sums, channels)) return {};
   if (factor->constant) return Scales{nullptr, factor};
   const Node* product = computed_by(factor, Function::multiply);
   for (size_t i = 0; product && i < 2; ++i) {
@@ -39,9 +35,8 @@ std::optional<MatrixOperands> cast_product(const Value* real) {
   const Node* cast = computed_by(real, Function::cast);
   if (!cast || real->type.dtype != DType::f32 || !real->sole_reader()) return {};
   const Value* sums = cast->input(0);
-  const auto* multiplies = producer_trait<MultipliesMatrices>(sums);
-  if (!multiplies || sums->type.dtype != DType::s32 || !sums->sole_reader()) return {};
-  const std::optional<MatrixOperands> operands = multiplies->matrix_operands(*sums->producer);
+  if (sums->type.dtype != DType::s32 || !sums->sole_reader()) return {};
+  const std::optional<MatrixOperands> operands = matrix_operands(sums->producer);
   if (!operands || !operands->weights->constant || !operands->weights->type.has_rank(2) ||
       operands->is_transposed ||
       (operands->weight_zero_point && !operands->weight_zero_point->constant)) {
@@ -67,7 +62,7 @@ bool fuse(Graph& graph, Node& multiply, size_t input) {
   const bool is_one_node = sums.origin.name == multiply.origin.name;
   Node& fused = graph.insert(
       multiply, sums.origin,
-      {is_one_node ? sums.label : sums.label + "+Cast+Mul", nodes::dynamic_matmul_op(shape)},
+      {is_one_node ? sums.label : sums.label + "+Cast+Mul", dynamic_matmul_op(shape)},
       {operands->data, or_else(scales->data, DType::f32, 1),
        or_else(operands->data_zero_point, data.type, data.zero_point), nullptr, operands->weights,
        or_else(scales->weights, DType::f32, 1), operands->weight_zero_point});
@@ -87,7 +82,7 @@ struct ScaledRows {
 
 // Levels and scales that come from one node have the same rows, whatever the free sizes.
 bool are_row_scales(const Value* scales, const Value* levels) {
-  return producer_trait<nodes::QuantizesRows>(levels) && scales == &levels->producer->output(1);
+  return is_row_quantize(levels->producer) && scales == &levels->producer->output(1);
 }
 
 std::optional<ScaledRows> scaled_rows(const Value* value) {
@@ -100,7 +95,7 @@ std::optional<ScaledRows> scaled_rows(const Value* value) {
       const ScaledRows found = {real->producer->input(0)->producer, *operands, row_scales,
                                 weight_scales};
       if (by_rows->sole_reader() && weight_scales->constant &&
-          nodes::is_channel_vector(weight_scales->type, real->type, found.shape()[1])) {
+          is_channel_vector(weight_scales->type, real->type, found.shape()[1])) {
         return found;
       }
     }
@@ -122,8 +117,7 @@ bool has_rows_of(const Value* value, const Value* source) {
 // The MatMul that computes `value`, if that is a side product of `product`; or null.
 const Node* side_product(const Value* value, const ScaledRows& product) {
   const Node* side = value->sole_reader() ? computed_by(value, Function::matmul) : nullptr;
-  const auto* gathers = side ? producer_trait<Gathers>(side->input(0)) : nullptr;
-  if (!gathers || gathers->gather_axis() != -1 || !side->constant(1)) return nullptr;
+  if (!side || gather_axis(side->input(0)->producer) != -1 || !side->constant(1)) return nullptr;
   const Node& gather = *side->input(0)->producer;
   const int64_t depth = gather.input_type(1).size();
   const bool has_same_rows = has_rows_of(product.row_scales->producer->input(0), gather.input(0)) &&
@@ -136,14 +130,14 @@ const Node* side_product(const Value* value, const ScaledRows& product) {
 void replace_scaled_rows(Graph& graph, Node& last, const ScaledRows& product, const Node* side) {
   const MatrixOperands& operands = product.operands;
   const std::string label = product.sums->label + (side ? "+Cast+Mul+MatMul" : "+Cast+Mul");
-  Node& fused = graph.insert(last, product.sums->origin,
-                             {label, nodes::scaled_rows_matmul_op(product.shape())},
-                             {operands.data, product.row_scales, nullptr, nullptr, operands.weights,
-                              product.weight_scales, operands.weight_zero_point});
-  fused.set_input(nodes::RowProduct::kData, operands.data, product.sums->reads(0));
+  Node& fused =
+      graph.insert(last, product.sums->origin, {label, scaled_rows_matmul_op(product.shape())},
+                   {operands.data, product.row_scales, nullptr, nullptr, operands.weights,
+                    product.weight_scales, operands.weight_zero_point});
+  fused.set_input(RowProduct::kData, operands.data, product.sums->reads(0));
   if (side) {
-    fused.set_input(nodes::kSideValues, side->input(0));
-    fused.set_input(nodes::kSideWeights, side->input(1));
+    fused.set_input(kSideValues, side->input(0));
+    fused.set_input(kSideWeights, side->input(1));
   }
   graph.replace(last, fused.output());
 }

@@ -6,17 +6,14 @@
 #include <cmath>
 #include <numbers>
 
-#include "nodes/normalization.h"
-#include "nodes/softmax.h"
-#include "nodes/unary.h"
+#include "nodes/elementwise/elementwise.h"
+#include "nodes/reduce/reduce.h"
 #include "ops/element_types.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
 namespace {
-
-using namespace graph;
 
 // The base, if `value` is its power with this exponent.
 Value* base_of(const Value* value, double exponent) {
@@ -64,7 +61,7 @@ bool replace_normalization(Graph& graph, Node& last, Value* numerator, const Val
     if (!centers && deviation != numerator) continue;
     const ops::NormalizationSpec spec{
         .axis = axes->front(), .epsilon = static_cast<float>(*epsilon), .centers = centers};
-    replace_formula(graph, last, nodes::normalization_op(spec), centers ? x : numerator);
+    replace_formula(graph, last, normalization_op(spec), centers ? x : numerator);
     return true;
   }
   return false;
@@ -90,7 +87,7 @@ bool recognize_softmax(Graph& graph, Node& last) {
   const std::optional<Ints> axes = axes_of(sum, Function::sum);
   if (!axes || axes->size() != 1 || last.input(0) != (takes_log ? shifted : terms)) return false;
   Value* x = before_subtracting(shifted, Function::max, *axes);
-  if (x != nullptr) replace_formula(graph, last, nodes::softmax_op(axes->front(), takes_log), x);
+  if (x != nullptr) replace_formula(graph, last, softmax_op({axes->front()}, takes_log), x);
   return x != nullptr;
 }
 
@@ -190,7 +187,7 @@ void recognize_gelu(Graph& graph, Node& last) {
   }
   for (Value* x : factors) {
     if (const std::optional<ops::UnaryFunction> form = gelu_form(last.output(), *x)) {
-      return replace_formula(graph, last, nodes::unary_op("Gelu", {*form}), x);
+      return replace_formula(graph, last, named("Gelu", unary_op({*form})), x);
     }
   }
 }

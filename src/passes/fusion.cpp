@@ -1,13 +1,11 @@
 // Folding a node into the one before it. Each fusion needs the value between them to have no other
 // reader, and both to agree on what its elements stand for.
-#include "nodes/binary.h"
-#include "nodes/channel_affine.h"
+#include "nodes/elementwise/elementwise.h"
+#include "nodes/quantize/quantize.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
 namespace {
-
-using namespace graph;
 
 // The trait of the node that could take over the work of `node` on this input.
 template <typename Trait>
@@ -21,8 +19,7 @@ Trait* host_trait(const Node& node, size_t input) {
 template <typename Absorb>
 void fuse_sums(Graph& graph, const Absorb& absorb) {
   graph.for_each([&](Node& sum) {
-    const auto* adds = sum.trait<Adds>();
-    const std::optional<ops::Bounds> bounds = adds ? adds->sum_bounds() : std::nullopt;
+    const std::optional<ops::Bounds> bounds = sum_bounds(sum);
     for (size_t input = 0; bounds && input < 2; ++input) {
       auto* trait = host_trait<AbsorbsAddend>(sum, input);
       Node* host = sum.input(input)->producer;
@@ -36,7 +33,7 @@ void fuse_sums(Graph& graph, const Absorb& absorb) {
 void become_channel_affine(Node& node, ChannelMap map) {
   node.set_input(0, node.input(map.input));
   for (size_t i = 1; i < node.input_count(); ++i) node.release_input(i);
-  node.op = nodes::channel_affine_op(std::move(map));
+  node.op = channel_affine_op(std::move(map));
 }
 
 }  // namespace
@@ -50,10 +47,10 @@ void fuse_biases(Graph& graph) {
 }
 
 void fuse_residuals(Graph& graph) {
-  fuse_sums(
-      graph, [](Node& host, AbsorbsAddend& trait, Node& sum, size_t addend, ops::Bounds bounds) {
-        return !nodes::has_unchecked_fit(sum) && trait.absorb_residual(host, sum, addend, bounds);
-      });
+  fuse_sums(graph,
+            [](Node& host, AbsorbsAddend& trait, Node& sum, size_t addend, ops::Bounds bounds) {
+              return !has_unchecked_fit(sum) && trait.absorb_residual(host, sum, addend, bounds);
+            });
 }
 
 void fuse_channel_maps(Graph& graph) {
@@ -70,8 +67,7 @@ void fuse_channel_maps(Graph& graph) {
 
 void fuse_clamps(Graph& graph) {
   graph.for_each([&](Node& node) {
-    const auto* clamps = node.trait<Clamps>();
-    const std::optional<ops::Bounds> bounds = clamps ? clamps->bounds(node) : std::nullopt;
+    const std::optional<ops::Bounds> bounds = clamp_bounds(node);
     // A clamp that also requantizes rounds a second time.
     if (!bounds || node.input_encoding(0) != node.output_encoding) return;
     Node* host = node.input(0)->producer;

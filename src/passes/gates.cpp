@@ -1,22 +1,19 @@
 // Exporters write SiLU and HardSwish as the product of a value and a function of it.
 #include "graph/function.h"
-#include "nodes/unary.h"
+#include "nodes/elementwise/elementwise.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
-
-using namespace graph;
 
 void fuse_gates(Graph& graph) {
   graph.for_each([&](Node& product) {
     if (function_of(product) != Function::multiply) return;
     for (size_t input = 0; input < 2; ++input) {
       const Value& factor = *product.input(input);
-      const auto* gates = factor.sole_reader() ? producer_trait<nodes::Gates>(&factor) : nullptr;
-      const auto formula = gates ? gates->gated() : std::nullopt;
+      const auto formula = factor.sole_reader() ? gated_formula(factor.producer) : std::nullopt;
       if (!formula || factor.producer->input(0) != product.input(1 - input)) continue;
       Node& gate = *factor.producer;
-      gate.op = nodes::unary_op(gate.label, *formula).op;
+      gate.op = unary_op(*formula).op;
       return graph.fuse(gate, product);
     }
   });

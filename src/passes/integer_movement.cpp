@@ -1,6 +1,6 @@
 // Q and DQ treat each element alone, so they commute exactly with copying elements about.
-#include "nodes/quantize.h"
-#include "nodes/transpose.h"
+#include "nodes/copy/copy.h"
+#include "nodes/quantize/quantize.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 #include "passes/qdq.h"
@@ -8,8 +8,6 @@
 
 namespace lowbit::passes {
 namespace {
-
-using namespace graph;
 
 void sink_dequantize(Graph& graph, Node& node, size_t inputs) {
   const std::optional<Encoding> encoding = dequantized_from(*node.input(0));
@@ -19,7 +17,7 @@ void sink_dequantize(Graph& graph, Node& node, size_t inputs) {
   }
   for (size_t i = 0; i < inputs; ++i) node.set_input(i, node.input(i)->producer->input(0));
   node.infer();
-  graph.interpose(node, nodes::dequantize_op()).set_input(0, &node.output(), encoding);
+  graph.interpose(node, dequantize_op()).set_input(0, &node.output(), encoding);
 }
 
 // Exporters transpose a linear layer's weights after dequantizing them per channel.
@@ -29,8 +27,7 @@ void transpose_weights_first(Graph& graph, Node& node, const AxisOrder& order) {
   Node& dequantize = *real.producer;
   auto* any_layout = dequantize.trait<AnyLayout>();
   if (!any_layout || !any_layout->adopt_layout(dequantize, inverse_order(order))) return;
-  Node& moved =
-      graph.insert(dequantize, node.origin, nodes::transpose_op(order), {dequantize.input(0)});
+  Node& moved = graph.insert(dequantize, node.origin, transpose_op(order), {dequantize.input(0)});
   dequantize.set_input(0, &moved.output(), dequantize.input_encoding(0));
   dequantize.infer();
   graph.replace(node, real);
@@ -41,8 +38,7 @@ void hoist_quantize(Graph& graph, Node& node, size_t inputs) {
   if (!encoding) return;
   const Origin origin = node.output().uses[0].node->origin;
   for (size_t i = 0; i < inputs; ++i) {
-    Node& quantize =
-        graph.insert(node, origin, nodes::quantize_op(encoding->type), {node.input(i)});
+    Node& quantize = graph.insert(node, origin, quantize_op(encoding->type), {node.input(i)});
     quantize.output_encoding = encoding;
     node.set_input(i, &quantize.output());
   }

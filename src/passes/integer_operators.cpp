@@ -9,8 +9,6 @@
 namespace lowbit::passes {
 namespace {
 
-using namespace graph;
-
 void read_integers(Node& node, size_t input) {
   const Value& real = *node.input(input);
   node.set_input(input, real.producer->input(0), dequantized_from(real));
@@ -52,7 +50,7 @@ void shorten(Graph& graph, Node& quantize) {
 void lower_to_integers(Graph& graph) {
   graph.for_each([&](Node& node) {
     if (auto* form = node.trait<HasIntegerForm>()) return lower(graph, node, *form);
-    if (node.trait<Quantizes>()) shorten(graph, node);
+    if (is_quantize(&node)) shorten(graph, node);
   });
 }
 

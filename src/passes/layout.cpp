@@ -5,8 +5,7 @@
 #include <map>
 #include <numeric>
 
-#include "nodes/transpose.h"
-#include "nodes/views.h"
+#include "nodes/copy/copy.h"
 #include "ops/elementwise/cast.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
@@ -14,8 +13,6 @@
 
 namespace lowbit::passes {
 namespace {
-
-using namespace graph;
 
 bool is_identity(const AxisOrder& order) { return std::is_sorted(order.begin(), order.end()); }
 
@@ -49,7 +46,7 @@ class LayoutPass {
     if (is_identity(order)) return value;
     Value*& result = transposes_[{value->id, order}];
     if (!result)
-      result = &graph_.insert(reader, reader.origin, nodes::transpose_op(order), {value}).output();
+      result = &graph_.insert(reader, reader.origin, transpose_op(order), {value}).output();
     return result;
   }
 
@@ -58,7 +55,7 @@ class LayoutPass {
     if (axes.empty()) return value;
     std::iota(axes.begin(), axes.end(), 0);
     const std::vector inputs = {value, graph_.add_constant(ops::vector_tensor(axes))};
-    return &graph_.insert(reader, reader.origin, nodes::unsqueeze_op(), inputs).output();
+    return &graph_.insert(reader, reader.origin, unsqueeze_op(), inputs).output();
   }
 
   // Only the transposes of this one kind travel: the model's others are where it wants them.
@@ -68,7 +65,7 @@ class LayoutPass {
       if (!node.input_type(i).shape) return {};
       rank = std::max(rank, node.input_type(i).shape->size());
     }
-    AxisOrder order = nodes::channels_first_order(rank);
+    AxisOrder order = channels_first_order(rank);
     for (size_t i = 0; i < inputs; ++i) {
       const Node* producer = node.input(i)->producer;
       if (transpose_order(producer) == order && !makes_tokens(*producer)) return order;
@@ -86,7 +83,7 @@ class LayoutPass {
       node.set_input(i, transposed(input, inverse_order(*order), node), node.input_encoding(i));
     }
     node.infer();
-    if (!is_identity(*after)) graph_.interpose(node, nodes::transpose_op(*after));
+    if (!is_identity(*after)) graph_.interpose(node, transpose_op(*after));
   }
 
   Graph& graph_;

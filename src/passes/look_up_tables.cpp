@@ -6,13 +6,11 @@
 #include <unordered_map>
 
 #include "graph/function.h"
-#include "nodes/unary.h"
-#include "passes/passes.h"
+#include "nodes/elementwise/elementwise.h"
+#include "passes/qdq.h"
 
 namespace lowbit::passes {
 namespace {
-
-using namespace graph;
 
 constexpr int64_t kLevels = 256;
 /// A label stops growing at this length, which keeps long chains linear.
@@ -36,16 +34,14 @@ Samples all_levels(Value& source, Encoding encoding) {
   return {levels, &source, encoding};
 }
 
-bool is_conversion(const Node& node) {
-  return node.trait<Quantizes>() || node.trait<Dequantizes>();
-}
+bool is_conversion(const Node& node) { return is_quantize(&node) || is_dequantize(&node); }
 
 // Arithmetic on integers could fail on a level that never occurs.
 bool can_sample(const Node& node) {
-  if (node.trait<Quantizes>()) return node.output_encoding.has_value();
-  if (node.trait<Dequantizes>()) return node.input_encoding(0).has_value();
+  if (is_quantize(&node)) return node.output_encoding.has_value();
+  if (is_dequantize(&node)) return node.input_encoding(0).has_value();
   const DType type = node.output().type.dtype;
-  return (node.trait<Elementwise>() || node.trait<Clamps>()) && constant_values(node) &&
+  return (node.trait<Elementwise>() || clamp_bounds(node)) && constant_values(node) &&
          (type == DType::f32 || type == DType::boolean);
 }
 
@@ -58,7 +54,7 @@ class TablePass {
     std::optional<Samples> samples = sample(node);
     if (!samples) return;
     Value* result = &node.output();
-    if (node.trait<Quantizes>() && samples->source && samples->is_worth_a_table) {
+    if (is_quantize(&node) && samples->source && samples->is_worth_a_table) {
       result = replace_by_table(node, *samples);
     }
     known_.emplace(result, *std::move(samples));
@@ -72,7 +68,7 @@ class TablePass {
       if (value.constant->size() != 1) return {};
       return Samples{value.constant->reshape({})};
     }
-    if (!node.trait<Dequantizes>()) return {};
+    if (!is_dequantize(&node)) return {};
     return all_levels(value, *node.input_encoding(0));
   }
 
@@ -112,7 +108,7 @@ class TablePass {
     std::memcpy(results.data(), samples.elements.raw_data(), results.size());
     const Node* last = quantize.input(0)->producer;
     Node& table = graph_.insert(quantize, last->origin,
-                                nodes::look_up_op(samples.label, results, samples.elements.dtype()),
+                                named(samples.label, look_up_op(results, samples.elements.dtype())),
                                 {samples.source});
     table.set_input(0, samples.source, samples.encoding);
     table.output_encoding = quantize.output_encoding;

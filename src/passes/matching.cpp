@@ -2,8 +2,6 @@
 
 namespace lowbit::passes {
 
-using namespace graph;
-
 bool is_scalar_beside(const Value& single, const Value& other) {
   const std::optional<Shape>& shape = other.type.shape;
   return single.type.size() == 1 && single.type.shape->size() <= (shape ? shape->size() : 0);
@@ -33,11 +31,6 @@ std::optional<Ints> axes_of(const Value* value, Function function) {
   const Node* node = computed_by(value, function);
   const auto* along = node ? node->trait<WorksAlongAxes>() : nullptr;
   return along ? along->axes(*node) : std::nullopt;
-}
-
-std::optional<AxisOrder> transpose_order(const Node* node) {
-  const auto* transposes = node ? node->trait<Transposes>() : nullptr;
-  return transposes ? transposes->order(*node) : std::nullopt;
 }
 
 Node* sole_data_reader(const Value& value) {

@@ -1,7 +1,8 @@
 // Products and tables take their matrix from further up: from before its DequantizeLinear, so that
 // it stays quantized, or from before its Transpose.
-#include "nodes/quantized_weights.h"
-#include "nodes/transpose.h"
+#include "nodes/copy/copy.h"
+#include "nodes/embedding/embedding.h"
+#include "nodes/matmul/matmul.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 #include "passes/qdq.h"
@@ -10,32 +11,30 @@
 namespace lowbit::passes {
 namespace {
 
-using namespace graph;
-
 // The value that becomes `value` when its last two axes are swapped, or null.
 Value* before_swap(const Value* value) {
   std::optional<AxisOrder> order = transpose_order(value->producer);
   if (!order || order->size() < 2) return nullptr;
   std::swap(order->back(), (*order)[order->size() - 2]);
-  return order == nodes::identity_order(order->size()) ? value->producer->input(0) : nullptr;
+  return order == identity_order(order->size()) ? value->producer->input(0) : nullptr;
 }
 
 struct Weights {
   const Node& dequantize;
-  nodes::MatrixReader read;
+  MatrixReader read;
   ops::QuantizedMatrix matrix;
 };
 
 // A DQ node with an encoding has no scale input, and is left to the passes for integer operators.
 std::optional<Weights> quantized_weights(const Value* value, bool transpose) {
-  const auto* dequantizes = producer_trait<DequantizesBySpread>(value);
-  if (!dequantizes || !is_fixed(value) || !value->type.has_rank(2) || value->type.size() == 0) {
+  if (!is_dequantize(value->producer) || !is_fixed(value) || !value->type.has_rank(2) ||
+      value->type.size() == 0) {
     return {};
   }
   const Node& node = *value->producer;
   const DType type = node.input_type(0).dtype;
   if (!node.input(1) || !(is_4_bit(type) || is_8_bit(type))) return {};
-  const nodes::MatrixReader read = nodes::dequantize_reader(dequantizes->spread(), transpose);
+  const MatrixReader read = dequantize_reader(spread_of(node), transpose);
   return Weights{node, read, at_node(node.origin, [&] {
                    return read(*node.constant(0), *node.constant(1), node.constant(2));
                  })};
@@ -64,30 +63,25 @@ void keep_product_quantized(Graph& graph, Node& node, const MatrixOperands& oper
   if (has_integer_form) return;
   const auto arithmetic =
       halves ? ops::BlockArithmetic::rounded_weights : ops::BlockArithmetic::floats;
-  replace(
-      graph, node,
-      nodes::block_matmul_op(DType::f32, matrix.columns, matrix.rows(), arithmetic, weights->read),
-      {operands.data, nullptr, nullptr, nullptr}, *weights);
+  replace(graph, node,
+          block_matmul_op(DType::f32, matrix.columns, matrix.rows(), arithmetic, weights->read),
+          {operands.data, nullptr, nullptr, nullptr}, *weights);
 }
 
 void keep_table_quantized(Graph& graph, Node& node, int64_t axis) {
   const std::optional<Weights> weights = quantized_weights(node.input(0), false);
   if (!weights || (axis != 0 && axis != -2)) return;
-  replace(
-      graph, node,
-      nodes::quantized_gather_op(node.output().type.dtype, weights->matrix.columns, weights->read),
-      {node.input(1)}, *weights);
+  replace(graph, node,
+          quantized_gather_op(node.output().type.dtype, weights->matrix.columns, weights->read),
+          {node.input(1)}, *weights);
 }
 
 }  // namespace
 
 void keep_weights_quantized(Graph& graph) {
   graph.for_each([&](Node& node) {
-    if (const auto* gathers = node.trait<Gathers>()) {
-      return keep_table_quantized(graph, node, gathers->gather_axis());
-    }
-    const auto* multiplies = node.trait<MultipliesMatrices>();
-    const auto operands = multiplies ? multiplies->matrix_operands(node) : std::nullopt;
+    if (const auto axis = gather_axis(&node)) return keep_table_quantized(graph, node, *axis);
+    const std::optional<MatrixOperands> operands = matrix_operands(&node);
     if (operands) keep_product_quantized(graph, node, *operands);
   });
   remove_dead_nodes(graph);
@@ -95,9 +89,8 @@ void keep_weights_quantized(Graph& graph) {
 
 void fuse_transposes(Graph& graph) {
   graph.for_each([&](Node& node) {
-    auto* multiplies = node.trait<MultipliesMatrices>();
-    Value* source = multiplies ? before_swap(node.input(1)) : nullptr;
-    if (!source || !node.input(1)->sole_reader() || !multiplies->absorb_transpose(node)) return;
+    Value* source = node.input(1) ? before_swap(node.input(1)) : nullptr;
+    if (!source || !node.input(1)->sole_reader() || !absorb_transpose(node)) return;
     Node& transpose = *node.input(1)->producer;
     node.set_input(1, source, node.input_encoding(1));
     graph.remove(transpose);

@@ -3,12 +3,12 @@
 
 namespace lowbit::passes {
 
-void optimize(graph::Graph& graph) {
+void optimize(Graph& graph) {
   // Passes ask whether a value has one reader, so those that leave nodes unread are followed by a
   // sweep. Weights stay behind their DQ nodes until integer operators have had the chance of them.
   remove_dead_nodes(graph);
   fold_constants(graph, Fold::all_but_dequantize);
-  graph.for_each([](graph::Node& node) {
+  graph.for_each([](Node& node) {
     node.infer();
     node.op->simplify(node);
   });
@@ -41,9 +41,9 @@ void optimize(graph::Graph& graph) {
   fuse_transposes(graph);
   fuse_strips(graph);
 
-  graph.for_each([](graph::Node& node) {
-    if (auto* control = node.trait<graph::ControlFlow>()) {
-      for (graph::Body& body : control->bodies()) {
+  graph.for_each([](Node& node) {
+    if (auto* control = node.trait<ControlFlow>()) {
+      for (Body& body : control->bodies()) {
         body.graph.is_body = true;
         body.keep_fault_of([&] { optimize(body.graph); });
       }

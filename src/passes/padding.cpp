@@ -1,13 +1,11 @@
-#include "graph/padding.h"
 
-#include "nodes/transpose.h"
+#include "nodes/conv/conv.h"
+#include "nodes/copy/copy.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
 namespace {
-
-using namespace graph;
 
 Ints transposed_padding(const Ints& padding, const AxisOrder& order) {
   Ints result;
@@ -18,20 +16,17 @@ Ints transposed_padding(const Ints& padding, const AxisOrder& order) {
 }
 
 // Padding of a model's input comes before the transpose to channels-last.
-void absorb(Graph& graph, Node& node, AbsorbsPadding& host) {
+void absorb_pad(Graph& graph, Node& node) {
   const Value* padded = node.input(0);
+  if (padded == nullptr) return;
   const std::optional<AxisOrder> order = transpose_order(padded->producer);
   if (order) padded = padded->producer->input(0);
-  const auto* pads = producer_trait<PadsWithZeros>(padded);
-  const std::optional<Ints> padding =
-      pads ? pads->zero_padding(*padded->producer, node.reads(0)) : std::nullopt;
-  if (!padding ||
-      !host.absorb_padding(node, order ? transposed_padding(*padding, *order) : *padding)) {
+  const std::optional<Ints> padding = zero_padding(padded->producer, node.reads(0));
+  if (!padding || !absorb_padding(node, order ? transposed_padding(*padding, *order) : *padding)) {
     return;
   }
   Value* input = padded->producer->input(0);
-  if (order)
-    input = &graph.insert(node, node.origin, nodes::transpose_op(*order), {input}).output();
+  if (order) input = &graph.insert(node, node.origin, transpose_op(*order), {input}).output();
   node.set_input(0, input, node.input_encoding(0));
 }
 
@@ -39,9 +34,7 @@ void absorb(Graph& graph, Node& node, AbsorbsPadding& host) {
 
 // The padding node stays for as long as anything else reads it.
 void fuse_padding(Graph& graph) {
-  graph.for_each([&](Node& node) {
-    if (auto* host = node.trait<AbsorbsPadding>()) absorb(graph, node, *host);
-  });
+  graph.for_each([&](Node& node) { absorb_pad(graph, node); });
   remove_dead_nodes(graph);
 }
 

@@ -2,16 +2,14 @@
 
 namespace lowbit::passes {
 
-using namespace graph;
-
 std::optional<Encoding> dequantized_from(const Value& value) {
-  return producer_trait<Dequantizes>(&value) ? value.producer->input_encoding(0) : std::nullopt;
+  return is_dequantize(value.producer) ? value.producer->input_encoding(0) : std::nullopt;
 }
 
 std::optional<Encoding> quantized_to(const Value& value) {
   std::optional<Encoding> encoding;
   for (const auto [reader, input] : value.uses) {
-    if (!reader->trait<Quantizes>() || !reader->output_encoding || reader->input_encoding(0) ||
+    if (!is_quantize(reader) || !reader->output_encoding || reader->input_encoding(0) ||
         (encoding && encoding != reader->output_encoding)) {
       return {};
     }

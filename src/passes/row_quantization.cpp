@@ -3,16 +3,13 @@
 //   v      = x * factors                                   (optional)
 //   scale  = Max(ReduceMax(Abs(v), last axis) / limit, least_scale)
 //   levels = QuantizeLinear(v * Reciprocal(scale), 1)      (or of v / scale)
-#include "nodes/dynamic_quantization.h"
-#include "nodes/product.h"
+#include "nodes/matmul/matmul.h"
 #include "ops/elementwise/cast.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
 namespace {
-
-using namespace graph;
 
 // Reads the limit and the least scale, if `scale` follows from the rows of `rows`.
 bool match_scale(const Value* scale, const Value* rows, ops::RowQuantizeSpec& spec) {
@@ -38,7 +35,7 @@ Value* take_factors(Value* rows, ops::RowQuantizeSpec& spec) {
     const int64_t length = factors->type.size();
     // Against a free size of 1 the factors would broadcast.
     if (factors->constant && length > 1 && x->type.dimension(-1) == length &&
-        nodes::is_channel_vector(factors->type, x->type, length)) {
+        is_channel_vector(factors->type, x->type, length)) {
       spec.factors = ops::elements_as<float>(*factors->constant);
       return x;
     }
@@ -52,7 +49,7 @@ bool replace(Graph& graph, Node& quantize, Value* rows, Value* scale, bool divid
   Value* x = take_factors(rows, spec);
   // The scale may have readers before the Q node.
   Node& fused = graph.insert(*scale->producer, quantize.origin,
-                             {"QuantizeRows", nodes::row_quantize_op(std::move(spec))}, {x});
+                             {"QuantizeRows", row_quantize_op(std::move(spec))}, {x});
   fused.output_encoding = quantize.output_encoding;
   move_uses(*scale, fused.output(1));
   graph.replace(quantize, fused.output());
@@ -61,7 +58,7 @@ bool replace(Graph& graph, Node& quantize, Value* rows, Value* scale, bool divid
 
 bool rounds_symmetrically(const Node& node) {
   const std::optional<Encoding>& to = node.output_encoding;
-  return node.trait<Quantizes>() && to && !node.input_encoding(0) && to->scale == 1 &&
+  return is_quantize(&node) && to && !node.input_encoding(0) && to->scale == 1 &&
          to->zero_point + ops::sign_flip(to->type) == 128;
 }
 

@@ -1,16 +1,13 @@
 // Joins layers that would mostly wait for memory: those with large images and few weights.
-#include "nodes/strips.h"
+#include "nodes/conv/conv.h"
 
 #include <algorithm>
 
-#include "graph/rows.h"
 #include "passes/passes.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::passes {
 namespace {
-
-using namespace graph;
 
 // A smaller image stays in the second-level cache as it is.
 constexpr double kLeastImageBytes = 384 << 10;
@@ -18,11 +15,6 @@ constexpr double kLeastImageBytes = 384 << 10;
 constexpr size_t kMostWeightBytes = size_t{128} << 10;
 // Each layer adds rows that a thread's first strip computes again.
 constexpr size_t kMostLayers = 8;
-
-std::optional<size_t> weight_bytes(const Node& node) {
-  const auto* trait = node.trait<WorksByRows>();
-  return trait && constant_values(node) ? trait->row_weight_bytes(node) : std::nullopt;
-}
 
 // The operand beside the image, if there is one.
 Value* residual_of(const Node& node) {
@@ -45,7 +37,7 @@ std::vector<Node*> chain_from(Node& first) {
   std::vector<Node*> chain;
   size_t total = 0;
   for (Node* node = &first; chain.size() < kMostLayers;) {
-    const std::optional<size_t> bytes = weight_bytes(*node);
+    const std::optional<size_t> bytes = strip_weight_bytes(*node);
     total += bytes.value_or(0);
     if (!bytes || total > kMostWeightBytes) break;
     chain.push_back(node);
@@ -69,7 +61,7 @@ void fuse_strips(Graph& graph) {
     Node& last = *chain.back();
     std::vector<Value*> inputs = {first.input(0)};
     if (Value* residual = residual_of(last)) inputs.push_back(residual);
-    Node& fused = graph.insert(last, first.origin, nodes::strips_op(chain), inputs);
+    Node& fused = graph.insert(last, first.origin, strips_op(chain), inputs);
     fused.set_input(0, inputs[0], first.input_encoding(0));
     fused.output_encoding = last.output_encoding;
     move_uses(last.output(), fused.output());

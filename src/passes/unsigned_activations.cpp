@@ -7,8 +7,6 @@
 namespace lowbit::passes {
 namespace {
 
-using namespace graph;
-
 size_t moved_inputs(const Node* node) {
   const auto* moves = node ? node->trait<MovesData>() : nullptr;
   return moves ? moves->moved_inputs(*node) : 0;

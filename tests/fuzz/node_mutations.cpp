@@ -4,15 +4,10 @@
 #include <utility>
 
 #include "fuzz/mutations.h"
+#include "import/onnx/operators/operators.h"
 
 namespace lowbit::fuzz {
 namespace {
-
-constexpr const char* kOperators[] = {
-#define OPERATOR(domain, name, importer) name,
-#include "nodes/operators.inc"
-#undef OPERATOR
-};
 
 constexpr const char* kPassedThrough[] = {"Transpose", "Relu",    "Identity", "Flatten", "Squeeze",
                                           "Sigmoid",   "Softmax", "Shape",    "Add",     "Mul"};
@@ -202,7 +197,7 @@ void mutate_nodes(Message& model, Dice& dice) {
   } else if (roll == 7) {
     if (!node.all(kNodeInput).empty() && !node.all(kNodeOutput).empty()) bypass(node);
   } else if (roll == 8) {
-    node.field(kNodeOp).bytes = dice.pick(kOperators);
+    node.field(kNodeOp).bytes = dice.pick(onnx::all_operators()).name;
   } else if (roll == 9) {
     add_output(graph, dice);
   } else if (roll == 10) {

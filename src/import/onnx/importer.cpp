@@ -1,17 +1,20 @@
-#include "import/onnx/importer.h"
-
+// From an ONNX model to a graph.
+#include "import/formats.h"
 #include "import/onnx/metadata.h"
 #include "import/onnx/scope.h"
 #include "import/onnx/survey.h"
 
 namespace lowbit::onnx {
+namespace {
 
-Model import_model(Source& source) {
+template <typename From>
+graph::Model import_model(From from) {
+  Source source(from);
   const ModelProto proto = parse_model(source.model());
   survey(proto);
   require(!proto.graph.outputs.empty(), "the graph has no outputs");
   const Context context{proto, source, proto.opsets};
-  Model model;
+  graph::Model model;
   model.metadata = parse_metadata(source.model());
   Destination destination{model.graph};
   Scope scope(context, proto.graph, destination);
@@ -32,5 +35,14 @@ Model import_model(Source& source) {
   source.check_unchanged();
   return model;
 }
+
+}  // namespace
+
+// A protobuf message has no magic number. The parser says what else the bytes look like.
+extern constexpr Format kFormat = {
+    .likeness = [](Bytes /*start*/) { return Likeness::possible; },
+    .from_file = import_model<const std::filesystem::path&>,
+    .from_bytes = import_model<Bytes>,
+};
 
 }  // namespace lowbit::onnx

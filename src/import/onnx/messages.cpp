@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "import/onnx/import.h"
 #include "import/onnx/payloads.h"
-#include "nodes/import.h"
 
 namespace lowbit::onnx {
 namespace {
@@ -172,7 +172,7 @@ DeclaredType parse_tensor_type(Bytes bytes) {
   std::optional<Bytes> shape;
   for_each_field(bytes, [&](const Field& field) {
     if (field.number == kElementType && field.integer() != 0) {
-      type.dtype = nodes::dtype_from_onnx(field.integer());
+      type.dtype = dtype_from_onnx(field.integer());
     }
     if (field.number == kShape) field.keep_message(shape, "a value's shape");
   });

@@ -5,8 +5,8 @@
 #include <charconv>
 #include <cstring>
 
+#include "import/onnx/import.h"
 #include "import/onnx/metadata.h"
-#include "nodes/import.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 
@@ -156,7 +156,7 @@ std::optional<ExternalRange> external_range(Bytes message) {
   try {
     return ExternalRange{
         location, parse_size("offset", header.external.offset),
-        storage_size(nodes::dtype_from_onnx(header.data_type), element_count(header.shape))};
+        storage_size(dtype_from_onnx(header.data_type), element_count(header.shape))};
   } catch (const Error&) {
     return ExternalRange{location};  // A model that never reads this tensor still loads.
   }
@@ -165,7 +165,7 @@ std::optional<ExternalRange> external_range(Bytes message) {
 Tensor read_tensor(Bytes message, Source& source) {
   const TensorHeader header = read_header(message);
   if (header.has_segment) fail(ErrorCode::unsupported, "segments are not supported");
-  const DType type = nodes::dtype_from_onnx(header.data_type);
+  const DType type = dtype_from_onnx(header.data_type);
   if (header.is_external) return from_external(header.external, type, header.shape, source);
   if (!header.raw) return from_list(message, type, header.shape);
   const Bytes raw = *header.raw;
@@ -174,7 +174,7 @@ Tensor read_tensor(Bytes message, Source& source) {
                     [&](std::span<std::byte> out) { source.read_raw_data(raw, out.data()); });
 }
 
-graph::Attribute read_attribute(Bytes message, Source& source) {
+Attribute read_attribute(Bytes message, Source& source) {
   enum { kFloat = 2, kInt = 3, kString = 4, kTensor = 5, kFloats = 7, kInts = 8, kStrings = 9 };
   enum { kType = 20 };
   int64_t type = 0;
@@ -184,7 +184,7 @@ graph::Attribute read_attribute(Bytes message, Source& source) {
   std::optional<Bytes> tensor;
   std::vector<uint64_t> floats;
   graph::Ints integers;
-  graph::Strings strings;
+  Strings strings;
   for_each_field(message, [&](const Field& field) {
     if (field.number == kType) type = field.integer();
     if (field.number == kFloat) real = field.real();

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "graph/attributes.h"
+#include "import/onnx/attributes.h"
 #include "import/onnx/source.h"
 
 namespace lowbit::onnx {
@@ -25,6 +25,6 @@ std::optional<ExternalRange> external_range(Bytes message);
 Tensor read_tensor(Bytes message, Source& source);
 
 /// Decodes the value of an AttributeProto, unless it is a graph.
-graph::Attribute read_attribute(Bytes message, Source& source);
+Attribute read_attribute(Bytes message, Source& source);
 
 }  // namespace lowbit::onnx

@@ -4,18 +4,15 @@
 #include <list>
 
 #include "base/memory_account.h"
-#include "graph/control_flow.h"
 #include "graph/folding.h"
+#include "import/onnx/import.h"
 #include "import/onnx/node_order.h"
 #include "import/onnx/payloads.h"
-#include "nodes/import.h"
-#include "nodes/storage_types.h"
+#include "import/onnx/subgraph.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::onnx {
 namespace {
-
-using graph::Value;
 
 constexpr int64_t kOldestOpset = 7;
 constexpr int64_t kNewestOpset = 29;
@@ -47,8 +44,8 @@ std::optional<Bytes> resolved(const AttributeProto& attribute, const Context& co
   return found == context.attributes.end() ? std::nullopt : std::optional(found->second);
 }
 
-graph::Declarations declarations(const std::vector<ValueInfoProto>& values) {
-  graph::Declarations list;
+nodes::Declarations declarations(const std::vector<ValueInfoProto>& values) {
+  nodes::Declarations list;
   for (const ValueInfoProto& value : values) {
     const DeclaredType type = parse_type(value.type);
     list.push_back({type.dtype, type.sizes()});
@@ -58,13 +55,13 @@ graph::Declarations declarations(const std::vector<ValueInfoProto>& values) {
 
 }  // namespace
 
-class Scope::Nested final : public graph::Subgraph {
+class Scope::Nested final : public Subgraph {
  public:
   Nested(Scope& outer, const SubgraphProto& proto)
       : outer_(outer), name_(proto.name), proto_(proto.graph) {}
 
-  graph::Declarations declared_inputs() const override { return declarations(proto_.inputs); }
-  graph::Declarations declared_outputs() const override { return declarations(proto_.outputs); }
+  nodes::Declarations declared_inputs() const override { return declarations(proto_.inputs); }
+  nodes::Declarations declared_outputs() const override { return declarations(proto_.outputs); }
 
   graph::Body to_body(const std::vector<graph::TensorType>& inputs) const override {
     graph::Body body;
@@ -186,12 +183,12 @@ std::vector<Value*> Scope::add_operator(const NodeProto& node, graph::Origin ori
   if (!inputs.empty() && inputs[0] && nodes::is_half(inputs[0]->type.dtype)) {
     origin.half_type = inputs[0]->type.dtype;
   }
-  const nodes::Widening widening(destination_.halves, origin, inputs);
-  nodes::Import import(destination_.halves, origin, opset_of(context_, node.domain),
-                       std::move(inputs), std::move(wanted));
+  const Operator& known = *find_operator(node.domain, node.op);
+  Import import(destination_.halves, std::move(origin), opset_of(context_, node.domain),
+                std::move(inputs), std::move(wanted), known.inputs);
   for (const AttributeProto& attribute : node.attributes) {
     if (const std::optional<Bytes> message = resolved(attribute, context_)) {
-      graph::Attribute value = read_attribute(*message, context_.source);
+      Attribute value = read_attribute(*message, context_.source);
       // Operators keep their lists, and each call of a function makes new copies of them.
       if (!std::holds_alternative<Tensor>(value)) charge_memory(message->size() * sizeof(int64_t));
       import.attributes.add(attribute.name, std::move(value));
@@ -202,12 +199,12 @@ std::vector<Value*> Scope::add_operator(const NodeProto& node, graph::Origin ori
     import.attributes.add(subgraph.name, &subgraphs.emplace_back(*this, subgraph));
   }
   try {
-    nodes::find_importer(node.domain, node.op)(import);
+    known.import(import);
   } catch (const Error& error) {
     destination_.has_faulty_node = error.code() == ErrorCode::invalid_argument;
     throw;
   }
-  return widening.narrow(import.finish());
+  return import.finish();
 }
 
 std::vector<Value*> Scope::add_call(const NodeProto& node, const graph::Origin& origin,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "nodes/import.h"
+#include "import/onnx/import.h"
 
 namespace lowbit::onnx {
 namespace {
@@ -36,7 +36,7 @@ class Survey {
         calls_.push_back(function);
         visit(function->body, depth + 1);
         calls_.pop_back();
-      } else if (!nodes::find_importer(node.domain, node.op)) {
+      } else if (!find_operator(node.domain, node.op)) {
         missing_.insert(full_name(node));
       }
     }

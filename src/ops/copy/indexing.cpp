@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/parallel.h"
-#include "ops/elementwise/pair_formulas.h"
+#include "ops/fallback/binary_formulas.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::ops {

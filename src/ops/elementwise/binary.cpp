@@ -1,71 +1,82 @@
-// A new function takes an enumerator, a case in `implementation_of` with its formula for plain
-// loops, and a kernel in kernels/binary.
 #include "ops/elementwise/binary.h"
 
 #include <algorithm>
-#include <type_traits>
+#include <array>
+#include <cstring>
 #include <utility>
 
 #include "base/float_mode.h"
 #include "ops/element_types.h"
-#include "ops/elementwise/broadcast.h"
-#include "ops/elementwise/pair_formulas.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/unary.h"
+#include "ops/fallback/binary.h"
 
 namespace lowbit::ops {
 namespace {
 
-template <typename T>
-T quotient(T a, T b) {
-  if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {
-    if (b == -1) return static_cast<T>(0 - wrapping(a));  // The least value would trap.
+using kernels::BinaryRows;
+
+/// For reports, in the order of BinaryFunction.
+constexpr std::array kFunctionNames = {
+    "add",         "subtract",  "multiply", "divide",        "minimum",  "maximum", "prelu",
+    "power",       "remainder", "modulo",   "and",           "or",       "xor",     "shift-left",
+    "shift-right", "equal",     "less",     "less-or-equal", "unordered"};
+
+/// Hands rows with one common exponent to the kernels of that power.
+BinaryRowsFunction with_common_powers(const BroadcastSpec& spec, const kernels::Table& table) {
+  using enum UnaryFunction;
+  std::vector<std::pair<double, ElementMap>> powers;
+  for (const auto& [exponent, function] :
+       {std::pair(2.0, square), {3.0, cube}, {0.5, half_power}, {-1.0, reciprocal}}) {
+    powers.emplace_back(exponent, unary_map({function}, spec.output, table));
   }
-  return static_cast<T>(a / b);
-}
-
-template <typename T, typename Formula>
-void plain_rows(const kernels::BinaryRows& task) {
-  const size_t a_step = task.a.repeats ? 0 : 1;
-  const size_t b_step = task.b.repeats ? 0 : 1;
-  for (size_t row = 0; row < task.rows; ++row) {
-    const T* a = static_cast<const T*>(task.a.data) + row * task.a.row_stride;
-    const T* b = static_cast<const T*>(task.b.data) + row * task.b.row_stride;
-    T* output = static_cast<T*>(task.output) + row * task.columns;
-    for (size_t i = 0; i < task.columns; ++i) {
-      output[i] = static_cast<T>(Formula{}(a[i * a_step], b[i * b_step]));
+  return [powers, general = spec.rows, widen = Converter(spec.inputs[1], DType::f64, table),
+          size = element_size(spec.output)](const BinaryRows& task) {
+    if (!task.b.repeats || task.b.row_stride != 0 || task.a.repeats) return general(task);
+    double exponent = 0;
+    widen(task.b.data, &exponent, 1);
+    const auto power = std::find_if(powers.begin(), powers.end(),
+                                    [&](const auto& entry) { return entry.first == exponent; });
+    if (power == powers.end()) return general(task);
+    for (size_t row = 0; row < task.rows; ++row) {
+      power->second.run(operand_address(task.a, row, 0, size),
+                        static_cast<std::byte*>(task.output) + row * task.columns * size,
+                        task.columns);
     }
-  }
-}
-
-struct Implementation {
-  std::string name;
-  BinaryRowsFunction rows;
-};
-
-Implementation implementation_of(const BinarySpec& spec, const kernels::Table& table) {
-  const auto choose = [&]<typename Formula>(const char* name, const auto& vectorised,
-                                            Formula /*formula*/) -> Implementation {
-    if (is_vector_float(spec.type)) {
-      return {text(name, "/", table.isa),
-              [kernel = vectorised[spec.type], bounds = spec.bounds](
-                  const kernels::BinaryRows& rows) { kernel(rows, bounds.min, bounds.max); }};
-    }
-    return {text(name, "/loop"),
-            with_plain_type(spec.type, []<typename T>(T) { return &plain_rows<T, Formula>; })};
   };
-  switch (spec.function) {
-    case BinaryFunction::add:
-      return choose("add", table.binary.add,
-                    [](auto a, auto b) { return wrapping(a) + wrapping(b); });
-    case BinaryFunction::subtract:
-      return choose("subtract", table.binary.subtract,
-                    [](auto a, auto b) { return wrapping(a) - wrapping(b); });
-    case BinaryFunction::multiply:
-      return choose("multiply", table.binary.multiply,
-                    [](auto a, auto b) { return wrapping(a) * wrapping(b); });
-    case BinaryFunction::divide:
-      break;
+}
+
+/// Empty if there is no kernel.
+BinaryRowsFunction vector_rows(const BinarySpec& spec, const kernels::BinaryKernels& kernels) {
+  using enum BinaryFunction;
+  const BinaryFunction function = spec.function;
+  const DType type = spec.type;
+  if (!is_vector_float(type) || spec.second_type.value_or(type) != type) return {};
+  if (is_comparison(function)) {
+    const kernels::Outcomes outcomes = {.less = function == less || function == less_or_equal,
+                                        .equal = function == equal || function == less_or_equal,
+                                        .unordered = function == unordered};
+    return [=, kernel = kernels.compare[type]](const BinaryRows& rows) { kernel(rows, outcomes); };
   }
-  return choose("divide", table.binary.divide, [](auto a, auto b) { return quotient(a, b); });
+  const std::array clamping = {&kernels.add,    &kernels.subtract, &kernels.multiply,
+                               &kernels.divide, &kernels.minimum,  &kernels.maximum,
+                               &kernels.prelu,  &kernels.power};
+  const auto index = static_cast<size_t>(function);
+  if (index >= clamping.size()) return {};
+  return [kernel = (*clamping[index])[type], bounds = spec.bounds](const BinaryRows& rows) {
+    kernel(rows, bounds.min, bounds.max);
+  };
+}
+
+template <size_t Size>
+void select_rows(const BinaryRows& task) {
+  auto* output = static_cast<std::byte*>(task.output);
+  for (size_t row = 0; row < task.rows; ++row) {
+    for (size_t column = 0; column < task.columns; ++column, output += Size) {
+      const bool is_true = *operand_address(task.condition, row, column, 1) != std::byte{0};
+      std::memmove(output, operand_address(is_true ? task.a : task.b, row, column, Size), Size);
+    }
+  }
 }
 
 void check_quantized(const QuantizedBinarySpec& spec) {
@@ -86,16 +97,26 @@ kernels::FactorParams factor_params(const Encoding& encoding) {
 }  // namespace
 
 std::unique_ptr<Prepared> prepare_binary(const BinarySpec& spec, const kernels::Table& table) {
+  using enum BinaryFunction;
+  const BinaryFunction function = spec.function;
+  const DType second = spec.second_type.value_or(spec.type);
+  require(spec.type == second || function == power, "the inputs are ", spec.type, " and ", second,
+          ", but must be alike");
   check_bounds(spec.bounds);
   const bool unbounded = spec.bounds.min == Bounds{}.min && spec.bounds.max == Bounds{}.max;
-  require(unbounded || is_vector_float(spec.type), "an output range needs f32 or f16, not ",
-          spec.type);
-  auto [name, rows] = implementation_of(spec, table);
-  return prepare_broadcast({std::move(name),
-                            std::move(rows),
-                            {spec.type, spec.type},
-                            spec.type,
-                            spec.function == BinaryFunction::divide && !is_float(spec.type)});
+  require(unbounded || (is_arithmetic(function) && is_vector_float(spec.type)),
+          "an output range needs arithmetic on f32 or f16, not ", spec.type);
+  const bool divides = function == divide || function == remainder || function == modulo;
+  BroadcastSpec loops = {.rows = vector_rows(spec, table.binary),
+                         .inputs = {spec.type, second},
+                         .output = is_comparison(function) ? DType::boolean : spec.type,
+                         .divides_integers = divides && !is_float(spec.type)};
+  loops.kernel =
+      text(kFunctionNames[static_cast<size_t>(function)], "/", loops.rows ? table.isa : "loop");
+  if (!loops.rows) loops.rows = fallback_binary_rows(function, loops, table);
+  if (function == power && is_vector_float(spec.type))
+    loops.rows = with_common_powers(loops, table);
+  return prepare_broadcast(std::move(loops));
 }
 
 std::unique_ptr<Prepared> prepare_quantized_add(const QuantizedBinarySpec& spec,
@@ -131,6 +152,17 @@ std::unique_ptr<Prepared> prepare_quantized_multiply(const QuantizedBinarySpec& 
                             [=](const kernels::BinaryRows& rows) { kernel(rows, params); },
                             {spec.a.type, spec.b.type},
                             spec.output.type});
+}
+
+std::unique_ptr<Prepared> prepare_select(DType type, const kernels::Table& table) {
+  const size_t size = element_size(type);
+  BroadcastSpec spec = {
+      text("select/", table.isa), table.binary.select_words, {DType::boolean, type, type}, type};
+  if (size != 4) {
+    spec.kernel = "select/loop";
+    spec.rows = size == 8 ? select_rows<8> : (size == 2 ? select_rows<2> : select_rows<1>);
+  }
+  return prepare_broadcast(std::move(spec));
 }
 
 }  // namespace lowbit::ops

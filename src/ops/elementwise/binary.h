@@ -1,8 +1,9 @@
-// Elementwise arithmetic on two inputs, with NumPy's broadcasting. The output may be the memory of
+// Elementwise functions of two inputs, with NumPy's broadcasting. The output may be the memory of
 // an input that has as many elements as the output.
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "kernels/dispatch.h"
 #include "ops/encoding.h"
@@ -10,17 +11,48 @@
 
 namespace lowbit::ops {
 
-enum class BinaryFunction : uint8_t { add, subtract, multiply, divide };
+enum class BinaryFunction : uint8_t {
+  // Arithmetic.
+  add,
+  subtract,
+  multiply,
+  divide,
+  // The others that give the type of the first input.
+  minimum,  ///< NaN if either is; -0 is below +0.
+  maximum,
+  prelu,
+  power,
+  remainder,    ///< With the sign of the dividend.
+  modulo,       ///< With the sign of the divisor.
+  bitwise_and,  ///< This and the next four take no floats.
+  bitwise_or,
+  bitwise_xor,
+  shift_left,
+  shift_right,
+  // Comparisons, which give booleans.
+  equal,
+  less,
+  less_or_equal,
+  unordered,  ///< Either is NaN.
+};
+
+constexpr bool is_arithmetic(BinaryFunction function) { return function <= BinaryFunction::divide; }
+constexpr bool is_comparison(BinaryFunction function) { return function >= BinaryFunction::equal; }
 
 struct BinarySpec {
   BinaryFunction function = BinaryFunction::add;
-  DType type = DType::f32;  ///< Of both inputs and the output; any but boolean and packed types.
-  Bounds bounds = {};       ///< f32 and f16 only. A NaN stays.
+  DType type = DType::f32;                ///< Of the inputs; not a packed type.
+  Bounds bounds = {};                     ///< For arithmetic on f32 and f16 only. A NaN stays.
+  std::optional<DType> second_type = {};  ///< A power's exponent may have a type of its own.
 };
 
 /// Integers wrap around, and their division truncates towards zero. The step's `run` throws if an
 /// integer is divided by zero, before it writes anything.
 std::unique_ptr<Prepared> prepare_binary(const BinarySpec& spec,
+                                         const kernels::Table& table = kernels::active());
+
+/// The inputs are booleans, the elements for true, and those for false.
+std::unique_ptr<Prepared> prepare_select(DType type,
                                          const kernels::Table& table = kernels::active());
 
 /// u8 and s8, in any mix.

@@ -13,6 +13,13 @@ namespace lowbit::ops {
 
 using BinaryRowsFunction = std::function<void(const kernels::BinaryRows&)>;
 
+/// The address of an operand's element of `size` bytes.
+inline const std::byte* operand_address(kernels::BinaryOperand operand, size_t row, size_t column,
+                                        size_t size) {
+  return static_cast<const std::byte*>(operand.data) +
+         (row * operand.row_stride + (operand.repeats ? 0 : column)) * size;
+}
+
 struct BroadcastSpec {
   std::string kernel;
   BinaryRowsFunction rows;

@@ -6,7 +6,7 @@
 #include "base/math/functions.h"
 #include "ops/chain.h"
 #include "ops/elementwise/cast.h"
-#include "ops/elementwise/pair_formulas.h"
+#include "ops/fallback/binary_formulas.h"
 #include "ops/reduce/lines.h"
 #include "tensor/dtype.h"
 #include "tensor/strided.h"

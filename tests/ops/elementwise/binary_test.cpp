@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "ops/elementwise/pairwise.h"
+#include "ops/elementwise/binary.h"
 #include "support/reference.h"
 #include "tensor/shape.h"
 
@@ -196,9 +196,9 @@ Tensor coarse_tensor(Random& random, DType type, const Shape& shape) {
 }
 
 TEST(Pairwise, KernelsFollowTheirFormulas) {
-  using enum ops::PairFunction;
+  using enum ops::BinaryFunction;
   using Formula = double (*)(double, double);
-  const std::pair<ops::PairFunction, Formula> formulas[] = {
+  const std::pair<ops::BinaryFunction, Formula> formulas[] = {
       {equal, [](double x, double y) { return x == y ? 1.0 : 0.0; }},
       {less, [](double x, double y) { return x < y ? 1.0 : 0.0; }},
       {less_or_equal, [](double x, double y) { return x <= y ? 1.0 : 0.0; }},
@@ -213,7 +213,7 @@ TEST(Pairwise, KernelsFollowTheirFormulas) {
       const Tensor a = coarse_tensor(random, type, a_shape);
       const Tensor b = coarse_tensor(random, type, b_shape);
       const auto prepare = [&](const kernels::Table& table) {
-        return ops::prepare_pairwise(formula.first, type, type, table);
+        return ops::prepare_binary({formula.first, type}, table);
       };
       const DType output = ops::is_comparison(formula.first) ? DType::boolean : type;
       expect_values(run_everywhere(prepare, {a, b}, output), broadcast(a, b, formula.second));
@@ -258,8 +258,8 @@ TEST(QuantizedAdd, RoundsTiesToEven) {
 template <typename Base, typename Exponent>
 Base power(Base base, Exponent exponent) {
   const auto prepare = [](const kernels::Table& table) {
-    return ops::prepare_pairwise(ops::PairFunction::power, dtype_of<Base>(), dtype_of<Exponent>(),
-                                 table);
+    return ops::prepare_binary(
+        {ops::BinaryFunction::power, dtype_of<Base>(), {}, dtype_of<Exponent>()}, table);
   };
   const std::vector inputs = {Tensor::wrap(&base, dtype_of<Base>(), {}),
                               Tensor::wrap(&exponent, dtype_of<Exponent>(), {})};

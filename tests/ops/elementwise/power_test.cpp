@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "ops/elementwise/pairwise.h"
+#include "ops/elementwise/binary.h"
 #include "support/reference.h"
 
 namespace lowbit::test {
@@ -13,7 +13,7 @@ constexpr double kMostError = 0.501;
 
 PrepareFunction power(DType type) {
   return [=](const kernels::Table& table) {
-    return ops::prepare_pairwise(ops::PairFunction::power, type, type, table);
+    return ops::prepare_binary({ops::BinaryFunction::power, type}, table);
   };
 }
 

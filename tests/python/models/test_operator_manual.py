@@ -5,9 +5,9 @@ from pathlib import Path
 
 import onnx
 from conformance import LEFT_OUT_OPERATORS, collect, exception_for, refusal
+from importer_tables import REGISTRY
 
 ROOT = Path(__file__).parents[3]
-REGISTRY = re.findall(r'OPERATOR\("(.*)", "(\w+)"', (ROOT / "src/nodes/operators.inc").read_text())
 STANDARD = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
 
 

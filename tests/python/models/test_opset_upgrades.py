@@ -1,13 +1,12 @@
 """Raising a model's opset keeps its meaning, in lowbit and in ONNX Runtime."""
 
 import itertools
-import re
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from building import Net, assert_same, f32, ints
+from importer_tables import REGISTRY
 from onnx import helper, numpy_helper
 from quantizing import in_onnxruntime, save
 
@@ -140,8 +139,7 @@ def test_the_mask_of_an_old_dropout_stays_a_float(tmp_path):
 
 
 def test_every_schema_that_drops_or_changes_an_attribute_has_a_step():
-    listed = (Path(__file__).parents[3] / "src/nodes/operators.inc").read_text()
-    supported = set(re.findall(r'OPERATOR\("", "(\w+)"', listed))
+    supported = {name for domain, name in REGISTRY if not domain}
     schemas = sorted(
         (s for s in onnx.defs.get_all_schemas_with_history() if not s.domain),
         key=lambda s: (s.name, s.since_version),

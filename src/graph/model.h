@@ -1,0 +1,27 @@
+// A graph with the names of its inputs and outputs: what every importer gives.
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+#include "lowbit/model_metadata.h"
+#include "lowbit/value_info.h"
+
+namespace lowbit::graph {
+
+struct Model {
+  Graph graph;
+  std::vector<ValueInfo> inputs;   ///< In the graph's order.
+  std::vector<ValueInfo> outputs;  ///< Likewise.
+  ModelMetadata metadata;
+};
+
+/// Gives each output the rank and the sizes that are certain from the graph. Where the file
+/// declares others, it is wrong.
+void infer_output_sizes(Model& model);
+
+/// Does the same, and gives a free axis without a name that of the input's axis which it follows.
+/// The graph must not be optimised yet.
+void infer_output_names(Model& model);
+
+}  // namespace lowbit::graph

@@ -1,0 +1,30 @@
+// Reading a model of any file format. Each folder beside this file is the importer of one format,
+// and defines `extern constexpr Format kFormat` in the namespace `lowbit::<folder>`. The build
+// lists the folders, so nothing outside an importer names it.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+#include "graph/model.h"
+
+namespace lowbit {
+
+enum class Likeness : uint8_t { none, possible, certain };
+
+struct Format {
+  /// Judges by the first `kStartBytes` of a model, or all if it has fewer.
+  Likeness (*likeness)(std::span<const std::byte> start);
+  /// The model needs neither the file nor the bytes afterwards.
+  graph::Model (*from_file)(const std::filesystem::path& path);
+  graph::Model (*from_bytes)(std::span<const std::byte> bytes);
+
+  static constexpr size_t kStartBytes = 16;
+};
+
+/// Both hand the model to the format that it is most like.
+graph::Model read_model(const std::filesystem::path& path);
+graph::Model read_model(std::span<const std::byte> bytes);
+
+}  // namespace lowbit

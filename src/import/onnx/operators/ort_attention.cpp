@@ -1,0 +1,182 @@
+// ONNX Runtime's Attention and MultiHeadAttention.
+#include <algorithm>
+#include <limits>
+
+#include "import/onnx/formula.h"
+#include "import/onnx/operators/operators.h"
+#include "nodes/attention/attention.h"
+#include "nodes/elementwise/elementwise.h"
+
+namespace lowbit::onnx {
+namespace {
+
+size_t known_rank(const Value* value, std::string_view role) {
+  if (!value->type.shape) fail(ErrorCode::unsupported, "the rank of ", role, " must be known");
+  return value->type.shape->size();
+}
+
+// The list has each sequence's end, and may go on with each one's start.
+Value* keys_within(Import& import, Value* limits, Value* keys) {
+  const Formula f(import);
+  limits = cast(import, limits, DType::s64);
+  limits = f("Reshape", {limits, f.concat({f.list({-1}), f.size(keys, 0), f.list({1, 1, 1})}, 0)});
+  Value* has_starts = f("Sub", {f.size(limits, 0), f.list({1})});
+  limits = f("Expand", {limits, f.list({2, 1, 1, 1, 1})});
+  Value* places =
+      f("Range", {f.scalar(limits, 0), f.pick(f.size(keys, 2), 0, 0), f.scalar(limits, 1)});
+  Value* starts = f("Mul", {f.pick(limits, 0, 1), has_starts});
+  return f("And",
+           {f("Less", {places, f.pick(limits, 0, 0)}), f("GreaterOrEqual", {places, starts})});
+}
+
+Value* seen_keys(Import& import, Value* mask, Value* keys) {
+  check_index_type(mask, "the mask");
+  const size_t rank = known_rank(mask, "the mask");
+  if (rank == 1) return keys_within(import, mask, keys);
+  if (rank != 2 && rank != 3)
+    fail(ErrorCode::unsupported, "a mask of rank ", rank, " is not supported");
+  const Formula f(import);
+  return f("Unsqueeze",
+           {f("Greater", {mask, f.scalar(mask, 0)}), f.list(rank == 2 ? Ints{1, 2} : Ints{1})});
+}
+
+// A mask of one column stands for no mask. Comes out as a mask of ones for all the keys.
+Value* widen_single_column(Import& import, Value* mask, Value* keys) {
+  if (!mask || !mask->type.has_rank(2) || mask->type.dimension(1) > 1) return mask;
+  const Formula f(import);
+  Value* is_single = f("Equal", {f.size(mask, 1), f.list({1})});
+  Value* columns = f("Where", {is_single, f.size(keys, 2), f.list({1})});
+  return f("Where", {f("Expand", {is_single, columns}), f.scalar(mask, 1), mask});
+}
+
+// A lone query is the newest token, so it comes after all the keys. Returns the first one's place.
+Value* query_position(Import& import, const HeadAttention& attention) {
+  if (attention.queries->type.dimension(2) > 1) return attention.positions;
+  const Formula f(import);
+  Value* is_lone = f("Equal", {f.size(attention.queries, 2), f.list({1})});
+  return f("Where", {is_lone, f("Sub", {f.size(attention.keys, 2), f.list({1})}),
+                     attention.positions ? attention.positions : f.list({0})});
+}
+
+void emit_attention(Import& import, HeadAttention attention, Value* mask, Value* bias) {
+  Attributes& attributes = import.attributes;
+  if (const float scale = attributes.real("scale", 0); scale != 0) attention.spec.scale = scale;
+  if (attributes.flag("unidirectional")) {
+    attention.spec.look_ahead = 0;
+    attention.positions = query_position(import, attention);
+  }
+  attention.spec.pads_masks = false;
+  const float penalty = attributes.real("mask_filter_value", -10000);
+  if (bias) attention.masks.push_back(bias);
+  if (mask) {
+    const auto real = [&](float value) {
+      return import.constant(ops::filled(DType::f32, {}, value));
+    };
+    attention.masks.push_back(Formula(import)(
+        "Where", {seen_keys(import, mask, attention.keys), real(0), real(penalty)}));
+  }
+  import.set_output(0, merge_heads(import, attention.add_to(import)));
+}
+
+void refuse_flag(Attributes& attributes, std::string_view name) {
+  if (attributes.flag(name)) fail(ErrorCode::unsupported, name, " is not supported");
+}
+
+// Where the columns of the queries, keys and values begin, and where the last end.
+Ints column_bounds(Attributes& attributes, const Value* weights) {
+  Ints sizes = attributes.integers("qkv_hidden_sizes");
+  const int64_t columns = weights->type.dimension(1);
+  if (columns == kUnknown) fail(ErrorCode::unsupported, "the weights' shape must be known");
+  if (sizes.empty()) sizes.assign(3, columns / 3);
+  Ints bounds = {0};
+  for (const int64_t size : sizes) bounds.push_back(checked_add(bounds.back(), size));
+  require(
+      sizes.size() == 3 && bounds.back() == columns && std::is_sorted(bounds.begin(), bounds.end()),
+      "the weights' ", columns, " columns are not those of queries, keys and values: ", sizes);
+  return bounds;
+}
+
+// Each part takes a slice of the bias, which would not notice a wrong length.
+void check_bias(const Value* bias, const Ints& widths) {
+  if (!bias || bias->type.size() == kUnknown || known_product(widths) == kUnknown) return;
+  int64_t columns = 0;
+  for (const int64_t width : widths) columns = checked_add(columns, width);
+  require(bias->type.size() == columns, "the bias has shape ", *bias->type.shape,
+          ", but the queries, keys and values have ", columns, " columns");
+}
+
+// The queries (0), keys (1) or values (2), from whichever input holds them.
+Value* unpacked_heads(Import& import, size_t part, int64_t heads) {
+  const Formula f(import);
+  size_t source = part;
+  while (source > 0 && !import.optional_input(source)) --source;
+  Value* value = import.input(source);
+  const size_t rank = known_rank(value, "an input");
+  if (rank == 4 && source == part && part > 0) return value;  // From a cache, with its bias.
+  require(rank == 5 || (rank == 3 && source == part), "input ", source, " has shape ",
+          *value->type.shape, ", which does not hold the heads");
+  if (rank == 5) {
+    value = f.reshape(f.pick(value, 3, static_cast<int64_t>(part - source)), {0, 0, -1});
+  }
+  if (Value* bias = import.optional_input(3)) {
+    // The keys are as wide as the queries, and the values take the rest.
+    Value* width = f.size(value, 2);
+    Value* begin = part == 2 ? f("Neg", {width}) : f("Mul", {width, f.list({part == 1 ? 1 : 0})});
+    Value* end = part == 2 ? f.list({std::numeric_limits<int64_t>::max()}) : f.plus(begin, width);
+    value = f.plus(value, f("Slice", {bias, begin, end}));
+  }
+  return split_heads(import, value, heads);
+}
+
+// Three products instead of one leave the heads in tensors of their own, with nothing to copy.
+void import_ort_attention(Import& import) {
+  refuse_flag(import.attributes, "do_rotary");
+  refuse_flag(import.attributes, "past_present_share_buffer");
+  import.attributes.ignore("rotary_embedding_dim");
+  const Formula f(import);
+  const auto heads = import.attributes.get<int64_t>("num_heads");
+  const Ints bounds = column_bounds(import.attributes, import.input(1));
+  check_bias(import.optional_input(2), {bounds.back()});
+  const auto project = [&](size_t part) {
+    const auto columns = [&](Value* all) {
+      return all ? f.slice(all, -1, bounds[part], bounds[part + 1]) : nullptr;
+    };
+    Value* product = f("MatMul", {import.input(0), columns(import.input(1))});
+    return split_heads(import, f.plus(product, columns(import.optional_input(2))), heads);
+  };
+  HeadAttention attention{project(0), project(1), project(2)};
+  if (Value* past = import.optional_input(4)) {
+    attention.prepend(import, f.pick(past, 0, 0), f.pick(past, 0, 1));
+  }
+  Value* mask = widen_single_column(import, import.optional_input(3), attention.keys);
+  emit_attention(import, attention, mask, import.optional_input(5));
+  if (!import.wants_output(1)) return;
+  const auto stacked = [&](Value* value) { return f("Unsqueeze", {value, f.list({0})}); };
+  import.set_output(1, f.concat({stacked(attention.keys), stacked(attention.values)}, 0));
+}
+
+void import_multi_head_attention(Import& import) {
+  const auto heads = import.attributes.get<int64_t>("num_heads");
+  HeadAttention attention{unpacked_heads(import, 0, heads), unpacked_heads(import, 1, heads),
+                          unpacked_heads(import, 2, heads)};
+  const auto width = [](const Value* part) {
+    return known_product(Ints{part->type.dimension(1), part->type.dimension(3)});
+  };
+  check_bias(import.optional_input(3),
+             {width(attention.queries), width(attention.keys), width(attention.values)});
+  attention.prepend(import, import.optional_input(6), import.optional_input(7));
+  emit_attention(import, attention, import.optional_input(4), import.optional_input(5));
+  import.set_output(1, attention.keys);
+  import.set_output(2, attention.values);
+}
+
+}  // namespace
+
+std::vector<Operator> ort_attention_operators() {
+  return {
+      {kMicrosoft, "Attention", import_ort_attention},
+      {kMicrosoft, "MultiHeadAttention", import_multi_head_attention},
+  };
+}
+
+}  // namespace lowbit::onnx

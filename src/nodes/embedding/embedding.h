@@ -1,0 +1,11 @@
+// Looking up rows of a table.
+#pragma once
+
+#include "nodes/quantize/quantize.h"
+
+namespace lowbit::nodes {
+
+/// The inputs are the indices of rows, and then those that `read` takes.
+std::unique_ptr<Op> quantized_gather_op(DType type, int64_t columns, MatrixReader read);
+
+}  // namespace lowbit::nodes

@@ -1,0 +1,191 @@
+#include "nodes/matmul/product.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "nodes/elementwise/elementwise.h"
+#include "nodes/matmul/product_numbers.h"
+#include "ops/chain.h"
+#include "ops/matmul/dynamic_matmul.h"
+
+namespace lowbit::nodes {
+
+bool may_be_equal(const TensorType& a, const TensorType& b) {
+  const auto agree = [](int64_t x, int64_t y) {
+    return x == y || (std::min(x, y) == kUnknown && std::max(x, y) != 1);
+  };
+  return a.shape && b.shape &&
+         std::equal(a.shape->begin(), a.shape->end(), b.shape->begin(), b.shape->end(), agree);
+}
+
+bool is_channel_vector(const TensorType& vector, const TensorType& output, int64_t channels) {
+  const int64_t size = vector.size();
+  return size != kUnknown && vector.shape->size() <= (output.shape ? output.shape->size() : 1) &&
+         (size == 1 || (size == channels && size == vector.dimension(-1)));
+}
+
+std::vector<TensorType> Product::infer(const Node& node) const {
+  check_same_type(node.input(kData), node.input(kDataZeroPoint), "the input's zero point");
+  check_same_type(node.input(kWeights), node.input(kWeightZeroPoint), "the weights' zero point");
+  return {{output_, output_shape(node.input_type(kData), node.input_type(kWeights))}};
+}
+
+// A zero point that changes from run to run must not cost the packed weights.
+bool Product::has_late_zero_point(const Node& node) const {
+  return output_ == DType::s32 && packs_weights(node) && node.input(kDataZeroPoint) &&
+         !node.constant(kDataZeroPoint);
+}
+
+Need Product::need(const Node& node, size_t input) const {
+  if (input == kDataZeroPoint && has_late_zero_point(node)) return Need::data;
+  if (input == kWeights) return packs_weights(node) ? Need::value : Need::data;
+  return input == kData || input == kResidual ? Need::data : Need::value;
+}
+
+void Product::simplify(Node& node) {
+  const DType type = node.input_type(kData).dtype;
+  if (!is_8_bit(type)) return;
+  node.set_input(kData, node.input(kData), take_encoding(node, type, kDataScale));
+  node.output_encoding = take_encoding(node, output_, kOutputScale);
+}
+
+int64_t Product::channels(const Node& node) const {
+  return node.input_type(kWeights).dimension(static_cast<int64_t>(channel_axis()));
+}
+
+size_t Product::encoded_inputs(const Node& node) const {
+  return packs_weights(node) && is_fixed(node.input(kWeights)) ? 1 : 2;
+}
+
+bool Product::adopt_integers(Graph& graph, Node& node) {
+  if (map_ && !suits_integer_scales(*map_)) return false;
+  if (encoded_inputs(node) == 2) return true;
+  const std::optional<QuantizedConstant> weights = quantized_constant(node.input(kWeights));
+  if (!weights || !is_8_bit(weights->integers->type.dtype) || !are_usable_scales(weights->scales) ||
+      (weights->scales.size() > 1 && weights->axis != channel_axis())) {
+    return false;
+  }
+  node.set_input(kWeights, weights->integers);
+  node.set_input(kWeightScale, graph.add_constant(ops::vector_tensor(weights->scales)));
+  node.set_input(kWeightZeroPoint, graph.add_constant(ops::vector_tensor(weights->zero_points)));
+
+  // Any other bias stays behind its DQ node, and so arrives as real values.
+  const float data_scale = node.input(kData)->producer->reads(0).scale;
+  const std::optional<QuantizedConstant> bias = quantized_constant(node.input(kBias));
+  if (bias && is_in_units_of_sums(*bias, data_scale, weights->scales)) {
+    node.set_input(kBias, bias->integers);
+  }
+  return true;
+}
+
+bool Product::is_open_to_fusion(const Node& node) const {
+  return packs_weights(node) && !residual_ &&
+         (node.output_encoding || is_float(node.output().type.dtype));
+}
+
+bool Product::absorb_clamp(const Node& node, ops::Bounds bounds) {
+  if (!is_open_to_fusion(node)) return false;
+  bounds_ = compose(bounds_, bounds);
+  return true;
+}
+
+bool Product::absorb_channel_map(const Node& node, const ChannelMap& map) {
+  if (!is_open_to_fusion(node) || !is_unbounded(bounds_) || !fits(map, channels(node))) {
+    return false;
+  }
+  // The output stage adds only once before its scale, and the bias has that place.
+  const bool is_offset_free = !node.input(kBias) || map.is_normalization;
+  std::optional<ChannelMap> whole =
+      !map_ && is_offset_free ? map : merged(map_.value_or(ChannelMap{}), map);
+  const bool has_float_weights = node.constant(kWeights) && is_float(node.reads(kWeights).type);
+  if (!whole || (!has_float_weights && !suits_integer_scales(*whole))) return false;
+  map_ = std::move(whole);
+  return true;
+}
+
+bool Product::absorb_bias(Node& node, Value& bias) {
+  if (!is_open_to_fusion(node) || has_fusions() || node.input(kBias) ||
+      !is_channel_vector(bias.type, node.output().type, channels(node))) {
+    return false;
+  }
+  node.set_input(kBias, &bias);
+  return true;
+}
+
+bool Product::absorb_residual(Node& node, const Node& sum, size_t addend, ops::Bounds bounds) {
+  if (!is_open_to_fusion(node) || !may_be_equal(node.output().type, sum.input_type(addend))) {
+    return false;
+  }
+  residual_ = {node.writes(), bounds};
+  node.set_input(kResidual, sum.input(addend), sum.input_encoding(addend));
+  return true;
+}
+
+Encoding Product::encoding(const Node& node, const Values& values, Input scale) {
+  const Encoding on_edge =
+      scale == kOutputScale ? node.writes() : node.reads(scale == kDataScale ? kData : kWeights);
+  if (!values[scale] && !values[scale + 1]) return on_edge;
+  return encoding_of(on_edge.type, values[scale], values[scale + 1]);
+}
+
+ops::ProductSpec Product::spec_of(const Node& node, const Values& values, int64_t channels) const {
+  ops::ProductSpec spec{.input = encoding(node, values, kDataScale),
+                        .output = encoding(node, values, kOutputScale),
+                        .weight_scales = {node.reads(kWeights).scale},
+                        .weight_zero_points = {node.reads(kWeights).zero_point},
+                        .bounds = bounds_};
+  if (const Tensor* scales = values[kWeightScale]) {
+    spec.weight_scales = ops::elements_as<float>(per_channel(*scales, channels, "weight scale"));
+  }
+  if (const Tensor* points = values[kWeightZeroPoint]) {
+    spec.weight_zero_points =
+        ops::elements_as<int32_t>(per_channel(*points, channels, "weight zero point"));
+  }
+  for (float& scale : spec.weight_scales) scale *= weight_factor_;
+  if (values[kBias]) spec.bias = per_channel(*values[kBias], channels, "bias");
+  if (residual_) {
+    spec.residual = {node.reads(kResidual), spec.output, residual_->bounds};
+    spec.output = residual_->product;
+  }
+  return spec;
+}
+
+Binder Product::prepare(const Node& node, const Values& values) const {
+  Tensor weights = arrange(*values[kWeights]);
+  if (weights.dtype() == DType::bf16) {
+    const Tensor stored = std::exchange(weights, Tensor::empty(DType::f32, weights.shape()));
+    ops::cast_elements(stored, DType::f32, weights.raw_data());
+  }
+  ops::ProductSpec spec = spec_of(node, values, weights.shape()[0]);
+  if (map_) append_channel_map(*map_, static_cast<size_t>(weights.shape()[0]), spec);
+  const std::shared_ptr packed = pack(weights, spec);
+  if (has_late_zero_point(node)) {
+    return [this, packed, type = spec.input.type](std::span<const Shape> shapes) {
+      return Binding{
+          ops::with_late_zero_point(*packed, type, shapes, batch_axes(shapes[0].size()))};
+    };
+  }
+  if (!residual_) return binder_of(packed);
+  const TensorType weight_type{weights.dtype(), values[kWeights]->shape()};
+  return [this, packed, spec, weight_type](std::span<const Shape> shapes) {
+    if (output_shape({spec.input.type, shapes[0]}, weight_type) != shapes[1]) {
+      return bind_broadcast_residual(*packed, spec, shapes);
+    }
+    return Binding{.step = packed->reshape(shapes), .overwritable = kSecondOperand};
+  };
+}
+
+// Free sizes can turn out to broadcast, which the output stage cannot do: undo the fusion.
+Binding Product::bind_broadcast_residual(const ops::PreparedProduct& fused, ops::ProductSpec spec,
+                                         std::span<const Shape> shapes) const {
+  const ops::Residual residual = *spec.residual;
+  spec.residual.reset();
+  const ops::Step product = owning_step(pack(fused.unpack(), spec), shapes.first(1));
+  const std::array addends = {product.output_shape, shapes[1]};
+  const ops::Step sum = owning_step(
+      prepare_add({spec.output, residual.input, residual.output, residual.bounds}), addends);
+  return {ops::chain_steps(product, 1, spec.output.type, sum)};
+}
+
+}  // namespace lowbit::nodes

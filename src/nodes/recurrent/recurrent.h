@@ -1,0 +1,36 @@
+// Recurrent layers in f32 or f64, with time as the first axis.
+#pragma once
+
+#include "nodes/checks.h"
+#include "ops/recurrent/recurrent.h"
+
+namespace lowbit::nodes {
+
+struct RecurrentInput {
+  enum Index : uint8_t {
+    kData,
+    kInputWeights,
+    kStateWeights,
+    kBias,
+    kLengths,
+    kInitialHidden,
+    kInitialCell,
+    kPeepholes,
+  };
+};
+
+enum class Direction : uint8_t { forward, reverse, bidirectional };
+
+struct RecurrentLayout {
+  Direction direction;
+  int64_t hidden;  // `kUnknown` if only the weights tell.
+  std::vector<ops::Activation> activations;
+
+  int64_t directions() const { return direction == Direction::bidirectional ? 2 : 1; }
+};
+
+/// The first three inputs are needed. The outputs are the hidden state at each time, and then the
+/// last hidden state and, for an LSTM, the last cell state.
+NewOp recurrent_op(const ops::RecurrentOptions& options, RecurrentLayout layout);
+
+}  // namespace lowbit::nodes
