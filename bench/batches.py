@@ -6,7 +6,6 @@ copies differs by a bit from its output alone.
 """
 
 import math
-import statistics
 import timeit
 from collections.abc import Callable, Iterator
 
@@ -64,9 +63,9 @@ def misses(_stem: str, model: Measurement) -> Iterator[str]:
 def render(models: Measurements) -> str:
     def row(stem: str, model: Measurement) -> list[str]:
         shares = (report.bold_if(x > MOST_GROWTH, f"{x:.0%}") for x in growths(model).values())
-        return [f"`{stem}`", f"{statistics.median(model['times']['1']) * 1e3:.2f}", *shares]
+        return [f"`{stem}`", *shares]
 
-    headings = ["Time of an item", "Batch 1, ms", *(f"Batch {size}" for size in SIZES[1:])]
+    headings = ["Time of an item", *(f"Batch {size}" for size in SIZES[1:])]
     return report.table(headings, (row(stem, model) for stem, model in models.items()))
 
 

@@ -8,7 +8,6 @@ models.py race against that.
 The exit status is 1 if lowbit is the slower, or if its output is wrong.
 """
 
-import statistics
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -73,11 +72,10 @@ def misses(_name: str, case: Measurement) -> Iterator[str]:
 
 def render(measured: Measurements) -> str:
     def row(name: str, case: Measurement) -> list[str]:
-        sides = case["ours"], case["theirs"]
-        times = (report.microseconds(statistics.median(rounds)) for rounds in sides)
-        return [name if name in OPERATORS else f"`{name}`", *times, report.ratio(speedup(*sides))]
+        ratio = report.ratio(speedup(case["ours"], case["theirs"]))
+        return [name if name in OPERATORS else f"`{name}`", ratio]
 
-    headings = ["One thread, microseconds", "lowbit", "ONNX Runtime, exact", "Ratio"]
+    headings = ["One thread", "Over ONNX Runtime, exact"]
     return report.table(headings, (row(name, case) for name, case in measured.items()))
 
 

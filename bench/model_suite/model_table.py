@@ -52,15 +52,11 @@ def _share(model: Measurement) -> str:
 
 
 def _row(stem: str, model: Measurement, peers: list[str]) -> list[str]:
-    ours, target = list(model["runs"]["lowbit"].values()), target_of(stem)
+    ours = list(model["runs"]["lowbit"].values())
     times = " / ".join(f"{statistics.median(run['rounds']) * 1e3:.2f}" for run in ours)
-    cells = [
-        " / ".join(report.ratio(x, _least(stem, peer)) for x in ratios(model, peer).values())
-        for peer in peers
-    ]
+    cells = [" / ".join(map(report.ratio, ratios(model, peer).values())) for peer in peers]
     cosine = min(run["cosine"] for run in ours)
-    goal = f"{target}x" if target else ""
-    return [f"`{stem}`", times, _share(model), goal, *cells, f"{cosine:.6f}"]
+    return [f"`{stem}`", times, _share(model), *cells, f"{cosine:.6f}"]
 
 
 def _limits(models: Measurements) -> str:
@@ -106,6 +102,6 @@ def render(models: Measurements) -> str:
         return _agreement(models)
     peers = [peer for peer in PEERS if any(peer in model["runs"] for model in models.values())]
     titles = [PEERS[peer].title for peer in peers]
-    headings = [f"Threads: {' / '.join(ours[0])}", "ms", "Share", "Target", *titles, "Cosine"]
+    headings = [f"Threads: {' / '.join(ours[0])}", "ms", "Share", *titles, "Cosine"]
     table = report.table(headings, (_row(stem, model, peers) for stem, model in models.items()))
     return report.paragraphs(table, _limits(models), report.bullets(_notes(models)))
