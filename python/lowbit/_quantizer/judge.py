@@ -85,9 +85,10 @@ class Judge:
     def _sqnr(self, errors: Errors) -> float | None:
         """The one that is limited."""
         sqnr = errors.sqnr(self._limited)
-        if sqnr is None or self._budget.min_sqnr is not None or not errors.logits.signal:
+        if sqnr is None or self._budget.min_sqnr is not None:
             return sqnr
-        return min(sqnr, errors.logits.decibels())
+        parts = [errors.logits, *(errors.quiet[n] for n in self._limited if n in errors.quiet)]
+        return min([sqnr, *(part.decibels() for part in parts if part.signal)])
 
     def _shortfalls(self, quality: Quality, errors: Sequence[Errors]) -> list[str]:
         if not all(each.is_finite for each in errors):

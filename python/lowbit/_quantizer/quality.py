@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from .report import Progress, no_progress, tracked
 from .samples import Samples
 
 _MASKED = 1e30
+# A row with this many times the median row's energy would hide the errors of the others.
+_LOUD = 100
 
 
 def _squares(values: NDArray[Any]) -> float:
@@ -57,6 +59,32 @@ class Energy:
         return 10 * math.log10(ratio) if ratio > 0 else -math.inf
 
 
+@dataclass
+class RowEnergies:
+    """The signal and the noise of each entry of the first axis, which is usually the batch."""
+
+    parts: list[NDArray[np.float64]] = field(default_factory=list)
+
+    def add(self, expected: NDArray[Any], actual: NDArray[Any]) -> None:
+        if actual.shape != expected.shape or not expected.size:
+            return
+        count = len(expected) if expected.ndim > 1 else 1
+        wide = np.result_type(expected, actual, np.float32)
+        with np.errstate(all="ignore"):
+            both = expected, np.subtract(expected, actual, dtype=wide)
+            rows = (each.reshape(count, -1) for each in both)
+            sums = np.array([np.einsum("ij,ij->i", x, x, dtype=np.float64) for x in rows])
+        self.parts.append(sums[:, (sums[0] > 0) & (sums < _MASKED**2).all(0)])
+
+    def without_loud(self) -> Energy:
+        """A few rows with a no-data value can widen a range until all the others round to zero."""
+        signals, noises = np.concatenate([np.empty((2, 0)), *self.parts], axis=1)
+        if not signals.size:
+            return Energy()
+        is_quiet = signals <= _LOUD * np.quantile(signals, 0.5, method="lower")
+        return Energy(float(signals[is_quiet].sum()), float(noises[is_quiet].sum()))
+
+
 def _decisions(output: NDArray[Any]) -> NDArray[Any]:
     if output.dtype.kind != "f":
         return output
@@ -84,6 +112,8 @@ class Agreement:
 class Errors:
     energies: Mapping[str, Energy]
     """Of each float value that the samples hold."""
+    quiet: Mapping[str, Energy]
+    """The same without the rows that are far larger than most."""
     agreement: float | None
     """Of the first output."""
     logits: Energy
@@ -114,6 +144,7 @@ def measure(
     session: InferenceSession, samples: Samples, progress: Progress = no_progress
 ) -> Errors:
     energies: defaultdict[str, Energy] = defaultdict(Energy)
+    rows: defaultdict[str, RowEnergies] = defaultdict(RowEnergies)
     agreement, logits = Agreement(), Energy()
     pairs = zip(samples.feeds(), samples.expected(), strict=True)
     for feeds, expected in tracked(pairs, progress, "Measuring quality", len(samples)):
@@ -121,7 +152,9 @@ def measure(
         for (name, reference), result in zip(expected.items(), results, strict=True):
             if reference.dtype.kind == "f":
                 energies[name].add(reference, result)
+                rows[name].add(reference, result)
                 if "logit" in name.lower() and 0 < result.ndim <= 3 and result.shape[-1] > 1:
                     logits.add(_centred(reference), _centred(result))
         agreement.add(next(iter(expected.values())), results[0])
-    return Errors(dict(energies), agreement.share(), logits)
+    quiet = {name: each.without_loud() for name, each in rows.items()}
+    return Errors(dict(energies), quiet, agreement.share(), logits)

@@ -56,6 +56,21 @@ def test_nothing_is_written_if_nothing_helps(tmp_path, has_samples, outputs):
     assert not (tmp_path / "quantized.onnx").exists()
 
 
+@pytest.mark.parametrize("in_one_batch", [False, True])
+def test_a_few_huge_rows_do_not_hide_the_ruin_of_the_others(tmp_path, in_one_batch):
+    net = Net()
+    x = net.input(net.values(10, 32), ["rows", 32])
+    y = net.MatMul(net.Tanh(hidden := net.MatMul(x, net.values(32, 32))), net.values(32, 8))
+    ((name, ordinary),) = net.feeds.items()
+    rows = ordinary.copy()
+    rows[[0, 4], 3] = -9999  # A no-data value.
+    calibration = [{name: each} for each in np.split(rows, 1 if in_one_batch else 10)]
+    y = net.Add(y, net.Slice(hidden, ints(0), ints(8), ints(1)))
+    report, (actual,) = quantize(net, tmp_path, [y], calibration, mode="static")
+    assert sqnr(net.reference(y)[0], actual) > 15
+    assert report.kept == ("n0",)
+
+
 @pytest.mark.parametrize("mode", ["static", "dynamic"])
 def test_the_floor_can_be_lowered_but_other_limits_leave_it(tmp_path, mode):
     net = Net()
