@@ -9,7 +9,8 @@ check-backends: check-loops check-old-x86 check-emulated check-arm check-clang
 # Emulators run the tests of kernels, on the scalar back end and one other. A back end that shares
 # another's objects needs only those of the dot products. GroupedCrossProduct would take minutes.
 BRIEFLY := env LOWBIT_TEST_BRIEFLY=1
-KERNEL_TESTS := -*Environment*:Graph*:GroupedCross*:Service*:Session*:ThreadPool*:UsableMemory*
+NO_KERNELS := *Environment*:Graph*:Service*:Session*:SharedExecutor*:ThreadPool*:Usable*:Workers*
+KERNEL_TESTS := -$(NO_KERNELS):GroupedCross*
 DOT_TESTS := *Conv*:*MatMul*:*Winograd*:Strips*:Vector*
 TESTS_neon := $(KERNEL_TESTS)
 TESTS_avx512 := $(KERNEL_TESTS):Dispatch*

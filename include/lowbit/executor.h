@@ -7,7 +7,7 @@
 
 namespace lowbit {
 
-/// Where an operator's work runs. Implement it to run lowbit on your own threads.
+/// Where the work of an operator or a session runs. Implement it to run lowbit on your own threads.
 class LOWBIT_API Executor {
  public:
   /// One piece of work, called as `task(index, thread)`.
@@ -27,18 +27,19 @@ class LOWBIT_API Executor {
   virtual int threads() const noexcept = 0;
 
   /// Calls `task(index, thread)` once for each index below `count`, in any order, and returns when
-  /// all have finished. `thread` is below `threads()` and differs between overlapping calls.
+  /// all have finished. `thread` is below `threads()` and differs between overlapping tasks of one
+  /// `run`. Threads that share a session or an executor call this at the same time.
   virtual void run(size_t count, Task task) = 0;
 };
 
 /// The executor that does all work on the thread that calls the operator.
 LOWBIT_API Executor& calling_thread() noexcept;
 
-/// lowbit's own executor. The calling thread works too; idle workers spin for a millisecond, then
-/// sleep. A call that finds the pool busy does its work alone. It keeps working after `fork`.
+/// An executor with workers of its own. The calling thread works too, and calls that overlap share
+/// the workers. Idle ones spin for a millisecond, then sleep. It keeps working after `fork`.
 class LOWBIT_API ThreadPool final : public Executor {
  public:
-  /// `threads` counts the caller; 0 means every CPU that affinity and cgroup quota allow.
+  /// `threads` counts the caller; 0 means one for each core that affinity and cgroup quota allow.
   explicit ThreadPool(int threads = 0);
   ~ThreadPool() override;
 

@@ -4,8 +4,8 @@
 //   lowbit_last_error(). The handle that it would have made is set to NULL.
 // - A struct that begins with `struct_size` may grow in later releases. Zero it, and set that field
 //   to its sizeof. Zero is every field's default, and NULL options mean all defaults.
-// - Arguments are not needed once a call returns, but for the memory of lowbit_tensor_wrap. Handles
-//   may be destroyed in any order, and destroying NULL does nothing.
+// - Arguments are not needed once a call returns, but for the memory of lowbit_tensor_wrap and an
+//   executor's context. Handles may be destroyed in any order, and destroying NULL does nothing.
 // - Pointers that a `get` function gives are valid until their handle is changed or destroyed.
 #pragma once
 
@@ -41,11 +41,29 @@ LOWBIT_API const char* lowbit_version(void);
 
 // ---- Threads ----
 
-/// Where an operator's work runs. Wherever one is asked for, NULL means the calling thread.
+/// Where work runs. Wherever a function asks for one, NULL means the calling thread.
 typedef struct lowbit_executor lowbit_executor;
 
-/// `threads` counts the caller; 0 means every CPU that the process may use.
+typedef void (*lowbit_task)(const void* task_context, size_t index, int thread);
+
+/// An executor that runs work on the program's own threads.
+typedef struct lowbit_executor_options {
+  size_t struct_size;
+  size_t threads;  ///< The most tasks of one `run` that can be under way at once; at least 1.
+  /// Calls `task(task_context, index, thread)` once for each index below `count`, in any order, and
+  /// returns when all have finished. `thread` is below `threads`, and differs between overlapping
+  /// tasks of one `run`. Threads that share a session or the executor call this at the same time.
+  void (*run)(void* context, size_t count, lowbit_task task, const void* task_context);
+  void* context;  ///< Must last until the executor and all sessions that use it are destroyed.
+  /// If set, it is called then. It is not called if the executor could not be made.
+  void (*release)(void* context);
+} lowbit_executor_options;
+
+/// A pool with workers of its own. `threads` counts the caller; 0 means one for each physical core
+/// that the process may use.
 LOWBIT_API lowbit_status lowbit_thread_pool_create(size_t threads, lowbit_executor** pool);
+LOWBIT_API lowbit_status lowbit_executor_create(const lowbit_executor_options* options,
+                                                lowbit_executor** executor);
 LOWBIT_API void lowbit_executor_destroy(lowbit_executor* executor);
 
 // ---- Tensors ----
@@ -140,10 +158,14 @@ typedef struct lowbit_session lowbit_session;
 
 typedef struct lowbit_session_options {
   size_t struct_size;
-  size_t threads;  ///< Counts the caller; 0 means every CPU that the process may use.
+  /// The most threads on one node: the caller, and workers that all sessions share. 0 means one for
+  /// each physical core that the process may use.
+  size_t threads;
   /// The most bytes that the weights and all runs under way may take; 0 means what the machine or
   /// the process's cgroup has.
   size_t memory_limit;
+  /// If set, runs the work in place of the shared workers, and `threads` must be 0 or its count.
+  lowbit_executor* executor;
 } lowbit_session_options;
 
 typedef struct lowbit_session_info {

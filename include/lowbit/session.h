@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "lowbit/executor.h"
 #include "lowbit/export.h"
 #include "lowbit/model_metadata.h"
 #include "lowbit/tensor.h"
@@ -30,11 +31,14 @@ struct NodeReport {
 };
 
 struct SessionOptions {
-  /// Counts the caller; 0 means every CPU that the process may use.
+  /// The most threads on one node: the caller, and workers that all sessions share. 0 means one for
+  /// each physical core that the process may use.
   int threads = 0;
   /// The most bytes that the weights and all runs under way may take; 0 means what the machine or
   /// the process's cgroup has. Feeds, buffers and outputs that were returned do not count.
   size_t memory_limit = 0;
+  /// If set, runs the work in place of the shared workers, and `threads` must be 0 or its count.
+  std::shared_ptr<Executor> executor = {};
 };
 
 struct RunOptions {

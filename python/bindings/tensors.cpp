@@ -152,7 +152,7 @@ void bind_tensors(nb::module_& module) {
   nb::class_<ThreadPool>(module, "ThreadPool",
                          "Threads for operators to run on. The thread that calls one works too.")
       .def(nb::init<int>(), "threads"_a = 0,
-           "`threads` counts the caller; 0 means every CPU that the process may use.")
+           "`threads` counts the caller; 0 means one for each usable physical core.")
       .def_prop_ro("threads", &ThreadPool::threads);
   module.def("is_writable", is_writable_array, "array"_a.none());
   bind_params(module);

@@ -55,7 +55,7 @@ class ThreadPool:
     """Threads for operators to run on. The thread that calls an operator works too."""
 
     def __init__(self, threads: int = 0) -> None:
-        """`threads` counts the caller; 0 means every CPU that the process may use."""
+        """`threads` counts the caller; 0 means one for each usable physical core."""
     @property
     def threads(self) -> int: ...
 

@@ -16,7 +16,7 @@ class CpuInfo:
     available: tuple[str, ...]
     """The back ends that this CPU can run, slowest first."""
     default_threads: int
-    """The CPUs that affinity and cgroup quota allow this process."""
+    """The physical cores that affinity and cgroup quota allow this process."""
 
 
 def cpu_info() -> CpuInfo:

@@ -49,7 +49,7 @@ class SessionOptions:
     """
 
     intra_op_num_threads: int = 0
-    """Counts the caller; 0 or less means every CPU that the process may use."""
+    """Counts the caller; 0 or less means one for each physical core that the process may use."""
     memory_limit: int = 0
     """The most bytes for the weights and all runs under way; 0 means what the machine or cgroup
     has. It is lowbit's own option."""

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "api/executors.h"
 #include "api/signature.h"
 #include "base/cgroup.h"
 #include "base/entry_point.h"
 #include "base/float_mode.h"
 #include "base/memory_account.h"
+#include "base/thread_pool.h"
 #include "import/formats.h"
 #include "kernels/dispatch.h"
 #include "passes/passes.h"
@@ -50,6 +52,15 @@ graph::Model optimized(graph::Model model) {
   return model;
 }
 
+std::shared_ptr<Executor> executor_for(const SessionOptions& options) {
+  if (!options.executor) return std::make_shared<SharedExecutor>(options.threads);
+  api::check_executor(*options.executor);
+  require(options.threads == 0 || options.threads == options.executor->threads(),
+          "the thread count is ", options.threads, ", but the executor has ",
+          options.executor->threads(), "; leave it at 0");
+  return options.executor;
+}
+
 // Copies only an output that no step wrote in its buffer.
 void deliver(const Tensor& output, const std::string& name, const Tensor& buffer) {
   require(buffer.shape() == output.shape(), "the buffer for output \"", name, "\" has shape ",
@@ -65,8 +76,7 @@ class Session::Impl {
   static std::unique_ptr<Impl> load(const std::string& file, const From& from,
                                     const SessionOptions& options) {
     kernels::active();  // A bad LOWBIT_ISA is no fault of the model or of any node.
-    auto threads =
-        guarded("", Phase::running, [&] { return std::make_unique<ThreadPool>(options.threads); });
+    auto threads = guarded("", Phase::running, [&] { return executor_for(options); });
     return guarded(file, Phase::loading, [&] {
       const size_t limit = options.memory_limit > 0 ? options.memory_limit : usable_memory();
       const ChargeTo session(std::make_shared<MemoryAccount>(limit));
@@ -74,7 +84,7 @@ class Session::Impl {
     });
   }
 
-  Impl(std::string file, graph::Model model, std::unique_ptr<ThreadPool> threads)
+  Impl(std::string file, graph::Model model, std::shared_ptr<Executor> threads)
       : file_(std::move(file)),
         memory_(current_account()),
         inputs_("input", std::move(model.inputs)),
@@ -147,6 +157,7 @@ class Session::Impl {
   template <typename Body>
   std::invoke_result_t<Body> as_call(const Body& body) {
     return guarded(file_, Phase::running, [&] {
+      const SharedExecutor::Caller caller(shared_);
       const bool has_leftovers = executions_.has_idle();
       try {
         return on_own_account(memory_, body);
@@ -170,7 +181,9 @@ class Session::Impl {
   api::Signature inputs_;
   api::Signature outputs_;
   ModelMetadata metadata_;
-  std::unique_ptr<ThreadPool> threads_;
+  std::shared_ptr<Executor> threads_;
+  // Null if the caller gave an executor.
+  const SharedExecutor* shared_ = dynamic_cast<const SharedExecutor*>(threads_.get());
   runtime::Program program_;
   runtime::ExecutionPool executions_;
 };

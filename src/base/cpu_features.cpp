@@ -1,21 +1,13 @@
 #include "base/cpu_features.h"
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
-#include <fstream>
-#include <limits>
-#include <thread>
-
-#include "base/arithmetic.h"
-#include "base/cgroup.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 #if defined(__linux__)
-#include <sched.h>
 #include <sys/auxv.h>
 #elif defined(__APPLE__)
 #include <sys/sysctl.h>
@@ -93,27 +85,6 @@ CpuFeatures detect_features() { return {}; }
 
 #endif
 
-constexpr int64_t kNoLimit = std::numeric_limits<int>::max();
-
-// Reads a quota and a period: from one file under cgroup v2, from two under v1. "max" and -1 both
-// mean that there is no quota.
-int64_t quota_in(const std::string& quota_file, const std::string& period_file = {}) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  std::ifstream(quota_file) >> quota >> period;
-  if (!period_file.empty()) std::ifstream(period_file) >> period;
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : kNoLimit;
-}
-
-int64_t cgroup_cpu_limit() {
-  int64_t limit = kNoLimit;
-  for (const std::string& group : cgroup_folders("cpu")) {
-    limit = std::min({limit, quota_in(group + "/cpu.max"),
-                      quota_in(group + "/cpu.cfs_quota_us", group + "/cpu.cfs_period_us")});
-  }
-  return limit;
-}
-
 }  // namespace
 
 const CpuFeatures& cpu_features() {
@@ -134,15 +105,6 @@ std::string cpu_name() {
 #else
   return "AArch64";
 #endif
-}
-
-int usable_cpu_count() {
-  int64_t count = std::thread::hardware_concurrency();
-#if defined(__linux__)
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) count = CPU_COUNT(&allowed);
-#endif
-  return static_cast<int>(std::clamp<int64_t>(count, 1, cgroup_cpu_limit()));
 }
 
 }  // namespace lowbit

@@ -1,4 +1,4 @@
-// What the processor can do, and how much of it this process may use.
+// What the processor can do.
 #pragma once
 
 #include <string>
@@ -18,8 +18,5 @@ struct CpuFeatures {
 const CpuFeatures& cpu_features();
 
 std::string cpu_name();
-
-/// The CPUs that affinity and cgroup quota leave to this process; at least 1.
-int usable_cpu_count();
 
 }  // namespace lowbit

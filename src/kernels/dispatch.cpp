@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "base/cpu_count.h"
 #include "base/cpu_features.h"
 #include "base/error.h"
 #include "kernels/backends.h"
@@ -46,7 +47,7 @@ const Table& active() {
 namespace lowbit {
 
 CpuInfo cpu_info() {
-  CpuInfo info{cpu_name(), kernels::active().isa, {}, usable_cpu_count()};
+  CpuInfo info{cpu_name(), kernels::active().isa, {}, usable_core_count()};
   for (const kernels::Table* table : kernels::available()) info.available.emplace_back(table->isa);
   return info;
 }

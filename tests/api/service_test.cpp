@@ -116,6 +116,41 @@ TEST(Service, AForkedChildRunsASessionThatWasBusy) {
   busy.join();
 }
 
+class CountingExecutor final : public Executor {
+ public:
+  explicit CountingExecutor(int threads) : threads_(threads) {}
+  int threads() const noexcept override { return threads_; }
+  void run(size_t count, Task task) override {
+    ++loops_;
+    while (count-- > 0) task(count, static_cast<int>(count) % threads_);
+  }
+  int loops() const { return loops_; }
+
+ private:
+  int threads_;
+  int loops_ = 0;
+};
+
+TEST(Service, ASessionRunsOnTheCallersExecutorAndKeepsIt) {
+  const std::string model = staged_model();
+  auto executor = std::make_shared<CountingExecutor>(5);
+  expect_error([&] { Session(bytes_of(model), {.threads = 2, .executor = executor}); },
+               "the thread count is 2, but the executor has 5");
+  expect_error(
+      [&] { Session(bytes_of(model), {.executor = std::make_shared<CountingExecutor>(0)}); },
+      "the executor has 0 threads");
+
+  const std::weak_ptr<CountingExecutor> kept = executor;
+  {
+    const Session session(bytes_of(model), {.executor = std::move(executor)});
+    EXPECT_EQ(session.threads(), 5);
+    EXPECT_TRUE(is_right(session, 100'000, -7));
+    ASSERT_FALSE(kept.expired());
+    EXPECT_GT(kept.lock()->loops(), 0);
+  }
+  EXPECT_TRUE(kept.expired());
+}
+
 TEST(Service, AnIdleSessionUsesNoCpu) {
   const Session session = load(staged_model(), 4);
   ASSERT_TRUE(is_right(session, 100'000, 0));

@@ -1,50 +1,26 @@
+#include "base/thread_pool.h"
+
 #include <gtest/gtest.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <mutex>
+#include <set>
 #include <thread>
 
+#include "base/cpu_count.h"
 #include "base/parallel.h"
 #include "lowbit/cpu.h"
 #include "support/child_process.h"
+#include "support/executor_checks.h"
 #include "support/harness.h"
 
 namespace lowbit::test {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// Whether each index runs once, on a valid thread number that no overlapping task has.
-bool runs_properly(Executor& executor, size_t count) {
-  std::vector<std::atomic<int>> calls(count);
-  std::vector<std::atomic<bool>> in_use(static_cast<size_t>(executor.threads()));
-  std::atomic<bool> proper = true;
-  parallel_for(executor, count, [&](size_t index, int thread) {
-    const auto slot = static_cast<size_t>(thread);
-    if (slot >= in_use.size() || in_use[slot].exchange(true)) {
-      proper = false;
-      return;
-    }
-    ++calls[index];
-    if (index % 64 == 1) std::this_thread::yield();
-    in_use[slot] = false;
-  });
-  return proper && std::all_of(calls.begin(), calls.end(), [](const auto& n) { return n == 1; });
-}
-
-/// Whether as many tasks as the pool has threads can all wait for each other.
-bool all_threads_meet(ThreadPool& pool) {
-  std::atomic<int> arrived = 0;
-  std::atomic<bool> met = true;
-  const auto deadline = std::chrono::steady_clock::now() + 120s;
-  parallel_for(pool, static_cast<size_t>(pool.threads()), [&](size_t, int) {
-    for (++arrived; arrived < pool.threads() && met; std::this_thread::yield()) {
-      if (std::chrono::steady_clock::now() > deadline) met = false;
-    }
-  });
-  return met;
-}
 
 TEST(ThreadPool, RunsEveryIndexOnce) {
   EXPECT_TRUE(runs_properly(calling_thread(), 100));
@@ -113,6 +89,121 @@ TEST(ThreadPool, ChecksItsThreadCount) {
   expect_error([] { ThreadPool(-1); }, "the thread count is -1");
   expect_error([] { ThreadPool(100000); }, "must be from 1 to 1024");
 }
+
+// The threads of one loop that needs all of the executor's.
+std::set<std::thread::id> threads_of(Executor& executor) {
+  std::mutex mutex;
+  std::set<std::thread::id> ids;
+  std::atomic<int> arrived = 0;
+  parallel_for(executor, static_cast<size_t>(executor.threads()), [&](size_t, int) {
+    ++arrived;
+    EXPECT_TRUE(comes_true([&] { return arrived == executor.threads(); }));
+    const std::lock_guard lock(mutex);
+    ids.insert(std::this_thread::get_id());
+  });
+  return ids;
+}
+
+TEST(SharedExecutor, APipelineRunsOnOneSetOfThreads) {
+  SharedExecutor first(3);
+  SharedExecutor second(2);
+  SharedExecutor third(3);
+  const auto ids = threads_of(first);
+  EXPECT_EQ(ids.size(), 3U);
+  EXPECT_TRUE(std::ranges::includes(ids, threads_of(second)));
+  EXPECT_EQ(threads_of(third), ids);
+  ThreadPool own(2);
+  EXPECT_FALSE(std::ranges::includes(ids, threads_of(own)));
+}
+
+TEST(SharedExecutor, MayHaveMoreThreadsThanCores) {
+  const SharedExecutor usual(0);
+  EXPECT_EQ(usual.threads(), cpu_info().default_threads);
+  SharedExecutor wide(usual.threads() + 3);
+  const SharedExecutor::Caller caller(&wide);
+  EXPECT_TRUE(all_threads_meet(wide));
+}
+
+TEST(SharedExecutor, OthersComeAndGoDuringLoops) {
+  std::atomic<bool> is_done = false;
+  std::vector<std::jthread> callers;
+  for (const int threads : {2, 3, 6}) {
+    callers.emplace_back([&, threads] {
+      while (!is_done) {
+        SharedExecutor executor(threads);
+        const SharedExecutor::Caller caller(&executor);
+        for (int loop = 0; loop < threads; ++loop) EXPECT_TRUE(runs_properly(executor, 70));
+      }
+    });
+  }
+  for (int round = 0; round < 40; ++round) {
+    SharedExecutor executor(1 + round % 8);
+    EXPECT_TRUE(runs_properly(executor, 70));
+  }
+  is_done = true;
+}
+
+TEST(SharedExecutor, AChildUsesDestroysAndMakesThem) {
+  auto inherited = std::make_unique<SharedExecutor>(3);
+  const SharedExecutor::Caller under_way(inherited.get());
+  EXPECT_TRUE(holds_in_a_child([&] { return all_threads_meet(*inherited); }));
+  EXPECT_TRUE(holds_in_a_child([&] {
+    SharedExecutor made(2);
+    inherited.reset();
+    return all_threads_meet(made);
+  }));
+  EXPECT_TRUE(holds_in_a_child([&] {
+    inherited.reset();
+    SharedExecutor made(4);
+    return all_threads_meet(made);
+  }));
+}
+
+TEST(SharedExecutor, WorkersEndWithTheLastThatNeedsThem) {
+  static std::atomic<int> ended;
+  struct CountsItsEnd {
+    ~CountsItsEnd() { ++ended; }
+  };
+  ended = 0;
+  auto narrow = std::make_unique<SharedExecutor>(2);
+  auto wide = std::make_unique<SharedExecutor>(4);
+  std::atomic<int> arrived = 0;
+  parallel_for(*wide, 4, [&](size_t, int thread) {
+    if (thread > 0) {
+      thread_local const CountsItsEnd counter;
+    }
+    ++arrived;
+    EXPECT_TRUE(comes_true([&] { return arrived == 4; }));
+  });
+  wide.reset();
+  EXPECT_EQ(ended, 2);
+  EXPECT_TRUE(all_threads_meet(*narrow));
+  narrow.reset();
+  EXPECT_EQ(ended, 3);
+}
+
+#if defined(__linux__)
+TEST(SharedExecutor, APinnedThreadDoesNotPinOthersWorkers) {
+  const std::vector<int> all = allowed_cpus();
+  std::unique_ptr<SharedExecutor> pinned;
+  std::thread([&] {
+    cpu_set_t mask;
+    CPU_ZERO(&mask);
+    CPU_SET(all.back(), &mask);
+    ASSERT_EQ(sched_setaffinity(0, sizeof mask, &mask), 0);
+    EXPECT_EQ(allowed_cpus(), std::vector{all.back()});
+    EXPECT_EQ(SharedExecutor(0).threads(), 1);
+    pinned = std::make_unique<SharedExecutor>(2);
+  }).join();
+  SharedExecutor unpinned(2);
+  std::atomic<int> arrived = 0;
+  parallel_for(unpinned, 2, [&](size_t, int) {
+    EXPECT_EQ(allowed_cpus(), all);
+    ++arrived;
+    EXPECT_TRUE(comes_true([&] { return arrived == 2; }));
+  });
+}
+#endif
 
 TEST(ParallelRanges, CoverEverythingOnceFromMultiplesOfTheGrain) {
   ThreadPool pool(3);

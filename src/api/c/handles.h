@@ -13,7 +13,7 @@ struct lowbit_tensor {
 };
 
 struct lowbit_executor {
-  std::unique_ptr<lowbit::Executor> executor;
+  std::shared_ptr<lowbit::Executor> executor;  ///< Shared with the sessions that use it.
 };
 
 namespace lowbit::capi {

@@ -68,7 +68,9 @@ namespace {
 
 SessionOptions options_from(const lowbit_session_options* options) {
   const lowbit_session_options given = read_struct(options, "options");
-  return {.threads = thread_count(given.threads), .memory_limit = given.memory_limit};
+  return {.threads = thread_count(given.threads),
+          .memory_limit = given.memory_limit,
+          .executor = given.executor != nullptr ? given.executor->executor : nullptr};
 }
 
 RunOptions options_from(const lowbit_run_options* options) {

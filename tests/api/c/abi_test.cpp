@@ -40,7 +40,9 @@ TEST(CAbi, TensorsAndSessionsKeepTheirFields) {
       offsets(&Q::granularity, &Q::axis, &Q::block_size, &Q::count, &Q::scales, &Q::zero_points),
       (Sizes{8, 12, 16, 24, 32, 40, 48}));
   using O = lowbit_session_options;
-  EXPECT_EQ(offsets(&O::threads, &O::memory_limit), (Sizes{8, 16, 24}));
+  EXPECT_EQ(offsets(&O::threads, &O::memory_limit, &O::executor), (Sizes{8, 16, 24, 32}));
+  using X = lowbit_executor_options;
+  EXPECT_EQ(offsets(&X::threads, &X::run, &X::context, &X::release), (Sizes{8, 16, 24, 32, 40}));
   using S = lowbit_session_info;
   EXPECT_EQ(offsets(&S::input_count, &S::output_count, &S::threads), (Sizes{8, 16, 24, 32}));
   using V = lowbit_value_info;
@@ -110,7 +112,7 @@ TEST(CAbi, ANewerStructWorksUnlessItSetsAnUnknownField) {
   options.known.threads = 3;
   EXPECT_EQ(threads_with(options.known), 3U);
   options.added[1] = uint64_t{1} << 56;
-  EXPECT_TRUE(refused(load_with(options.known), "field at byte 39", LOWBIT_ERROR_UNSUPPORTED));
+  EXPECT_TRUE(refused(load_with(options.known), "field at byte 47", LOWBIT_ERROR_UNSUPPORTED));
 }
 
 TEST(CAbi, EveryStructThatIsReadRefusesUnknownFields) {
@@ -125,6 +127,9 @@ TEST(CAbi, EveryStructThatIsReadRefusesUnknownFields) {
   lowbit_named_tensor output = {};
   check(Newer<lowbit_quantization>(),
         [&](auto* s) { return lowbit_tensor_set_quantization(x, s); });
+  lowbit_executor* executor = nullptr;
+  check(Newer<lowbit_executor_options>(),
+        [&](auto* s) { return lowbit_executor_create(s, &executor); });
   check(Newer<lowbit_run_options>(), [&](auto* s) {
     return lowbit_session_run(load(staged_model()).get(), &input, 1, &output, 1, s);
   });

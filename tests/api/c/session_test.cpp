@@ -38,6 +38,59 @@ class CSession : public testing::Test {
   std::vector<lowbit_named_tensor> inputs_ = {{"b", b_.get()}, {"a", a_.get()}};
 };
 
+struct ExecutorCalls {
+  int runs = 0;
+  int releases = 0;
+};
+
+lowbit_executor_options backward_executor(ExecutorCalls& calls) {
+  return {.struct_size = sizeof(lowbit_executor_options),
+          .threads = 3,
+          .run =
+              [](void* context, size_t count, lowbit_task task, const void* task_context) {
+                ++static_cast<ExecutorCalls*>(context)->runs;
+                while (count-- > 0) task(task_context, count, static_cast<int>(count % 3));
+              },
+          .context = &calls,
+          .release = [](void* context) { ++static_cast<ExecutorCalls*>(context)->releases; }};
+}
+
+TEST_F(CSession, RunsOnTheProgramsExecutorAfterItsHandleIsGone) {
+  ExecutorCalls calls;
+  const lowbit_executor_options callbacks = backward_executor(calls);
+  auto executor = make<lowbit_executor>(lowbit_executor_create, &callbacks);
+  const lowbit_session_options options = {.struct_size = sizeof options,
+                                          .executor = executor.get()};
+  session_ = load(two_way_model(), &options);
+  executor.reset();
+  EXPECT_EQ(get<lowbit_session_info>(lowbit_session_get_info, session_.get()).threads, 3U);
+
+  constexpr int64_t kLength = 200'000;
+  a_ = floats({kLength}, Floats(kLength, 5));
+  b_ = floats({kLength}, Floats(kLength, 2));
+  inputs_ = {{"a", a_.get()}, {"b", b_.get()}};
+  lowbit_named_tensor output = {"product"};
+  ok(run({&output, 1}));
+  EXPECT_EQ(take(output), Floats(kLength, 10));
+  EXPECT_GT(calls.runs, 0);
+  EXPECT_EQ(calls.releases, 0);
+  session_.reset();
+  EXPECT_EQ(calls.releases, 1);
+}
+
+TEST(CExecutor, NeedsThreadsAndAFunction) {
+  ExecutorCalls calls;
+  lowbit_executor* executor = nullptr;
+  EXPECT_TRUE(refused(lowbit_executor_create(nullptr, &executor), "options is null"));
+  lowbit_executor_options options = backward_executor(calls);
+  options.threads = 0;
+  EXPECT_TRUE(refused(lowbit_executor_create(&options, &executor), "options->threads is 0"));
+  options = backward_executor(calls);
+  options.run = nullptr;
+  EXPECT_TRUE(refused(lowbit_executor_create(&options, &executor), "options->run is null"));
+  EXPECT_EQ(calls.releases, 0);
+}
+
 TEST_F(CSession, LoadsAFileAndDescribesIt) {
   const TemporaryFolder folder;
   folder.write("model.onnx", two_way_model());
