@@ -1,30 +1,24 @@
 # Every source in a subfolder of src/kernels is a body, and is compiled once for each back end. But a
-# back end that differs from another only in its dot product compiles just the folders that call
+# back end that differs from another only in its dot product compiles just the families that call
 # one, and shares the other's objects for the rest.
 set(lowbit_kernels ${PROJECT_SOURCE_DIR}/src/kernels)
 set(lowbit_generated ${PROJECT_BINARY_DIR}/generated)
 file(GLOB lowbit_kernel_bodies CONFIGURE_DEPENDS ${lowbit_kernels}/*/*.cpp)
 
-function(lowbit_find_dot_bodies)
-  set(bodies ${lowbit_kernels}/isa/table.cpp)
-  set(families "")
-  foreach(body IN LISTS lowbit_kernel_bodies)
-    cmake_path(GET body PARENT_PATH folder)
-    file(GLOB neighbours ${folder}/*)
-    foreach(neighbour IN LISTS neighbours)
-      file(STRINGS ${neighbour} calls REGEX "^[^/]*[ (]dot(_[a-z]+)?\\(")
-      if(calls)
-        file(READ ${body} code)
-        string(REGEX MATCH "LOWBIT_DEFINE_KERNELS(\\([^)]*\\))" definition "${code}")
-        string(APPEND families "LOWBIT_IMPORT_FAMILY${CMAKE_MATCH_1}\n")
-        list(APPEND bodies ${body})
-        break()
-      endif()
-    endforeach()
-  endforeach()
-  file(CONFIGURE OUTPUT ${lowbit_generated}/kernels/dot_families.inc CONTENT "${families}")
-  set(lowbit_dot_bodies ${bodies} PARENT_SCOPE)
-endfunction()
+# The families that call a dot product, each in a source of its name. In any other body, such a call
+# does not compile.
+set(lowbit_dot_families block_product depthwise dynamic gemm grouped interleaved_depthwise)
+
+list(JOIN lowbit_dot_families "|" names)
+set(lowbit_dot_bodies ${lowbit_kernel_bodies})
+list(FILTER lowbit_dot_bodies INCLUDE REGEX "/(${names}|isa/table)\\.cpp$")
+set(others ${lowbit_kernel_bodies})
+list(REMOVE_ITEM others ${lowbit_dot_bodies})
+set_source_files_properties(${others} PROPERTIES COMPILE_DEFINITIONS LOWBIT_WITHOUT_DOT)
+
+list(TRANSFORM lowbit_dot_families REPLACE ".+" "LOWBIT_OWN_FAMILY(\\0)\n" OUTPUT_VARIABLE lines)
+string(JOIN "" lines ${lines})
+file(CONFIGURE OUTPUT ${lowbit_generated}/kernels/dot_families.inc CONTENT "${lines}")
 
 # Makes an object library of the sources in ARGN, compiled as bodies of `isa` with these flags.
 function(lowbit_add_bodies target isa flags)
@@ -53,25 +47,33 @@ macro(lowbit_add_backend isa)
   endif()
   set(lowbit_${isa}_flags ${backend_FLAGS} ${lowbit_optimize_kernels})
   lowbit_add_bodies(lowbit_${isa} ${isa} "${lowbit_${isa}_flags}" ${lowbit_${isa}_bodies})
+  # Parsing these takes longer than compiling most bodies.
+  target_precompile_headers(lowbit_${isa} PRIVATE ${lowbit_intrinsics} <string_view>)
   list(APPEND lowbit_backends ${isa})
   list(APPEND lowbit_backend_objects $<TARGET_OBJECTS:lowbit_${isa}>)
   string(APPEND lowbit_backend_list "LOWBIT_BACKEND(${isa})\n")
 endmacro()
 
-lowbit_find_dot_bodies()
 set(lowbit_backends "")
 set(lowbit_backend_objects "")
 set(lowbit_backend_list "")
+set(lowbit_intrinsics "")
 
 lowbit_add_backend(scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  set(lowbit_intrinsics <immintrin.h>)
   set(avx2_flags -mavx2 -mfma -mf16c)
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  # g++ 12 warns about the deliberately undefined vectors inside its own intrinsics.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    list(APPEND avx512_flags -Wno-uninitialized -Wno-maybe-uninitialized)
+  endif()
   lowbit_add_backend(avx2 FLAGS ${avx2_flags})
   lowbit_add_backend(avxvnni SHARES avx2 FLAGS ${avx2_flags} -mavxvnni)
   lowbit_add_backend(avx512 FLAGS ${avx512_flags})
   lowbit_add_backend(avx512vnni SHARES avx512 FLAGS ${avx512_flags} -mavx512vnni)
 else()
+  set(lowbit_intrinsics <arm_neon.h>)
   # Scheduling before register allocation hoists loads until the tiles spill. Renaming lets the
   # later pass space out dependent instructions instead, which in-order cores need.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)

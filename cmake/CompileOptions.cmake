@@ -24,8 +24,9 @@ endfunction()
 
 # Parsing these again for each of many small files would take a quarter of the build.
 function(lowbit_precompile_headers target)
-  target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <deque> <functional>
-    <list> <memory> <numeric> <optional> <span> <stdexcept> <string> <variant> <vector> ${ARGN})
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <cmath> <cstring>
+    <filesystem> <functional> <list> <map> <memory> <numeric> <optional> <span> <stdexcept> <string>
+    <variant> <vector> ${ARGN})
 endfunction()
 
 # Replaces the list of sources `variable`, which lie under `root`, by one file for each folder that

@@ -16,6 +16,7 @@ endif()
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/simd/probes\\.cpp$")
 list(FILTER test_sources EXCLUDE REGEX "/(allocation|digest|emulation|fuzz)/[^/]*$")
+lowbit_unite_folders(test_sources ${CMAKE_CURRENT_SOURCE_DIR})
 add_executable(lowbit_tests ${test_sources})
 lowbit_set_compile_options(lowbit_tests)
 lowbit_precompile_headers(lowbit_tests <random> <gtest/gtest.h>)
@@ -42,7 +43,7 @@ target_link_libraries(lowbit_allocation_tests PRIVATE lowbit GTest::gtest_main)
 
 # The int8 file is the demo's model as ONNX Runtime quantizes it; these tests run without Python.
 set_property(SOURCE allocation/c_api_test.cpp allocation/failed_allocation_test.cpp
-  api/service_test.cpp PROPERTY COMPILE_DEFINITIONS
+  api/service_test.cpp ${CMAKE_CURRENT_BINARY_DIR}/unity/all_api.cpp PROPERTY COMPILE_DEFINITIONS
   LOWBIT_F32_MODEL="${PROJECT_SOURCE_DIR}/python/lowbit/demo_data/fashion.f32.onnx"
   LOWBIT_INT8_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/allocation/fashion.int8.onnx")
 

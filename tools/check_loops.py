@@ -34,8 +34,8 @@ KERNELS = {
     "grouped f32": ("float_grouped.cpp", r"accumulate<"),
     "grouped int8": ("grouped.cpp", r"accumulate<"),
     "depthwise f32": ("depthwise.cpp", r"sum_sliding<float"),
-    "depthwise int8": ("interleaved.cpp", r"sum_three<"),
-    "depthwise int8, any": ("interleaved.cpp", r"sum_any"),
+    "depthwise int8": ("interleaved_depthwise.cpp", r"sum_three<"),
+    "depthwise int8, any": ("interleaved_depthwise.cpp", r"sum_any"),
     "4-bit blocks": ("block_product.cpp", r"multiply_tile<4"),
     "8-bit blocks": ("block_product.cpp", r"multiply_tile<8"),
 }

@@ -9,6 +9,12 @@
 #include LOWBIT_SIMD_HEADER
 #include "lowbit/dtype.h"
 
+// Back ends that differ only in their dot products share the objects of all other bodies. To call
+// one, add the family to `lowbit_dot_families` in cmake/Backends.cmake.
+#ifdef LOWBIT_WITHOUT_DOT
+#pragma GCC poison dot dot_lane dot_matrix dot_quick kHasDotInstruction
+#endif
+
 namespace lowbit::simd {
 namespace {
 

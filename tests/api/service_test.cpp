@@ -19,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Session load(const std::string& model, int threads = 2) {
+Session threaded_session(const std::string& model, int threads = 2) {
   return Session(bytes_of(model), {.threads = threads});
 }
 
@@ -43,7 +43,7 @@ TEST(Service, AnotherThreadCancelsOneRunAndNotTheOthers) {
   ModelWriter writer;
   writer.input("x");
   writer.loop(INT64_MAX, "Neg", "x", "y");
-  const Session session = load(writer.finish("y"));
+  const Session session = threaded_session(writer.finish("y"));
   const NamedTensors feeds = {{"x", tensor_of(DType::f32, {1}, {1})}};
   std::array<std::atomic<bool>, 2> stops{};
   std::array<std::atomic<int>, 2> polls{};
@@ -65,7 +65,7 @@ TEST(Service, AnotherThreadCancelsOneRunAndNotTheOthers) {
 }
 
 TEST(Service, ARunMayBeCancelledAtAnyNode) {
-  const Session session = load(staged_model());
+  const Session session = threaded_session(staged_model());
   const NamedTensors feeds = {{"x", tensor_of(DType::f32, {2}, {1, 2})}};
   int polls = 0;
   session.run(feeds, {}, {}, {[&] { return ++polls < 0; }});
@@ -96,7 +96,7 @@ TEST(Service, ThreadsShareTheWeightsOfANetwork) {
 }
 
 TEST(Service, AForkedChildRunsASessionThatWasBusy) {
-  auto session = std::make_unique<Session>(load(staged_model()));
+  auto session = std::make_unique<Session>(threaded_session(staged_model()));
   constexpr int64_t kEnoughForThreads = 100'000;
   std::atomic<bool> is_done = false;
   std::latch started(1);
@@ -152,7 +152,7 @@ TEST(Service, ASessionRunsOnTheCallersExecutorAndKeepsIt) {
 }
 
 TEST(Service, AnIdleSessionUsesNoCpu) {
-  const Session session = load(staged_model(), 4);
+  const Session session = threaded_session(staged_model(), 4);
   ASSERT_TRUE(is_right(session, 100'000, 0));
   const std::clock_t before = std::clock();
   std::this_thread::sleep_for(200ms);
@@ -164,7 +164,7 @@ TEST(Service, DISABLED_SoakGivesRightAnswersInFlatMemory) {
   constexpr int kThreads = 8;
   constexpr int kRounds = 5;
   constexpr int kRuns = 100'000 / kThreads / kRounds;
-  const Session session = load(staged_model());
+  const Session session = threaded_session(staged_model());
   std::atomic<int> wrong = 0;
   std::vector<size_t> resident;
   for (int round = 0; round < kRounds; ++round) {

@@ -48,7 +48,7 @@ def test_the_wheel_has_the_package_and_no_more(unpacked, extension):
     checkout = files_in(ROOT / "python/lowbit")
     sources = {str(path) for path in checkout if path.suffix not in (".pyc", ".so")}
     assert {"_core.pyi", "py.typed", "demo_data/LICENSE.txt"} <= sources
-    licences = {"third_party/nanobind/LICENSE", "third_party/robin_map/LICENSE"}
+    licences = {"third_party/nanobind/LICENSE", "third_party/robin_map/robin_map.h"}
     assert set(map(str, files_in(unpacked / "lowbit"))) == {*sources, *licences, extension.name}
     assert all("Copyright" in (unpacked / "lowbit" / name).read_text() for name in licences)
 

@@ -7,7 +7,7 @@
 
 namespace lowbit::test {
 
-struct Probe final : graph::Op, graph::HasTwins {
+struct Probe final : graph::Op, graph::Comparable {
   struct Options {
     size_t outputs = 1;  ///< Each is like the first input.
     uint32_t overwritable = 0;

@@ -1,14 +1,7 @@
 // The primitives of simd/scalar.h, but the dot products, on AVX-512 (F, BW, DQ, VL).
 #pragma once
 
-// g++ 12 warns about the deliberately undefined vectors inside its own intrinsics.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
 #include <immintrin.h>
-#pragma GCC diagnostic pop
 
 #define LOWBIT_VECTOR_BYTES 64
 #include "simd/types.h"

@@ -10,7 +10,7 @@
 namespace lowbit::test {
 namespace {
 
-struct Size {
+struct GuardedLayer {
   int64_t inputs;
   int64_t outputs;
   int64_t tile;
@@ -58,7 +58,7 @@ WindowSums window_sums(const ConvolutionCase& layer, Place at) {
   return sums;
 }
 
-class WinogradGuard : public testing::TestWithParam<Size> {
+class WinogradGuard : public testing::TestWithParam<GuardedLayer> {
  protected:
   ConvolutionCase make_case(int64_t height, int64_t width, int64_t padding = 1) {
     return {random_tensor(random_, DType::f32, {1, height, width, GetParam().inputs}),
@@ -175,7 +175,8 @@ TEST_P(WinogradGuard, TheBoundHoldsOnBothSidesOfTheThreshold) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, WinogradGuard, testing::Values(Size{51, 71, 4}, Size{201, 190, 2}),
+INSTANTIATE_TEST_SUITE_P(, WinogradGuard,
+                         testing::Values(GuardedLayer{51, 71, 4}, GuardedLayer{201, 190, 2}),
                          [](const auto& test) { return text("tile", test.param.tile); });
 
 }  // namespace

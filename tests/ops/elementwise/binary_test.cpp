@@ -123,7 +123,7 @@ TEST(Binary, RefusesBadInput) {
   expect_error([] { plain<int32_t>(divide, {1, 2}, {3, 0}); }, "division by zero, at element 1");
   expect_error([] { plain<float>(add, {1, 2}, {1, 2, 3}); }, "[3]");
   expect_error([] { ops::prepare_binary({add, DType::boolean}); }, "no arithmetic on bool");
-  expect_error([] { ops::prepare_binary({add, DType::s32, {0, 1}}); }, "needs f32 or f16");
+  expect_error([] { ops::prepare_binary({add, DType::s32, {0, 1}}); }, "on f32 or f16");
   expect_error([] { ops::prepare_binary({add, DType::f32, {1, 0}}); }, "is empty");
   const Encoding u8 = {DType::u8};
   expect_error([&] { ops::prepare_quantized_add({u8, {}, u8}); }, "the second input is f32");
@@ -256,7 +256,7 @@ TEST(QuantizedAdd, RoundsTiesToEven) {
 }
 
 template <typename Base, typename Exponent>
-Base power(Base base, Exponent exponent) {
+Base integer_power(Base base, Exponent exponent) {
   const auto prepare = [](const kernels::Table& table) {
     return ops::prepare_binary(
         {ops::BinaryFunction::power, dtype_of<Base>(), {}, dtype_of<Exponent>()}, table);
@@ -267,12 +267,13 @@ Base power(Base base, Exponent exponent) {
 }
 
 TEST(Pairwise, AnExponentKeepsItsOwnSign) {
-  EXPECT_EQ(power(uint64_t{3}, -1), 0U);
-  EXPECT_EQ(power(uint64_t{1}, -1), 1U);
-  EXPECT_EQ(power(uint64_t{UINT64_MAX}, -1), 0U);
-  EXPECT_EQ(power(uint64_t{3}, 40), 12157665459056928801U);
-  EXPECT_EQ(power(-3, uint64_t{3}), -27);
-  EXPECT_EQ(power(-3, (uint64_t{1} << 63) + 1), -3);  // Odd numbers have orders that divide 2^30.
+  EXPECT_EQ(integer_power(uint64_t{3}, -1), 0U);
+  EXPECT_EQ(integer_power(uint64_t{1}, -1), 1U);
+  EXPECT_EQ(integer_power(uint64_t{UINT64_MAX}, -1), 0U);
+  EXPECT_EQ(integer_power(uint64_t{3}, 40), 12157665459056928801U);
+  EXPECT_EQ(integer_power(-3, uint64_t{3}), -27);
+  EXPECT_EQ(integer_power(-3, (uint64_t{1} << 63) + 1),
+            -3);  // Odd numbers have orders that divide 2^30.
 }
 
 }  // namespace

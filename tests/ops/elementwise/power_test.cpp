@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kMostError = 0.501;
 
-PrepareFunction power(DType type) {
+PrepareFunction prepare_power(DType type) {
   return [=](const kernels::Table& table) {
     return ops::prepare_binary({ops::BinaryFunction::power, type}, table);
   };
@@ -22,7 +22,7 @@ Tensor floats(const Shape& shape, const std::vector<double>& values) {
 }
 
 Tensor raise(const Tensor& x, const Tensor& y) {
-  return run_everywhere(power(x.dtype()), {x, y}, x.dtype());
+  return run_everywhere(prepare_power(x.dtype()), {x, y}, x.dtype());
 }
 
 void expect_power(float x, float y, float actual) {
@@ -94,7 +94,7 @@ TEST(Power, IsExactWhereAFloatHoldsTheResult) {
   const Tensor y = floats({6}, {0, 1, 4, 5, 7, 10});
   const Tensor output = raise(floats({}, {-10}), y);
   expect_values(output, {1, -10, 1e4, -1e5, -1e7, 1e10});
-  expect_in_place(power(DType::f32), {floats({}, {-10}), y}, 1, output);
+  expect_in_place(prepare_power(DType::f32), {floats({}, {-10}), y}, 1, output);
 }
 
 }  // namespace
