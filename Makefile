@@ -24,12 +24,13 @@ CMAKE := env cmake
 CONFIGURE := $(CMAKE) --log-level=WARNING -DLOWBIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(PYTHON)"
 BUILD := $(CMAKE) --build
 CTEST := env ctest --parallel $(JOBS) --no-tests=error
+PYTEST := "$(PYTHON)" -m pytest --numprocesses $(JOBS) --dist worksteal
 DIGESTS := "$(PYTHON)" tests/python/models/compare_digests.py
 CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
   -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp')
 
-.PHONY: demo test lint check-all check-package check-wheel check-installs bench extension pytest \
-  configure
+.PHONY: demo test lint check-all check-package check-wheel check-installs check-pytorch bench \
+  extension pytest configure
 .NOTPARALLEL:
 
 demo: $(call environment,base)
@@ -44,7 +45,7 @@ test: configure
 	"$(PYTHON)" tools/check_symbols.py build/dev
 	$(CTEST) --preset dev
 	$(DIGESTS) --native build/dev/tests/lowbit_digest
-	"$(PYTHON)" -m pytest
+	$(PYTEST)
 
 lint: $(call environment,lint)
 	$(CLANG_FORMAT) --dry-run --Werror $(CXX_SOURCES)
@@ -55,7 +56,8 @@ lint: $(call environment,lint)
 	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DLOWBIT_UNITY_BUILD=OFF
 	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
 
-check-all: test lint check-package check-wheel check-installs check-backends check-sanitizers
+check-all: test lint check-package check-wheel check-installs check-pytorch check-backends \
+  check-sanitizers
 	build/dev/tests/lowbit_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED_*'
 
 check-package: configure
@@ -68,6 +70,9 @@ check-wheel: extension
 
 check-installs: $(call environment,test)
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) "$(PYTHON)" -m pytest tests/package -m from_source
+
+check-pytorch: extension $(call environment,pytorch)
+	"$(PYTHON)" -m pytest -m pytorch
 
 bench: extension $(call environment,bench)
 	$(BUILD) --preset dev --target lowbit_probes
@@ -100,6 +105,10 @@ EDITABLE := $(PIP) --no-build-isolation -Cwheel.cmake=false -Ceditable.mode=inpl
 
 .venv/lint.stamp: .venv/test.stamp
 	$(EDITABLE) ".[lint]"
+	touch $@
+
+.venv/pytorch.stamp: .venv/test.stamp
+	$(PIP) torch
 	touch $@
 
 .venv/bench.stamp: .venv/test.stamp bench/requirements.txt

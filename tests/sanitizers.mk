@@ -1,10 +1,10 @@
 # The sanitizers and the fuzzers, all built by clang. The Makefile includes this file, and
-# docs/limits.md describes each target.
+# CONTRIBUTING.md describes each target.
 
-.PHONY: check-sanitizers check-asan check-asan-brief check-tsan fuzzers fuzz fuzz-model \
-  fuzz-operator fuzz-reader
+.PHONY: check-sanitizers check-asan check-asan-brief check-asan-python check-tsan fuzzers fuzz \
+  fuzz-model fuzz-operator fuzz-reader
 
-check-sanitizers: check-asan check-tsan
+check-sanitizers: check-asan check-asan-python check-tsan
 
 FUZZERS := model operator reader
 FUZZ_SECONDS ?= 1200
@@ -23,11 +23,24 @@ check-asan: fuzzers
 	$(CTEST) --preset asan
 	$(foreach name,$(FUZZERS),$(call fuzzer,$(name)) -runs=0 -entropic=0 -verbosity=0 build/seeds/$(name) &&) true
 
-# What fits CI's time.
 check-asan-brief: $(call environment,test)
-	$(CMAKE) --log-level=WARNING --preset asan-brief
+	$(CONFIGURE) --preset asan-brief
 	$(BUILD) --preset asan-brief --parallel $(JOBS) --target lowbit_tests lowbit_allocation_tests
 	$(CTEST) --preset asan-brief
+
+# Python itself is not sanitized, so the runtime is preloaded, and with it the C++ library, whose
+# exceptions it intercepts. Python does not free its memory at exit, which would count as leaks.
+SANITIZED := build/asan-brief/sanitized
+library = $(shell clang++-22 -print-file-name=$(1))
+check-asan-python: $(call environment,test)
+	$(CONFIGURE) --preset asan-brief
+	$(BUILD) --preset asan-brief --parallel $(JOBS) --target lowbit_python
+	rm -rf $(SANITIZED) && mkdir $(SANITIZED) && cp -R python/lowbit $(SANITIZED)
+	cp build/asan-brief/python/_core.*.so $(SANITIZED)/lowbit
+	LD_PRELOAD="$(call library,libclang_rt.asan-$(shell uname -m).so) $(call library,libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	  PYTHONPATH="$(CURDIR)/$(SANITIZED)" $(PYTEST) -o pythonpath=$(SANITIZED) --capture=sys \
+	  tests/python/models $(ARGS)
 
 check-tsan: $(call environment,test)
 	$(CMAKE) --log-level=WARNING --preset tsan

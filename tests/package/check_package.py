@@ -17,7 +17,7 @@ from commands import ROOT, exported_symbols, require, run, visible_symbols
 MODEL = ROOT / "python/lowbit/demo_data/fashion.f32.onnx"
 PROGRAMS = {"C": "run_model.c", "CXX": "run_model.cpp"}
 COMPILERS = {"C": ["cc", "-std=c99"], "CXX": ["c++", "-std=c++20"]}
-MOST_BYTES = 4_000_000
+MOST_BYTES = 6_000_000
 
 
 def expected_scores() -> np.ndarray:

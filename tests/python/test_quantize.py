@@ -156,10 +156,12 @@ def test_blocks_in_the_wrong_layout_are_refused():
         lowbit.quantize_per_block(np.zeros((2, 6), np.float32), np.ones((3, 2)), 0, 1, 2, np.int8)
 
 
+@pytest.mark.pytorch
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int32"])
 def test_integers_equal_pytorch(dtype):
-    torch = pytest.importorskip("torch")
+    import torch
+
     theirs = getattr(torch, f"q{dtype}")
     rng = np.random.default_rng(5)
     # PyTorch 2.10 adds the zero point after rounding, as lowbit does. 2.13 adds it before, which
