@@ -6,20 +6,16 @@ import shlex
 from pathlib import Path
 
 from .._quantizer import quantize_model
-from .._quantizer.options import BLOCK_SIZES, DEFAULT_BLOCK_SIZE, MODE_NAMES, OPTION_MODES
+from .._quantizer.options import BLOCK_SIZES, DEFAULT_BLOCK_SIZE, MODE_NAMES, MODES, OPTION_MODES
 from .._quantizer.report import Quality, QuantizationReport
 from .._session import InferenceSession
 from . import arguments, display, files, hub, images, samples
 from .samples import Samples
 
-_MODES = {
-    "auto": "static for a convolutional model, dynamic for any other",
-    "static": "int8 weights and activations",
-    "dynamic": "int8 matrix products, scaled row by row as the model runs",
-    "weight8": "8-bit weights in blocks",
-    "weight4": "4-bit weights in blocks",
-    "f16": "half-precision floats",
-}
+_AUTO = "static for a convolutional model, dynamic for any other"
+# With fewer samples, a figure can be several dB from that of other data.
+_FEW_SAMPLES = 10
+_MOST_NAMES = 3
 
 
 def _decibels(text: str) -> float:
@@ -50,7 +46,8 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     arguments.add_json(parser)
     arguments.add_threads(parser)
 
-    modes = "\n".join(f"{name:9}{_MODES[name]}" for name in MODE_NAMES)
+    summaries = {"auto": _AUTO} | {name: mode.summary for name, mode in MODES.items()}
+    modes = "\n".join(f"{name:9}{summary}" for name, summary in summaries.items())
     add = parser.add_argument_group(
         "modes", f"{modes}\nOnly static needs --calibration."
     ).add_argument
@@ -125,7 +122,7 @@ def _show(report: QuantizationReport, data: Samples | None, args: argparse.Names
     sizes = " to ".join(map(display.size_text, (report.source_bytes, report.target_bytes)))
     layers = f"{len(report.quantized)} quantized"
     facts = [
-        ("mode", f"{report.mode}: {_MODES[report.mode]}"),
+        ("mode", f"{report.mode}: {MODES[report.mode].summary}"),
         *([("samples", data.summary())] if data else []),
         *([("images", data.reader.summary())] if data and data.reader else []),
         ("layers", f"{layers}, {len(report.kept)} kept in float" if report.kept else layers),
