@@ -3,6 +3,8 @@
 import argparse
 import dataclasses
 import shlex
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from .._quantizer import quantize_model
@@ -33,7 +35,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     parser = arguments.add_command(
         commands,
         "quantize",
-        "quantize a float model, within an accuracy budget if there is one",
+        "quantize a float model, keeping in float the layers that would ruin it",
         "lowbit quantize resnet18.onnx -o out.onnx --calibration photos/ --preprocess imagenet",
         "lowbit quantize vit/model.onnx -o out.onnx --calibration photos/ --min-agreement 0.99",
         "lowbit quantize minilm.onnx -o minilm.int8.onnx",
@@ -49,7 +51,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     summaries = {"auto": _AUTO} | {name: mode.summary for name, mode in MODES.items()}
     modes = "\n".join(f"{name:9}{summary}" for name, summary in summaries.items())
     add = parser.add_argument_group(
-        "modes", f"{modes}\nOnly static needs --calibration."
+        "modes", f"{modes}\nOnly static needs --calibration, but without it no mode is measured."
     ).add_argument
     add("--mode", choices=MODE_NAMES, default="auto", metavar="MODE", help="default: auto")
     add("--symmetric", action="store_true", help="static: s8 activations with zero point 0")
@@ -61,9 +63,10 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 
     add = parser.add_argument_group(
         "accuracy budget",
-        "The fewest layers stay in float that reach it, on samples that set no ranges.",
+        "The worst layers stay in float until it is met, on samples that set no ranges.",
     ).add_argument
-    add("--min-sqnr", type=_decibels, metavar="DB", help="of each output against the float one")
+    floors = f"default: {MODES['static'].floor}, or {MODES['weight4'].floor} for weight4"
+    add("--min-sqnr", type=_decibels, metavar="DB", help=f"of each output ({floors})")
     add("--min-agreement", type=_share, metavar="SHARE", help="of rows that keep their best class")
     return parser
 
@@ -101,7 +104,8 @@ def execute(args: argparse.Namespace) -> None:
         data.warn_of_skipped()
     if args.json:
         read = data.report() if data else {"samples": 0, "skipped": [], "preprocessing": []}
-        display.as_json(dataclasses.asdict(report) | read)
+        reasons = {"unsupported": dict(report.unsupported)}
+        display.as_json(dataclasses.asdict(report) | reasons | read)
     else:
         _show(report, data, args)
 
@@ -120,13 +124,16 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 def _show(report: QuantizationReport, data: Samples | None, args: argparse.Namespace) -> None:
     sizes = " to ".join(map(display.size_text, (report.source_bytes, report.target_bytes)))
-    layers = f"{len(report.quantized)} quantized"
+    counts = {"quantized": report.quantized, "kept in float": report.kept}
+    layers = [f"{len(names)} {state}" for state, names in counts.items() if names]
+    layers += [f"{len(report.unsupported)} left in float"] if report.unsupported else []
     facts = [
         ("mode", f"{report.mode}: {MODES[report.mode].summary}"),
         *([("samples", data.summary())] if data else []),
         *([("images", data.reader.summary())] if data and data.reader else []),
-        ("layers", f"{layers}, {len(report.kept)} kept in float" if report.kept else layers),
-        *(("", f"kept for the budget: {name}") for name in report.kept),
+        ("layers", ", ".join(layers)),
+        *(("", f"kept {_purpose(report, args)}: {name}") for name in report.kept),
+        *(("", text) for text in _unsupported_texts(report)),
         ("size", f"{sizes} ({report.target_bytes / report.source_bytes:.0%})"),
         ("quality", _quality_text(report.quality, has_samples=data is not None)),
     ]
@@ -145,11 +152,32 @@ def _show(report: QuantizationReport, data: Samples | None, args: argparse.Names
     display.line(f"  lowbit compare {shlex.join(map(str, words))}")
 
 
+def _purpose(report: QuantizationReport, args: argparse.Namespace) -> str:
+    if report.min_sqnr is None:
+        return "as unsafe without samples"
+    if args.min_sqnr is None and args.min_agreement is None:
+        return f"for the floor of {report.min_sqnr:g} dB"
+    return "for the budget"
+
+
+def _unsupported_texts(report: QuantizationReport) -> Iterator[str]:
+    by_reason = defaultdict(list)
+    for name, reason in report.unsupported:
+        by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+        yield f"left because {reason}: {', '.join(names[:_MOST_NAMES])}{more}"
+
+
 def _quality_text(quality: Quality | None, *, has_samples: bool) -> str:
+    if quality is None and has_samples:
+        return "not measured: with under 5 samples, none is held out"
     if quality is None:
-        return f"not measured: {'too few samples' if has_samples else 'no --calibration'}"
+        return "not measured: no --calibration"
     figures = [
         *([f"SQNR {display.decibel_text(quality.sqnr)}"] if quality.sqnr is not None else []),
         *([f"top-1 agreement {quality.agreement:.1%}"] if quality.agreement is not None else []),
+        f"on {display.count_text(quality.samples, 'held-out sample')}",
     ]
-    return f"{', '.join(figures)}, on {display.count_text(quality.samples, 'held-out sample')}"
+    caution = " only, so it is a rough figure" if quality.samples < _FEW_SAMPLES else ""
+    return ", ".join(figures) + caution

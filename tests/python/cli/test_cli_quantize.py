@@ -73,6 +73,38 @@ def test_a_budget_names_the_layers_that_it_keeps(succeeds, reports, net):
     assert float(next(line for line in lines if line[:1] == ["quality"])[2]) > plain + 6
 
 
+def test_the_floor_names_the_layers_that_it_keeps_and_can_be_lowered(succeeds, reports, net):
+    net.weights[1][0] *= 1e4
+    net.weights[0][:, 0] /= 1e4
+    net.save("float", "float.onnx")
+    text = [" ".join(line) for line in succeeds(*COMMAND, *SAMPLES)]
+    assert f"kept for the floor of 15 dB: {NAMES[1]}" in text
+    assert any(
+        line.endswith("on 2 held-out samples only, so it is a rough figure") for line in text
+    )
+    lowered = reports(*COMMAND, *SAMPLES, "--min-sqnr=-20")
+    assert lowered["kept"] == [] and lowered["quality"]["sqnr"] < 15
+    text = [" ".join(line) for line in succeeds(*COMMAND, "--mode", "weight8")]
+    assert f"kept as unsafe without samples: {NAMES[1]}" in text
+
+
+def test_layers_that_the_mode_cannot_quantize_are_named(succeeds, reports):
+    command = ("quantize", MODEL, "-o", "out.onnx", "--mode", "weight8", "--threads", 1)
+    convolutions = [node.name for node in onnx.load(MODEL).graph.node if node.op_type == "Conv"]
+    reason = "the mode does not quantize Conv"
+    assert reports(*command)["unsupported"] == dict.fromkeys(convolutions, reason)
+    assert f"{reason}: {convolutions[0]}," in " ".join(map(" ".join, succeeds(*command)))
+
+
+def test_no_agreement_is_shown_for_embeddings(succeeds, write_model):
+    source = odd_model(write_model, "float[n, 2] embedding", "embedding = Identity(hidden)")
+    lines = succeeds("quantize", source, *COMMAND[2:], *SAMPLES)
+    lines += succeeds("compare", source, "out.onnx", "--data", "x.npy", "--html", "page.html")
+    words = {word for line in lines for word in line}
+    assert "SQNR" in words and "agreement" not in words
+    assert "agreement" not in Path("page.html").read_text()
+
+
 def test_a_budget_that_cannot_be_met_leaves_the_target_alone(fails, net):
     Path("out.onnx").write_text("older")
     assert "budget cannot be met" in fails(*COMMAND, *SAMPLES, "--min-sqnr", 200)

@@ -78,5 +78,5 @@ def _show(result: Comparison, context: list[str]) -> None:
         rows = [[*rows[i][:2], display.decibel_text(result.layers[i].own_sqnr)] for i in worst]
         display.table(["#", "adds the most error", "own"], rows, numeric=("#", "own"))
     display.line()
-    rows = [wording.output_cells(output) for output in result.outputs]
-    display.table(wording.OUTPUT_HEADINGS, rows, numeric=wording.OUTPUT_HEADINGS[1:])
+    headings, rows = wording.output_table(result)
+    display.table(headings, rows, numeric=headings[1:])

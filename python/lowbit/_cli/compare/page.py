@@ -61,10 +61,10 @@ def _section(heading: str, explanation: str, body: str) -> str:
 
 
 def _headline(result: Comparison) -> str:
-    name, sqnr, agreement = wording.output_cells(result.outputs[0])
+    _, ((name, sqnr, *agreement), *_) = wording.output_table(result)
     cards = [
         (sqnr, f"SQNR of {name}"),
-        (agreement, "top-1 agreement"),
+        *((share, "top-1 agreement") for share in agreement),
         (duration_text(result.seconds), f"a run, in {count_text(len(result.layers), 'layer')}"),
     ]
     items = (f"<li><b>{_text(figure)}</b> {_text(what)}</li>" for figure, what in cards)
@@ -142,11 +142,12 @@ def _layers(result: Comparison) -> str:
 def _outputs(result: Comparison) -> str:
     if len(result.outputs) == 1:
         return ""
+    headings, outputs = wording.output_table(result)
     rows = [
-        f"<tr><th>{_name(name)}</th><td>{sqnr}</td><td>{agreement}</td></tr>"
-        for name, sqnr, agreement in map(wording.output_cells, result.outputs)
+        f"<tr><th>{_name(name)}</th>{''.join(f'<td>{figure}</td>' for figure in figures)}</tr>"
+        for name, *figures in outputs
     ]
-    table = _table("outputs", wording.OUTPUT_HEADINGS, rows)
+    table = _table("outputs", headings, rows)
     return _section("Outputs", "Of the two files as they are.", table)
 
 

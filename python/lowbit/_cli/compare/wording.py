@@ -1,11 +1,10 @@
 """A comparison's figures as text, for the terminal and the page alike."""
 
-from ..._compare.report import Comparison, Layer, Output, Unmatched
+from ..._compare.report import Comparison, Layer, Unmatched
 from ..display import decibel_text, duration_text
 
 LAYER_FIGURES = ("own", "so far", "clipped", "time")
 LAYER_HEADINGS = ("layer", "operators", "runs in", *LAYER_FIGURES)
-OUTPUT_HEADINGS = ("output", "SQNR", "top-1 agreement")
 WORST_COUNT = 3
 
 _ABSENT = "-"
@@ -29,12 +28,18 @@ def _clipped_text(share: float | None) -> str:
     return f"{share:.3%}" if share >= 1e-5 else "<0.001%"
 
 
-def output_cells(output: Output) -> list[str]:
-    return [
-        output.name,
-        _ABSENT if output.sqnr is None else decibel_text(output.sqnr),
-        _ABSENT if output.agreement is None else f"{output.agreement:.1%}",
+def output_table(result: Comparison) -> tuple[list[str], list[list[str]]]:
+    """The headings and the rows. Agreement has a column only if there are class scores."""
+    rows = [
+        [
+            output.name,
+            _ABSENT if output.sqnr is None else decibel_text(output.sqnr),
+            _ABSENT if output.agreement is None else f"{output.agreement:.1%}",
+        ]
+        for output in result.outputs
     ]
+    width = 2 if result.outputs[0].agreement is None else 3
+    return ["output", "SQNR", "top-1 agreement"][:width], [row[:width] for row in rows]
 
 
 def time_text(result: Comparison) -> str:
