@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Self, TypeAlias
 
 from ._errors import FileError, InvalidModelError
-from ._external_data import external_ranges, find_external_data, is_allowed
 from ._files import WatchedFile
+from ._onnx.external_data import external_ranges, find_external_data, is_allowed
 
 Parts: TypeAlias = dict[int, bytes]
 """Parts of a file, by offset."""

@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import lowbit
-from lowbit._external_data import ModelFiles
+from lowbit._onnx.external_data import ModelFiles
 
 
 def sum_of(tensors, nodes=()):

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import lowbit
-from lowbit._external_data import external_locations
+from lowbit._onnx.external_data import external_locations
 
 
 def field(number, payload):

@@ -16,8 +16,8 @@ import numpy.lib.format as npy
 from numpy.typing import NDArray
 
 from .._errors import FileError, InvalidArgumentError
-from .._external_data import external_locations
 from .._files import WatchedFile, naming
+from .._onnx.external_data import external_locations
 from .._replacing import check_replaceable
 
 _NUMPY_SIGNATURES = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")

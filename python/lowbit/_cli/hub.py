@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from .._errors import Error, FileError
-from .._external_data import external_locations
+from .._onnx.external_data import external_locations
 
 _SCHEMES = ("hf://", "https://")
 

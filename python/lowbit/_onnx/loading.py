@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from .._errors import InvalidArgumentError, InvalidModelError
-from .._external_data import ModelFiles, external_locations
 from .constants import fold_constants
+from .external_data import ModelFiles, external_locations
 from .graph import Graph
 from .inference import infer_types
 from .nodes import bodies, is_quantized, reads, replace_all, subgraphs, with_inner_nodes

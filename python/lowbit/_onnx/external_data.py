@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
-from ._errors import Error, FileError, InvalidArgumentError, InvalidModelError
-from ._files import WatchedFile
+from .. import _core
+from .._errors import Error, FileError, InvalidArgumentError, InvalidModelError
+from .._files import WatchedFile
 
 
 def external_ranges(model: Path) -> dict[str, list[tuple[int, int]]]:
