@@ -23,6 +23,7 @@ from .mode import CalibratedMode, Mode
 from .options import MODES, Budget, Options
 from .report import BudgetError, Progress, Quality, QuantizationReport
 from .samples import Samples, read_samples
+from .scores import smooth_results
 
 # More samples than this change a measurement too little to be worth running in every trial.
 _JUDGING_SAMPLES = 1000
@@ -52,7 +53,8 @@ def quantize(
             samples = read_samples(calibration, reference, workspace, progress)
         del reference
         progress("Checking the float model", 0, 1)
-        check_equivalence(graph, samples, workspace)
+        change = f"with its functions inlined and in opset {graph.opset}"
+        check_equivalence(graph, samples, change, graph.outputs)
         progress("Checking the float model", 1, 1)
         if calibration is None:
             kept, quality = _keep_by_weights(graph, mode, layers, samples, progress), None
@@ -84,6 +86,8 @@ def _keep_by_samples(
     if isinstance(mode, CalibratedMode):
         fitting, held_out = samples.split(must_hold_out=budget.is_above_floor)
         mode.calibrate(graph, layers, fitting, samples.workspace, progress)
+        change = "with its constant factors moved into its weights"
+        check_equivalence(graph, samples, change, smooth_results(graph, layers))
     judging = (held_out or samples).at_most(_JUDGING_SAMPLES)
     unfit = mode.out_of_range(graph, layers, judging, are_real=True)
     if not (others := _without(layers, unfit)):

@@ -117,6 +117,21 @@ def test_initializers_that_are_inputs_too_or_are_never_read(tmp_path):
     check(model, tmp_path, X @ W)
 
 
+def test_the_last_initializer_of_a_name_counts(tmp_path):
+    model = model_of("y = Identity(p)")
+    model.graph.initializer.append(numpy_helper.from_array(-W, "w"))
+    check(model, tmp_path, -X @ W)
+
+
+def test_an_external_length_of_0_means_the_whole_tensor(tmp_path):
+    model = model_of("y = Identity(p)")
+    (tmp_path / "w.data").write_bytes(bytes(8) + W.tobytes() + bytes(4))
+    tensor = model.graph.initializer[0]
+    onnx.external_data_helper.set_external_data(tensor, "w.data", offset=8, length=0)
+    tensor.ClearField("raw_data")
+    check(model, tmp_path, X @ W)
+
+
 def test_a_declared_output_shape_is_not_believed(tmp_path):
     net = Net(11)
     y = net.Softmax(net.Tanh(net.MatMul(net.input(X, None), W)))

@@ -5,6 +5,9 @@ import pytest
 from building import Net, f32, ints, ops, s8, u8
 from quantizing import Quantized, samples
 
+import lowbit
+from lowbit._quantizer.static import folding
+
 
 def batch_norm(net, x, channels):
     gain, shift, mean = (net.values(channels) for _ in range(3))
@@ -117,6 +120,21 @@ def test_the_bias_of_vanishing_weights_survives(tmp_path, magnitude, channels):
     result = Quantized(net, tmp_path, net.Conv(net.image(1, 4, 6, 6), weights, f32([0, 5, -1e-3])))
     assert result.precisions() == ["int8"]
     np.testing.assert_allclose(result.actual[0][:, 1], 5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1e-25, 1e25])
+def test_a_factor_that_would_take_weights_out_of_range_is_not_folded(tmp_path, size):
+    net = Net()
+    x = net.Mul(net.image(1, 4, 6, 6), f32(1 / size))
+    y = net.Mul(net.Conv(x, net.values(3, 4, 3, 3) * f32(size)), f32(size**0.9))
+    assert Quantized(net, tmp_path, net.Mul(net.Relu(y), f32(size**-0.9))).sqnr() > 30
+
+
+def test_a_folding_that_changed_the_model_would_be_refused(tmp_path, monkeypatch):
+    net = Net()
+    monkeypatch.setattr(folding, "scaled_outputs", lambda node, weights, factors: weights)
+    with pytest.raises(lowbit.UnsupportedError, match="moved into its weights, its output"):
+        Quantized(net, tmp_path, classifier(net))
 
 
 def test_a_value_that_is_always_zero(tmp_path):

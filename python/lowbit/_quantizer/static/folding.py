@@ -8,9 +8,13 @@ from onnx import NodeProto
 
 from ..._onnx.graph import Graph
 from ..._onnx.nodes import attribute, operator, optional_input
+from ..matrices import peak
 from .products import bias_place, channels_of, scaled_outputs
 
 _Affine = tuple[NDArray[Any], NDArray[Any]]
+
+# Below this, the smaller weights of a layer lose their digits in f32.
+_LEAST_PEAK = 2.0**-100
 
 
 def fold(graph: Graph, node: NodeProto, excluded: frozenset[str]) -> None:
@@ -26,7 +30,11 @@ def fold(graph: Graph, node: NodeProto, excluded: frozenset[str]) -> None:
             return
     while bias_place(graph, node) and (following := graph.sole_consumer(node.output[0])):
         affine = _affine_of(graph, following, node, channels)
-        if affine is None or following.name in excluded or not _stays_finite(graph, node, *affine):
+        if (
+            affine is None
+            or following.name in excluded
+            or not _stays_in_range(graph, node, *affine)
+        ):
             return
         rescale_outputs(graph, node, *affine)
         graph.remove_node(following)
@@ -52,13 +60,15 @@ def rescale_outputs(
     replace_constant(graph, node, 2, bias * factors + shifts)
 
 
-def _stays_finite(
+def _stays_in_range(
     graph: Graph, node: NodeProto, factors: NDArray[Any], shifts: NDArray[Any]
 ) -> bool:
     weights, bias = (graph.constants[name] for name in node.input[1:])
     with np.errstate(all="ignore"):
         folded = scaled_outputs(node, weights, factors), np.float32(bias * factors + shifts)
-    return all(np.isfinite(array).all() for array in folded)
+    # Single channels do vanish in trained models, and are then too small to count.
+    vanishes = peak(folded[0]) < _LEAST_PEAK <= peak(weights) and factors.any()
+    return not vanishes and all(np.isfinite(array).all() for array in folded)
 
 
 def _simplify_gemm(graph: Graph, node: NodeProto, channels: int) -> None:
