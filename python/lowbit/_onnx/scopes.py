@@ -1,4 +1,4 @@
-"""Resolving a model's functions, opsets and names, by the rules of the runtime's `onnx/scope.cpp`.
+"""Resolving a model's functions, opsets and names, by the rules of `src/import/onnx/scope.cpp`.
 
 Afterwards there are no functions, each domain has one name and one version, no body hides a name
 of a graph around it, and the nodes of each body are in running order.

@@ -201,6 +201,18 @@ def test_f16_is_judged_with_a_rounding_after_each_node(tmp_path):
     assert sqnr(net.reference(y)[0], actual) > 45
 
 
+@pytest.mark.parametrize("has_samples", [False, True])
+@pytest.mark.parametrize("mode", ["dynamic", "weight8"])
+def test_a_source_in_f16_whose_inner_values_need_f32_stays_finite(tmp_path, mode, has_samples):
+    net = Net()
+    x = net.image(8, 32, dtype=np.float16)
+    for size in (1, 2000, 100):
+        x = net.MatMul(x, (net.values(32, 32) * size).astype(np.float16))
+    y = net.LayerNormalization(x, np.ones(32, np.float16))
+    _, (actual,) = quantize(net, tmp_path, [y], [net.feeds] if has_samples else None, mode=mode)
+    assert sqnr(net.run(y), actual) > 30
+
+
 def test_f16_without_samples_keeps_a_layer_whose_weights_suggest_huge_inputs(tmp_path):
     net = Net()
     sizes = f32([1e7, *[1] * 15])

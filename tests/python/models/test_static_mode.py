@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from building import Net, f32, ints, ops, s8, u8
-from quantizing import Quantized, samples
+from quantizing import Quantized, samples, save, sqnr
 
 import lowbit
 from lowbit._quantizer.static import folding
@@ -122,12 +122,14 @@ def test_the_bias_of_vanishing_weights_survives(tmp_path, magnitude, channels):
     np.testing.assert_allclose(result.actual[0][:, 1], 5, rtol=1e-5)
 
 
-@pytest.mark.parametrize("size", [1e-25, 1e25])
-def test_a_factor_that_would_take_weights_out_of_range_is_not_folded(tmp_path, size):
+@pytest.mark.parametrize(("size", "factor"), [(1e-25, 1e-22), (1e15, 1e25)])
+def test_a_factor_that_would_take_weights_out_of_range_is_not_folded(tmp_path, size, factor):
     net = Net()
     x = net.Mul(net.image(1, 4, 6, 6), f32(1 / size))
-    y = net.Mul(net.Conv(x, net.values(3, 4, 3, 3) * f32(size)), f32(size**0.9))
-    assert Quantized(net, tmp_path, net.Mul(net.Relu(y), f32(size**-0.9))).sqnr() > 30
+    y = net.Mul(net.Conv(x, net.values(3, 4, 3, 3) * f32(size)), f32(factor))
+    lowbit.quantize_model(save(net, tmp_path, y), tmp_path / "out.onnx", samples(net))
+    (actual,) = lowbit.InferenceSession(tmp_path / "out.onnx").run(None, net.feeds)
+    assert sqnr(net.reference(y)[0], actual) > 30
 
 
 def test_a_folding_that_changed_the_model_would_be_refused(tmp_path, monkeypatch):
