@@ -41,11 +41,16 @@ class Batches:
         cut = self._cut
         return self._batch(cut, 0) if cut and (cut.is_fixed or not cut.step) else self._whole()
 
-    def results(self, names: Sequence[str]) -> Iterator[Feeds]:
-        """The outputs, in parts that join along their first axis."""
+    def results(self, names: Sequence[str], *, among_others: bool = False) -> Iterator[Feeds]:
+        """The outputs, in parts that join along their first axis. `among_others` says that they
+        must also join those of other inputs, so an output with no batch axis gets one."""
         cut = self._cut
         if cut is None or (cut.step and not cut.is_fixed and not self._keeps_rows(cut, names)):
-            yield self._run(names, self._whole())
+            outputs = self._run(names, self._whole())
+            if among_others:
+                is_batched = any(has_batch_axis([each]) for each in self._session.get_inputs())
+                outputs = {n: x if is_batched and x.ndim else x[None] for n, x in outputs.items()}
+            yield outputs
             return
         shapes = None
         for start in range(0, cut.count, cut.step or 1):

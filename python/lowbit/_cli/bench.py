@@ -15,7 +15,7 @@ from .._session import InferenceSession, NodeReport
 from .._timing import Timing, cosine, describe_machine, race
 from . import arguments, display, files, hub, images, trace
 from .batches import Batches
-from .feeds import Feeds, add_inputs, images_of, input_files, read_inputs
+from .feeds import Feeds, InputFiles, add_inputs, images_of
 from .inspect import NODE_HEADINGS, node_cells
 
 Run = Callable[[], list[NDArray[Any]]]
@@ -60,9 +60,10 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 
 def execute(args: argparse.Namespace) -> None:
     model = hub.fetch(args.model, args.cleanup)
+    sources = InputFiles(args.inputs)
     if args.trace:
-        files.check_target(args.trace, "--trace", [*files.of_model(model), *input_files(args)])
-    result = _measure(model, args)
+        files.check_target(args.trace, "--trace", [*files.of_model(model), *sources.paths()])
+    result = _measure(model, sources, args)
     if args.trace and result.nodes is not None:
         title = f"{model.name}, {_LOWBIT}, {display.machine_text(result.threads)}"
         trace.write(args.trace, result.nodes, title, args.rounds)
@@ -72,10 +73,10 @@ def execute(args: argparse.Namespace) -> None:
         _show(result, args)
 
 
-def _measure(model: Path, args: argparse.Namespace) -> _Result:
+def _measure(model: Path, sources: InputFiles, args: argparse.Namespace) -> _Result:
     session = InferenceSession(model, threads=args.threads)
     chooser = images.Chooser(args, [args.model], values_matter=False)
-    files_given = read_inputs(session, args.inputs, chooser)
+    _, files_given = next(sources.read(session, chooser))
     given = Batches(session, files_given).one_feed()
     shapes = arguments.input_shapes(session, args)
     if both := sorted(shapes.keys() & given.keys()):

@@ -1,6 +1,6 @@
 """Showing a classifier's output as its best classes."""
 
-import re
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import Error, InvalidArgumentError
-from .._session import InferenceSession
+from .._errors import InvalidArgumentError
 from . import display
+from .score_scale import ending_of
 
 # Probabilities that were quantized to 8 bits may pass 0 or 1 by a step, and only sum to about 1.
 _RANGE_TOLERANCE = 0.01
 _SUM_TOLERANCE = 0.1
-_KEEPS_VALUES = re.compile(r"Cast|Flatten|Identity|Reshape|Squeeze|Transpose|(Deq|Q)uantizeLinear")
-_GIVES_LOGITS = re.compile(r"(Conv|Gemm|MatMul)(\+Add)?")
+_PERCENT = 100
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Choice:
 @dataclass(frozen=True)
 class Ranking:
     file: str | None
-    """The image that the row came from."""
+    """The image or the file that the row came from."""
     best: list[Choice]
 
 
@@ -63,7 +62,9 @@ class Ranker:
         self._count = count
         # For each row: the best classes, their scores, and their shares after a softmax.
         self._rows: list[tuple[list[int], list[Any], list[float]]] = []
-        self._is_float = self._in_unit_range = self._sums_to_one = True
+        self._is_float = True
+        self._least = self._least_sum = math.inf
+        self._most = self._most_sum = -math.inf
 
     def add(self, rows: NDArray[Any]) -> None:
         self._is_float = rows.dtype.kind == "f"
@@ -71,39 +72,51 @@ class Ranker:
             values = scores.astype(np.float64)
             best = np.argsort(-values, kind="stable")[: self._count]
             with np.errstate(all="ignore"):
-                self._in_unit_range &= not (abs(values - 0.5) > 0.5 + _RANGE_TOLERANCE).any()
-                self._sums_to_one &= bool(abs(values.sum() - 1) <= _SUM_TOLERANCE)
+                self._least = min(self._least, values.min())
+                self._most = max(self._most, values.max())
+                self._least_sum = min(self._least_sum, values.sum())
+                self._most_sum = max(self._most_sum, values.sum())
                 weights = np.exp(values - values.max())
                 shares = weights[best] / weights.sum()
             self._rows.append((best.tolist(), scores[best].tolist(), shares.tolist()))
 
     def rankings(
-        self, session: InferenceSession, labels: Sequence[str] | None, paths: Sequence[Path]
+        self, model: Path, output: str, labels: Sequence[str] | None, paths: Sequence[Path]
     ) -> list[Ranking]:
-        # A model with several labels for a row ends in a sigmoid, whose results have any sum.
-        as_they_are = self._in_unit_range and (self._sums_to_one or not _ends_in_logits(session))
+        certainty = self._certainty(model, output)
         rankings = []
         for row, (indices, scores, shares) in enumerate(self._rows):
+            probabilities = [score / certainty for score in scores] if certainty else shares
             best = [
                 Choice(i, labels[i] if labels else None, score, share if self._is_float else None)
-                for i, score, share in zip(
-                    indices, scores, scores if as_they_are else shares, strict=True
-                )
+                for i, score, share in zip(indices, scores, probabilities, strict=True)
             ]
             rankings.append(
                 Ranking(str(paths[row]) if len(paths) == len(self._rows) else None, best)
             )
         return rankings
 
+    def _certainty(self, model: Path, output: str) -> float | None:
+        """The score that stands for a probability of 1, or None if the scores need a softmax."""
+        if not self._is_float or self._least < -_RANGE_TOLERANCE * max(self._most, 1):
+            return None
+        if self._lie_within(1) and self._sum_to(1, _SUM_TOLERANCE):
+            return 1
+        ending = ending_of(model, output)
+        if ending.certainty and self._lie_within(ending.certainty):
+            return ending.certainty
+        if ending.is_logits:  # They may lie in any range by chance.
+            return None
+        if self._lie_within(1):  # A model with several labels for a row gives any sum.
+            return 1
+        return _PERCENT if self._sum_to(_PERCENT, _RANGE_TOLERANCE) else None
 
-def _ends_in_logits(session: InferenceSession) -> bool:
-    """Logits may lie between 0 and 1 by chance."""
-    try:
-        nodes = session.describe() if len(session.get_outputs()) == 1 else []
-    except Error:  # The model needs real sizes.
-        return False
-    last = next((node.op for node in reversed(nodes) if not _KEEPS_VALUES.fullmatch(node.op)), "")
-    return bool(_GIVES_LOGITS.fullmatch(last))
+    def _lie_within(self, top: float) -> bool:
+        """Whether all scores lie between 0 and `top`."""
+        return max(-self._least, self._most - top) <= _RANGE_TOLERANCE * top
+
+    def _sum_to(self, total: float, tolerance: float) -> bool:
+        return max(total - self._least_sum, self._most_sum - total) <= tolerance * total
 
 
 def show(rankings: Sequence[Ranking]) -> None:

@@ -1,8 +1,7 @@
 """From the command line's inputs to a session's feeds."""
 
-import argparse
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._errors import InvalidArgumentError
 from .._session import InferenceSession, NodeArg
-from . import images
+from . import folders, images
 from .arguments import Parser, input_name, inputs_by_name
 from .display import warn
 from .files import holds_arrays, open_arrays
@@ -54,13 +53,50 @@ def add_inputs(parser: Parser) -> None:
         nargs="*",
         default=[],
         metavar="[NAME=]FILE",
-        help="an .npy file, an image, or an .npz file of arrays under the inputs' names",
+        help="an .npy file, an image, an .npz file of arrays under the inputs' names, "
+        "or a folder of such files",
     )
     images.add_options(parser)
 
 
-def input_files(args: argparse.Namespace) -> list[Path]:
-    return [path for _, path in map(_split_input, args.inputs)]
+class InputFiles:
+    """The files that the arguments name. A folder's images form one batch. Its files of arrays may
+    differ in their free sizes, so each is run by itself."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self._shared: list[tuple[str, Path]] = []
+        self._in_turn: list[tuple[str, Path]] = []
+        self.skipped: list[folders.Skipped] = []
+        for name, path in map(_split_input, arguments):
+            if not path.is_dir():
+                self._shared.append((name, path))
+                continue
+            pictures, arrays, skipped = folders.search(path)
+            if arrays and self._in_turn:
+                raise InvalidArgumentError(
+                    f"{path} is a second folder of arrays; "
+                    "save .npz files with an array under each input's name, in one folder"
+                )
+            self._shared += [(name, each) for each in sorted(pictures)]
+            self._in_turn += [(name, each) for each in sorted(arrays)]
+            self.skipped += skipped
+        folders.warn_of(self.skipped)
+
+    def paths(self) -> list[Path]:
+        return [path for _, path in self._shared + self._in_turn]
+
+    def read(
+        self, session: InferenceSession, chooser: images.Chooser
+    ) -> Iterator[tuple[Path | None, Inputs]]:
+        """The inputs with each file of a folder of arrays, or once with None if there is none."""
+        values = inputs_by_name(session)
+        shared = _read_inputs(values, self._shared, chooser)
+        if self.paths() and not images_of(shared) and (flags := chooser.options.flags()):
+            warn([f"{flags[0]} is for images, and has no effect on arrays"])
+        if not self._in_turn:
+            yield None, shared
+        for name, path in self._in_turn:
+            yield path, _joined(shared, _read_arrays(path, name, values))
 
 
 def images_of(inputs: Inputs) -> list[Images]:
@@ -75,29 +111,25 @@ def _split_input(argument: str) -> tuple[str, Path]:
     return name, Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 
-def read_inputs(
-    session: InferenceSession, arguments: Sequence[str], chooser: images.Chooser
+def _joined(inputs: Inputs, more: Mapping[str, NDArray[Any] | Images]) -> Inputs:
+    if twice := inputs.keys() & more.keys():
+        raise InvalidArgumentError(f'input "{min(twice)}" is given twice; only images form a batch')
+    return {**inputs, **more}
+
+
+def _read_inputs(
+    values: Mapping[str, NodeArg], files: Sequence[tuple[str, Path]], chooser: images.Chooser
 ) -> Inputs:
-    values = inputs_by_name(session)
     inputs: Inputs = {}
     image_paths: dict[str, list[Path]] = {}
-
-    def add(name: str, rows: NDArray[Any] | Images) -> None:
-        if name in inputs:
-            raise InvalidArgumentError(f'input "{name}" is given twice; only images form a batch')
-        inputs[name] = rows
-
-    for name, path in map(_split_input, arguments):
+    for name, path in files:
         if holds_arrays(path):
-            for key, array in _read_arrays(path, name, values).items():
-                add(key, array)
+            inputs = _joined(inputs, _read_arrays(path, name, values))
         else:
             image_paths.setdefault(input_name(values, name), []).append(path)
     for name, paths in image_paths.items():
         images.read_rgb(paths[0])  # A file that is no image is the first thing to report.
-        add(name, Images(paths, images.Reader(values[name], chooser)))
-    if inputs and not image_paths and (flags := chooser.options.flags()):
-        warn([f"{flags[0]} is for images, and has no effect on arrays"])
+        inputs = _joined(inputs, {name: Images(paths, images.Reader(values[name], chooser))})
     return inputs
 
 

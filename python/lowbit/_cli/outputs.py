@@ -1,8 +1,10 @@
 """A run's outputs, which come in parts. None is kept in memory once the next has come."""
 
+import itertools
 import shutil
 import tempfile
 import zipfile
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +15,7 @@ import numpy.lib.format as npy
 from numpy.typing import NDArray
 
 from .._dtypes import plain
+from .._errors import InvalidArgumentError
 from .._files import naming
 from .._replacing import real_path, replacing
 
@@ -22,13 +25,19 @@ FIGURES = ("min", "mean", "max")
 class Summary:
     def __init__(self, name: str) -> None:
         self._name, self._type = name, ""
-        self._shape: tuple[int, ...] | None = None
+        self._rows = 0
+        self._shape: tuple[int | None, ...] | None = None
         self._extremes: NDArray[Any] | None = None
         self._sum, self._count = 0.0, 0
 
     def add(self, part: NDArray[Any]) -> None:
         self._type = str(part.dtype)
-        self._shape = (self._shape[0] + len(part), *part.shape[1:]) if self._shape else part.shape
+        self._rows += len(part) if part.ndim else 0
+        if self._shape is None:
+            self._shape = part.shape
+        else:
+            sizes = itertools.zip_longest(self._shape[1:], part.shape[1:])
+            self._shape = (self._rows, *(old if old == new else None for old, new in sizes))
         if not part.size:
             return
         part = plain(part)
@@ -54,16 +63,21 @@ class Archive:
         self._path, self._cleanup = path, cleanup
         self._last: dict[str, NDArray[Any]] = {}
         self._earlier: dict[str, IO[bytes]] = {}
-        self._earlier_rows = 0
+        self._earlier_rows: Counter[str] = Counter()
 
     def add(self, part: Mapping[str, NDArray[Any]]) -> None:
         with naming(self._path, "write"):
             for name, array in self._last.items():
+                if array.shape[1:] != part[name].shape[1:]:
+                    raise InvalidArgumentError(
+                        f'the shape of "{name}" differs by file, so --output cannot join them; '
+                        "run them one by one"
+                    )
                 if name not in self._earlier:
                     file = tempfile.TemporaryFile(dir=real_path(self._path).parent)  # noqa: SIM115
                     self._earlier[name] = self._cleanup.enter_context(file)
                 self._earlier[name].write(array.tobytes())
-        self._earlier_rows += next(map(len, self._last.values()), 0)
+                self._earlier_rows[name] += len(array)
         self._last = {name: plain(array) for name, array in part.items()}
 
     def write(self) -> None:
@@ -72,12 +86,13 @@ class Archive:
             for name, last in self._last.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     if name in self._earlier:
-                        self._join(self._earlier[name], last, member)
+                        self._join(name, last, member)
                     else:
                         np.save(member, last)
 
-    def _join(self, earlier: IO[bytes], last: NDArray[Any], member: IO[bytes]) -> None:
-        shape = (self._earlier_rows + len(last), *last.shape[1:])
+    def _join(self, name: str, last: NDArray[Any], member: IO[bytes]) -> None:
+        earlier = self._earlier[name]
+        shape = (self._earlier_rows[name] + len(last), *last.shape[1:])
         header = {"descr": last.dtype.str, "fortran_order": False, "shape": shape}
         npy.write_array_header_1_0(member, header)
         earlier.seek(0)

@@ -12,7 +12,8 @@ from .._errors import InvalidArgumentError
 from .._session import InferenceSession
 from . import arguments, classes, display, files, hub, images
 from .batches import Batches
-from .feeds import Feeds, add_inputs, images_of, input_files, read_inputs
+from .feeds import Feeds, InputFiles, add_inputs, images_of
+from .folders import Skipped
 from .outputs import FIGURES, Archive, Summary
 
 _DEFAULT_TOP = 5
@@ -48,47 +49,53 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 def execute(args: argparse.Namespace) -> None:
     labels = files.read_labels(args.labels) if args.labels else None
     model = hub.fetch(args.model, args.cleanup)
+    given = InputFiles(args.inputs)
     if args.output:
-        sources = [*files.of_model(model), *input_files(args), *filter(None, [args.labels])]
+        sources = [*files.of_model(model), *given.paths(), *filter(None, [args.labels])]
         files.check_target(args.output, "--output", sources)
     session = InferenceSession(model, threads=args.threads)
-    inputs = read_inputs(session, args.inputs, images.Chooser(args, [args.model]))
-    pictures = images_of(inputs)
-    paths = pictures[0].paths if pictures else []
     names = list(dict.fromkeys(args.select or (value.name for value in session.get_outputs())))
 
     summaries = {name: Summary(name) for name in names}
     ranker, has_classes = classes.Ranker(args.top or _DEFAULT_TOP), False
     archive = Archive(args.output, args.cleanup) if args.output else None
-    for part in Batches(session, inputs).results(names):
-        for name, array in part.items():
-            summaries[name].add(array)
-        if (rows := _class_scores(args, part, image_count=len(paths))) is not None:
-            if labels is not None:
-                classes.check_labels(labels, args.labels, rows)
-            ranker.add(rows)
-            has_classes = True
-        if archive:
-            archive.add(part)
+    row_files: list[Path] = []
+    for file, inputs in given.read(session, images.Chooser(args, [args.model])):
+        pictures = images_of(inputs)
+        paths = pictures[0].paths if pictures else []
+        row_files += [] if file else paths
+        for part in Batches(session, inputs).results(names, among_others=file is not None):
+            for name, array in part.items():
+                summaries[name].add(array)
+            if (rows := _class_scores(args, part, image_count=len(paths))) is not None:
+                if labels is not None:
+                    classes.check_labels(labels, args.labels, rows)
+                ranker.add(rows)
+                has_classes = True
+                row_files += [file] * len(rows) if file else []
+            if archive:
+                archive.add(part)
     if archive:
         archive.write()
 
-    rankings = ranker.rankings(session, labels, paths) if has_classes else None
+    rankings = ranker.rankings(model, names[0], labels, row_files) if has_classes else None
     reports = [summary.report() for summary in summaries.values()]
-    _show(reports, rankings, [each.reader for each in pictures], as_json=args.json)
+    _show(reports, rankings, [each.reader for each in pictures], given.skipped, as_json=args.json)
 
 
 def _show(
     outputs: list[dict[str, Any]],
     rankings: list[classes.Ranking] | None,
     readers: list[images.Reader],
+    skipped: list[Skipped],
     *,
     as_json: bool,
 ) -> None:
     if as_json:
         ranked = None if rankings is None else list(map(dataclasses.asdict, rankings))
         preprocessing = [reader.report() for reader in readers]
-        display.as_json({"outputs": outputs, "classes": ranked, "preprocessing": preprocessing})
+        report = {"outputs": outputs, "classes": ranked, "preprocessing": preprocessing}
+        display.as_json({**report, "skipped": list(map(dataclasses.asdict, skipped))})
         return
     if rankings is not None:
         classes.show(rankings)

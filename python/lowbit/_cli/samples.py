@@ -2,43 +2,22 @@
 
 import argparse
 import itertools
-import os
-import random
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._errors import FileError, InvalidArgumentError
-from .._files import naming
 from .._quantizer.report import Progress
 from .._session import NodeArg
-from . import arguments, display, hub, images
+from . import arguments, folders, hub, images
 from .display import count_text
 from .feeds import Feeds
 from .files import holds_arrays
+from .folders import Skipped
 from .sample_arrays import has_batch_axis, survey
-
-_ARRAY_SUFFIXES = {".npy", ".npz"}
-_REASONS = {
-    "hidden": "is hidden",
-    "special": "is not a regular file, or is a link to nothing",
-    "other": "is not of the same kind as the folder's samples",
-}
-
-
-@dataclass(frozen=True)
-class Skipped:
-    file: str
-    reason: str
-    message: str
-    """A sentence with both."""
-
-
-def _skipped(path: Path, reason: str) -> Skipped:
-    return Skipped(str(path), reason, f"{path} {_REASONS[reason]}")
 
 
 def add_options(parser: arguments.Parser, flag: str, *, required: bool) -> None:
@@ -116,8 +95,7 @@ class Samples:
         }
 
     def warn_of_skipped(self) -> None:
-        skipped = self._unreadable + self._ignored
-        display.warn([f"{each.message}; skipped" for each in skipped if each.reason != "hidden"])
+        folders.warn_of(self._unreadable + self._ignored)
 
     def tracked(self, progress: Progress, stage: str) -> Iterator[Feeds]:
         progress(stage, 0, self.expected)
@@ -148,40 +126,13 @@ class Samples:
 
 
 def _find(path: Path) -> tuple[list[Path], list[Path], list[Skipped]]:
-    """The images or else the files of arrays, whichever are more, and the other files."""
-    if not path.is_dir():
-        if holds_arrays(path):
-            return [], [path], []
-        images.read_rgb(path)  # A file that is no image is the first thing to report.
-        return [path], [], []
-    skipped: list[Skipped] = []
-    paths = list(_walk(path, set(), skipped))
-    # Folders are sorted by class, and any part of the stream should be a fair sample of them.
-    random.Random(0).shuffle(paths)
-    pictures = [each for each in paths if each.suffix.lower() in images.SUFFIXES]
-    arrays = [each for each in paths if each.suffix.lower() in _ARRAY_SUFFIXES]
-    if not pictures and not arrays:
-        others = f", only other files such as {min(paths).name}" if paths else ""
-        raise InvalidArgumentError(f"{path} holds no images and no .npy or .npz files{others}")
-    pictures, arrays = (pictures, []) if len(pictures) > len(arrays) else ([], arrays)
-    skipped += [_skipped(each, "other") for each in sorted(set(paths) - {*pictures, *arrays})]
-    return pictures, arrays, skipped
-
-
-def _walk(folder: Path, seen: set[str], skipped: list[Skipped]) -> Iterator[Path]:
-    """The files that are not hidden. Links are followed, but into no folder twice."""
-    seen.add(os.path.realpath(folder))
-    with naming(folder):
-        entries = sorted(folder.iterdir())
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
-            skipped.append(_skipped(entry, "hidden"))
-        elif entry.is_file():
-            yield entry
-        elif not entry.is_dir():
-            skipped.append(_skipped(entry, "special"))
-        elif os.path.realpath(entry) not in seen:
-            yield from _walk(entry, seen, skipped)
+    """As `folders.search`, but for a single file too."""
+    if path.is_dir():
+        return folders.search(path)
+    if holds_arrays(path):
+        return [], [path], []
+    images.read_rgb(path)  # A file that is no image is the first thing to report.
+    return [path], [], []
 
 
 def _batches(samples: Iterator[Feeds], size: int) -> Iterator[Feeds]:

@@ -1,6 +1,8 @@
 """`lowbit run` on inputs that the model does not take as they are."""
 
+import json
 import tracemalloc
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -8,6 +10,8 @@ import onnx
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
+
+from lowbit._cli import main
 
 ROWS = np.arange(30, dtype=np.float32).reshape(10, 3)
 
@@ -84,3 +88,41 @@ def test_memory_does_not_follow_the_number_of_images(succeeds, write_model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < np.load("y.npz")["y"].nbytes / 5
+
+
+@pytest.mark.parametrize("shape", ["n, 3", "1, 3", "4, 3", "3"])
+def test_a_folder_of_arrays_runs_in_the_order_of_its_names(reports, write_model, shape):
+    model = write_model(f"g (float[{shape}] x) => (float[{shape}] y) {{ y = Neg(x) }}")
+    Path("data/more").mkdir(parents=True)
+    np.save("data/more/c.npy", ROWS[5:])
+    np.savez("data/b.npz", x=ROWS[1:5], labels=np.arange(4))
+    np.save("data/a.npy", ROWS[0])
+    report = reports("run", model, "data", "-o", "y.npz", "--top", 1)
+    assert_array_equal(np.load("y.npz")["y"], -ROWS, strict=True)
+    files = [Path(row["file"]).stem for row in report["classes"]]
+    assert "".join(files) == "abbbbccccc"
+
+
+def test_a_folders_files_may_differ_in_their_free_sizes(reports, fails, write_model):
+    model = write_model("g (float[n, t] x, float[1] k) => (float[n, t] y) { y = Mul(x, k) }")
+    Path("data").mkdir()
+    np.savez("data/a.npz", x=ROWS[:1])
+    np.savez("data/b.npz", x=ROWS[1:3, :2])
+    np.save("k.npy", np.float32([2]))
+    (output,) = reports("run", model, "data", "k=k.npy")["outputs"]
+    assert (output["shape"], output["max"]) == ([3, None], 14)
+    assert "differs by file" in fails("run", model, "data", "k=k.npy", "-o", "y.npz")
+    assert "is an input too" in fails("run", model, "data", "k=k.npy", "-o", "data/b.npz")
+
+
+def test_a_folder_of_images_and_what_it_skips(capsys, write_model):
+    model = write_model("g (uint8[n, 1, 2, 2] x) => (uint8[n, 1, 2, 2] y) { y = Identity(x) }")
+    Path("data").mkdir()
+    for name in greys(3):
+        Path(name).rename(f"data/{name}")
+    Path("data/notes.txt").write_text("grey")
+    assert main(["run", str(model), "data", "-o", "y.npz", "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert np.load("y.npz")["y"][:, 0, 0, 0].tolist() == [0, 1, 2]
+    assert [each["file"] for each in json.loads(out)["skipped"]] == ["data/notes.txt"]
+    assert "notes.txt" in err

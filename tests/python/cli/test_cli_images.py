@@ -1,10 +1,13 @@
 import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image, ImageOps
+from PIL.PngImagePlugin import putchunk
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
 from pillow_heif import from_pillow
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
@@ -124,6 +127,57 @@ def test_deep_pixels_of_an_unclear_range(fails, identity, values):
 )
 def test_pixel_formats(fed, image):
     assert_array_equal(fed("uint8[3, 4, 6]", image, *WHOLE), [GREY] * 3)
+
+
+@pytest.mark.parametrize(("white", "tag"), [(255, 281), (1023, 281), (16383, 281), (4095, 341)])
+def test_a_tiff_that_states_its_range(fed, white, tag):
+    image = Image.fromarray(np.rint(RAMP // 2 * white / 255).astype(np.uint16))
+    pixels = fed("uint8[1, 4, 6]", image, format="tiff", tiffinfo={tag: white})
+    assert_array_equal(pixels[0], RAMP // 2)
+
+
+def test_a_deep_tiff_in_which_white_is_zero(fed):
+    image = Image.fromarray(np.uint16(RAMP * 257))
+    assert_array_equal(
+        fed("uint8[1, 4, 6]", image, format="tiff", tiffinfo={262: 0})[0], 255 - RAMP
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "tags"),
+    [("a.tif", 4, {}), ("a.png", 16, {}), ("a.tif", 4, {281: 1020}), ("a.tif", 4, {281: 65535})],
+)
+def test_few_bits_in_16_are_not_read_as_black(fails, identity, name, factor, tags):
+    Image.fromarray(np.uint16(RAMP * factor)).save(name, tiffinfo=tags)
+    assert "does not tell what white is" in fails("run", identity("uint8[1, 4, 6]"), name)
+
+
+def save_deep_colours(name, pixels):
+    """Pillow writes no colours of 16 bits."""
+    height, width, _ = pixels.shape
+    with Path(name).open("wb") as file:
+        if name.endswith(".png"):
+            rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
+            file.write(b"\x89PNG\r\n\x1a\n")
+            putchunk(file, b"IHDR", struct.pack(">IIBB3x", width, height, 16, 2))
+            putchunk(file, b"IDAT", zlib.compress(rows))
+            putchunk(file, b"IEND")
+        else:
+            tags = ImageFileDirectory_v2()
+            tags.update({256: width, 257: height, 258: (16,) * 3, 262: 2, 273: 0, 277: 3})
+            tags[279] = pixels.size * 2
+            tags.save(file)
+            file.write(pixels.astype("<u2").tobytes())
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_colours_of_16_bits(succeeds, fails, identity, name):
+    model = identity("uint8[4, 6, 3]")
+    save_deep_colours(name, PIXELS.astype(int) * 257)
+    succeeds("run", model, name, "-o", "y.npz")
+    assert_array_equal(np.load("y.npz")["y"], PIXELS)
+    save_deep_colours(name, PIXELS.astype(int) * 4)
+    assert "does not tell what white is" in fails("run", model, name)
 
 
 def test_transparency_shows_white(fed):

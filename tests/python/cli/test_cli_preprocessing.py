@@ -173,3 +173,23 @@ def test_what_was_used_and_skipped_is_reported(model, capsys):
         assert used["source"].endswith("repo/config.json")
         assert main(command) == 0
         assert "shorter side to 10, then the centre 8x8, bicubic; RGB" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        (NORMAL, normal(resized(7, 7))),
+        (processor("ViT", do_resize=True), normal(resized(7, 7))),
+        (processor("CLIP"), normal(resized(7, 10, BICUBIC)[:, 1:8])),
+        (processor("DeiT", crop_size=7), normal(resized(8, 8, BICUBIC)[:7, :7])),
+        (processor("ViT", size=9, do_center_crop=True), normal(resized(9, 9)[1:8, 1:8])),
+    ],
+)
+def test_the_models_size_stands_in_for_a_missing_one(model, fed, config, expected):
+    assert_allclose(fed(model(config, "7, 7")), expected, atol=1e-5)
+
+
+def test_a_size_that_nothing_states_is_asked_for(model, fed, fails):
+    path = model(NORMAL)
+    assert "give --size" in fails("run", path, "photos/0.png")
+    assert_allclose(fed(path, "--size", "6x9"), normal(resized(6, 9)), atol=1e-5)

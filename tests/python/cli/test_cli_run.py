@@ -100,6 +100,8 @@ def test_only_dangerous_characters_are_escaped(capsys, relu):
     [
         ("Sigmoid(z)", [[5, 4, -6]], [1 / (1 + np.exp(-5))]),
         ("Identity(z)", [[0.9, 0.8, 0.7]], [1 / (1 + np.exp(-0.1) + np.exp(-0.2))]),
+        ("Identity(z)", [[50, 49, 1]], [1 / (1 + np.exp(-1))]),
+        ("Relu(z)", [[70, 20, 10]], [0.7]),
         ("Relu(z)", [[1, 0, 0], [9, 9, 9]], [np.e / (np.e + 2), 1 / 3]),
     ],
 )
@@ -109,6 +111,23 @@ def test_a_softmax_is_for_logits_alone(reports, write_model, ending, x, expected
     np.save("x.npy", np.float32(x))
     rows = reports("run", model, "x.npy", "--top", 1)["classes"]
     assert [row["best"][0]["probability"] for row in rows] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("p = Softmax(x)  y = Mul(p, k)", 10 / 20),
+        ("p = Softmax(x)  c = Constant<value = float {255}>()  y = Mul(c, p)", 10 / 20),
+        ("p = Softmax(x)  y = Div(p, k)", 10 / 20),
+        ("p = Sigmoid(x)  q = Mul(p, k)  y = Flatten(q)", 10 / 11),
+        ("y = LogSoftmax(x)", 10 / 20),
+    ],
+)
+def test_scaled_probabilities_are_scaled_back(reports, write_model, ending, expected):
+    model = write_model(f"""g (float[n, 4] x) => (float[n, 4] other, float[n, 4] y)
+        <float k = {{100}}> {{ {ending}  other = Neg(x) }}""")
+    (row,) = reports("run", model, "scores.npy", "--select", "y", "--top", 1)["classes"]
+    assert row["best"][0]["probability"] == pytest.approx(expected)
 
 
 def test_probabilities_get_no_second_softmax(succeeds, relu):
@@ -185,7 +204,7 @@ def test_a_bad_input_leaves_the_output_file_alone(fails, relu, content, cause):
         (["a.npy"], "say which input is meant"),
         (["c=a.npy"], 'no input "c"; the model\'s inputs are: "a", "b"'),
         (["a=absent.npy"], "absent.npy: cannot read it: No such file"),
-        (["a=."], "Is a directory"),
+        (["a=.", "b=."], "a second folder of arrays"),
         (["both.npz", "a=a.npy"], "given twice"),
         (["c=both.npz"], 'no input "c"'),
         (["unnamed.npz"], "no array under an input's name, only arr_0"),

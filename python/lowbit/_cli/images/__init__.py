@@ -94,6 +94,10 @@ class Reader:
         is_stated = any((*fixed, options.size, options.resize, options.crop_fraction))
         if not is_stated and not recipe.size and recipe.free_framing:
             return None, recipe.free_framing
+        if not (recipe.size or recipe.free_framing or options.size or all(fixed)):
+            raise InvalidArgumentError(
+                f'{recipe.source} has no size, and input "{self._name}" leaves it free; give --size'
+            )
         free = options.size or recipe.size or _DEFAULT_SIZE
         size = fixed[0] or free[0], fixed[1] or free[1]
         if options.resize == "stretch":

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
@@ -34,6 +35,17 @@ _BICUBIC = (
     *("levit", "mobilevit", "poolformer", "siglip"),
 )
 _CROPS_ONLY_IF_ASKED = ("beit", "efficientnet")
+_CROPS_BY_DEFAULT = (
+    "bit",
+    "clip",
+    "chineseclip",
+    "deit",
+    "levit",
+    "mobilenet",
+    "mobilevit",
+    "poolformer",
+)
+_SCALES_BEYOND_THE_CROP = ("deit", "mobilenet")
 # Steps of other processors, which cut an image into tiles or need more than an image.
 _OTHER_STEPS = (
     *("do_image_splitting", "image_grid_pinpoints", "max_pixels", "max_num_patches", "max_patches"),
@@ -106,7 +118,10 @@ def _read(path: Path, fetch: _Fetch) -> Recipe | None:
         kind = config.get("image_processor_type") or config.get("feature_extractor_type")
         if not kind and (model_config := fetch("config.json")):
             kind = _load(model_config).get("model_type")
-        return _from_transformers(str(path), config, re.sub("[-_]", "", kind or "").lower())
+        kind = re.sub("[-_]", "", kind or "").lower()
+        if _lacks_a_size(config):
+            return _at_the_models_size(str(path), config, kind)
+        return _from_transformers(str(path), config, kind)
     except (KeyError, ValueError, TypeError, AttributeError, ArithmeticError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else error
         raise FileError(f"{path}: cannot follow it: {problem}; {_ADVICE}") from None
@@ -178,6 +193,32 @@ def _from_timm(source: str, config: Config) -> Recipe:
 def _border_offset(half_excess: float) -> int:
     """timm rounds the width of a border down, and the offset of a crop to even."""
     return round(half_excess) if half_excess > 0 else math.ceil(half_excess)
+
+
+def _lacks_a_size(config: Config) -> bool:
+    return ("size" not in config and _flag(config, "do_resize", True)) or (
+        "crop_size" not in config and _flag(config, "do_center_crop", False)
+    )
+
+
+def _at_the_models_size(source: str, config: Config, kind: str) -> Recipe:
+    """The size that the model gets stands in for those that the file leaves out."""
+    crop = _size(config["crop_size"]) if "crop_size" in config else None
+
+    def completed(wanted: Size) -> Recipe:
+        sizes: dict[str, Any] = {}
+        if _flag(config, "do_center_crop", kind.startswith(_CROPS_BY_DEFAULT)):
+            sizes["crop_size"] = list(wanted)
+        kept = DEFAULT_CROP_FRACTION if kind.startswith(_SCALES_BEYOND_THE_CROP) else 1
+        height, width = (int(side / kept) for side in crop or wanted)
+        sizes["size"] = height if height == width else [height, width]
+        return _from_transformers(source, {**sizes, **config}, kind)
+
+    # Any size shows the file's other settings, and their mistakes.
+    recipe = completed((224, 224))
+    return replace(
+        recipe, size=crop, framing=lambda size: completed(size).framing(size), free_framing=None
+    )
 
 
 def _from_transformers(source: str, config: Config, kind: str) -> Recipe:

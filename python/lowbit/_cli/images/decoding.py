@@ -21,6 +21,11 @@ SUFFIXES = {
 
 _ORIENTATION_TAG = 0x112
 _SAMPLE_FORMAT_TAG, _UNSIGNED = 339, (1,)
+_BITS_TAG = 258
+_PHOTOMETRIC_TAG, _WHITE_IS_ZERO = 262, 0
+_LARGEST_SAMPLE_TAGS = 281, 341
+_WHITE_16 = 65535
+_ADVICE = "save it with 8 bits, or as an .npy file of the model's own inputs"
 # By EXIF orientation, what makes an image upright.
 _TURNS = {
     2: "FLIP_LEFT_RIGHT",
@@ -42,7 +47,10 @@ def read_rgb(path: Path) -> "Image":
     with naming(path), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
             image: Image.Image = Image.open(file)
+            is_cut = _is_cut_to_8_bits(image)
             image.load()
+            if is_cut:
+                _check_upper_bytes(image)
             turn = _turn(image)
             image = _opaque(_in_8_bits(image))
         except UnidentifiedImageError:
@@ -91,27 +99,59 @@ def _in_8_bits(image: "Image") -> "Image":
     if image.mode == "I" and tags.get(_SAMPLE_FORMAT_TAG, _UNSIGNED) == _UNSIGNED:
         values = values.view(np.uint32)  # Pillow has only signed ones.
     is_16_bit = image.mode.startswith("I;16") or (image.mode == "I" and image.format != "TIFF")
-    white = _white_level(values, is_16_bit=is_16_bit)
+    white = _stated_white(image)
+    if white is None or not 0 <= values.min() <= values.max() <= white:
+        white = _white_level(values, is_16_bit=is_16_bit)
     if white is None:
         raise ValueError(
             f"its pixels run from {values.min():g} to {values.max():g}, which does not tell what "
-            "white is; save it with 8 bits, or as an .npy file of the model's own inputs"
+            f"white is; {_ADVICE}"
         )
+    if tags.get(_PHOTOMETRIC_TAG) == _WHITE_IS_ZERO:  # Pillow inverts only shallow images.
+        values = white - values
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 
+def _stated_white(image: "Image") -> int | None:
+    """A TIFF may say that its pixels have fewer bits than their type. Its largest sample value says
+    so only if that is the top of some number of bits, since it may also be the brightest pixel."""
+    tags = getattr(image, "tag_v2", {})
+    bits = max(tags.get(_BITS_TAG, [16]))
+    stated = (np.max(tags[tag]) for tag in _LARGEST_SAMPLE_TAGS if tag in tags)
+    whites = {2**count - 1 for count in range(8, bits)}
+    return next((int(top) for top in stated if top in whites), 4095 if bits == 12 else None)
+
+
+def _is_cut_to_8_bits(image: "Image") -> bool:
+    """Pillow keeps only the upper byte of 16-bit colours. Ask before the image is loaded."""
+    if image.mode.startswith(("I", "F")):
+        return False
+    if image.format == "PNG":
+        return any(";16" in str(tile[3]) for tile in getattr(image, "tile", []))
+    return 16 in getattr(image, "tag_v2", {}).get(_BITS_TAG, ())
+
+
+def _check_upper_bytes(image: "Image") -> None:
+    if white := _stated_white(image):
+        raise ValueError(f"it holds colours of {white.bit_length()} bits in 16; {_ADVICE}")
+    if np.asarray(image)[..., :3].max() < 256 / 16:
+        raise ValueError(
+            f"its 16-bit colours are all below 4096, which does not tell what white is; {_ADVICE}"
+        )
+
+
 def _white_level(values: NDArray[Any], *, is_16_bit: bool) -> int | None:
-    """Files of 32 bits do not state their range, and mostly hold pixels of fewer bits. An image
-    fits a range if it reaches the upper 15/16 of it."""
+    """For a file that does not state its range. It may hold pixels of fewer bits than their type,
+    so an image fits a range only if it reaches the upper 15/16 of it."""
     if not values.min() >= 0:
         return None
     top = values.max()
     if is_16_bit:
-        return None if 0 < top <= 255 else 65535  # It would be all black.
+        return None if 0 < top < _WHITE_16 / 16 else _WHITE_16
     if values.dtype.kind == "f":
-        whites = [1, 255, 65535]
+        whites = [1, 255, _WHITE_16]
     else:
-        whites = [255, 65535, int(np.iinfo(values.dtype).max)]
+        whites = [255, _WHITE_16, int(np.iinfo(values.dtype).max)]
     if top <= whites[0]:
         return whites[0]
     return next((white for white in whites if white / 16 <= top <= white), None)

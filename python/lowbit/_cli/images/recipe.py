@@ -24,7 +24,7 @@ class Recipe:
     """Whether blue comes first, in `mean` and `std` too."""
     interpolation: str = "bilinear"
     size: Size | None = (224, 224)
-    """For a model that leaves it free. None if it follows from each image."""
+    """For a model that leaves it free. None if it follows from each image, or is not known."""
     framing: Callable[[Size], Framing] = _usual_framing
     """For the size that the model gets."""
     free_framing: Framing | None = None
