@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "ops/channel_steps.h"
+#include "ops/channel_constants.h"
 #include "ops/encoding.h"
 
 namespace lowbit::graph {
@@ -52,7 +52,7 @@ struct AbsorbsClamp {
 
 /// `(x + offset) * scale + shift` along one axis, with each step rounded as its own node would be.
 /// An empty list leaves its step out. The others all have one value, or one for each channel.
-struct ChannelMap : ops::ChannelSteps {
+struct ChannelMap : ops::ChannelConstants {
   size_t input = 0;          ///< Which input is `x`.
   size_t trailing_axes = 0;  ///< The axes after the channels.
   /// It is a batch normalisation, which does not say where it rounds. So a bias before it, and a

@@ -1,21 +1,26 @@
+// Tables with one kernel for each element type. Only callers may index them, not kernel bodies.
 #pragma once
 
 #include "lowbit/dtype.h"
 
 namespace lowbit::kernels {
 
-/// A kernel for each float type. Indexing is for callers, not for kernel bodies.
+/// For the types that a model's nodes compute in.
 template <typename Function>
-struct ByFloatType {
+struct ByComputeType {
   Function* f32;
-  Function* f16;
+  Function* u8;
+  Function* s8;
 
-  Function* operator[](DType type) const { return type == DType::f32 ? f32 : f16; }
+  Function* operator[](DType type) const {
+    if (type == DType::f32) return f32;
+    return type == DType::u8 ? u8 : s8;
+  }
 };
 
-/// A kernel for each float and 8-bit type.
+/// For f16 as well, which only conversions and the public operators meet.
 template <typename Function>
-struct ByType {
+struct ByStorageType {
   Function* f32;
   Function* f16;
   Function* u8;

@@ -1,4 +1,4 @@
-// The element types that operators take, and plain loops over the rare ones.
+// Checks of the element types that kernels take, and dispatch over the types of fallback loops.
 #pragma once
 
 #include <cstdint>
@@ -9,21 +9,17 @@
 
 namespace lowbit::ops {
 
+/// Whether kernels can load and store this float type.
 constexpr bool is_vector_float(DType type) { return type == DType::f32 || type == DType::f16; }
 
-inline void check_vector_float(DType type) {
-  if (is_vector_float(type)) return;
-  fail(ErrorCode::unsupported, "the element type is ", type, ", but must be f32 or f16");
-}
-
-inline void check_vector_type(DType type) {
-  if (is_vector_float(type) || is_8_bit(type)) return;
-  fail(ErrorCode::unsupported, "the element type is ", type, ", but must be f32, f16, u8 or s8");
+/// Throws unless a `kernels::ByComputeType` has an entry for `type`.
+inline void check_compute_type(DType type) {
+  if (type == DType::f32 || is_8_bit(type)) return;
+  fail(ErrorCode::unsupported, "the element type is ", type, ", but must be f32, u8 or s8");
 }
 
 /// Throws unless both are valid, and either of one float type or 8-bit.
 inline void check_like_encodings(const Encoding& input, const Encoding& output) {
-  check_vector_type(input.type);
   require(is_8_bit(input.type) ? is_8_bit(output.type) : output.type == input.type, "the input is ",
           input.type, ", so the output cannot be ", output.type);
   check_encoding(input, "the input");
@@ -33,7 +29,7 @@ inline void check_like_encodings(const Encoding& input, const Encoding& output) 
 /// Returns `body(T{})` for the C++ type of f64 or of an integer type of 8 to 64 bits. Throws for
 /// any other.
 template <typename Body>
-auto with_plain_type(DType type, const Body& body) {
+auto with_fallback_type(DType type, const Body& body) {
   switch (type) {
     case DType::f64:
       return body(double{});

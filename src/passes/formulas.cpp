@@ -8,7 +8,6 @@
 
 #include "nodes/elementwise/elementwise.h"
 #include "nodes/reduce/reduce.h"
-#include "ops/element_types.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 
@@ -197,7 +196,7 @@ void recognize_gelu(Graph& graph, Node& last) {
 void recognize_formulas(Graph& graph) {
   graph.for_each([&](Node& last) {
     if (recognize_softmax(graph, last)) return;
-    if (!scales(&last) || !ops::is_vector_float(last.output().type.dtype)) return;
+    if (!scales(&last) || last.output().type.dtype != DType::f32) return;
     if (recognize_normalization(graph, last)) return;
     recognize_gelu(graph, last);
   });

@@ -3,7 +3,7 @@
 #include "kernels/body.h"
 #include "simd/flipped_dot.h"
 #include "simd/math.h"
-#include "simd/strip.h"
+#include "simd/packet.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -54,20 +54,20 @@ void narrow_all(const uint32_t* a, const uint32_t* b, const uint32_t* /*c*/, uin
   }
 }
 
-void fold_strips(const uint32_t* a, const uint32_t* /*b*/, const uint32_t* /*c*/, uint32_t* output,
-                 size_t count) {
+void combine_packets(const uint32_t* a, const uint32_t* /*b*/, const uint32_t* /*c*/,
+                     uint32_t* output, size_t count) {
   // Subtraction shows any change in the order of the operands.
   const auto combine = [](F32 x, F32 y) { return x - y; };
-  for (size_t i = 0; i < count; i += 4 * kStripLanes) {
-    Strip strips[4];
-    for (size_t part = 0; part < 4 * kStripVectors; ++part) {
-      strips[part / kStripVectors].parts[part % kStripVectors] =
+  for (size_t i = 0; i < count; i += 4 * kPacketLanes) {
+    Packet packets[4];
+    for (size_t part = 0; part < 4 * kPacketVectors; ++part) {
+      packets[part / kPacketVectors].parts[part % kPacketVectors] =
           to_float(load<I32>(a + i + part * kLanes));
     }
-    const F32 together = fold_four(strips, combine);
-    for (size_t strip = 0; strip < 4; ++strip) {
-      store<float>(output + i + strip, together[strip * kLanes / 4]);
-      store(output + i + 4 + strip, fold(strips[strip].parts, combine));
+    const F32 together = combine_four(packets, combine);
+    for (size_t packet = 0; packet < 4; ++packet) {
+      store<float>(output + i + packet, together[packet * kLanes / 4]);
+      store(output + i + 4 + packet, combine_lanes(packets[packet].parts, combine));
     }
   }
 }
@@ -143,7 +143,7 @@ constexpr Probe kPrimitives[] = {
     {"widen s8", false, widen<int8_t>},
     {"from_halves", true, widen<Half>},
     {"narrow", false, narrow_all},
-    {"fold", true, fold_strips}};
+    {"combine_lanes", true, combine_packets}};
 
 void copy_partly(const void* from, void* to, size_t count, void* loaded) {
   const U8 bytes = load_bytes(from, count);

@@ -5,6 +5,7 @@
 namespace lowbit::kernels {
 namespace {
 
+/// `Lists` is how many constants a column has: 2 for the fused form, 3 for the unfused one.
 template <typename T, size_t Lists = 2>
 void affine_rows(const AffineRows& shared) {
   const AffineRows task = shared;
@@ -37,7 +38,8 @@ void affine_rows(const AffineRows& shared) {
 
 }  // namespace
 
-LOWBIT_DEFINE_KERNELS(AffineKernels, affine) = {.rows = {affine_rows<float>, affine_rows<Half>},
-                                                .steps = affine_rows<float, 3>};
+LOWBIT_DEFINE_KERNELS(AffineKernels, affine) = {.fused_f32 = affine_rows<float>,
+                                                .fused_f16 = affine_rows<Half>,
+                                                .unfused = affine_rows<float, 3>};
 
 }  // namespace lowbit::kernels

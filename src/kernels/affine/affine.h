@@ -1,9 +1,7 @@
-// A scale and a bias for each column.
+// Multiplies each column of a matrix by its own scale, and adds its own bias.
 #pragma once
 
 #include <cstddef>
-
-#include "kernels/by_type.h"
 
 namespace lowbit::kernels {
 
@@ -24,10 +22,13 @@ struct AffineRows {
 };
 
 struct AffineKernels {
-  /// Gives `clamp(fma(input, scale, bias), low, high)`, computed in f32.
-  ByFloatType<void(const AffineRows&)> rows;
-  /// Gives `clamp((input + offset) * scale + shift, low, high)` for f32, rounding each step.
-  void (*steps)(const AffineRows&);
+  using Function = void(const AffineRows&);
+
+  /// Give `clamp(fma(input, scale, bias), low, high)`, computed in f32.
+  Function* fused_f32;
+  Function* fused_f16;
+  /// Gives `clamp((input + offset) * scale + shift, low, high)` for f32, rounding each operation.
+  Function* unfused;
 };
 
 }  // namespace lowbit::kernels

@@ -89,7 +89,7 @@ LOWBIT_INLINE void raise_peak(const float* scores, size_t length, RunningSoftmax
   for_each_piece<kLanes>(length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
     peaks = max(load_scores(scores + at, count), peaks);
   });
-  const float peak = fold_within<kLanes / 2>(peaks, [](F32 a, F32 b) { return max(a, b); })[0];
+  const float peak = combine_within<kLanes / 2>(peaks, [](F32 a, F32 b) { return max(a, b); })[0];
   const bool stays = softmax.peak == kLowest || peak == softmax.peak;
   softmax.shrinkage = stays ? 1 : weight(splat(softmax.peak - peak))[0];
   softmax.peak = peak;

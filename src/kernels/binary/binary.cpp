@@ -3,8 +3,8 @@
 #include "kernels/body.h"
 #include "kernels/byte_encoder.h"
 #include "simd/math.h"
+#include "simd/packet.h"
 #include "simd/power.h"
-#include "simd/strip.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -40,25 +40,21 @@ LOWBIT_INLINE void for_each_pair(BinaryRows task, const Body& body) {
     const OperandRow<B> b(task.b, row, b_copies);
     Output* output = static_cast<Output*>(task.output) + row * task.columns;
     for_each_piece<Width>(task.columns, [&](size_t column, size_t count) LOWBIT_INLINE_LAMBDA {
-      // Narrower types are bound by arithmetic.
+      // Kernels with 8-bit results are limited by arithmetic, so prefetching gains them nothing.
       if constexpr (sizeof(Output) == sizeof(float)) prefetch(output + column, kStoreLookahead);
       body(a.at(column), b.at(column), output + column, count);
     });
   }
 }
 
-template <typename T, F32 Function(F32, F32)>
+template <F32 Function(F32, F32)>
 void float_rows(const BinaryRows& task, float low, float high) {
-  for_each_pair<kLanes, T, T, T>(
-      task, [&](const T* a, const T* b, T* output, size_t count) LOWBIT_INLINE_LAMBDA {
+  for_each_pair<kLanes, float, float, float>(
+      task, [&](const float* a, const float* b, float* output, size_t count) LOWBIT_INLINE_LAMBDA {
         const F32 result = Function(load_lanes(a, count), load_lanes(b, count));
         store_lanes(output, clamp(result, splat(low), splat(high)), count);
       });
 }
-
-template <F32 Function(F32, F32)>
-constexpr ByFloatType<FloatBinary> kFloatKernels = {float_rows<float, Function>,
-                                                    float_rows<Half, Function>};
 
 LOWBIT_INLINE F32 add(F32 a, F32 b) { return a + b; }
 LOWBIT_INLINE F32 subtract(F32 a, F32 b) { return a - b; }
@@ -68,13 +64,13 @@ LOWBIT_INLINE F32 divide(F32 a, F32 b) { return a / b; }
 LOWBIT_INLINE F32 maximum(F32 a, F32 b) { return -minimum(-a, -b); }
 LOWBIT_INLINE F32 prelu(F32 a, F32 b) { return a < 0.0F ? a * b : a; }
 
-template <typename T>
 void compare(const BinaryRows& task, Outcomes accepted) {
   const I32 less = splat(int32_t{accepted.less});
   const I32 equal = splat(int32_t{accepted.equal});
   const I32 unordered = splat(int32_t{accepted.unordered});
-  for_each_pair<kLanes, T, T, uint8_t>(
-      task, [&](const T* a, const T* b, uint8_t* output, size_t count) LOWBIT_INLINE_LAMBDA {
+  for_each_pair<kLanes, float, float, uint8_t>(
+      task,
+      [&](const float* a, const float* b, uint8_t* output, size_t count) LOWBIT_INLINE_LAMBDA {
         const F32 x = load_lanes(a, count);
         const F32 y = load_lanes(b, count);
         const I32 result = x < y ? less : (x == y ? equal : (x > y ? I32{} : unordered));
@@ -144,15 +140,15 @@ void quantized_multiply(const BinaryRows& task, const QuantizedMultiplyParams& s
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(BinaryKernels, binary) = {
-    .add = kFloatKernels<add>,
-    .subtract = kFloatKernels<subtract>,
-    .multiply = kFloatKernels<multiply>,
-    .divide = kFloatKernels<divide>,
-    .minimum = kFloatKernels<minimum>,
-    .maximum = kFloatKernels<maximum>,
-    .prelu = kFloatKernels<prelu>,
-    .power = kFloatKernels<power>,
-    .compare = {compare<float>, compare<Half>},
+    .add = float_rows<add>,
+    .subtract = float_rows<subtract>,
+    .multiply = float_rows<multiply>,
+    .divide = float_rows<divide>,
+    .minimum = float_rows<minimum>,
+    .maximum = float_rows<maximum>,
+    .prelu = float_rows<prelu>,
+    .power = float_rows<power>,
+    .compare = compare,
     .select_words = select_words,
     .quantized_multiply = quantized_multiply,
     .quantized_add = {{quantized_add<uint8_t, uint8_t>, quantized_add<uint8_t, int8_t>},

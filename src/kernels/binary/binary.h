@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/by_type.h"
 #include "kernels/byte_range.h"
 
 namespace lowbit::kernels {
@@ -25,7 +24,7 @@ struct BinaryRows {
   BinaryOperand condition;  ///< Booleans, for `Select` alone.
 };
 
-/// Gives `clamp(function(a, b), low, high)`, computed in f32.
+/// Gives `clamp(function(a, b), low, high)` for f32.
 using FloatBinary = void(const BinaryRows& rows, float low, float high);
 
 /// How `a` may compare with `b` for the result to be true.
@@ -70,15 +69,15 @@ struct QuantizedMultiplyParams {
 using QuantizedMultiply = void(const BinaryRows& rows, const QuantizedMultiplyParams& params);
 
 struct BinaryKernels {
-  ByFloatType<FloatBinary> add;
-  ByFloatType<FloatBinary> subtract;
-  ByFloatType<FloatBinary> multiply;
-  ByFloatType<FloatBinary> divide;
-  ByFloatType<FloatBinary> minimum;  ///< NaN if either is; -0 is below +0.
-  ByFloatType<FloatBinary> maximum;
-  ByFloatType<FloatBinary> prelu;  ///< `a < 0 ? a * b : a`
-  ByFloatType<FloatBinary> power;
-  ByFloatType<Compare> compare;
+  FloatBinary* add;
+  FloatBinary* subtract;
+  FloatBinary* multiply;
+  FloatBinary* divide;
+  FloatBinary* minimum;  ///< NaN if either is; -0 is below +0.
+  FloatBinary* maximum;
+  FloatBinary* prelu;  ///< `a < 0 ? a * b : a`
+  FloatBinary* power;
+  Compare* compare;
   Select* select_words;
   QuantizedMultiply* quantized_multiply;
   /// Indexed by whether `a` is signed, then by whether `b` is.

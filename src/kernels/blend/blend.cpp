@@ -31,8 +31,7 @@ LOWBIT_INLINE void add_weighted(Block& sums, const T* from, size_t size, float w
   });
 }
 
-template <typename T>
-LOWBIT_INLINE void store_floats(T* to, const Block& sums, size_t size) {
+LOWBIT_INLINE void store_floats(float* to, const Block& sums, size_t size) {
   for_each_part(size, [&](size_t part, size_t first, size_t count)
                           LOWBIT_INLINE_LAMBDA { store_lanes(to + first, sums[part], count); });
 }
@@ -107,8 +106,7 @@ void blend_pixels(const BlendPixels& shared) {
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(BlendKernels, blend) = {
-    .rows = {blend_rows<float>, blend_rows<Half>, blend_rows<uint8_t>, blend_rows<int8_t>},
-    .pixels = {blend_pixels<float>, blend_pixels<Half>, blend_pixels<uint8_t>,
-               blend_pixels<uint8_t>}};
+    .rows = {blend_rows<float>, blend_rows<uint8_t>, blend_rows<int8_t>},
+    .pixels = {blend_pixels<float>, blend_pixels<uint8_t>, blend_pixels<uint8_t>}};
 
 }  // namespace lowbit::kernels

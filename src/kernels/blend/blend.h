@@ -38,9 +38,9 @@ struct BlendPixels {
 
 struct BlendKernels {
   /// By the input's type: `output[i]` is the sum of `weight * input[offset + i]`.
-  ByType<void(const BlendRows&)> rows;
+  ByComputeType<void(const BlendRows&)> rows;
   /// By the output's type: channel `c` of a pixel is the sum of `weight * input[offset + c]`.
-  ByType<void(const BlendPixels&)> pixels;
+  ByComputeType<void(const BlendPixels&)> pixels;
 };
 
 }  // namespace lowbit::kernels

@@ -5,12 +5,11 @@
 namespace lowbit::kernels {
 namespace {
 
-template <typename T>
 void clip_floats(const void* input, void* output, size_t total, float low, float high) {
   for_each_piece<kLanes>(total, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
-    prefetch(static_cast<T*>(output) + offset, kStoreLookahead);
-    const F32 value = load_lanes(static_cast<const T*>(input) + offset, count);
-    store_lanes(static_cast<T*>(output) + offset, clamp(value, splat(low), splat(high)), count);
+    prefetch(static_cast<float*>(output) + offset, kStoreLookahead);
+    const F32 value = load_lanes(static_cast<const float*>(input) + offset, count);
+    store_lanes(static_cast<float*>(output) + offset, clamp(value, splat(low), splat(high)), count);
   });
 }
 
@@ -27,7 +26,6 @@ void clip_bytes(const void* input, void* output, size_t total, float low, float 
 
 }  // namespace
 
-LOWBIT_DEFINE_KERNELS(ClipKernels, clip) = {
-    .clip = {clip_floats<float>, clip_floats<Half>, clip_bytes<U8>, clip_bytes<S8>}};
+LOWBIT_DEFINE_KERNELS(ClipKernels, clip) = {.clip = {clip_floats, clip_bytes<U8>, clip_bytes<S8>}};
 
 }  // namespace lowbit::kernels

@@ -12,7 +12,7 @@ namespace lowbit::kernels {
 using Clip = void(const void* input, void* output, size_t count, float low, float high);
 
 struct ClipKernels {
-  ByType<Clip> clip;
+  ByComputeType<Clip> clip;
 };
 
 }  // namespace lowbit::kernels

@@ -1,7 +1,7 @@
 #include "kernels/dynamic/dynamic.h"
 
 #include "kernels/body.h"
-#include "simd/strip.h"
+#include "simd/packet.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -48,7 +48,7 @@ LOWBIT_INLINE float row_scale(const RowQuantization& how, const float* row) {
       peaks[v] = larger_magnitude(peaks[v], as<F32>(as<I32>(vectors[v]) & INT32_MAX));
     }
   });
-  const float scale = fold(peaks, larger_magnitude) / how.limit;
+  const float scale = combine_lanes(peaks, larger_magnitude) / how.limit;
   return scale < how.least_scale ? how.least_scale : scale;
 }
 

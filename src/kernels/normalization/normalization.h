@@ -1,15 +1,14 @@
-// Normalising a row: `fma((x - mean) * factor, scale, shift)`.
+// The three passes that normalise a row: its sum, the sum of its squared deviations, and the
+// results `fma((x - mean) * factor, scale, shift)`.
 #pragma once
 
 #include <cstddef>
 
-#include "kernels/by_type.h"
-
 namespace lowbit::kernels {
 
 struct NormalizedRow {
-  const void* input;
-  void* output;  ///< May be the input.
+  const float* input;
+  float* output;  ///< May be the input.
   size_t length;
   float mean;
   float factor;
@@ -18,10 +17,10 @@ struct NormalizedRow {
 };
 
 struct NormalizationKernels {
-  ByFloatType<double(const void* input, size_t length)> sum;
+  double (*sum)(const float* input, size_t length);
   /// The sum of `(x - mean)^2`.
-  ByFloatType<double(const void* input, size_t length, float mean)> sum_squares;
-  ByFloatType<void(const NormalizedRow&)> write;
+  double (*sum_squares)(const float* input, size_t length, float mean);
+  void (*write)(const NormalizedRow&);
 };
 
 }  // namespace lowbit::kernels

@@ -5,23 +5,22 @@
 #include "kernels/body.h"
 #include "kernels/byte_encoder.h"
 #include "kernels/combiners.h"
-#include "simd/strip.h"
+#include "simd/packet.h"
 
 namespace lowbit::kernels {
 namespace {
 
-template <typename T>
 struct FloatMax {
-  using Element = T;
+  using Element = float;
   using Vector = F32;
   static constexpr size_t kWidth = kLanes;
   Extreme<true> combine;
 
   LOWBIT_INLINE static F32 identity() { return Extreme<true>::identity(); }
-  LOWBIT_INLINE F32 read(const T* from, size_t count) const {
+  LOWBIT_INLINE F32 read(const float* from, size_t count) const {
     return combine.enter(load_lanes(from, count));
   }
-  LOWBIT_INLINE void write(T* to, F32 value, size_t count) const {
+  LOWBIT_INLINE void write(float* to, F32 value, size_t count) const {
     store_lanes(to, combine.leave(value), count);
   }
 };
@@ -61,9 +60,8 @@ struct Average {
   }
 };
 
-template <typename T>
 struct WideAverage {
-  using Element = T;
+  using Element = float;
   using Vector = DoubleSums;
   static constexpr size_t kWidth = kLanes;
   AverageParams params;
@@ -72,16 +70,16 @@ struct WideAverage {
   LOWBIT_INLINE static DoubleSums combine(DoubleSums a, DoubleSums b) {
     return {a.low + b.low, a.high + b.high};
   }
-  LOWBIT_INLINE static DoubleSums read(const T* from, size_t count) {
+  LOWBIT_INLINE static DoubleSums read(const float* from, size_t count) {
     const F32 value = load_lanes(from, count);
     return {low_doubles(value), high_doubles(value)};
   }
-  LOWBIT_INLINE void write(T* to, DoubleSums sums, size_t count) const {
+  LOWBIT_INLINE void write(float* to, DoubleSums sums, size_t count) const {
     store_lanes(to, sums.round([&](F64 sum) { return sum / params.divisor; }), count);
   }
 };
 
-/// Pools `count` channels of a few neighbouring windows, whose chains of operations then overlap.
+/// Pools `count` channels of a few neighbouring windows, so that their latencies overlap.
 template <size_t Pixels, typename Pool, typename T>
 LOWBIT_INLINE void pool_tile(const Pool& pool, const PoolRun& run, const T* input, T* output,
                              size_t count) {
@@ -90,15 +88,15 @@ LOWBIT_INLINE void pool_tile(const Pool& pool, const PoolRun& run, const T* inpu
   for (auto& total : totals) total = pool.identity();
   for (size_t z = 0; z < run.depth.count; ++z) {
     for (size_t y = 0; y < run.height.count; ++y) {
-      const T* row = input + z * run.depth.step + y * run.height.step;
+      const T* row = input + z * run.depth.stride + y * run.height.stride;
       typename Pool::Vector parts[Pixels];
       LOWBIT_UNROLL
-      for (size_t i = 0; i < Pixels; ++i) parts[i] = pool.read(row + i * run.window_step, count);
+      for (size_t i = 0; i < Pixels; ++i) parts[i] = pool.read(row + i * run.window_stride, count);
       for (size_t x = 1; x < run.width.count; ++x) {
-        const T* tap = row + x * run.width.step;
+        const T* tap = row + x * run.width.stride;
         LOWBIT_UNROLL
         for (size_t i = 0; i < Pixels; ++i) {
-          parts[i] = pool.combine(parts[i], pool.read(tap + i * run.window_step, count));
+          parts[i] = pool.combine(parts[i], pool.read(tap + i * run.window_stride, count));
         }
       }
       LOWBIT_UNROLL
@@ -115,7 +113,7 @@ LOWBIT_INLINE void pool_pixels(const Pool& pool, const PoolRun& run, size_t firs
   auto* output = static_cast<typename Pool::Element*>(run.output);
   for_each_piece<Pool::kWidth>(
       run.channels, [&](size_t channel, size_t count) LOWBIT_INLINE_LAMBDA {
-        pool_tile<Pixels>(pool, run, input + first * run.window_step + channel,
+        pool_tile<Pixels>(pool, run, input + first * run.window_stride + channel,
                           output + first * run.channels + channel, count);
       });
 }
@@ -123,7 +121,8 @@ LOWBIT_INLINE void pool_pixels(const Pool& pool, const PoolRun& run, size_t firs
 template <typename Pool>
 LOWBIT_INLINE void pool_run(const Pool& pool, PoolRun run) {
   constexpr size_t kTile = 4;
-  if (run.width.count == 0) run.depth.count = 0;  // A tile reads each row's first tap unasked.
+  // `pool_tile` always reads a row's first tap, so a window without columns must have no rows.
+  if (run.width.count == 0) run.depth.count = 0;
   size_t pixel = 0;
   for (; pixel + kTile <= run.pixels; pixel += kTile) pool_pixels<kTile>(pool, run, pixel);
   for (; pixel < run.pixels; ++pixel) pool_pixels<1>(pool, run, pixel);
@@ -142,10 +141,9 @@ void average_pool(const PoolRun& run, const AverageParams& params) {
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(PoolingKernels, pooling) = {
-    .max = {max_pool<FloatMax<float>>, max_pool<FloatMax<Half>>, max_pool<ByteMax<U8, 0>>,
-            max_pool<ByteMax<S8, 0x80>>},
-    .average = {average_pool<Average<float, F32>>, average_pool<Average<Half, F32>>,
-                average_pool<Average<uint8_t, I32>>, average_pool<Average<int8_t, I32>>},
-    .wide_average = {average_pool<WideAverage<float>>, average_pool<WideAverage<Half>>}};
+    .max = {max_pool<FloatMax>, max_pool<ByteMax<U8, 0>>, max_pool<ByteMax<S8, 0x80>>},
+    .average = {average_pool<Average<float, F32>>, average_pool<Average<uint8_t, I32>>,
+                average_pool<Average<int8_t, I32>>},
+    .wide_average = average_pool<WideAverage>};
 
 }  // namespace lowbit::kernels

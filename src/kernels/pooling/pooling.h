@@ -12,7 +12,7 @@ namespace lowbit::kernels {
 /// The taps of a window that lie inside the input, along one axis.
 struct PoolTaps {
   size_t count;
-  size_t step;  ///< In elements.
+  size_t stride;  ///< In elements.
 };
 
 /// Neighbouring output pixels whose windows are cut alike by the input's borders.
@@ -21,7 +21,7 @@ struct PoolRun {
   void* output;
   size_t pixels;
   size_t channels;
-  size_t window_step;  ///< In elements.
+  size_t window_stride;  ///< In elements.
   PoolTaps depth;
   PoolTaps height;
   PoolTaps width;
@@ -36,11 +36,11 @@ struct AverageParams {
 };
 
 struct PoolingKernels {
-  ByType<void(const PoolRun&)> max;
+  ByComputeType<void(const PoolRun&)> max;
   /// Sums each row of a window from left to right, and then those sums in order.
-  ByType<void(const PoolRun&, const AverageParams&)> average;
-  /// The same with sums and quotient in f64, for windows so large that f32 would lose accuracy.
-  ByFloatType<void(const PoolRun&, const AverageParams&)> wide_average;
+  ByComputeType<void(const PoolRun&, const AverageParams&)> average;
+  /// Averages f32 with the sums in f64, for windows so large that f32 would lose accuracy.
+  void (*wide_average)(const PoolRun&, const AverageParams&);
 };
 
 }  // namespace lowbit::kernels

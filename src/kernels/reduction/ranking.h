@@ -3,7 +3,7 @@
 
 #include "kernels/body.h"
 #include "kernels/reduction/reduction.h"
-#include "simd/strip.h"
+#include "simd/packet.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -35,7 +35,7 @@ class Leaders {
  private:
   LOWBIT_INLINE static int32_t greatest(I32 lanes) {
     const auto larger = [](F32 a, F32 b) { return as<I32>(a) > as<I32>(b) ? a : b; };
-    return as<I32>(fold_within<kLanes / 2>(as<F32>(lanes), larger))[0];
+    return as<I32>(combine_within<kLanes / 2>(as<F32>(lanes), larger))[0];
   }
 
   I32 flip_;
@@ -44,9 +44,8 @@ class Leaders {
   I32 places_{};
 };
 
-template <typename T>
 void find_extremes(const ExtremeSearch& search) {
-  const auto* input = static_cast<const T*>(search.input);
+  const float* input = search.input;
   if (search.stride == 1) {
     for (size_t line = 0; line < search.lines; ++line, input += search.length) {
       Leaders leaders(search);
@@ -69,14 +68,12 @@ void find_extremes(const ExtremeSearch& search) {
   });
 }
 
-template <typename T>
-size_t find_contenders(const void* from, size_t length, float bar, bool seeks_greatest,
+size_t find_contenders(const float* input, size_t length, float bar, bool seeks_greatest,
                        uint32_t* places) {
   const float sign = seeks_greatest ? 1.0F : -1.0F;
   size_t found = 0;
   for_each_piece<kLanes>(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
-    const I32 passes =
-        ~(load_lanes(static_cast<const T*>(from) + offset, count) * sign <= bar * sign);
+    const I32 passes = ~(load_lanes(input + offset, count) * sign <= bar * sign);
     if (!any(passes)) return;
     for (size_t lane = 0; lane < count; ++lane) {
       places[found] = static_cast<uint32_t>(offset + lane);

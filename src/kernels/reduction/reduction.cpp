@@ -6,44 +6,44 @@
 #include "kernels/byte_encoder.h"
 #include "kernels/combiners.h"
 #include "kernels/reduction/ranking.h"
-#include "simd/strip.h"
+#include "simd/packet.h"
 
 namespace lowbit::kernels {
 namespace {
 
-static_assert(kReductionStrip == kStripLanes);
-using Tile = Strip[kReductionTile];
+static_assert(kReductionPacket == kPacketLanes);
+using Tile = Packet[kReductionTile];
 
 LOWBIT_INLINE F32 as_floats(F32 value) { return value; }
 LOWBIT_INLINE F32 as_floats(I32 value) { return to_float(value); }
 
-// A short strip is read whole and its spare lanes are ignored, which is much faster than a partial
-// load. A `Source` says where to read a strip.
+// A short packet is read whole and its spare lanes are ignored, which is much faster than a partial
+// load. A `Source` says where to read a packet.
 
 template <typename T>
 struct InPlace {
-  LOWBIT_INLINE const T* operator()(const T* strip) const { return strip; }
+  LOWBIT_INLINE const T* operator()(const T* packet) const { return packet; }
 };
 
-/// Reads the strips that would pass the end of the input from a padded copy of it.
+/// Reads the packets that would pass the end of the input from a padded copy of it.
 template <typename T>
 class NearEnd {
  public:
   NearEnd(const T* input, size_t available) {
-    const size_t count = min(available, kStripLanes - 1);
+    const size_t count = min(available, kPacketLanes - 1);
     start_ = input + available - count;
     for (size_t i = 0; i < count; ++i) copy_[i] = start_[i];
   }
-  LOWBIT_INLINE const T* operator()(const T* strip) const {
-    return strip < start_ ? strip : copy_ + (strip - start_);
+  LOWBIT_INLINE const T* operator()(const T* packet) const {
+    return packet < start_ ? packet : copy_ + (packet - start_);
   }
 
  private:
   const T* start_;
-  T copy_[2 * kStripLanes] = {};
+  T copy_[2 * kPacketLanes] = {};
 };
 
-/// Combines `filter(value, part)` of the terms from `begin` to `end` into each strip of `tile`.
+/// Combines `filter(value, part)` of the terms from `begin` to `end` into each packet of `tile`.
 template <typename T, typename Source, typename Combiner, typename Filter>
 LOWBIT_INLINE void add_terms(const ReductionTask& task, const ReductionItem* items, size_t begin,
                              size_t end, const Source& source, const Combiner& combine,
@@ -57,10 +57,10 @@ LOWBIT_INLINE void add_terms(const ReductionTask& task, const ReductionItem* ite
       if constexpr (sizeof(T) == sizeof(float)) {
         prefetch(input, static_cast<ptrdiff_t>(items[i].ahead * sizeof(T)));
       }
-      const T* strip = source(input + items[i].input);
+      const T* packet = source(input + items[i].input);
       LOWBIT_UNROLL
-      for (size_t part = 0; part < kStripVectors; ++part) {
-        const F32 value = combine.enter(as_floats(load_lanes(strip + part * kLanes)));
+      for (size_t part = 0; part < kPacketVectors; ++part) {
+        const F32 value = combine.enter(as_floats(load_lanes(packet + part * kLanes)));
         tile[i].parts[part] = combine(tile[i].parts[part], filter(value, part));
       }
     }
@@ -74,7 +74,7 @@ LOWBIT_INLINE void write_columns(const Tile& tile, const ReductionItem* items, f
   for (size_t i = 0; i < kReductionTile; ++i) {
     const ReductionItem item = items[i];
     LOWBIT_UNROLL
-    for (size_t part = 0; part < kStripVectors; ++part) {
+    for (size_t part = 0; part < kPacketVectors; ++part) {
       const F32 result = combine.leave(tile[i].parts[part]);
       if (item.width >= (part + 1) * kLanes) {
         store_lanes(output + item.output + part * kLanes, result);
@@ -90,9 +90,9 @@ LOWBIT_INLINE void reduce_tile(const ReductionTask& task, const ReductionItem* i
                                const Source& source, const Combiner& combine) {
   Tile tile;
   LOWBIT_UNROLL
-  for (Strip& strip : tile) {
+  for (Packet& packet : tile) {
     LOWBIT_UNROLL
-    for (F32& part : strip.parts) part = combine.identity();
+    for (F32& part : packet.parts) part = combine.identity();
   }
   const auto whole = [](F32 value, size_t /*part*/) LOWBIT_INLINE_LAMBDA { return value; };
   add_terms<T>(task, items, 0, task.whole_terms, source, combine, whole, tile);
@@ -101,7 +101,7 @@ LOWBIT_INLINE void reduce_tile(const ReductionTask& task, const ReductionItem* i
       return first_lanes(lanes_in_part(task.short_width, part)) ? value : combine.identity();
     };
     add_terms<T>(task, items, task.whole_terms, task.term_count, source, combine, shortened, tile);
-    const F32 results = combine.leave(fold_four(tile, combine));
+    const F32 results = combine.leave(combine_four(tile, combine));
     LOWBIT_UNROLL
     for (size_t i = 0; i < kReductionTile; ++i) {
       task.output[items[i].output] = results[i * kLanes / 4];
@@ -127,10 +127,10 @@ void reduce(const ReductionTask& shared) {
 }
 
 /// Reads from aligned addresses only. That rotates the lanes, which changes no bit of the result:
-/// each chain keeps its elements, and the fold pairs the same chains.
+/// each chain keeps its elements, and `combine_lanes` pairs the same chains.
 template <typename T, typename Combiner>
 LOWBIT_INLINE float reduce_long_row(const T* input, size_t length, const Combiner& combine) {
-  constexpr size_t kVectors = kLongRowStrip / kLanes;
+  constexpr size_t kVectors = kLongRowPacket / kLanes;
   const auto read = [&](const T* from, size_t count) LOWBIT_INLINE_LAMBDA {
     return combine.enter(as_floats(load_lanes(from, count)));
   };
@@ -146,7 +146,7 @@ LOWBIT_INLINE float reduce_long_row(const T* input, size_t length, const Combine
       combine(combine.identity(), first_lanes(skipped) ? combine.identity() : head);
 
   const T* body = input + kLanes - skipped;
-  for_each_piece<kLongRowStrip>(
+  for_each_piece<kLongRowPacket>(
       length - (kLanes - skipped), [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
         LOWBIT_UNROLL
         for (size_t i = 0; i < kVectors; ++i) {
@@ -161,7 +161,7 @@ LOWBIT_INLINE float reduce_long_row(const T* input, size_t length, const Combine
   for (size_t i = 0; i < kVectors; ++i) {
     if (i == last_chain) chains[i] = combine(chains[i], tail);
   }
-  return combine.leave(splat(fold(chains, combine)))[0];
+  return combine.leave(splat(combine_lanes(chains, combine)))[0];
 }
 
 template <typename T, typename Combiner>
@@ -208,7 +208,7 @@ void merge(const MergeTask& shared) {
 }
 
 template <bool Rows, typename Combiner>
-constexpr ByType<void(const ReductionTask&)> kReducers = {
+constexpr ByStorageType<void(const ReductionTask&)> kReducers = {
     reduce<Rows, float, Combiner>, reduce<Rows, Half, Combiner>, reduce<Rows, uint8_t, Combiner>,
     reduce<Rows, int8_t, Combiner>};
 
@@ -223,11 +223,10 @@ constexpr CombinerKernels kKernels = {
 
 }  // namespace
 
-LOWBIT_DEFINE_KERNELS(ReductionKernels, reduction) = {
-    .sum = kKernels<Sum>,
-    .minimum = kKernels<Extreme<false>>,
-    .maximum = kKernels<Extreme<true>>,
-    .find_extremes = {find_extremes<float>, find_extremes<Half>},
-    .find_contenders = {find_contenders<float>, find_contenders<Half>}};
+LOWBIT_DEFINE_KERNELS(ReductionKernels, reduction) = {.sum = kKernels<Sum>,
+                                                      .minimum = kKernels<Extreme<false>>,
+                                                      .maximum = kKernels<Extreme<true>>,
+                                                      .find_extremes = find_extremes,
+                                                      .find_contenders = find_contenders};
 
 }  // namespace lowbit::kernels

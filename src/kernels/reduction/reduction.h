@@ -1,5 +1,5 @@
-// Reductions, in two stages: each block of the input is reduced to f32, then the blocks are merged.
-// The input is read in strips of adjacent elements; ops/reduce/reduction_plan.h decides which.
+// Reductions, in two passes: each block of the input is reduced to f32, then the blocks are merged.
+// The input is read in packets of adjacent elements; ops/reduce/reduction_plan.h decides which.
 #pragma once
 
 #include <cstddef>
@@ -10,19 +10,19 @@
 
 namespace lowbit::kernels {
 
-inline constexpr size_t kReductionStrip = 16;
+inline constexpr size_t kReductionPacket = 16;
 /// Items are reduced this many at a time.
 inline constexpr size_t kReductionTile = 4;
 
-/// One block: where its first strip lies and its results go, in elements.
+/// One block: where its first packet lies and its results go, in elements.
 struct ReductionItem {
   size_t input;
   size_t output;
-  size_t width;  ///< How many lanes are results, if the strips' lanes are kept apart.
+  size_t width;  ///< How many lanes are results, if the packets' lanes are kept apart.
   size_t ahead;  ///< Where to prefetch, in place of `input`.
 };
 
-/// For each item, combines in order the strips at `item.input + term`.
+/// For each item, combines in order the packets at `item.input + term`.
 struct ReductionTask {
   const void* input;
   size_t available;  ///< The elements from `input` on that may be read.
@@ -33,14 +33,14 @@ struct ReductionTask {
   size_t term_count;
   size_t whole_terms;  ///< The terms after these have only `short_width` lanes.
   size_t short_width;
-  size_t reach;  ///< The largest term, plus `kReductionStrip`.
+  size_t reach;  ///< The largest term, plus `kReductionPacket`.
 };
 
-/// A long row is read in strips of this many lanes.
-inline constexpr size_t kLongRowStrip = 64;
+/// A long row is read in packets of this many lanes.
+inline constexpr size_t kLongRowPacket = 64;
 
-/// Reduces `length >= kLongRowStrip` adjacent elements at each item. Each lane of the strips is one
-/// chain; then lanes 32 apart are combined, then 16, and so on.
+/// Reduces `length >= kLongRowPacket` adjacent elements at each item. Each lane of the packets is
+/// one chain; then lanes 32 apart are combined, then 16, and so on.
 struct LongRowTask {
   const void* input;
   float* output;
@@ -66,18 +66,18 @@ struct MergeTask {
 
 struct CombinerKernels {
   /// Each lane is a result. All terms must be whole.
-  ByType<void(const ReductionTask&)> columns;
-  /// The lanes are folded to one result.
-  ByType<void(const ReductionTask&)> rows;
-  ByType<void(const LongRowTask&)> long_rows;
+  ByStorageType<void(const ReductionTask&)> columns;
+  /// The lanes are combined into one result.
+  ByStorageType<void(const ReductionTask&)> rows;
+  ByStorageType<void(const LongRowTask&)> long_rows;
   /// By the output's type.
-  ByType<void(const MergeTask&)> merge;
+  ByStorageType<void(const MergeTask&)> merge;
 };
 
 /// For each of `lines`, finds where its extreme is. A NaN is the extreme, and the zeros are equal.
 /// With a `stride` of 1 the lines follow each other; otherwise they start at adjacent elements.
 struct ExtremeSearch {
-  const void* input;
+  const float* input;
   size_t length;  ///< From 1 to `kLongestSearch`.
   size_t stride;
   size_t lines;
@@ -90,15 +90,15 @@ inline constexpr size_t kLongestSearch = size_t{1} << 30;
 
 /// Lists the elements that are beyond `bar` or unordered with it, and returns their number.
 /// `places` has room for `length`.
-using FindContenders = size_t(const void* input, size_t length, float bar, bool seeks_greatest,
+using FindContenders = size_t(const float* input, size_t length, float bar, bool seeks_greatest,
                               uint32_t* places);
 
 struct ReductionKernels {
   CombinerKernels sum;
   CombinerKernels minimum;
   CombinerKernels maximum;
-  ByFloatType<void(const ExtremeSearch&)> find_extremes;
-  ByFloatType<FindContenders> find_contenders;
+  void (*find_extremes)(const ExtremeSearch&);
+  FindContenders* find_contenders;
 };
 
 }  // namespace lowbit::kernels

@@ -1,37 +1,34 @@
-// Three passes: the maximum, the sum of exponentials, the results. The maximum may miss a NaN,
-// since the sum will not.
+// Three passes: the maximum, the sum of exponentials, the results. The first may overlook a NaN,
+// because the NaN still reaches the sum, and through it every result.
 #include "kernels/softmax/softmax.h"
 
 #include "kernels/body.h"
 #include "kernels/log1p.h"
 #include "kernels/row_sum.h"
 #include "simd/math.h"
-#include "simd/strip.h"
+#include "simd/packet.h"
 
 namespace lowbit::kernels {
 namespace {
 
 constexpr float kLowest = -__builtin_inff();
-/// Rows up to this length take each pass together, which hides the wait for their sums.
+/// Rows up to this length go through each pass several at a time, to hide the latency of their
+/// sums.
 constexpr size_t kShortRow = 256;
 
-/// The second and third pass over one vector. An f32 output keeps the exponentials in between; an
-/// f16 output would round them, so they are computed again.
-template <typename T>
+/// The second and third pass, for one vector of a softmax. `start` gives the terms of the sum, and
+/// keeps them in the output. `summary` and `of_rows`, or else `of_columns`, turn the sum into the
+/// value with which `finish` computes the results.
 struct Exponentials {
-  static constexpr bool kKept = sizeof(T) == sizeof(float);
-  const T* input;
-  T* output;
+  const float* input;
+  float* output;
   F32 peak;
 
-  LOWBIT_INLINE F32 compute(size_t offset, size_t count) const {
-    const F32 value = load_lanes(input + offset, count) - peak;
-    return exp(count == kLanes ? value : first_lanes(count) ? value : splat(kLowest));
-  }
   LOWBIT_INLINE F32 start(size_t offset, size_t count) const {
-    const F32 value = compute(offset, count);
-    if constexpr (kKept) store_lanes(output + offset, value, count);
-    return value;
+    const F32 value = load_lanes(input + offset, count) - peak;
+    const F32 term = exp(count == kLanes ? value : first_lanes(count) ? value : splat(kLowest));
+    store_lanes(output + offset, term, count);
+    return term;
   }
   LOWBIT_INLINE float summary(double total) const { return static_cast<float>(1 / total); }
   LOWBIT_INLINE static F32 of_rows(F32 summaries) { return summaries; }
@@ -39,17 +36,15 @@ struct Exponentials {
     return totals.round([](F64 sums) { return 1 / sums; });
   }
   LOWBIT_INLINE void finish(size_t offset, size_t count, F32 factor) const {
-    const F32 value = kKept ? load_lanes(output + offset, count) : compute(offset, count);
-    store_lanes(output + offset, value * factor, count);
+    store_lanes(output + offset, load_lanes(output + offset, count) * factor, count);
   }
 };
 
-/// The same for the logarithm. Terms of 1 are counted apart, since next to them the rest could
-/// vanish.
-template <typename T>
+/// The same for the logarithm. Terms equal to 1 (the maxima) are counted separately: added to
+/// them, the small terms that decide the result would be rounded away.
 struct Logarithms {
-  const T* input;
-  T* output;
+  const float* input;
+  float* output;
   F32 peak;
   I32 ones{};
 
@@ -61,7 +56,7 @@ struct Logarithms {
   }
   LOWBIT_INLINE float summary(double total) const {
     const auto add = [](F32 a, F32 b) { return as<F32>(wrapping_add(as<I32>(a), as<I32>(b))); };
-    const uint32_t count = as<U32>(fold_within<kLanes / 2>(as<F32>(ones), add))[0];
+    const uint32_t count = as<U32>(combine_within<kLanes / 2>(as<F32>(ones), add))[0];
     return static_cast<float>(total + (count - 1.0));
   }
   LOWBIT_INLINE static F32 of_rows(F32 summaries) { return log1p(summaries); }
@@ -74,36 +69,35 @@ struct Logarithms {
   }
 };
 
-template <typename T>
-LOWBIT_INLINE float row_peak(const T* input, size_t length) {
+LOWBIT_INLINE float row_peak(const float* input, size_t length) {
   F32 peak = splat(kLowest);
   for_each_piece<kLanes>(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
     const F32 larger = max(load_lanes(input + offset, count), peak);
     peak = count == kLanes ? larger : first_lanes(count) ? larger : peak;
   });
-  return fold_within<kLanes / 2>(peak, [](F32 a, F32 b) { return max(a, b); })[0];
+  return combine_within<kLanes / 2>(peak, [](F32 a, F32 b) { return max(a, b); })[0];
 }
 
-template <template <typename> class Passes, typename T>
-void softmax_rows(const void* from, void* to, size_t length, size_t rows) {
+template <typename Passes>
+void softmax_rows(const float* from, float* to, size_t length, size_t rows) {
   const size_t batch = length <= kShortRow ? kLanes : 1;
   for (size_t first = 0; first < rows; first += batch) {
-    const T* input = static_cast<const T*>(from) + first * length;
-    T* output = static_cast<T*>(to) + first * length;
+    const float* input = from + first * length;
+    float* output = to + first * length;
     const size_t taken = min(batch, rows - first);
     float peaks[kLanes];
     float shared[kLanes] = {};
     for (size_t row = 0; row < taken; ++row) peaks[row] = row_peak(input + row * length, length);
     for (size_t row = 0; row < taken; ++row) {
-      Passes<T> terms = {input + row * length, output + row * length, splat(peaks[row])};
+      Passes terms = {input + row * length, output + row * length, splat(peaks[row])};
       const double total = sum_row(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
         return terms.start(offset, count);
       });
       shared[row] = terms.summary(total);
     }
-    store(shared, Passes<T>::of_rows(load<F32>(shared)));
+    store(shared, Passes::of_rows(load<F32>(shared)));
     for (size_t row = 0; row < taken; ++row) {
-      const Passes<T> terms = {input + row * length, output + row * length, splat(peaks[row])};
+      const Passes terms = {input + row * length, output + row * length, splat(peaks[row])};
       const F32 own = splat(shared[row]);
       for_each_piece<kLanes>(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
         terms.finish(offset, count, own);
@@ -112,13 +106,13 @@ void softmax_rows(const void* from, void* to, size_t length, size_t rows) {
   }
 }
 
-template <template <typename> class Passes, typename T>
-void softmax_columns(const void* from, void* to, size_t length, size_t stride, size_t columns) {
+template <typename Passes>
+void softmax_columns(const float* from, float* to, size_t length, size_t stride, size_t columns) {
   for_each_piece<kLanes>(columns, [&](size_t column, size_t count) LOWBIT_INLINE_LAMBDA {
-    const T* input = static_cast<const T*>(from) + column;
+    const float* input = from + column;
     F32 peak = splat(kLowest);
     for (size_t i = 0; i < length; ++i) peak = max(load_lanes(input + i * stride, count), peak);
-    Passes<T> terms = {input, static_cast<T*>(to) + column, peak};
+    Passes terms = {input, to + column, peak};
     DoubleSums total;
     for (size_t begin = 0; begin < length; begin += kChain) {
       F32 sum{};
@@ -132,14 +126,12 @@ void softmax_columns(const void* from, void* to, size_t length, size_t stride, s
   });
 }
 
-template <template <typename> class Passes>
-constexpr SoftmaxForm kForm = {
-    .rows = {softmax_rows<Passes, float>, softmax_rows<Passes, Half>},
-    .columns = {softmax_columns<Passes, float>, softmax_columns<Passes, Half>}};
+template <typename Passes>
+constexpr SoftmaxForm kForm = {.rows = softmax_rows<Passes>, .columns = softmax_columns<Passes>};
 
 }  // namespace
 
-LOWBIT_DEFINE_KERNELS(SoftmaxKernels, softmax) = {.plain = kForm<Exponentials>,
+LOWBIT_DEFINE_KERNELS(SoftmaxKernels, softmax) = {.linear = kForm<Exponentials>,
                                                   .logarithmic = kForm<Logarithms>};
 
 }  // namespace lowbit::kernels

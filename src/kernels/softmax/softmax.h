@@ -4,20 +4,17 @@
 
 #include <cstddef>
 
-#include "kernels/by_type.h"
-
 namespace lowbit::kernels {
 
 struct SoftmaxForm {
   /// Over `length` adjacent elements, for each of `rows` that follow each other.
-  ByFloatType<void(const void* input, void* output, size_t length, size_t rows)> rows;
+  void (*rows)(const float* input, float* output, size_t length, size_t rows);
   /// Over `length` elements that lie `stride` apart, for each of `columns` adjacent starts.
-  ByFloatType<void(const void* input, void* output, size_t length, size_t stride, size_t columns)>
-      columns;
+  void (*columns)(const float* input, float* output, size_t length, size_t stride, size_t columns);
 };
 
 struct SoftmaxKernels {
-  SoftmaxForm plain;
+  SoftmaxForm linear;
   SoftmaxForm logarithmic;
 };
 

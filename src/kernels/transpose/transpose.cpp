@@ -50,12 +50,12 @@ template <ptrdiff_t Size, bool Short>
 void transpose_tiles(const TransposeArgs args) {
   constexpr ptrdiff_t kColumns = kBlock / Size;
   constexpr ptrdiff_t kRows = kVector / Size;
-  // A strip is a cache line of each source row, used up before the next rows are touched.
-  constexpr ptrdiff_t kStrip = 64 / Size;
-  for (ptrdiff_t strip = 0; strip < args.columns; strip += kStrip) {
-    const ptrdiff_t end = min(strip + kStrip, args.columns);
+  // Works on one cache line of each source row at a time, so that no line is fetched twice.
+  constexpr ptrdiff_t kLineColumns = 64 / Size;
+  for (ptrdiff_t first = 0; first < args.columns; first += kLineColumns) {
+    const ptrdiff_t end = min(first + kLineColumns, args.columns);
     for (ptrdiff_t row = 0; row < args.rows; row += kRows) {
-      for (ptrdiff_t column = strip; column < end; column += kColumns) {
+      for (ptrdiff_t column = first; column < end; column += kColumns) {
         transpose_tile<Size, Short>(args, Short ? 0 : min(row, args.rows - kRows),
                                     min(column, args.columns - kColumns));
       }

@@ -11,7 +11,8 @@
 namespace lowbit::kernels {
 namespace {
 
-/// The tail goes through the loop as well, which halves the code of each function.
+/// The last, partial vector is copied to a buffer and sent through the same loop, so that each
+/// function is compiled only once.
 template <F32 Function(F32, F32, F32)>
 void map(const float* input, float* output, size_t count, float alpha, float beta) {
   const size_t tail = count % kLanes;
@@ -30,8 +31,9 @@ void map(const float* input, float* output, size_t count, float alpha, float bet
   }
 }
 
+/// Adapts a function that takes no parameters.
 template <F32 Function(F32)>
-LOWBIT_INLINE F32 plain(F32 x, F32 /*alpha*/, F32 /*beta*/) {
+LOWBIT_INLINE F32 of_x(F32 x, F32 /*alpha*/, F32 /*beta*/) {
   return Function(x);
 }
 
@@ -132,44 +134,44 @@ void look_up(const uint8_t* input, uint8_t* output, size_t count, const uint8_t*
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(UnaryKernels, unary) = {
-    .abs = map<plain<abs>>,
-    .negate = map<plain<negate>>,
-    .round = map<plain<round>>,
-    .floor = map<plain<floor>>,
-    .ceil = map<plain<ceil>>,
-    .reciprocal = map<plain<reciprocal>>,
-    .square = map<plain<square>>,
-    .cube = map<plain<cube>>,
-    .sqrt = map<plain<sqrt>>,
-    .half_power = map<plain<half_power>>,
-    .exp = map<plain<exp>>,
-    .expm1 = map<plain<expm1>>,
-    .log = map<plain<log>>,
-    .log1p = map<plain<log1p>>,
-    .erf = map<plain<erf>>,
-    .sin = map<plain<sin>>,
-    .cos = map<plain<cos>>,
-    .tan = map<plain<tan>>,
-    .asin = map<plain<asin>>,
-    .acos = map<plain<acos>>,
-    .atan = map<plain<atan>>,
-    .sinh = map<plain<sinh>>,
-    .cosh = map<plain<cosh>>,
-    .tanh = map<plain<tanh>>,
-    .asinh = map<plain<asinh>>,
-    .acosh = map<plain<acosh>>,
-    .atanh = map<plain<atanh>>,
-    .sigmoid = map<plain<sigmoid>>,
+    .abs = map<of_x<abs>>,
+    .negate = map<of_x<negate>>,
+    .round = map<of_x<round>>,
+    .floor = map<of_x<floor>>,
+    .ceil = map<of_x<ceil>>,
+    .reciprocal = map<of_x<reciprocal>>,
+    .square = map<of_x<square>>,
+    .cube = map<of_x<cube>>,
+    .sqrt = map<of_x<sqrt>>,
+    .half_power = map<of_x<half_power>>,
+    .exp = map<of_x<exp>>,
+    .expm1 = map<of_x<expm1>>,
+    .log = map<of_x<log>>,
+    .log1p = map<of_x<log1p>>,
+    .erf = map<of_x<erf>>,
+    .sin = map<of_x<sin>>,
+    .cos = map<of_x<cos>>,
+    .tan = map<of_x<tan>>,
+    .asin = map<of_x<asin>>,
+    .acos = map<of_x<acos>>,
+    .atan = map<of_x<atan>>,
+    .sinh = map<of_x<sinh>>,
+    .cosh = map<of_x<cosh>>,
+    .tanh = map<of_x<tanh>>,
+    .asinh = map<of_x<asinh>>,
+    .acosh = map<of_x<acosh>>,
+    .atanh = map<of_x<atanh>>,
+    .sigmoid = map<of_x<sigmoid>>,
     .swish = map<swish>,
     .hard_sigmoid = map<hard_sigmoid>,
     .hard_swish = map<hard_swish>,
-    .gelu = map<plain<gelu>>,
-    .gelu_tanh = map<plain<gelu_tanh>>,
+    .gelu = map<of_x<gelu>>,
+    .gelu_tanh = map<of_x<gelu_tanh>>,
     .leaky_relu = map<leaky_relu>,
     .elu = map<elu>,
     .celu = map<celu>,
-    .softplus = map<plain<softplus>>,
-    .mish = map<plain<mish>>,
+    .softplus = map<of_x<softplus>>,
+    .mish = map<of_x<mish>>,
     .to_f32 = {convert<float, float>, convert<Half, float>, convert<uint8_t, float>,
                convert<int8_t, float>},
     .s32_to_f32 = convert<int32_t, float>,

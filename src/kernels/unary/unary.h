@@ -8,7 +8,7 @@
 
 namespace lowbit::kernels {
 
-/// ops/unary.cpp has each function's formula. `output` may be `input`.
+/// ops/elementwise/unary.cpp has each function's formula. `output` may be `input`.
 using FloatUnary = void(const float* input, float* output, size_t count, float alpha, float beta);
 
 using Convert = void(const void* input, void* output, size_t count);
@@ -56,7 +56,7 @@ struct UnaryKernels {
   FloatUnary* softplus;
   FloatUnary* mish;
 
-  ByType<Convert> to_f32;
+  ByStorageType<Convert> to_f32;
   Convert* s32_to_f32;
   Convert* f32_to_f16;
 

@@ -1,7 +1,7 @@
 #include "kernels/winograd/tiles.h"
 #include "kernels/winograd/winograd.h"
 #include "simd/math.h"
-#include "simd/strip.h"
+#include "simd/packet.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -93,15 +93,17 @@ LOWBIT_INLINE Levels measure_square(const std::byte* const (&pixels)[4], Channel
       sizes[i] = abs(load_lanes(reinterpret_cast<const float*>(pixels[i]) + at, count));
       floors[i] = kLarger(floors[i], sizes[i] * weak);
     }
-    peaks = kLarger(peaks, fold_to_vector(sizes, kLarger) * load_lanes(gains.strong + at, count));
+    peaks =
+        kLarger(peaks, combine_to_vector(sizes, kLarger) * load_lanes(gains.strong + at, count));
   });
   // Each quarter of the lanes comes to hold one pixel's floor.
-  const F32 even = fold_pair<kLanes / 2>(floors[0], floors[2], kLarger);
-  const F32 odd = fold_pair<kLanes / 2>(floors[1], floors[3], kLarger);
-  const F32 each = fold_within<kLanes / 8>(fold_pair<kLanes / 4>(even, odd, kLarger), kLarger);
-  const F32 halved = fold_pair<kLanes / 2>(each, each, kSmaller);
-  return {kSmaller(fold_within<kLanes / 2>(peaks, kLarger), splat(__builtin_inff()))[0],
-          fold_pair<kLanes / 4>(halved, halved, kSmaller)[0]};
+  const F32 even = combine_pair<kLanes / 2>(floors[0], floors[2], kLarger);
+  const F32 odd = combine_pair<kLanes / 2>(floors[1], floors[3], kLarger);
+  const F32 each =
+      combine_within<kLanes / 8>(combine_pair<kLanes / 4>(even, odd, kLarger), kLarger);
+  const F32 halved = combine_pair<kLanes / 2>(each, each, kSmaller);
+  return {kSmaller(combine_within<kLanes / 2>(peaks, kLarger), splat(__builtin_inff()))[0],
+          combine_pair<kLanes / 4>(halved, halved, kSmaller)[0]};
 }
 
 void measure(const PixelSquares& squares, const ChannelGains& shared, Levels* levels) {

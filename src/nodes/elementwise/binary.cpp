@@ -100,7 +100,7 @@ class Binary final : public Op,
 
   // Division is left out: a product with the reciprocal rounds differently.
   std::optional<ChannelMap> channel_map(const Node& node) const override {
-    if (!is_linear() || !is_unbounded(bounds_) || !ops::is_vector_float(node.output().type.dtype)) {
+    if (!is_linear() || !is_unbounded(bounds_) || node.output().type.dtype != DType::f32) {
       return {};
     }
     const size_t x = node.constant(1) ? 0 : 1;

@@ -7,8 +7,8 @@ namespace lowbit::nodes {
 namespace {
 
 Binder prepare_map(const ChannelMap& map, ops::Bounds bounds) {
-  return binder_of(map.trailing_axes > 0 ? ops::prepare_plane_steps(map, map.trailing_axes, bounds)
-                                         : ops::prepare_channel_steps(map, bounds),
+  return binder_of(map.trailing_axes > 0 ? ops::prepare_plane_affine(map, map.trailing_axes, bounds)
+                                         : ops::prepare_unfused_channel_affine(map, bounds),
                    kFirstOperand);
 }
 

@@ -22,8 +22,7 @@ class Clip final : public ParameterizedOp, public AnyLayout, public HasIntegerFo
 
   std::optional<ops::Bounds> bounds(const Node& node) const {
     const std::optional<Values> values = constant_values(node);
-    if (!values || !(node.output_encoding || ops::is_vector_float(node.output().type.dtype)))
-      return {};
+    if (!values || !(node.output_encoding || node.output().type.dtype == DType::f32)) return {};
     return bounds_of(*values);
   }
 

@@ -49,22 +49,22 @@ Tensor per_channel(const Tensor& values, int64_t channels, std::string_view role
 }
 
 bool suits_integer_scales(const graph::ChannelMap& map) {
-  const ops::ChannelSteps steps = map.completed();
+  const ops::ChannelConstants constants = map.completed();
   const auto is_moderate = [](float value) { return std::abs(value) <= 0x1p40F; };
   const auto is_scale = [&](float scale) { return scale >= 0x1p-40F && is_moderate(scale); };
-  return std::ranges::all_of(steps.scale, is_scale) &&
-         std::ranges::all_of(steps.offset, is_moderate) &&
-         std::ranges::all_of(steps.shift, is_moderate);
+  return std::ranges::all_of(constants.scale, is_scale) &&
+         std::ranges::all_of(constants.offset, is_moderate) &&
+         std::ranges::all_of(constants.shift, is_moderate);
 }
 
 void append_channel_map(graph::ChannelMap map, size_t channels, ops::ProductSpec& spec) {
   map.broadcast(channels);
-  const ops::ChannelSteps steps = map.completed();
+  const ops::ChannelConstants constants = map.completed();
   // Bytes are far coarser than what multiplying the constants out can lose.
   const bool multiplies_out = is_8_bit(spec.output.type);
   if (!multiplies_out && !(map.scale.empty() && map.shift.empty())) {
-    spec.scales = steps.scale;
-    spec.shifts = steps.shift;
+    spec.scales = constants.scale;
+    spec.shifts = constants.shift;
   }
   if (!multiplies_out && map.offset.empty()) return;
   const std::vector<double> given =
@@ -75,10 +75,10 @@ void append_channel_map(graph::ChannelMap map, size_t channels, ops::ProductSpec
   for (size_t c = 0; c < channels; ++c) {
     const float weight_scale = of_channel(spec.weight_scales, c);
     const double real =
-        (is_real ? given[c] : given[c] * spec.input.scale * weight_scale) + steps.offset[c];
+        (is_real ? given[c] : given[c] * spec.input.scale * weight_scale) + constants.offset[c];
     bias.push_back(
-        static_cast<float>(multiplies_out ? real * steps.scale[c] + steps.shift[c] : real));
-    weight_scales.push_back(weight_scale * steps.scale[c]);
+        static_cast<float>(multiplies_out ? real * constants.scale[c] + constants.shift[c] : real));
+    weight_scales.push_back(weight_scale * constants.scale[c]);
   }
   spec.bias = ops::vector_tensor(bias);
   if (multiplies_out) spec.weight_scales = std::move(weight_scales);

@@ -30,9 +30,9 @@ class Normalization final : public Op, public AbsorbsChannelMap {
     const std::optional<ChannelMap> all = merged(map_, map);
     if (!all) return false;
     map_ = *all;
-    const ops::ChannelSteps steps = map_.completed();
-    spec_.scale = steps.scale;
-    spec_.shift = steps.shift;
+    const ops::ChannelConstants constants = map_.completed();
+    spec_.scale = constants.scale;
+    spec_.shift = constants.shift;
     return true;
   }
 

@@ -10,10 +10,10 @@ namespace {
 
 using ops::Accumulation;
 
-/// Absent if only a plain loop computes it.
+/// Absent if only a fallback loop computes it.
 std::optional<Reduce> kernel_function(Accumulation accumulation, const Node& node) {
   const DType type = node.reads(0).type;
-  const bool has_sums = ops::is_vector_float(type) || node.input_encoding(0);
+  const bool has_sums = type == DType::f32 || node.input_encoding(0);
   if (!has_sums && !is_8_bit(type)) return {};
   if (accumulation == Accumulation::min || accumulation == Accumulation::max)
     return accumulation == Accumulation::min ? Reduce::min : Reduce::max;

@@ -42,7 +42,7 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
   }
 
   Step reshape(const WindowGeometry& geometry) const override {
-    const Indirection indirection(geometry.height, geometry.width, layer_.shape.taps);
+    const Indirection indirection(geometry.height, geometry.width);
     return {.kernel = "depthwise",
             .workspace = {.shared = checked_mul(indirection.compressed_size(), sizeof(void*))},
             .run = [this, geometry, indirection](const Buffers& buffers, Executor& executor) {

@@ -6,19 +6,18 @@
 
 namespace lowbit::ops {
 
-Indirection::Indirection(const WindowAxis& height, const WindowAxis& width, size_t tile)
+Indirection::Indirection(const WindowAxis& height, const WindowAxis& width)
     : height_(height),
       width_(width),
-      repeats_(tile - static_cast<size_t>(height.kernel * width.kernel)),
       fresh_columns_(width.dilation == 1 ? std::min(width.stride, width.kernel) : width.kernel),
       window_step_(static_cast<size_t>(fresh_columns_ * height.kernel)),
       row_step_(checked_add(checked_mul(window_step_, static_cast<size_t>(width.output - 1)),
-                            tile - repeats_)),
+                            static_cast<size_t>(height.kernel * width.kernel))),
       top_rows_(std::min(ceil_div(height.pad_begin, height.stride), height.output)),
       bottom_rows_(std::min(ceil_div(height.pad_end, height.stride), height.output)) {}
 
-size_t Indirection::size_for(int64_t rows) const {
-  return checked_add(checked_mul(static_cast<size_t>(rows), row_step_), repeats_);
+size_t Indirection::compressed_size() const {
+  return checked_mul(static_cast<size_t>(top_rows_ + 1 + bottom_rows_), row_step_);
 }
 
 void Indirection::build_row(const PixelSource& source, int64_t row,
@@ -38,17 +37,6 @@ void Indirection::build_row(const PixelSource& source, int64_t row,
   }
 }
 
-void Indirection::repeat_last_entry(const std::byte** end) const {
-  std::fill_n(end, repeats_, end[-1]);
-}
-
-void Indirection::build(const PixelSource& source, int64_t first, int64_t last,
-                        const std::byte** table) const {
-  table += static_cast<size_t>(first) * row_step_;
-  for (int64_t row = first; row < last; ++row, table += row_step_) build_row(source, row, table);
-  if (first < last && last == height_.output) repeat_last_entry(table);
-}
-
 void Indirection::build_compressed(const PixelSource& source, const std::byte** table) const {
   for (int64_t row = 0; row <= top_rows_; ++row, table += row_step_) {
     build_row(source, std::min(row, height_.output - 1), table);  // There may be no middle row.
@@ -57,7 +45,6 @@ void Indirection::build_compressed(const PixelSource& source, const std::byte** 
        ++row, table += row_step_) {
     build_row(source, row, table);
   }
-  repeat_last_entry(table);
 }
 
 Indirection::Row Indirection::compressed_row(int64_t row) const {

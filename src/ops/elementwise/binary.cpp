@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "base/float_mode.h"
-#include "ops/element_types.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/unary.h"
 #include "ops/fallback/binary.h"
+#include "tensor/dtype.h"
 
 namespace lowbit::ops {
 namespace {
@@ -22,7 +22,7 @@ constexpr std::array kFunctionNames = {
     "power",       "remainder", "modulo",   "and",           "or",       "xor",     "shift-left",
     "shift-right", "equal",     "less",     "less-or-equal", "unordered"};
 
-/// Hands rows with one common exponent to the kernels of that power.
+/// Where the exponent is a scalar of 2, 3, 0.5 or -1, uses the much faster unary kernel for it.
 BinaryRowsFunction with_common_powers(const BroadcastSpec& spec, const kernels::Table& table) {
   using enum UnaryFunction;
   std::vector<std::pair<double, ElementMap>> powers;
@@ -50,20 +50,18 @@ BinaryRowsFunction with_common_powers(const BroadcastSpec& spec, const kernels::
 BinaryRowsFunction vector_rows(const BinarySpec& spec, const kernels::BinaryKernels& kernels) {
   using enum BinaryFunction;
   const BinaryFunction function = spec.function;
-  const DType type = spec.type;
-  if (!is_vector_float(type) || spec.second_type.value_or(type) != type) return {};
+  if (spec.type != DType::f32 || spec.second_type.value_or(spec.type) != spec.type) return {};
   if (is_comparison(function)) {
     const kernels::Outcomes outcomes = {.less = function == less || function == less_or_equal,
                                         .equal = function == equal || function == less_or_equal,
                                         .unordered = function == unordered};
-    return [=, kernel = kernels.compare[type]](const BinaryRows& rows) { kernel(rows, outcomes); };
+    return [=, kernel = kernels.compare](const BinaryRows& rows) { kernel(rows, outcomes); };
   }
-  const std::array clamping = {&kernels.add,    &kernels.subtract, &kernels.multiply,
-                               &kernels.divide, &kernels.minimum,  &kernels.maximum,
-                               &kernels.prelu,  &kernels.power};
+  const std::array clamping = {kernels.add,     kernels.subtract, kernels.multiply, kernels.divide,
+                               kernels.minimum, kernels.maximum,  kernels.prelu,    kernels.power};
   const auto index = static_cast<size_t>(function);
   if (index >= clamping.size()) return {};
-  return [kernel = (*clamping[index])[type], bounds = spec.bounds](const BinaryRows& rows) {
+  return [kernel = clamping[index], bounds = spec.bounds](const BinaryRows& rows) {
     kernel(rows, bounds.min, bounds.max);
   };
 }
@@ -104,8 +102,8 @@ std::unique_ptr<Prepared> prepare_binary(const BinarySpec& spec, const kernels::
           ", but must be alike");
   check_bounds(spec.bounds);
   const bool unbounded = spec.bounds.min == Bounds{}.min && spec.bounds.max == Bounds{}.max;
-  require(unbounded || (is_arithmetic(function) && is_vector_float(spec.type)),
-          "an output range needs arithmetic on f32 or f16, not ", spec.type);
+  require(unbounded || (is_arithmetic(function) && spec.type == DType::f32),
+          "an output range needs arithmetic on f32, not ", spec.type);
   const bool divides = function == divide || function == remainder || function == modulo;
   BroadcastSpec loops = {.rows = vector_rows(spec, table.binary),
                          .inputs = {spec.type, second},
@@ -114,8 +112,7 @@ std::unique_ptr<Prepared> prepare_binary(const BinarySpec& spec, const kernels::
   loops.kernel =
       text(kFunctionNames[static_cast<size_t>(function)], "/", loops.rows ? table.isa : "loop");
   if (!loops.rows) loops.rows = fallback_binary_rows(function, loops, table);
-  if (function == power && is_vector_float(spec.type))
-    loops.rows = with_common_powers(loops, table);
+  if (function == power && spec.type == DType::f32) loops.rows = with_common_powers(loops, table);
   return prepare_broadcast(std::move(loops));
 }
 

@@ -42,7 +42,7 @@ constexpr bool is_comparison(BinaryFunction function) { return function >= Binar
 struct BinarySpec {
   BinaryFunction function = BinaryFunction::add;
   DType type = DType::f32;                ///< Of the inputs; not a packed type.
-  Bounds bounds = {};                     ///< For arithmetic on f32 and f16 only. A NaN stays.
+  Bounds bounds = {};                     ///< For arithmetic on f32 only. A NaN stays.
   std::optional<DType> second_type = {};  ///< A power's exponent may have a type of its own.
 };
 

@@ -44,7 +44,7 @@ std::vector<Axis> plan_axes(std::span<const Shape> inputs, const Shape& output) 
 }
 
 void check_divisors(DType type, const void* divisors, int64_t count) {
-  const int64_t zero = with_plain_type(type, [&]<typename T>(T) {
+  const int64_t zero = with_fallback_type(type, [&]<typename T>(T) {
     const auto* first = static_cast<const T*>(divisors);
     return std::find(first, first + count, T{0}) - first;
   });

@@ -80,7 +80,8 @@ void store(const Wide* values, size_t count, DType type, void* destination, size
   });
 }
 
-void convert_plainly(DType from, DType to, const void* source, void* destination, size_t total) {
+void convert_by_fallback(DType from, DType to, const void* source, void* destination,
+                         size_t total) {
   const auto convert = [&](const auto& load) {
     std::array<decltype(load(0)), kChunk> wide;
     for (size_t first = 0; first < total; first += kChunk) {
@@ -125,7 +126,7 @@ void Converter::operator()(const void* source, void* destination, size_t count) 
   if (count == 0) return;
   if (kernel_) return kernel_(source, destination, count);
   if (from_ != to_ || is_sub_byte(to_))
-    return convert_plainly(from_, to_, source, destination, count);
+    return convert_by_fallback(from_, to_, source, destination, count);
   std::memcpy(destination, source, count * element_size(to_));
 }
 

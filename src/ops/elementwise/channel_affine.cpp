@@ -38,9 +38,14 @@ class PreparedAffine final : public Prepared {
         table_(table),
         channels_(lists[0].size()),
         joined_rows_(channels_ < kShortRow ? kAffineTile / std::gcd(channels_, kAffineTile) : 1) {
-    check_vector_float(options.type);
+    if (!is_vector_float(options.type)) {
+      fail(ErrorCode::unsupported, "the element type is ", options.type,
+           ", but must be f32 or f16");
+    }
     check_bounds({options.min, options.max});
-    kernel_ = lists.size() == 2 ? table.affine.rows[options.type] : table.affine.steps;
+    auto* const fused =
+        options.type == DType::f32 ? table.affine.fused_f32 : table.affine.fused_f16;
+    kernel_ = lists.size() == 2 ? fused : table.affine.unfused;
     const size_t columns = channels_ * joined_rows_;
     weights_ = AlignedBuffer::zeroed(
         checked_mul(round_up(columns, kAffineTile), lists.size() * sizeof(float)));
@@ -104,7 +109,7 @@ class PreparedAffine final : public Prepared {
  private:
   ChannelAffineOptions options_;
   const kernels::Table& table_;
-  void (*kernel_)(const kernels::AffineRows&) = nullptr;
+  kernels::AffineKernels::Function* kernel_ = nullptr;
   size_t channels_;
   size_t joined_rows_;  ///< The weights repeat this often, which fills whole tiles.
   AlignedBuffer weights_;
@@ -148,9 +153,10 @@ std::unique_ptr<Prepared> prepare_channel_affine(const Tensor& scale, const Tens
       std::vector{elements_as<float>(scale), elements_as<float>(bias)}, options, table);
 }
 
-std::unique_ptr<Prepared> prepare_channel_steps(const ChannelSteps& steps, Bounds bounds,
-                                                const kernels::Table& table) {
-  const auto [offset, scale, shift] = steps.completed();
+std::unique_ptr<Prepared> prepare_unfused_channel_affine(const ChannelConstants& constants,
+                                                         Bounds bounds,
+                                                         const kernels::Table& table) {
+  const auto [offset, scale, shift] = constants.completed();
   return std::make_unique<PreparedAffine>(std::vector{offset, scale, shift},
                                           ChannelAffineOptions{DType::f32, bounds.min, bounds.max},
                                           table);

@@ -5,7 +5,7 @@
 
 #include "kernels/dispatch.h"
 #include "lowbit/channel_affine.h"
-#include "ops/channel_steps.h"
+#include "ops/channel_constants.h"
 #include "ops/encoding.h"
 #include "ops/step.h"
 
@@ -20,8 +20,9 @@ std::unique_ptr<Prepared> prepare_channel_affine(const Tensor& scale, const Tens
 void run_strided_affine(const Prepared& prepared, const Tensor& input, const Tensor& output,
                         Executor& executor);
 
-/// For f32, with the bits of the separate operators.
-std::unique_ptr<Prepared> prepare_channel_steps(const ChannelSteps& steps, Bounds bounds,
-                                                const kernels::Table& table = kernels::active());
+/// For f32. Rounds after each operation, so it gives the same bits as an Add, a Mul and an Add.
+std::unique_ptr<Prepared> prepare_unfused_channel_affine(
+    const ChannelConstants& constants, Bounds bounds,
+    const kernels::Table& table = kernels::active());
 
 }  // namespace lowbit::ops

@@ -76,11 +76,11 @@ std::unique_ptr<Prepared> prepare_clip(const ClipSpec& spec, const kernels::Tabl
   const DefaultFloatMode mode;
   check_limit(spec.min, "minimum", spec.type);
   check_limit(spec.max, "maximum", spec.type);
-  if (is_vector_float(spec.type)) {
+  if (spec.type == DType::f32) {
     return vector_clip(spec.type, spec.min ? static_cast<float>(spec.min->item()) : kLeast<float>,
                        spec.max ? static_cast<float>(spec.max->item()) : kGreatest<float>, table);
   }
-  return with_plain_type(spec.type, [&]<typename T>(T) {
+  return with_fallback_type(spec.type, [&]<typename T>(T) {
     return clip_of<T>(spec.min ? *spec.min->data<T>() : kLeast<T>,
                       spec.max ? *spec.max->data<T>() : kGreatest<T>, table);
   });
@@ -90,12 +90,12 @@ std::unique_ptr<Prepared> prepare_clip(const Encoding& encoding, Bounds bounds,
                                        const kernels::Table& table) {
   const DefaultFloatMode mode;
   check_bounds(bounds);
-  if (is_vector_float(encoding.type)) {
+  if (encoding.type == DType::f32) {
     return vector_clip(encoding.type, bounds.min, bounds.max, table);
   }
   // 64-bit integers are never quantized, so they have no range of zero points.
   if (bit_width(encoding.type) < 64) check_encoding(encoding, "the input");
-  return with_plain_type(encoding.type, [&]<typename T>(T) {
+  return with_fallback_type(encoding.type, [&]<typename T>(T) {
     return clip_of(quantize_limit<T>(bounds.min, encoding), quantize_limit<T>(bounds.max, encoding),
                    table);
   });

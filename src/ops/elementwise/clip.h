@@ -11,7 +11,7 @@
 namespace lowbit::ops {
 
 struct ClipSpec {
-  DType type = DType::f32;  ///< Any but boolean and the packed types.
+  DType type = DType::f32;  ///< f32, f64, or an integer type of 8 to 64 bits.
   /// One element of `type` each, or none for no limit. If `min > max`, every result is `max`.
   std::optional<Tensor> min = {};
   std::optional<Tensor> max = {};

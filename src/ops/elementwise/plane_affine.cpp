@@ -18,18 +18,19 @@ constexpr size_t kPlaneGrain = 256 * kWidth;
 
 class PlaneAffine final : public Prepared {
  public:
-  PlaneAffine(const ChannelSteps& steps, size_t trailing_axes, Bounds bounds,
+  PlaneAffine(const ChannelConstants& constants, size_t trailing_axes, Bounds bounds,
               const kernels::Table& table)
       : bounds_(bounds),
         table_(table),
-        channels_(steps.size()),
+        channels_(constants.size()),
         trailing_axes_(trailing_axes),
         weights_(checked_mul(channels_, 3 * kWidth * sizeof(float))) {
     check_bounds(bounds);
     float* next = weights_.as<float>();
     for (size_t channel = 0; channel < channels_; ++channel) {
       for (size_t column = 0; column < kWidth; column += kAffineTile) {
-        for (const std::vector<float>* list : {&steps.offset, &steps.scale, &steps.shift}) {
+        for (const std::vector<float>* list :
+             {&constants.offset, &constants.scale, &constants.shift}) {
           next = std::fill_n(next, kAffineTile, (*list)[channel]);
         }
       }
@@ -62,15 +63,15 @@ class PlaneAffine final : public Prepared {
  private:
   void apply(const Buffers& buffers, size_t first, size_t rows, size_t columns,
              size_t channel) const {
-    table_.affine.steps({.input = static_cast<const float*>(buffers.inputs[0]) + first,
-                         .output = static_cast<float*>(buffers.outputs[0]) + first,
-                         .input_stride = kWidth,
-                         .output_stride = kWidth,
-                         .rows = rows,
-                         .columns = columns,
-                         .weights = weights_.as<float>() + channel * 3 * kWidth,
-                         .low = bounds_.min,
-                         .high = bounds_.max});
+    table_.affine.unfused({.input = static_cast<const float*>(buffers.inputs[0]) + first,
+                           .output = static_cast<float*>(buffers.outputs[0]) + first,
+                           .input_stride = kWidth,
+                           .output_stride = kWidth,
+                           .rows = rows,
+                           .columns = columns,
+                           .weights = weights_.as<float>() + channel * 3 * kWidth,
+                           .low = bounds_.min,
+                           .high = bounds_.max});
   }
 
   Bounds bounds_;
@@ -82,9 +83,10 @@ class PlaneAffine final : public Prepared {
 
 }  // namespace
 
-std::unique_ptr<Prepared> prepare_plane_steps(const ChannelSteps& steps, size_t trailing_axes,
-                                              Bounds bounds, const kernels::Table& table) {
-  return std::make_unique<PlaneAffine>(steps.completed(), trailing_axes, bounds, table);
+std::unique_ptr<Prepared> prepare_plane_affine(const ChannelConstants& constants,
+                                               size_t trailing_axes, Bounds bounds,
+                                               const kernels::Table& table) {
+  return std::make_unique<PlaneAffine>(constants.completed(), trailing_axes, bounds, table);
 }
 
 }  // namespace lowbit::ops

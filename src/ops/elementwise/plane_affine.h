@@ -8,9 +8,9 @@
 namespace lowbit::ops {
 
 /// The channels are the axis that has `trailing_axes` after it. Gives the same bits as
-/// `prepare_channel_steps` on the transposed input.
-std::unique_ptr<Prepared> prepare_plane_steps(const ChannelSteps& steps, size_t trailing_axes,
-                                              Bounds bounds,
-                                              const kernels::Table& table = kernels::active());
+/// `prepare_unfused_channel_affine` on the transposed input.
+std::unique_ptr<Prepared> prepare_plane_affine(const ChannelConstants& constants,
+                                               size_t trailing_axes, Bounds bounds,
+                                               const kernels::Table& table = kernels::active());
 
 }  // namespace lowbit::ops

@@ -5,10 +5,11 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/error.h"
 #include "base/math/functions.h"
 #include "kernels/unary/unary.h"
-#include "ops/element_types.h"
 #include "ops/elementwise/cast.h"
+#include "tensor/dtype.h"
 
 namespace lowbit::ops {
 namespace {
@@ -92,45 +93,40 @@ Definition definition_of(UnaryFunction function, const kernels::UnaryKernels& ke
   fail(ErrorCode::invalid_argument, "there is no such function");
 }
 
-/// Applies `change(values, count)` to chunks of elements, converted to `Wide` and back.
-template <typename Wide, typename Change>
-auto through(DType type, const kernels::Table& table, Change change) {
-  return [=, widen = Converter(type, dtype_of<Wide>(), table),
-          narrow = Converter(dtype_of<Wide>(), type, table),
-          size = element_size(type)](const void* input, void* output, size_t total) {
-    Wide values[kUnaryChunk];
-    for (size_t first = 0; first < total; first += kUnaryChunk) {
-      const size_t count = std::min(kUnaryChunk, total - first);
-      widen(static_cast<const std::byte*>(input) + first * size, values, count);
-      change(values, count);
-      narrow(values, static_cast<std::byte*>(output) + first * size, count);
-    }
-  };
+/// Applies `change(values, count)` to chunks of elements, converted to f64 and back.
+template <typename Change>
+auto through_f64(DType type, const kernels::Table& table, Change change) {
+  return
+      [=, widen = Converter(type, DType::f64, table), narrow = Converter(DType::f64, type, table),
+       size = element_size(type)](const void* input, void* output, size_t total) {
+        double values[kUnaryChunk];
+        for (size_t first = 0; first < total; first += kUnaryChunk) {
+          const size_t count = std::min(kUnaryChunk, total - first);
+          widen(static_cast<const std::byte*>(input) + first * size, values, count);
+          change(values, count);
+          narrow(values, static_cast<std::byte*>(output) + first * size, count);
+        }
+      };
 }
 
 }  // namespace
 
 ElementMap unary_map(UnaryFormula formula, DType type, const kernels::Table& table) {
   const Definition definition = definition_of(formula.function, table.unary);
-  if (!definition.kernel || !is_vector_float(type)) {
+  if (!definition.kernel || type != DType::f32) {
     const auto change = [=](double* values, size_t count) {
       for (size_t i = 0; i < count; ++i) {
         values[i] = definition.formula(values[i], formula.alpha, formula.beta);
       }
     };
-    return {text(definition.name, "/loop"), type, type, through<double>(type, table, change),
+    return {text(definition.name, "/loop"), type, type, through_f64(type, table, change),
             kUnaryChunk};
   }
   const auto run = [=](const void* input, void* output, size_t count) {
     definition.kernel(static_cast<const float*>(input), static_cast<float*>(output), count,
                       formula.alpha, formula.beta);
   };
-  ElementMap map = {text(definition.name, "/", table.isa), type, type, run, kVectorGrain};
-  if (type == DType::f16) {
-    map.run = through<float>(type, table,
-                             [=](float* values, size_t count) { run(values, values, count); });
-  }
-  return map;
+  return {text(definition.name, "/", table.isa), type, type, run, kVectorGrain};
 }
 
 ElementMap look_up_map(const ByteTable& entries, const kernels::Table& table) {

@@ -111,7 +111,7 @@ Step fallback_attention_step(const AttentionSpec& spec, std::span<const Shape> i
     });
   };
   return {.output_shape = layout.output_shape,
-          .kernel = "plain attention",
+          .kernel = "attention/loop",
           .workspace = workspace,
           .run = run};
 }

@@ -126,7 +126,7 @@ void typed_rows(const kernels::BinaryRows& task) {
 BinaryRowsFunction fallback_binary_rows(BinaryFunction function, const BroadcastSpec& spec,
                                         const kernels::Table& table) {
   const auto typed = [&]<typename Formula>(Formula /*formula*/) -> BinaryRowsFunction {
-    return with_plain_type(spec.output, []<typename T>(T) { return &typed_rows<T, Formula>; });
+    return with_fallback_type(spec.output, []<typename T>(T) { return &typed_rows<T, Formula>; });
   };
   using enum BinaryFunction;
   if (function == add) return typed([](auto a, auto b) { return wrapping(a) + wrapping(b); });

@@ -118,7 +118,7 @@ Step fallback_convolution_step(const TransposedWindow& window, bool is_transpose
   const auto windows = static_cast<double>(element_count(is_transposed ? image : output));
   return {
       .output_shape = output,
-      .kernel = "plain convolution",
+      .kernel = "convolution/loop",
       .operations = 2 * windows * static_cast<double>(element_count(std::span(weights).subspan(1))),
       .run =
           Convolution{axes, is_transposed, groups, image[1] / groups, channels / groups, planes}};

@@ -1,5 +1,5 @@
-// Convolutions of f64 in a plain loop, with all tensors in ONNX's layout. Each sum is one chain of
-// fused multiply-adds, to which the bias is added.
+// Convolutions of f64 in a fallback loop, with all tensors in ONNX's layout. Each sum is one chain
+// of fused multiply-adds, to which the bias is added.
 #pragma once
 
 #include "ops/conv/transposed_convolution.h"

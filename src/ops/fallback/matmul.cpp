@@ -55,9 +55,9 @@ void multiply(const Rows& rows, const Buffers& buffers, Executor& executor) {
   parallel_ranges(executor, static_cast<size_t>(rows.count), grain, multiply_rows);
 }
 
-class PlainLayer final : public Prepared {
+class FallbackLayer final : public Prepared {
  public:
-  PlainLayer(const Tensor& weights, const std::optional<Tensor>& bias)
+  FallbackLayer(const Tensor& weights, const std::optional<Tensor>& bias)
       : weights_(weights.permute({1, 0}).clone()),
         bias_(elements_as<double>(bias.value_or(filled(DType::f64, {weights.shape()[0]}, 0)))) {}
 
@@ -84,9 +84,9 @@ class PlainLayer final : public Prepared {
 
 }  // namespace
 
-std::unique_ptr<Prepared> prepare_plain_layer(const Tensor& weights,
-                                              const std::optional<Tensor>& bias) {
-  return std::make_unique<PlainLayer>(weights, bias);
+std::unique_ptr<Prepared> prepare_fallback_layer(const Tensor& weights,
+                                                 const std::optional<Tensor>& bias) {
+  return std::make_unique<FallbackLayer>(weights, bias);
 }
 
 Step fallback_matmul_step(DType type, const Shape& a, const Shape& b) {
@@ -106,7 +106,7 @@ Step fallback_matmul_step(DType type, const Shape& a, const Shape& b) {
                                                 : multiply<uint32_t>;
   return {
       .output_shape = shape,
-      .kernel = "plain matmul",
+      .kernel = "matmul/loop",
       .operations = 2 * static_cast<double>(element_count(shape)) * static_cast<double>(rows.depth),
       .run = [=](const Buffers& buffers, Executor& executor) {
         function(rows, buffers, executor);

@@ -13,7 +13,7 @@ Step fallback_matmul_step(DType type, const Shape& a, const Shape& b);
 
 /// A product of f64 with constant `weights`, which are [outputs, inputs]. The step takes [...,
 /// inputs], and adds the bias and then its second input, if there are such.
-std::unique_ptr<Prepared> prepare_plain_layer(const Tensor& weights,
-                                              const std::optional<Tensor>& bias);
+std::unique_ptr<Prepared> prepare_fallback_layer(const Tensor& weights,
+                                                 const std::optional<Tensor>& bias);
 
 }  // namespace lowbit::ops

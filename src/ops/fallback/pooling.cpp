@@ -121,7 +121,7 @@ Step fallback_pool_step(FallbackPool function, const WindowGeometry& geometry, d
       for (; pixel < end; ++pixel) pool.pool_pixel(buffers, static_cast<int64_t>(pixel));
     });
   };
-  return {.output_shape = shape, .kernel = "plain pool", .run = run};
+  return {.output_shape = shape, .kernel = "pool/loop", .run = run};
 }
 
 }  // namespace lowbit::ops

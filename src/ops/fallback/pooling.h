@@ -1,4 +1,4 @@
-// The pools that have no kernel, as plain loops over channels-last f64.
+// The pools that have no kernel, as fallback loops over channels-last f64.
 #pragma once
 
 #include "ops/conv/window.h"

@@ -33,13 +33,13 @@ std::pair<T, T> limits_of(DType type) {
 }
 
 template <typename T>
-struct Folder {
+struct Accumulator {
   T identity;
   T (*combine)(T, T);
 };
 
 template <typename T>
-Folder<T> folder_of(Accumulation accumulation, DType type) {
+Accumulator<T> accumulator_of(Accumulation accumulation, DType type) {
   const auto [lowest, highest] = limits_of<T>(type);
   if (accumulation == Accumulation::min) return {highest, least<T>};
   if (accumulation == Accumulation::max) return {lowest, greatest<T>};
@@ -50,63 +50,65 @@ Folder<T> folder_of(Accumulation accumulation, DType type) {
   return {0, sum<T>};
 }
 
-/// Folds long ranges by halves, so that the rounding error of a sum grows only with the depth.
+/// Reduces long ranges by halves, so that the rounding error of a sum grows only with the depth.
 template <typename T>
-T fold_range(Folder<T> folder, const T* input, std::span<const CopyAxis> axes, int64_t begin,
-             int64_t end) {
+T reduce_range(Accumulator<T> accumulator, const T* input, std::span<const CopyAxis> axes,
+               int64_t begin, int64_t end) {
   constexpr int64_t kLongestRun = 64;
   if (end - begin > kLongestRun) {
     const int64_t middle = begin + (end - begin) / 2;
-    return folder.combine(fold_range(folder, input, axes, begin, middle),
-                          fold_range(folder, input, axes, middle, end));
+    return accumulator.combine(reduce_range(accumulator, input, axes, begin, middle),
+                               reduce_range(accumulator, input, axes, middle, end));
   }
-  T total = folder.identity;
-  for_each_offset(axes, begin, end,
-                  [&](int64_t offset, int64_t) { total = folder.combine(total, input[offset]); });
+  T total = accumulator.identity;
+  for_each_offset(axes, begin, end, [&](int64_t offset, int64_t) {
+    total = accumulator.combine(total, input[offset]);
+  });
   return total;
 }
 
 template <typename T>
-Step fold_step(Accumulation accumulation, DType type, const std::vector<bool>& reduced,
-               const Shape& shape) {
+Step reduction_step(Accumulation accumulation, DType type, const std::vector<bool>& reduced,
+                    const Shape& shape) {
   constexpr int64_t kGrain = 4096;
   Shape kept = shape;
-  Shape folded = shape;
-  for (size_t axis = 0; axis < shape.size(); ++axis) (reduced[axis] ? kept : folded)[axis] = 1;
+  Shape merged = shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) (reduced[axis] ? kept : merged)[axis] = 1;
   const Strides strides = row_major_strides(shape);
-  const auto run =
-      [accumulation, folder = folder_of<T>(accumulation, type), results = element_count(kept),
-       terms = element_count(folded), outer = merge_axes(kept, strides, strides),
-       inner = merge_axes(folded, strides, strides)](const Buffers& buffers, Executor& executor) {
-        const auto* input = static_cast<const T*>(buffers.inputs[0]);
-        const auto total_from = [&](int64_t start) {
-          const T total = fold_range(folder, input + start, inner, 0, terms);
-          const bool divides =
-              accumulation == Accumulation::mean && (terms > 0 || std::is_floating_point_v<T>);
-          return divides ? total / static_cast<T>(terms) : total;
-        };
-        parallel_ranges(executor, static_cast<size_t>(results),
-                        static_cast<size_t>(kGrain / std::max<int64_t>(terms, 1)),
-                        [&](size_t begin, size_t end, int) {
-                          T* output = static_cast<T*>(buffers.outputs[0]) + begin;
-                          for_each_offset(
-                              outer, static_cast<int64_t>(begin), static_cast<int64_t>(end),
-                              [&](int64_t start, int64_t) { *output++ = total_from(start); });
-                        });
-      };
+  const auto run = [accumulation, accumulator = accumulator_of<T>(accumulation, type),
+                    results = element_count(kept), terms = element_count(merged),
+                    outer = merge_axes(kept, strides, strides),
+                    inner = merge_axes(merged, strides, strides)](const Buffers& buffers,
+                                                                  Executor& executor) {
+    const auto* input = static_cast<const T*>(buffers.inputs[0]);
+    const auto total_from = [&](int64_t start) {
+      const T total = reduce_range(accumulator, input + start, inner, 0, terms);
+      const bool divides =
+          accumulation == Accumulation::mean && (terms > 0 || std::is_floating_point_v<T>);
+      return divides ? total / static_cast<T>(terms) : total;
+    };
+    parallel_ranges(executor, static_cast<size_t>(results),
+                    static_cast<size_t>(kGrain / std::max<int64_t>(terms, 1)),
+                    [&](size_t begin, size_t end, int) {
+                      T* output = static_cast<T*>(buffers.outputs[0]) + begin;
+                      for_each_offset(
+                          outer, static_cast<int64_t>(begin), static_cast<int64_t>(end),
+                          [&](int64_t start, int64_t) { *output++ = total_from(start); });
+                    });
+  };
   return {.output_shape = kept, .kernel = "reduce/loop", .run = run};
 }
 
 template <typename T>
 Step scan_step(const ScanSpec& spec, const Shape& shape) {
-  const auto run = [spec, folder = folder_of<T>(spec.accumulation, spec.type),
+  const auto run = [spec, accumulator = accumulator_of<T>(spec.accumulation, spec.type),
                     lines = Lines(shape, spec.axis)](const Buffers& buffers, Executor& executor) {
     lines.for_each(executor, [&](size_t line, int) {
       const size_t start = lines.start(line, lines.length);
-      T total = folder.identity;
+      T total = accumulator.identity;
       for (size_t i = 0; i < lines.length; ++i) {
         const size_t at = start + (spec.is_reversed ? lines.length - 1 - i : i) * lines.stride;
-        const T next = folder.combine(total, static_cast<const T*>(buffers.inputs[0])[at]);
+        const T next = accumulator.combine(total, static_cast<const T*>(buffers.inputs[0])[at]);
         static_cast<T*>(buffers.outputs[0])[at] = spec.is_exclusive ? total : next;
         total = next;
       }
@@ -152,7 +154,7 @@ std::unique_ptr<Prepared> prepare_fallback_reduction(Accumulation accumulation, 
                                                      std::vector<bool> reduced) {
   return std::make_unique<Widened>(
       type, [accumulation, type, reduced = std::move(reduced)]<typename T>(T, const Shape& shape) {
-        return fold_step<T>(accumulation, type, reduced, shape);
+        return reduction_step<T>(accumulation, type, reduced, shape);
       });
 }
 

@@ -1,5 +1,5 @@
-// Reductions and running totals in plain loops, for any type but the packed ones. They compute in
-// f64, s64 or u64, and convert each result once. Integers wrap around.
+// Reductions and running totals in fallback loops, for any type but the packed ones. They compute
+// in f64, s64 or u64, and convert each result once. Integers wrap around.
 #pragma once
 
 #include <memory>

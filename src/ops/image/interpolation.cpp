@@ -76,8 +76,8 @@ bool find_taps(const std::vector<AxisTaps<T>>& axes, size_t position, Tap<T>* ta
 }
 
 /// f64, an element at a time.
-Step plain_step(const InterpolationSpec& spec, const Shape& input, const Shape& output,
-                std::span<const InterpolatedAxis> axes, const kernels::Table& table) {
+Step fallback_step(const InterpolationSpec& spec, const Shape& input, const Shape& output,
+                   std::span<const InterpolatedAxis> axes, const kernels::Table& table) {
   const Strides strides = row_major_strides(input);
   std::vector<AxisTaps<double>> all;
   size_t width = 1;
@@ -200,9 +200,9 @@ Step interpolation_step(const InterpolationSpec& spec, const Shape& input,
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     if (!axes[axis].positions.empty()) output[axis] = std::ssize(axes[axis].positions);
   }
-  if (spec.input.type == DType::f64) return plain_step(spec, input, output, axes, table);
-  check_vector_type(spec.input.type);
-  check_vector_type(spec.output.type);
+  if (spec.input.type == DType::f64) return fallback_step(spec, input, output, axes, table);
+  check_compute_type(spec.input.type);
+  check_compute_type(spec.output.type);
   Interpolation interpolation(spec, input, axes, table);
   return {.output_shape = std::move(output),
           .kernel = text("blend/", table.isa),

@@ -16,7 +16,7 @@ struct InterpolatedAxis {
 };
 
 struct InterpolationSpec {
-  Encoding input;   ///< f32, f16, u8 or s8; or f64, if the output is.
+  Encoding input;   ///< f32, u8 or s8; or f64, if the output is.
   Encoding output;  ///< Likewise.
   bool is_cubic = false;
   double cubic_coefficient = -0.75;

@@ -15,7 +15,7 @@
 namespace lowbit::ops {
 namespace {
 
-/// The taps that repay waking a thread.
+/// The least work, in window cells, that is worth a task of its own.
 constexpr double kGrain = 65536;
 /// The most 8-bit values whose sum is sure to fit 32 bits.
 constexpr int64_t kMostQuantizedTaps = int64_t{1} << 23;
@@ -54,7 +54,7 @@ class Pool final : public Prepared {
                    int64_t end) const {
     const auto& [batch, depth, height, width, channels, rank] = geometry;
     const auto bytes = static_cast<size_t>(channels) * element_bytes_;
-    // Unsigned, since a step that is never taken may overflow.
+    // Unsigned, since a stride that is never used may overflow.
     const auto taps = [](const PoolSpan& span, const WindowAxis& axis, int64_t cell_size) {
       return kernels::PoolTaps{static_cast<size_t>(span.taps),
                                static_cast<size_t>(axis.dilation) * static_cast<size_t>(cell_size)};
@@ -76,7 +76,7 @@ class Pool final : public Prepared {
                 static_cast<std::byte*>(buffers.outputs[0]) + static_cast<size_t>(pixel) * bytes,
             .pixels = static_cast<size_t>(count),
             .channels = static_cast<size_t>(channels),
-            .window_step = static_cast<size_t>(width.stride) * static_cast<size_t>(channels),
+            .window_stride = static_cast<size_t>(width.stride) * static_cast<size_t>(channels),
             .depth = taps(z, depth, height.input * width.input * channels),
             .height = taps(y, height, width.input * channels),
             .width = taps(x, width, channels)};
@@ -111,7 +111,7 @@ void check_quantized_taps(const Window& window) {
 
 std::unique_ptr<Prepared> prepare_max_pool(const MaxPoolSpec& spec, const kernels::Table& table) {
   check_window(spec.window);
-  check_vector_type(spec.type);
+  check_compute_type(spec.type);
   return std::make_unique<Pool>(text("max-pool/", table.isa), spec.window, spec.type,
                                 [kernel = table.pooling.max[spec.type]](const kernels::PoolRun& run,
                                                                         double) { kernel(run); });
@@ -120,11 +120,12 @@ std::unique_ptr<Prepared> prepare_max_pool(const MaxPoolSpec& spec, const kernel
 std::unique_ptr<Prepared> prepare_average_pool(const AveragePoolSpec& spec,
                                                const kernels::Table& table) {
   check_window(spec.window);
+  check_compute_type(spec.input.type);
   check_like_encodings(spec.input, spec.output);
   const bool quantized = is_8_bit(spec.input.type);
   if (quantized) check_quantized_taps(spec.window);
   auto* const kernel = !quantized && needs_wide_sums(spec.window)
-                           ? table.pooling.wide_average[spec.input.type]
+                           ? table.pooling.wide_average
                            : table.pooling.average[spec.input.type];
   const auto average = [spec, quantized, kernel,
                         range = quantized ? byte_range(spec.output) : kernels::ByteRange{}](

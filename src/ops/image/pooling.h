@@ -13,7 +13,7 @@ namespace lowbit::ops {
 
 struct MaxPoolSpec {
   Window window;
-  DType type = DType::f32;  ///< f32, f16, u8 or s8. The output keeps the input's parameters.
+  DType type = DType::f32;  ///< f32, u8 or s8. The output keeps the input's parameters.
 };
 
 /// A window with a NaN gives NaN. Padding never wins: a window that covers nothing else gives
@@ -23,7 +23,7 @@ std::unique_ptr<Prepared> prepare_max_pool(const MaxPoolSpec& spec,
 
 struct AveragePoolSpec {
   Window window;
-  Encoding input;   ///< f32, f16, u8 or s8.
+  Encoding input;   ///< f32, u8 or s8.
   Encoding output;  ///< Of the input's float type, or 8-bit if the input is.
   /// Whether padding counts in the divisor. What `ceil_mode` adds beyond the padding never does.
   bool count_include_pad = false;

@@ -221,9 +221,8 @@ Step aligning_step(const RoiAlignSpec& spec, std::span<const Shape> inputs,
 template <typename T>
 Step pooling_step(const RegionBins& bins, std::span<const Shape> inputs) {
   const Regions<T> regions(bins, inputs, 5);
-  return {.output_shape = regions.output_shape(),
-          .kernel = "plain pool",
-          .run = MaxRoiPool<T>{regions}};
+  return {
+      .output_shape = regions.output_shape(), .kernel = "pool/loop", .run = MaxRoiPool<T>{regions}};
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ Step response_normalization_step(const ResponseSpec& spec, DType type, const Sha
   const auto run = [=](const Buffers& buffers, Executor& executor) {
     typed(spec, sizes, buffers, executor);
   };
-  return {.output_shape = shape, .kernel = "plain normalization", .run = run};
+  return {.output_shape = shape, .kernel = "normalization/loop", .run = run};
 }
 
 }  // namespace lowbit::ops

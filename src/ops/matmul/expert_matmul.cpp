@@ -87,7 +87,7 @@ class PreparedExperts final : public Prepared {
     for (int64_t expert = 0; expert < weights.shape()[0]; ++expert) {
       const auto addends = bias ? std::optional((*bias)[expert]) : std::nullopt;
       if (type_ == DType::f64) {
-        experts_.push_back(prepare_plain_layer(weights[expert], addends));
+        experts_.push_back(prepare_fallback_layer(weights[expert], addends));
       } else {
         experts_.push_back(prepare_matmul(weights[expert],
                                           {.input = {type_}, .output = {type_}, .bias = addends}));

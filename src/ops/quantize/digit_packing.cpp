@@ -81,7 +81,7 @@ Step digit_packing_step(const DigitCode& code, DType word, Shape shape, int64_t 
   const auto run = [=](const Buffers& buffers, Executor& executor) {
     rows.run(packs, buffers, executor);
   };
-  return {.output_shape = shape, .kernel = "plain packing", .run = run};
+  return {.output_shape = shape, .kernel = "packing/loop", .run = run};
 }
 
 }  // namespace lowbit::ops

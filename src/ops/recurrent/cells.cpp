@@ -47,17 +47,17 @@ Cells<T>::Cells(const RecurrentDirection& direction, const RecurrentOptions& opt
 
 template <typename T>
 void Cells<T>::add(const T* a, const T* b, T* result) const {
-  combine(table_.binary.add.f32, std::plus<>(), a, b, result, size_);
+  combine(table_.binary.add, std::plus<>(), a, b, result, size_);
 }
 
 template <typename T>
 void Cells<T>::subtract(const T* a, const T* b, T* result) const {
-  combine(table_.binary.subtract.f32, std::minus<>(), a, b, result, size_);
+  combine(table_.binary.subtract, std::minus<>(), a, b, result, size_);
 }
 
 template <typename T>
 void Cells<T>::multiply(const T* a, const T* b, T* result) const {
-  combine(table_.binary.multiply.f32, std::multiplies<>(), a, b, result, size_);
+  combine(table_.binary.multiply, std::multiplies<>(), a, b, result, size_);
 }
 
 template <typename T>

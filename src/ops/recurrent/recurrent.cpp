@@ -49,7 +49,7 @@ Products<std::unique_ptr<Prepared>> pack(const RecurrentDirection& direction, in
                            const ProductSpec& spec) -> std::unique_ptr<Prepared> {
     const Tensor weights = all.slice(0, first, end);
     if (weights.dtype() == DType::f32) return prepare_matmul(weights, spec, table);
-    return prepare_plain_layer(weights, spec.bias);
+    return prepare_fallback_layer(weights, spec.bias);
   };
   return {prepare(direction.input_weights, input), prepare(direction.state_weights, state)};
 }

@@ -3,9 +3,10 @@
 
 #include <cmath>
 
+#include "base/error.h"
 #include "base/parallel.h"
 #include "kernels/normalization/normalization.h"
-#include "ops/element_types.h"
+#include "tensor/dtype.h"
 #include "tensor/shape.h"
 
 namespace lowbit::ops {
@@ -18,8 +19,8 @@ struct Statistics {
   float factor;
 };
 
-// Not if a sum overflowed, if the squares were near underflow, or if the mean is so far above the
-// deviations that its rounding shows in them.
+// Whether f32 is accurate enough for this row. It is not if a sum overflowed, if the squares were
+// near underflow, or if the mean is so much larger than the deviations that its rounding shows.
 bool suits_f32(Statistics row) {
   constexpr float kMostFactor = 0x1p55F;
   constexpr float kMostDeviations = 1024;
@@ -60,7 +61,7 @@ class Normalization final : public Prepared {
             spec_.type == DType::f64
                 ? normalize_in_f64<double>({static_cast<const double*>(input), length},
                                            static_cast<double*>(output))
-                : normalize(input, output, length);
+                : normalize(static_cast<const float*>(input), static_cast<float*>(output), length);
         if (!spec_.writes_statistics) continue;
         static_cast<float*>(buffers.outputs[1])[row] = statistics.mean;
         static_cast<float*>(buffers.outputs[2])[row] = statistics.factor;
@@ -72,23 +73,18 @@ class Normalization final : public Prepared {
     return 1 / std::sqrt(squares / static_cast<double>(length) + spec_.epsilon);
   }
 
-  Statistics normalize(const void* input, void* output, size_t length) const {
+  Statistics normalize(const float* input, float* output, size_t length) const {
     const kernels::NormalizationKernels& kernels = table_.normalization;
-    const double sum = spec_.centers ? kernels.sum[spec_.type](input, length) : 0;
+    const double sum = spec_.centers ? kernels.sum(input, length) : 0;
     const auto mean = static_cast<float>(sum / static_cast<double>(length));
     const auto factor =
-        static_cast<float>(factor_of(kernels.sum_squares[spec_.type](input, length, mean), length));
-    if (spec_.type == DType::f32 && !suits_f32({mean, factor})) {
-      return normalize_in_f64<float>({static_cast<const float*>(input), length},
-                                     static_cast<float*>(output));
-    }
+        static_cast<float>(factor_of(kernels.sum_squares(input, length, mean), length));
+    if (!suits_f32({mean, factor})) return normalize_in_f64<float>({input, length}, output);
     const bool has_scale = !spec_.scale.empty();
     const size_t piece = has_scale ? spec_.scale.size() : length;
     for (size_t at = 0; at < length; at += piece) {
-      const size_t offset = at * (spec_.type == DType::f32 ? sizeof(float) : sizeof(Half));
-      kernels.write[spec_.type]({static_cast<const std::byte*>(input) + offset,
-                                 static_cast<std::byte*>(output) + offset, piece, mean, factor,
-                                 has_scale ? spec_.scale.data() : nullptr, spec_.shift.data()});
+      kernels.write({input + at, output + at, piece, mean, factor,
+                     has_scale ? spec_.scale.data() : nullptr, spec_.shift.data()});
     }
     return {mean, factor};
   }
@@ -118,8 +114,8 @@ class Normalization final : public Prepared {
 
 std::unique_ptr<Prepared> prepare_normalization(NormalizationSpec spec,
                                                 const kernels::Table& table) {
-  require(is_vector_float(spec.type) || spec.type == DType::f64, "the element type is ", spec.type,
-          ", but must be f32, f16 or f64");
+  require(spec.type == DType::f32 || spec.type == DType::f64, "the element type is ", spec.type,
+          ", but must be f32 or f64");
   require(spec.groups > 0, "the number of groups is ", spec.groups, ", but must be positive");
   return std::make_unique<Normalization>(std::move(spec), table);
 }

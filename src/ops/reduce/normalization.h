@@ -10,7 +10,7 @@
 namespace lowbit::ops {
 
 struct NormalizationSpec {
-  DType type = DType::f32;  ///< f32, f16 or f64.
+  DType type = DType::f32;  ///< f32 or f64.
   /// The axes from this one on are normalised together.
   int64_t axis = -1;
   /// `axis` is cut into this many equal parts, each normalised by itself.

@@ -1,5 +1,6 @@
-// Elements are read as unsigned keys in the same order, so only that reading depends on their type.
-// Kernels find the extremes of f32 and f16, and skip what cannot be among the first k.
+// ArgMax, ArgMin, Hardmax and TopK. Each element is mapped to an unsigned 64-bit key that sorts in
+// the same order, so one search serves every type. For f32, kernels find a line's extreme, and skip
+// the elements that cannot be among the first k.
 #include "ops/reduce/ranking.h"
 
 #include <algorithm>
@@ -24,9 +25,7 @@ constexpr uint64_t kNanKey = UINT64_MAX;
 
 template <typename T>
 uint64_t key_of(T value) {
-  if constexpr (std::is_same_v<T, Half>) {
-    return key_of(to_float(value));
-  } else if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (std::is_floating_point_v<T>) {
     const auto bits = std::bit_cast<int64_t>(double{value} + 0.0);
     return std::isnan(value) ? kNanKey : static_cast<uint64_t>(bits ^ (bits >> 63 | INT64_MIN));
   } else {
@@ -45,18 +44,15 @@ void read_keys(const void* input, size_t first, size_t stride, size_t count, uin
   for (size_t i = 0; i < count; ++i) keys[i] = key_of(from[i * stride]);
 }
 
-/// Reads lines as keys of which the greatest is sought.
+/// Reads lines as keys. A search for the least flips the keys, so the greatest key always wins.
 class KeyReader {
  public:
   KeyReader(const Ranking& ranking, const Lines& lines)
-      : ranking_(ranking),
-        lines_(lines),
-        size_(element_size(ranking.type)),
-        flip_(ranking.seeks_greatest ? 0 : UINT64_MAX) {
-    if (is_vector_float(ranking.type)) {
-      read_ = ranking.type == DType::f32 ? read_keys<float> : read_keys<Half>;
+      : ranking_(ranking), lines_(lines), flip_(ranking.seeks_greatest ? 0 : UINT64_MAX) {
+    if (ranking.type == DType::f32) {
+      read_ = read_keys<float>;
     } else {
-      read_ = with_plain_type(ranking.type, []<typename T>(T) { return &read_keys<T>; });
+      read_ = with_fallback_type(ranking.type, []<typename T>(T) { return &read_keys<T>; });
     }
     // A NaN's key is 0 once it is flipped; wrapping around makes it the greatest again.
     nan_shift_ = is_float(ranking.type) && !ranking.seeks_greatest ? 1 : 0;
@@ -78,10 +74,10 @@ class KeyReader {
   template <typename Body>
   void scan_above(const void* input, size_t line, const uint64_t& bar, const Body& body) const {
     if (!screens()) return scan(input, line, body);
-    const auto find = ranking_.table.reduction.find_contenders[ranking_.type];
+    const auto find = ranking_.table.reduction.find_contenders;
     uint32_t places[kChunk];
     for (size_t first = 0; first < lines_.length; first += kChunk) {
-      const void* chunk = element(input, line * lines_.length + first);
+      const float* chunk = static_cast<const float*>(input) + line * lines_.length + first;
       // The lowest key reads as NaN, which lets everything pass.
       const size_t found = find(chunk, std::min(kChunk, lines_.length - first),
                                 float_of(bar ^ flip_), ranking_.seeks_greatest, places);
@@ -104,9 +100,9 @@ class KeyReader {
       while (line < end && searches()) {
         const size_t adjacent = lines_.stride == 1 ? kChunk : lines_.stride - line % lines_.stride;
         const size_t count = std::min({kChunk, adjacent, end - line});
-        ranking_.table.reduction.find_extremes[ranking_.type](
-            {element(input, lines_.start(line, lines_.length)), lines_.length, lines_.stride, count,
-             ranking_.seeks_greatest, takes_last, places});
+        ranking_.table.reduction.find_extremes(
+            {static_cast<const float*>(input) + lines_.start(line, lines_.length), lines_.length,
+             lines_.stride, count, ranking_.seeks_greatest, takes_last, places});
         for (const int32_t place : std::span(places, count))
           body(line++, static_cast<size_t>(place));
       }
@@ -116,17 +112,13 @@ class KeyReader {
 
   /// Whether `scan_above` has a kernel, and whether `for_each_extreme` has.
   bool screens() const {
-    return is_vector_float(ranking_.type) && lines_.stride == 1 && lines_.length > kChunk;
+    return ranking_.type == DType::f32 && lines_.stride == 1 && lines_.length > kChunk;
   }
   bool searches() const {
-    return is_vector_float(ranking_.type) && lines_.length <= kernels::kLongestSearch;
+    return ranking_.type == DType::f32 && lines_.length <= kernels::kLongestSearch;
   }
 
  private:
-  const void* element(const void* input, size_t index) const {
-    return static_cast<const std::byte*>(input) + index * size_;
-  }
-
   size_t extreme(const void* input, size_t line, bool takes_last) const {
     uint64_t best = 0;
     size_t place = 0;
@@ -141,7 +133,6 @@ class KeyReader {
 
   Ranking ranking_;
   Lines lines_;
-  size_t size_;
   uint64_t flip_;
   uint64_t nan_shift_;
   void (*read_)(const void*, size_t, size_t, size_t, uint64_t*);

@@ -58,6 +58,10 @@ class PreparedReduction final : public Prepared {
         output_(options.output.value_or(options.input)),
         kernels_(kernels_of(function, table)),
         name_(text("reduce/", table.isa)) {
+    if (!is_vector_float(input_.type) && !is_8_bit(input_.type)) {
+      fail(ErrorCode::unsupported, "the element type is ", input_.type,
+           ", but must be f32, f16, u8 or s8");
+    }
     check_like_encodings(input_, output_);
     for (const int64_t axis : axes_) {
       require(std::count(axes_.begin(), axes_.end(), axis) == 1, "axis ", axis, " is repeated in ",
@@ -151,7 +155,7 @@ class PreparedReduction final : public Prepared {
   void run_merge(const kernels::MergeTask& whole, const float* results, void* output,
                  Executor& executor) const {
     const size_t grain =
-        round_up(kReductionGrain / 4 / (whole.blocks + 1) + 1, kernels::kReductionStrip);
+        round_up(kReductionGrain / 4 / (whole.blocks + 1) + 1, kernels::kReductionPacket);
     parallel_ranges(executor, whole.count, grain, [&](size_t begin, size_t end, int) {
       kernels::MergeTask task = whole;
       task.input = results + begin;

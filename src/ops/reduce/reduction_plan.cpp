@@ -9,16 +9,16 @@
 namespace lowbit::ops {
 namespace {
 
-using kernels::kReductionStrip;
+using kernels::kReductionPacket;
 using kernels::ReductionItem;
 using Axes = std::vector<CopyAxis>;
 
-// These three fix the order of every sum. With at most 40 terms in a chain, 6 steps of a fold and
+// These three fix the order of every sum. With at most 40 terms in a chain, 6 levels of pairs and
 // the last rounding, a sum of positive values is within 46 x 2^-24 of the true one.
 constexpr int64_t kBlockTerms = 40;
 constexpr int64_t kLongRow = 512;
 constexpr int64_t kLongRowBlock = 2048;
-static_assert(kLongRowBlock + kLongRow <= kBlockTerms * kernels::kLongRowStrip);
+static_assert(kLongRowBlock + kLongRow <= kBlockTerms * kernels::kLongRowPacket);
 
 /// The items of one kernel call: enough to hide its cost, and quick to list.
 constexpr int64_t kCallItems = 128;
@@ -83,14 +83,14 @@ Cut cut_long_rows(const Axes& axes) {
 struct Part {
   Axes outer;
   Axes inner;
-  size_t last_width;  ///< The lanes of the innermost loop's last strip.
+  size_t last_width;  ///< The lanes of the innermost loop's last packet.
   int64_t input_offset = 0;
   int64_t output_offset = 0;
 };
 
 /// One part, or two if the last chunk differs from the others.
 std::vector<Part> parts_of(Cut cut, size_t last_width) {
-  const size_t width = cut.inner.size() == 1 ? kReductionStrip : last_width;
+  const size_t width = cut.inner.size() == 1 ? kReductionPacket : last_width;
   if (cut.last_chunk == cut.inner.front().size && width == last_width) {
     return {{cut.outer, cut.inner, width}};
   }
@@ -116,7 +116,7 @@ std::vector<ReductionItem> list_positions(const Part& part) {
   const auto count = static_cast<size_t>(count_positions(part.inner));
   std::vector<ReductionItem> list;
   list.reserve(count + kernels::kReductionTile);
-  list.resize(count, {.width = kReductionStrip});
+  list.resize(count, {.width = kReductionPacket});
   size_t filled = 1;
   for (auto axis = part.inner.rbegin(); axis != part.inner.rend(); ++axis) {
     const size_t end = filled * static_cast<size_t>(axis->size);
@@ -131,18 +131,18 @@ std::vector<ReductionItem> list_positions(const Part& part) {
   return list;
 }
 
-/// The loops over all blocks and results, in the order of memory. A loop over the results' strips
+/// The loops over all blocks and results, in the order of memory. A loop over the results' packets
 /// stays the innermost.
-Axes item_loops(const Axes& blocks, const Axes& kept, bool folds_lanes) {
+Axes item_loops(const Axes& blocks, const Axes& kept, bool combines_lanes) {
   Axes loops = blocks;
-  loops.insert(loops.end(), kept.begin(), folds_lanes ? kept.end() : kept.end() - 1);
+  loops.insert(loops.end(), kept.begin(), combines_lanes ? kept.end() : kept.end() - 1);
   std::erase_if(loops, [](const CopyAxis& axis) { return axis.size == 1; });
   std::sort(loops.begin(), loops.end(), [](CopyAxis a, CopyAxis b) { return a.from > b.from; });
-  loops.push_back(folds_lanes ? CopyAxis{1, 0, 0} : kept.back());
+  loops.push_back(combines_lanes ? CopyAxis{1, 0, 0} : kept.back());
   return loops;
 }
 
-/// Whether prefetched strips would evict each other, as they do when rows are a multiple of 4 KB
+/// Whether prefetched packets would evict each other, as they do when rows are a multiple of 4 KB
 /// apart: the first-level cache has few ways for addresses that are equal modulo that.
 bool crowds_the_cache(const std::vector<size_t>& terms) {
   constexpr size_t kWayFloats = 1024;
@@ -151,13 +151,13 @@ bool crowds_the_cache(const std::vector<size_t>& terms) {
                        [](size_t term) { return term % kWayFloats == 0; }) > kSpareWays;
 }
 
-/// Each item prefetches for its successor in the next tile. It names the strip's last element, as
-/// the first tends to share a line with the strip before.
+/// Each item prefetches for its successor in the next tile. It names the packet's last element, as
+/// the first tends to share a line with the packet before.
 void plan_prefetches(ReductionJob& job) {
   const size_t distance = crowds_the_cache(job.terms) ? 0 : kernels::kReductionTile;
   for (size_t i = 0; i < job.items.size(); ++i) {
     job.items[i].ahead =
-        job.items[std::min(i + distance, job.items.size() - 1)].input + kReductionStrip - 1;
+        job.items[std::min(i + distance, job.items.size() - 1)].input + kReductionPacket - 1;
   }
 }
 
@@ -167,22 +167,22 @@ void plan_tiles(const Part& blocks, ReductionJob& job) {
   job.terms.reserve(terms.size());
   for (const bool whole : {true, false}) {
     for (const ReductionItem& term : terms) {
-      if ((term.width == kReductionStrip) == whole) job.terms.push_back(term.input);
+      if ((term.width == kReductionPacket) == whole) job.terms.push_back(term.input);
     }
     if (whole) job.whole_terms = job.terms.size();
   }
-  job.reach = terms.back().input + kReductionStrip;
-  job.item_size = terms.size() * kReductionStrip;
+  job.reach = terms.back().input + kReductionPacket;
+  job.item_size = terms.size() * kReductionPacket;
   plan_prefetches(job);
 }
 
 void add_jobs(const Part& blocks, const Axes& kept, ReductionPlan& plan) {
-  const bool folds_lanes = plan.walk != ReductionWalk::columns;
+  const bool combines_lanes = plan.walk != ReductionWalk::columns;
   const bool long_rows = plan.walk == ReductionWalk::long_rows;
-  Cut cut = cut_loops(item_loops(blocks.outer, kept, folds_lanes),
+  Cut cut = cut_loops(item_loops(blocks.outer, kept, combines_lanes),
                       long_rows ? kCallLongRows : kCallItems);
   for (const Part& items :
-       parts_of(std::move(cut), folds_lanes ? kReductionStrip : plan.short_width)) {
+       parts_of(std::move(cut), combines_lanes ? kReductionPacket : plan.short_width)) {
     ReductionJob job = {.loops = items.outer,
                         .calls = count_positions(items.outer),
                         .input_offset = blocks.input_offset + items.input_offset,
@@ -197,11 +197,11 @@ void add_jobs(const Part& blocks, const Axes& kept, ReductionPlan& plan) {
   }
 }
 
-/// Makes `axis` count strips, and returns the lanes of the last.
-size_t count_strips(CopyAxis& axis) {
-  constexpr auto kStrip = static_cast<int64_t>(kReductionStrip);
-  const auto last_width = static_cast<size_t>((axis.size - 1) % kStrip + 1);
-  axis = {ceil_div(axis.size, kStrip), kStrip, axis.to * kStrip};
+/// Makes `axis` count packets, and returns the lanes of the last.
+size_t count_packets(CopyAxis& axis) {
+  constexpr auto kPacket = static_cast<int64_t>(kReductionPacket);
+  const auto last_width = static_cast<size_t>((axis.size - 1) % kPacket + 1);
+  axis = {ceil_div(axis.size, kPacket), kPacket, axis.to * kPacket};
   return last_width;
 }
 
@@ -217,13 +217,13 @@ ReductionPlan plan_reduction(const Shape& shape, const std::vector<bool>& reduce
   MergedAxes axes = merge_neighbours(shape, reduced);
   const int64_t outputs = number_results(axes.kept, 1);
   Cut terms;
-  size_t term_width = kReductionStrip;
+  size_t term_width = kReductionPacket;
   if (!axes.last_is_reduced) {
-    plan.short_width = count_strips(axes.kept.back());
+    plan.short_width = count_packets(axes.kept.back());
     terms = cut_loops(axes.reduced, kBlockTerms);
   } else if (axes.reduced.back().size < kLongRow) {
     plan.walk = ReductionWalk::rows;
-    plan.short_width = term_width = count_strips(axes.reduced.back());
+    plan.short_width = term_width = count_packets(axes.reduced.back());
     terms = cut_loops(axes.reduced, kBlockTerms);
   } else {
     plan.walk = ReductionWalk::long_rows;

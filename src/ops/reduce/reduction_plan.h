@@ -1,9 +1,9 @@
 // Which elements a reduction combines, and in what order.
 //
-// The input is read in strips of 16 adjacent elements. If the last axis is kept, a strip holds one
-// term for each of 16 results; if it is reduced, 16 terms of one result, folded at the end. The
-// strips of one result are cut into blocks, each reduced in one chain. A long last axis that is
-// reduced is cut into blocks on its own, and read in wider strips.
+// The input is read in packets of 16 adjacent elements. If the last axis is kept, a packet holds
+// one term for each of 16 results; if it is reduced, 16 terms of one result, combined at the end.
+// The packets of one result are cut into blocks, each reduced in one chain. A long last axis that
+// is reduced is cut into blocks on its own, and read in wider packets.
 //
 // The cuts depend on the reduced axes alone. That is why a kept axis of size 1 still separates its
 // neighbours: a result must not change when a batch shrinks to one row.
@@ -40,7 +40,7 @@ struct ReductionPlan {
   size_t outputs = 0;
   size_t blocks = 0;
   ReductionWalk walk = ReductionWalk::columns;
-  size_t short_width = 0;  ///< The lanes of the last strip along the last axis.
+  size_t short_width = 0;  ///< The lanes of the last packet along the last axis.
   std::vector<ReductionJob> jobs;
 };
 

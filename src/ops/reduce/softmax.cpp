@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.h"
 #include "base/math/functions.h"
 #include "base/parallel.h"
 #include "kernels/softmax/softmax.h"
-#include "ops/element_types.h"
 #include "tensor/shape.h"
 
 namespace lowbit::ops {
@@ -21,11 +21,12 @@ struct Extents {
   size_t outer;
   size_t length;
   size_t inner;
-  /// By position alone: the order of the sum must not change when a later axis shrinks to 1.
+  /// Not the same as `inner == 1`: the order of the sum must not change when a later axis has
+  /// size 1.
   bool is_last_axis;
 };
 
-// Terms of 1 are counted apart, since next to them the rest could vanish.
+// Terms equal to 1 (the maxima) are counted separately, or they would round the small ones away.
 void softmax_of_doubles(const double* input, double* output, const Extents& extents,
                         bool takes_log) {
   const size_t stride = extents.inner;
@@ -71,27 +72,26 @@ class Softmax final : public Prepared {
     const size_t bands = ceil_div(extents.inner, kColumns);
     const size_t grain =
         ceil_div(kSoftmaxGrain, extents.length * std::min(extents.inner, kColumns));
-    const size_t element_bytes = element_size(spec_.type);
     const kernels::SoftmaxForm& form =
-        spec_.takes_log ? table_.softmax.logarithmic : table_.softmax.plain;
+        spec_.takes_log ? table_.softmax.logarithmic : table_.softmax.linear;
     parallel_ranges(executor, extents.outer * bands, grain, [&](size_t begin, size_t end, int) {
       for (size_t task = begin; task < end; ++task) {
         const size_t column = task % bands * kColumns;
-        const size_t offset =
-            (task / bands * extents.length * extents.inner + column) * element_bytes;
-        const std::byte* input = static_cast<const std::byte*>(buffers.inputs[0]) + offset;
-        std::byte* output = static_cast<std::byte*>(buffers.outputs[0]) + offset;
+        const size_t offset = task / bands * extents.length * extents.inner + column;
         const size_t columns = std::min(extents.inner - column, kColumns);
         if (spec_.type == DType::f64) {
-          for (size_t i = 0; i < columns; ++i) {
-            softmax_of_doubles(reinterpret_cast<const double*>(input) + i,
-                               reinterpret_cast<double*>(output) + i, extents, spec_.takes_log);
+          for (size_t at = offset; at < offset + columns; ++at) {
+            softmax_of_doubles(static_cast<const double*>(buffers.inputs[0]) + at,
+                               static_cast<double*>(buffers.outputs[0]) + at, extents,
+                               spec_.takes_log);
           }
-        } else if (extents.is_last_axis) {
-          return form.rows[spec_.type](input, output, extents.length, end - begin);
-        } else {
-          form.columns[spec_.type](input, output, extents.length, extents.inner, columns);
+          continue;
         }
+        const float* input = static_cast<const float*>(buffers.inputs[0]) + offset;
+        float* output = static_cast<float*>(buffers.outputs[0]) + offset;
+        // One call takes all the rows of this range.
+        if (extents.is_last_axis) return form.rows(input, output, extents.length, end - begin);
+        form.columns(input, output, extents.length, extents.inner, columns);
       }
     });
   }
@@ -103,8 +103,8 @@ class Softmax final : public Prepared {
 }  // namespace
 
 std::unique_ptr<Prepared> prepare_softmax(const SoftmaxSpec& spec, const kernels::Table& table) {
-  require(is_vector_float(spec.type) || spec.type == DType::f64, "the element type is ", spec.type,
-          ", but must be f32, f16 or f64");
+  require(spec.type == DType::f32 || spec.type == DType::f64, "the element type is ", spec.type,
+          ", but must be f32 or f64");
   return std::make_unique<Softmax>(spec, table);
 }
 

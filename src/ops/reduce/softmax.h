@@ -9,7 +9,7 @@
 namespace lowbit::ops {
 
 struct SoftmaxSpec {
-  DType type = DType::f32;  ///< f32, f16 or f64.
+  DType type = DType::f32;  ///< f32 or f64.
   int64_t axis = -1;
   bool takes_log = false;
 };

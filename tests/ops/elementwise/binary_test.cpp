@@ -60,19 +60,18 @@ std::vector<T> plain(BinaryFunction function, std::vector<T> a, std::vector<T> b
 
 TEST(Binary, FloatsAreCorrectlyRoundedUnderBroadcasting) {
   Random random(1);
-  for (const DType type : {DType::f32, DType::f16}) {
-    for (const BinaryFunction function : {add, subtract, multiply, divide}) {
-      for (const auto& [a_shape, b_shape] : kShapePairs) {
-        SCOPED_TRACE(text(a_shape, " and ", b_shape));
-        const Tensor a = random_tensor(random, type, a_shape);
-        const Tensor b = random_tensor(random, type, b_shape);
-        const ops::Bounds bounds = random() % 2 == 0 ? ops::Bounds{} : ops::Bounds{-0.25F, 0.5F};
-        expect_values(run_everywhere(binary({function, type, bounds}), {a, b}, type),
-                      broadcast(a, b, [&](double x, double y) {
-                        const auto result = static_cast<float>(apply(function, x, y));
-                        return stored_as(type, std::clamp(result, bounds.min, bounds.max));
-                      }));
-      }
+  const DType type = DType::f32;
+  for (const BinaryFunction function : {add, subtract, multiply, divide}) {
+    for (const auto& [a_shape, b_shape] : kShapePairs) {
+      SCOPED_TRACE(text(a_shape, " and ", b_shape));
+      const Tensor a = random_tensor(random, type, a_shape);
+      const Tensor b = random_tensor(random, type, b_shape);
+      const ops::Bounds bounds = random() % 2 == 0 ? ops::Bounds{} : ops::Bounds{-0.25F, 0.5F};
+      expect_values(run_everywhere(binary({function, type, bounds}), {a, b}, type),
+                    broadcast(a, b, [&](double x, double y) {
+                      const auto result = static_cast<float>(apply(function, x, y));
+                      return std::clamp(result, bounds.min, bounds.max);
+                    }));
     }
   }
 }
@@ -123,7 +122,7 @@ TEST(Binary, RefusesBadInput) {
   expect_error([] { plain<int32_t>(divide, {1, 2}, {3, 0}); }, "division by zero, at element 1");
   expect_error([] { plain<float>(add, {1, 2}, {1, 2, 3}); }, "[3]");
   expect_error([] { ops::prepare_binary({add, DType::boolean}); }, "no arithmetic on bool");
-  expect_error([] { ops::prepare_binary({add, DType::s32, {0, 1}}); }, "on f32 or f16");
+  expect_error([] { ops::prepare_binary({add, DType::s32, {0, 1}}); }, "on f32, not s32");
   expect_error([] { ops::prepare_binary({add, DType::f32, {1, 0}}); }, "is empty");
   const Encoding u8 = {DType::u8};
   expect_error([&] { ops::prepare_quantized_add({u8, {}, u8}); }, "the second input is f32");
@@ -209,7 +208,7 @@ TEST(Pairwise, KernelsFollowTheirFormulas) {
   Random random(12);
   for (const auto& [a_shape, b_shape] : kShapePairs) {
     for (const auto& formula : formulas) {
-      const DType type = random_int(random, 0, 1) == 0 ? DType::f32 : DType::f16;
+      const DType type = DType::f32;
       const Tensor a = coarse_tensor(random, type, a_shape);
       const Tensor b = coarse_tensor(random, type, b_shape);
       const auto prepare = [&](const kernels::Table& table) {

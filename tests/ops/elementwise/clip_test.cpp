@@ -28,7 +28,7 @@ Tensor clip_real(const Encoding& encoding, ops::Bounds bounds, const std::vector
 
 TEST(Clip, ClampsEveryType) {
   Random random(1);
-  for (const DType type : {DType::f32, DType::f16, DType::u8, DType::s8, DType::s16, DType::s32}) {
+  for (const DType type : {DType::f32, DType::u8, DType::s8, DType::s16, DType::s32}) {
     const double low = is_float(type) ? -0.5 : type == DType::u8 ? 20 : -20;
     const double high = is_float(type) ? 0.25 : type == DType::u8 ? 200 : 100;
     for (const int64_t size : {0, 1, 15, 64, 131, 70001}) {
@@ -43,11 +43,10 @@ TEST(Clip, ClampsEveryType) {
 }
 
 TEST(Clip, KeepsNanAndLeavesMissingLimitsOpen) {
-  for (const DType type : {DType::f32, DType::f16}) {
-    const Tensor input = tensor_of(type, {4}, {NAN, -INFINITY, INFINITY, 1});
-    expect_values(run_everywhere(clip(type, 0, {}), {input}, type), {NAN, 0, INFINITY, 1});
-    expect_values(run_everywhere(clip(type, {}, 0), {input}, type), {NAN, -INFINITY, 0, 0});
-  }
+  const DType type = DType::f32;
+  const Tensor input = tensor_of(type, {4}, {NAN, -INFINITY, INFINITY, 1});
+  expect_values(run_everywhere(clip(type, 0, {}), {input}, type), {NAN, 0, INFINITY, 1});
+  expect_values(run_everywhere(clip(type, {}, 0), {input}, type), {NAN, -INFINITY, 0, 0});
 }
 
 TEST(Clip, CrossedLimitsGiveTheMaximum) {
@@ -70,7 +69,7 @@ TEST(Clip, RealLimitsAreQuantized) {
   expect_values(clip_real({DType::u8, 0.5F, 100}, {0, 6}, {0, 99, 105, 255}), {100, 100, 105, 112});
   expect_values(clip_real({DType::s8, 0.1F, -5}, {.min = 0}, {-128, -4, 127}), {-5, -4, 127});
   expect_values(clip_real({DType::s64}, {.min = 0}, {-7, 0x1p62}), {0, 0x1p62});
-  expect_values(clip_real({DType::f16}, {0, 6}, {-1, 2.5, 7}), {0, 2.5, 6});
+  expect_values(clip_real({DType::f32}, {0, 6}, {-1, 2.5, 7}), {0, 2.5, 6});
 }
 
 TEST(Clip, RefusesBadInput) {

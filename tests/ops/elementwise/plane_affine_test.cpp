@@ -23,7 +23,7 @@ TEST(PlaneAffine, ScalesEachPlane) {
                                -1.0F, 5.0F);
     }
     const auto prepare = [&](const kernels::Table& table) {
-      return ops::prepare_plane_steps({offset, scale, bias}, 2, {.min = -1, .max = 5}, table);
+      return ops::prepare_plane_affine({offset, scale, bias}, 2, {.min = -1, .max = 5}, table);
     };
     expect_values(run_everywhere(prepare, {x}, DType::f32), expected);
   }

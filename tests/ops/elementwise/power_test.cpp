@@ -81,12 +81,11 @@ TEST(Power, GivesTheSameBitsForOneExponentAndForMany) {
   // Many squares and cubes of these lie halfway between two floats.
   std::vector<double> bases;
   for (int i = -5000; i < 5000; ++i) bases.push_back(i);
-  for (const DType type : {DType::f32, DType::f16}) {
-    const Tensor x = tensor_of(type, {10000}, bases);
-    for (const double y : {2.0, 3.0, 0.5, -1.0, 1.75}) {
-      expect_values(raise(x, tensor_of(type, {10000}, std::vector<double>(10000, y))),
-                    values_of(raise(x, tensor_of(type, {}, {y}))));
-    }
+  const DType type = DType::f32;
+  const Tensor x = tensor_of(type, {10000}, bases);
+  for (const double y : {2.0, 3.0, 0.5, -1.0, 1.75}) {
+    expect_values(raise(x, tensor_of(type, {10000}, std::vector<double>(10000, y))),
+                  values_of(raise(x, tensor_of(type, {}, {y}))));
   }
 }
 

@@ -187,15 +187,14 @@ TEST(Unary, OddFunctionsKeepTheSignOfZero) {
 
 TEST(Unary, TakesAnyLengthAndWorksInPlace) {
   Random random(2);
-  for (const DType type : {DType::f32, DType::f16}) {
-    for (const int64_t length : {0, 1, 15, 16, 33, 20011}) {
-      const Tensor input = random_tensor(random, type, {length});
-      std::vector<double> expected = values_of(input);
-      for (double& value : expected) value = stored_as(type, static_cast<float>(value * value));
-      const Tensor output = run_everywhere(unary({square}, type), {input}, type);
-      expect_values(output, expected);
-      expect_in_place(unary({square}, type), {input}, 0, output);
-    }
+  const DType type = DType::f32;
+  for (const int64_t length : {0, 1, 15, 16, 33, 20011}) {
+    const Tensor input = random_tensor(random, type, {length});
+    std::vector<double> expected = values_of(input);
+    for (double& value : expected) value = static_cast<float>(value * value);
+    const Tensor output = run_everywhere(unary({square}, type), {input}, type);
+    expect_values(output, expected);
+    expect_in_place(unary({square}, type), {input}, 0, output);
   }
 }
 

@@ -53,7 +53,7 @@ void check_interpolation(Random& random, const Encoding& from, const Encoding& t
     const double level = (blend - from.zero_point) * from.scale / to.scale;
     expected.push_back(is_float(to.type) ? level : encode_level(static_cast<float>(level), to));
   });
-  expect_near(output, expected, 0, to.type == DType::f16 ? 3e-4 : 3e-7);
+  expect_near(output, expected, 0, 3e-7);
 }
 
 TEST(Interpolation, BlendsEveryTypeAndChannelCount) {
@@ -63,7 +63,6 @@ TEST(Interpolation, BlendsEveryTypeAndChannelCount) {
   for (const int64_t channels : {1, 3, 5, 16, 83}) {
     const Shape shape = {4, 9, channels};
     check_interpolation(random, {DType::f32}, {DType::f32}, shape);
-    check_interpolation(random, {DType::f16}, {DType::f16}, shape);
     check_interpolation(random, u8, s8, shape);
     check_interpolation(random, s8, u8, shape);
     check_interpolation(random, u8, {DType::f32}, shape);

@@ -13,7 +13,7 @@
 namespace lowbit::test {
 namespace {
 
-constexpr DType kTypes[] = {DType::f32, DType::f16, DType::u8, DType::s8};
+constexpr DType kTypes[] = {DType::f32, DType::u8, DType::s8};
 
 Tensor max_pool(const ops::Window& window, const Tensor& input) {
   return run_everywhere(
@@ -102,40 +102,36 @@ TEST(MaxPool, MatchesPlainLoops) {
 }
 
 TEST(MaxPool, PropagatesNanAndPrefersPositiveZero) {
-  for (const DType type : {DType::f32, DType::f16}) {
-    const Tensor output =
-        max_pool({.kernel = {2}, .strides = {2}},
-                 tensor_of(type, {1, 10, 1}, {NAN, 1, 1, NAN, -0.0, 0, 0, -0.0, -0.0, -1}));
-    expect_values(output, {NAN, NAN, 0, 0, 0});
-    const std::vector<double> values = values_of(output);
-    EXPECT_FALSE(std::signbit(values[2]) || std::signbit(values[3]));
-    EXPECT_TRUE(std::signbit(values[4]));
-  }
+  const DType type = DType::f32;
+  const Tensor output =
+      max_pool({.kernel = {2}, .strides = {2}},
+               tensor_of(type, {1, 10, 1}, {NAN, 1, 1, NAN, -0.0, 0, 0, -0.0, -0.0, -1}));
+  expect_values(output, {NAN, NAN, 0, 0, 0});
+  const std::vector<double> values = values_of(output);
+  EXPECT_FALSE(std::signbit(values[2]) || std::signbit(values[3]));
+  EXPECT_TRUE(std::signbit(values[4]));
 }
 
 TEST(AveragePool, FloatsMatchFloat64) {
   Random random(2);
-  for (const DType type : {DType::f32, DType::f16}) {
-    for (const auto& [window, shape] : cases(random)) {
-      const bool counts_padding = random() % 2 == 0;
-      const Tensor input = random_tensor(random, type, shape);
-      const Tensor output = average_pool({window, {type}, {type}, counts_padding}, input);
-      const auto mean = [&](const std::vector<double>& values, int padded_cells) {
-        const auto count = static_cast<double>(counts_padding ? padded_cells : std::ssize(values));
-        return std::accumulate(values.begin(), values.end(), 0.0) / std::max(count, 1.0);
-      };
-      expect_near(output, reference(window, input, output.shape(), mean),
-                  type == DType::f16 ? 0x1p-11 : 0, 3e-7);
-    }
+  const DType type = DType::f32;
+  for (const auto& [window, shape] : cases(random)) {
+    const bool counts_padding = random() % 2 == 0;
+    const Tensor input = random_tensor(random, type, shape);
+    const Tensor output = average_pool({window, {type}, {type}, counts_padding}, input);
+    const auto mean = [&](const std::vector<double>& values, int padded_cells) {
+      const auto count = static_cast<double>(counts_padding ? padded_cells : std::ssize(values));
+      return std::accumulate(values.begin(), values.end(), 0.0) / std::max(count, 1.0);
+    };
+    expect_near(output, reference(window, input, output.shape(), mean), 0, 3e-7);
   }
 }
 
 TEST(AveragePool, LongWindowsStayAccurate) {
-  for (const DType type : {DType::f32, DType::f16}) {
-    const Tensor input = tensor_of(type, {1, 5004, 3}, std::vector<double>(15012, 0.1));
-    expect_values(average_pool({{.kernel = {5000}}, {type}, {type}}, input),
-                  std::vector<double>(15, stored_as(type, 0.1F)));
-  }
+  const DType type = DType::f32;
+  const Tensor input = tensor_of(type, {1, 5004, 3}, std::vector<double>(15012, 0.1));
+  expect_values(average_pool({{.kernel = {5000}}, {type}, {type}}, input),
+                std::vector<double>(15, 0.1F));
 }
 
 TEST(AveragePool, QuantizedResultsAreExact) {
@@ -172,7 +168,7 @@ TEST(AveragePool, TheOverhangOfCeilModeIsNotCounted) {
 TEST(Pooling, RefusesBadInput) {
   const ops::Window window = {.kernel = {3, 3}};
   const Encoding u8 = {DType::u8};
-  expect_error([&] { ops::prepare_max_pool({window, DType::s32}); }, "f32, f16, u8 or s8");
+  expect_error([&] { ops::prepare_max_pool({window, DType::s32}); }, "f32, u8 or s8");
   expect_error([&] { ops::prepare_average_pool({window, u8, {}}); }, "cannot be f32");
   expect_error([&] { ops::prepare_average_pool({{.kernel = {4096, 4096}}, u8, u8}); }, "more than");
   expect_error(

@@ -33,21 +33,20 @@ std::vector<double> reference(const ops::NormalizationSpec& spec, const Tensor& 
 TEST(Normalization, MatchesF64AtEveryLength) {
   Random random(1);
   for (const int64_t length : {1, 3, 8, 15, 16, 17, 100, 512, 513, 1100}) {
-    for (const DType type : {DType::f32, DType::f16}) {
-      ops::NormalizationSpec spec{.type = type,
-                                  .axis = -random_int(random, 1, 2),
-                                  .epsilon = 1e-2F,
-                                  .centers = random_int(random, 0, 2) > 0};
-      for (int64_t i = 0; i < length && length % 3 != 2; ++i) {
-        spec.scale.push_back(random_float(random, -2, 2));
-        spec.shift.push_back(random_float(random, -2, 2));
-      }
-      const Tensor input = random_tensor(random, type, {9, 2, length});
-      const Tensor output = run_everywhere(preparing(spec), {input}, type);
-      expect_near(output, reference(spec, input, static_cast<size_t>(length * -spec.axis)),
-                  type == DType::f16 ? 5e-4 : 3e-7, 1e-6);
-      expect_in_place(preparing(spec), {input}, 0, output);
+    const DType type = DType::f32;
+    ops::NormalizationSpec spec{.type = type,
+                                .axis = -random_int(random, 1, 2),
+                                .epsilon = 1e-2F,
+                                .centers = random_int(random, 0, 2) > 0};
+    for (int64_t i = 0; i < length && length % 3 != 2; ++i) {
+      spec.scale.push_back(random_float(random, -2, 2));
+      spec.shift.push_back(random_float(random, -2, 2));
     }
+    const Tensor input = random_tensor(random, type, {9, 2, length});
+    const Tensor output = run_everywhere(preparing(spec), {input}, type);
+    expect_near(output, reference(spec, input, static_cast<size_t>(length * -spec.axis)), 3e-7,
+                1e-6);
+    expect_in_place(preparing(spec), {input}, 0, output);
   }
 }
 

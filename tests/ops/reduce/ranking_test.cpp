@@ -48,24 +48,22 @@ double extreme_of(const Line& line, bool seeks_greatest, bool takes_last) {
 
 TEST(Ranking, FindsTheExtremeOfRowsAndColumns) {
   Random random(1);
-  for (const DType type : {DType::f32, DType::f16}) {
-    for (const size_t length : {1, 5, 16, 77}) {
-      const std::vector<Line> lines = random_lines(random, 531, length);
-      const Tensor rows = rows_of(type, lines);
-      for (int mode = 0; mode < 8; ++mode) {
-        const bool seeks_greatest = (mode & 1) != 0;
-        const bool takes_last = (mode & 2) != 0;
-        const int axis = mode / 4;
-        Line expected;
-        for (const Line& line : lines)
-          expected.push_back(extreme_of(line, seeks_greatest, takes_last));
-        const auto step = [&](std::span<const Shape> shapes, const kernels::Table& table) {
-          return ops::extreme_index_step({type, axis, seeks_greatest, table}, takes_last,
-                                         shapes[0]);
-        };
-        expect_values(run_step(step, {axis == 1 ? rows : rows.permute({1, 0})}, DType::s64),
-                      expected);
-      }
+  const DType type = DType::f32;
+  for (const size_t length : {1, 5, 16, 77}) {
+    const std::vector<Line> lines = random_lines(random, 531, length);
+    const Tensor rows = rows_of(type, lines);
+    for (int mode = 0; mode < 8; ++mode) {
+      const bool seeks_greatest = (mode & 1) != 0;
+      const bool takes_last = (mode & 2) != 0;
+      const int axis = mode / 4;
+      Line expected;
+      for (const Line& line : lines)
+        expected.push_back(extreme_of(line, seeks_greatest, takes_last));
+      const auto step = [&](std::span<const Shape> shapes, const kernels::Table& table) {
+        return ops::extreme_index_step({type, axis, seeks_greatest, table}, takes_last, shapes[0]);
+      };
+      expect_values(run_step(step, {axis == 1 ? rows : rows.permute({1, 0})}, DType::s64),
+                    expected);
     }
   }
 }
@@ -86,26 +84,25 @@ ops::Step top_indices(const ops::Ranking& ranking, int64_t k, const Shape& shape
 TEST(Ranking, TopKIsAStableSort) {
   Random random(2);
   const std::vector<Line> lines = random_lines(random, 13, 1003);
-  for (const DType type : {DType::f32, DType::f16}) {
-    for (const bool seeks_greatest : {false, true}) {
-      for (const int64_t k : {1, 7, 300, 1003}) {
-        Line expected;
-        for (const Line& line : lines) {
-          std::vector<size_t> order(line.size());
-          std::iota(order.begin(), order.end(), 0);
-          const auto beats = [&](size_t a, size_t b) {
-            if (!seeks_greatest) std::swap(a, b);
-            return std::isnan(line[a]) ? !std::isnan(line[b]) : line[a] > line[b];
-          };
-          std::ranges::sort(
-              order, [&](size_t a, size_t b) { return beats(a, b) || (!beats(b, a) && a < b); });
-          expected.insert(expected.end(), order.begin(), order.begin() + k);
-        }
-        const auto step = [&](std::span<const Shape> shapes, const kernels::Table& table) {
-          return top_indices({type, 1, seeks_greatest, table}, k, shapes[0]);
+  const DType type = DType::f32;
+  for (const bool seeks_greatest : {false, true}) {
+    for (const int64_t k : {1, 7, 300, 1003}) {
+      Line expected;
+      for (const Line& line : lines) {
+        std::vector<size_t> order(line.size());
+        std::iota(order.begin(), order.end(), 0);
+        const auto beats = [&](size_t a, size_t b) {
+          if (!seeks_greatest) std::swap(a, b);
+          return std::isnan(line[a]) ? !std::isnan(line[b]) : line[a] > line[b];
         };
-        expect_values(run_step(step, {rows_of(type, lines)}, DType::s64), expected);
+        std::ranges::sort(
+            order, [&](size_t a, size_t b) { return beats(a, b) || (!beats(b, a) && a < b); });
+        expected.insert(expected.end(), order.begin(), order.begin() + k);
       }
+      const auto step = [&](std::span<const Shape> shapes, const kernels::Table& table) {
+        return top_indices({type, 1, seeks_greatest, table}, k, shapes[0]);
+      };
+      expect_values(run_step(step, {rows_of(type, lines)}, DType::s64), expected);
     }
   }
 }

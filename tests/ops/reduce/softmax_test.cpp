@@ -36,24 +36,21 @@ std::vector<double> reference(const Tensor& input, size_t axis) {
 
 TEST(Softmax, MatchesFloat64OnEveryAxis) {
   Random random(1);
-  for (const DType type : {DType::f32, DType::f16}) {
-    for (const Shape& shape : {Shape{1}, Shape{3, 7, 37}, Shape{9, 1000}, Shape{2, 70, 1},
-                               Shape{3, 0, 2}, Shape{9001}}) {
-      std::vector<double> values(static_cast<size_t>(element_count(shape)));
-      for (double& value : values) value = random_float(random, -4, 4);
-      const Tensor input = tensor_of(type, shape, values);
-      for (int64_t axis = 0; axis < input.rank(); ++axis) {
-        const Tensor output = run_everywhere(softmax(type, axis), {input}, type);
-        const bool half = type == DType::f16;
-        expect_near(output, reference(input, static_cast<size_t>(axis)), half ? 5e-4 : 1e-6,
-                    half ? 0x1p-25 : 0);
-        expect_in_place(softmax(type, axis - input.rank()), {input}, 0, output);
-        std::vector<double> logs = reference(input, static_cast<size_t>(axis));
-        for (double& value : logs) value = std::log(value);
-        const Tensor logged = run_everywhere(softmax(type, axis, true), {input}, type);
-        expect_near(logged, logs, half ? 5e-4 : 1e-6, half ? 0x1p-25 : 0);
-        expect_in_place(softmax(type, axis, true), {input}, 0, logged);
-      }
+  const DType type = DType::f32;
+  for (const Shape& shape :
+       {Shape{1}, Shape{3, 7, 37}, Shape{9, 1000}, Shape{2, 70, 1}, Shape{3, 0, 2}, Shape{9001}}) {
+    std::vector<double> values(static_cast<size_t>(element_count(shape)));
+    for (double& value : values) value = random_float(random, -4, 4);
+    const Tensor input = tensor_of(type, shape, values);
+    for (int64_t axis = 0; axis < input.rank(); ++axis) {
+      const Tensor output = run_everywhere(softmax(type, axis), {input}, type);
+      expect_near(output, reference(input, static_cast<size_t>(axis)), 1e-6, 0);
+      expect_in_place(softmax(type, axis - input.rank()), {input}, 0, output);
+      std::vector<double> logs = reference(input, static_cast<size_t>(axis));
+      for (double& value : logs) value = std::log(value);
+      const Tensor logged = run_everywhere(softmax(type, axis, true), {input}, type);
+      expect_near(logged, logs, 1e-6, 0);
+      expect_in_place(softmax(type, axis, true), {input}, 0, logged);
     }
   }
 }
@@ -97,7 +94,7 @@ TEST(Softmax, AColumnDoesNotDependOnItsNeighbours) {
 }
 
 TEST(Softmax, RefusesBadInput) {
-  expect_error([] { ops::prepare_softmax({DType::u8}); }, "must be f32, f16 or f64");
+  expect_error([] { ops::prepare_softmax({DType::u8}); }, "must be f32 or f64");
   expect_error(
       [] {
         ops::prepare_softmax({.axis = 2})->reshape(std::vector<Shape>{{3, 4}});

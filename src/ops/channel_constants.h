@@ -5,9 +5,9 @@
 
 namespace lowbit::ops {
 
-/// `(x + offset) * scale + shift` for each channel, with each step rounded to f32. An empty list
-/// leaves its step out; the others have one length.
-struct ChannelSteps {
+/// `(x + offset) * scale + shift` for each channel, with each operation rounded to f32. An empty
+/// list leaves its operation out; the others have one length.
+struct ChannelConstants {
   std::vector<float> offset = {};
   std::vector<float> scale = {};
   std::vector<float> shift = {};
@@ -21,8 +21,8 @@ struct ChannelSteps {
     }
   }
 
-  /// With all three steps. Adding -0 changes nothing, not even the sign of a zero.
-  ChannelSteps completed() const {
+  /// With all three lists. Adding -0 changes nothing, not even the sign of a zero.
+  ChannelConstants completed() const {
     const auto or_else = [&](const std::vector<float>& list, float neutral) {
       return list.empty() ? std::vector(size(), neutral) : list;
     };

@@ -1,5 +1,6 @@
-// Sixteen floats, in as many vectors as that takes. Sums along memory go through these lanes on
-// every back end, so that their order does not depend on the vector width.
+// A packet is sixteen floats, held in as many vectors as that takes. Float addition depends on its
+// order, so sums along memory go through these sixteen lanes on every back end, whatever its vector
+// width. The `combine_` functions then merge the lanes in one fixed tree.
 #pragma once
 
 #include "simd/vector.h"
@@ -7,11 +8,11 @@
 namespace lowbit::simd {
 namespace {
 
-constexpr size_t kStripLanes = 16;
-constexpr size_t kStripVectors = kStripLanes / kLanes;
+constexpr size_t kPacketLanes = 16;
+constexpr size_t kPacketVectors = kPacketLanes / kLanes;
 
-struct Strip {
-  F32 parts[kStripVectors];
+struct Packet {
+  F32 parts[kPacketVectors];
 };
 
 /// A sum in f64 for each lane of a vector of floats.
@@ -46,9 +47,9 @@ LOWBIT_INLINE I32 first_lanes(size_t count) { return lane_numbers() < static_cas
 /// Halves the lanes of two vectors at once. Where `lane & Distance` is zero the result is
 /// `combine(a[lane], a[lane + Distance])`; the lane `Distance` after it has the same of `b`.
 template <size_t Distance, size_t... Lane, typename Combine>
-LOWBIT_INLINE F32 fold_pair(F32 a, F32 b, const Combine& combine) {
+LOWBIT_INLINE F32 combine_pair(F32 a, F32 b, const Combine& combine) {
   if constexpr (sizeof...(Lane) < kLanes) {
-    return fold_pair<Distance, Lane..., sizeof...(Lane)>(a, b, combine);
+    return combine_pair<Distance, Lane..., sizeof...(Lane)>(a, b, combine);
   } else {
     return combine(__builtin_shufflevector(
                        a, b, ((Lane & Distance) != 0 ? kLanes + Lane - Distance : Lane)...),
@@ -59,40 +60,41 @@ LOWBIT_INLINE F32 fold_pair(F32 a, F32 b, const Combine& combine) {
 
 /// Combines lanes `Distance` apart, then half as far, and so on down to neighbours.
 template <size_t Distance, typename Combine>
-LOWBIT_INLINE F32 fold_within(F32 value, const Combine& combine) {
+LOWBIT_INLINE F32 combine_within(F32 value, const Combine& combine) {
   if constexpr (Distance == 0) {
     return value;
   } else {
-    return fold_within<Distance / 2>(fold_pair<Distance>(value, value, combine), combine);
+    return combine_within<Distance / 2>(combine_pair<Distance>(value, value, combine), combine);
   }
 }
 
 template <size_t Count, typename Combine>
-LOWBIT_INLINE F32 fold_to_vector(const F32 (&parts)[Count], const Combine& combine) {
+LOWBIT_INLINE F32 combine_to_vector(const F32 (&parts)[Count], const Combine& combine) {
   if constexpr (Count == 1) {
     return parts[0];
   } else {
     F32 halved[Count / 2];
     LOWBIT_UNROLL
     for (size_t i = 0; i < Count / 2; ++i) halved[i] = combine(parts[i], parts[i + Count / 2]);
-    return fold_to_vector(halved, combine);
+    return combine_to_vector(halved, combine);
   }
 }
 
 /// Combines all lanes of some vectors: each with the one half-way along, until one is left.
 template <size_t Count, typename Combine>
-LOWBIT_INLINE float fold(const F32 (&parts)[Count], const Combine& combine) {
-  return fold_within<kLanes / 2>(fold_to_vector(parts, combine), combine)[0];
+LOWBIT_INLINE float combine_lanes(const F32 (&parts)[Count], const Combine& combine) {
+  return combine_within<kLanes / 2>(combine_to_vector(parts, combine), combine)[0];
 }
 
-/// `fold` of four strips, with fewer shuffles. That of strip `i` is in lane `i * kLanes / 4`.
+/// `combine_lanes` of four packets, with fewer shuffles. That of packet `i` is in lane `i * kLanes
+/// / 4`.
 template <typename Combine>
-LOWBIT_INLINE F32 fold_four(const Strip (&strips)[4], const Combine& combine) {
-  const F32 even = fold_pair<kLanes / 2>(fold_to_vector(strips[0].parts, combine),
-                                         fold_to_vector(strips[2].parts, combine), combine);
-  const F32 odd = fold_pair<kLanes / 2>(fold_to_vector(strips[1].parts, combine),
-                                        fold_to_vector(strips[3].parts, combine), combine);
-  return fold_within<kLanes / 8>(fold_pair<kLanes / 4>(even, odd, combine), combine);
+LOWBIT_INLINE F32 combine_four(const Packet (&packets)[4], const Combine& combine) {
+  const F32 even = combine_pair<kLanes / 2>(combine_to_vector(packets[0].parts, combine),
+                                            combine_to_vector(packets[2].parts, combine), combine);
+  const F32 odd = combine_pair<kLanes / 2>(combine_to_vector(packets[1].parts, combine),
+                                           combine_to_vector(packets[3].parts, combine), combine);
+  return combine_within<kLanes / 8>(combine_pair<kLanes / 4>(even, odd, combine), combine);
 }
 
 }  // namespace
