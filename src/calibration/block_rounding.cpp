@@ -1,6 +1,7 @@
-// The search tries 16 places for a block's extreme weight, near the lowest level, which has no
-// positive equivalent. Each gives levels, and least squares then give the best scale for those
-// levels.
+// A block's scale is found by search. Each of 16 candidates maps the weight of largest magnitude to
+// a point near the lowest level; that end is used because it reaches one level further than the
+// positive end. The weights are rounded for each candidate, and least squares give the best scale
+// for the resulting levels.
 #include "calibration/block_rounding.h"
 
 #include <algorithm>
@@ -86,7 +87,8 @@ class BlockRounder {
     return extreme * ratios[static_cast<size_t>(best)];
   }
 
-  // A subnormal scale has few digits, so it is rounded up lest it clip the block.
+  // Rounds a scale to the type that stores it. A subnormal one has few digits, so it is rounded up,
+  // or it would clip the block.
   float storable(float scale) const {
     if (!is_half_) {
       return std::copysign(std::max(std::abs(scale), std::numeric_limits<float>::min()), scale);

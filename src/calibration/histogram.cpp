@@ -1,3 +1,6 @@
+// The best encoding is found by search. For each candidate scale and zero point, the histogram
+// gives an estimate of the squared error from rounding and from clipping. A "step" here is the
+// distance between two quantization levels.
 #include "calibration/histogram.h"
 
 #include <algorithm>
@@ -16,8 +19,9 @@ constexpr int kSteps = 255;
 /// The scales that are tried: from the one that clips nothing down to a 50th of it.
 constexpr int kScales = 200;
 constexpr double kScaleRatio = 0.98;
-/// Rounding errors cancel in the sums that follow. Those of clipping all have one sign, hit the
-/// strongest features, and grow on new data, so they count for more.
+/// How much more a clipping error counts than a rounding error. Rounding errors tend to cancel in
+/// later sums, while clipping errors share one sign, hit the strongest features and grow on new
+/// data.
 constexpr double kClippingWeight = 8;
 
 /// The integral from 0 of the squared distance to the nearest integer.
@@ -116,7 +120,8 @@ Encoding Histogram::best_encoding(bool symmetric) const {
   Encoding best = {symmetric ? DType::s8 : DType::u8, 1.0F / kSteps, 0};
   if (std::max(high, low) < std::ldexp(1.0, kLeastExponent + 16)) return best;
 
-  // With one sign only, all the steps go to it, so that the range itself can stand for a Relu.
+  // If all elements have one sign, the whole range goes to it. Quantizing then clamps at zero, and
+  // can replace a Relu.
   const int least_below = symmetric ? 128 : (high == 0 ? kSteps : 0);
   const int most_below = symmetric ? 128 : (low == 0 ? 0 : kSteps);
   double scale = symmetric ? std::max(high / 127, low / 128) : (high + low) / kSteps;

@@ -20,8 +20,9 @@ constexpr size_t kLargestBlock = 576;
 /// Below this size, packing for the matrix product costs more than it saves.
 constexpr size_t kSmallestPackedBlock = 32;
 constexpr float kLargestLevel = 127;
-/// Shares of the mean variance that are added to each: a floor, and a part that grows with the
-/// columns for each row seen. They keep errors out of directions that the samples merely missed.
+/// Damping, added to the covariances' diagonal as a fraction of the mean variance: a minimum, and a
+/// part that grows when there are few samples for each column. It keeps errors from being pushed
+/// into directions that the samples happened to miss.
 constexpr double kLeastDamping = 0.01;
 constexpr double kSamplingDamping = 0.1;
 
@@ -62,7 +63,8 @@ bool factorize(std::vector<double>& matrix, size_t size) {
 
 /// How rounding errors pass between the columns of a block.
 struct Feedback {
-  /// The columns by rising variance: those that matter most are rounded while most are left.
+  /// The columns by rising variance. They are rounded from the last, so the most important ones go
+  /// while many others can still make up for their error.
   std::vector<size_t> order;
   /// At [i][j], for j < i in that order: the share of i's error that is added to j.
   std::vector<float> shares;

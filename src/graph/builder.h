@@ -5,7 +5,7 @@
 
 namespace lowbit::graph {
 
-/// Adds nodes to the end of a graph. They all stem from `origin`, which errors and reports name.
+/// Appends nodes to a graph. `origin` is the file's node that errors and reports name for them.
 class Builder {
  public:
   Builder(Graph& graph, Origin origin) : graph_(graph), origin_(std::move(origin)) {}

@@ -12,13 +12,13 @@ namespace lowbit::graph {
 /// A graph that a node runs. Its inputs are its own, then one for each captured value.
 struct Body {
   Graph graph;
-  /// The values of the enclosing graph that it reads. Constants are not among them: it has those.
+  /// The values of the enclosing graph that it reads, except constants, which it holds itself.
   std::vector<Value*> captures = {};
   /// Set if one of its nodes cannot work; the graph is then empty. Exporters guard such nodes with
   /// a condition, so it is an error only if the body runs.
   std::optional<Error> fault = {};
 
-  /// Calls `work`. If that finds a node that cannot work, this becomes a body with that fault.
+  /// Calls `work`. An error about a node that cannot work is stored in `fault` instead of thrown.
   void keep_fault_of(const std::function<void()>& work) {
     try {
       work();
@@ -39,7 +39,7 @@ class ControlFlow : public Op {
   ControlFlow(std::vector<Body> bodies, std::vector<TensorType> outputs)
       : bodies_(std::move(bodies)), outputs_(std::move(outputs)) {}
 
-  /// Passes optimise their graphs, and then the runtime takes those away.
+  /// The passes optimise these graphs in place, and then the runtime moves them out.
   std::vector<Body>& bodies() { return bodies_; }
   const std::vector<Body>& bodies() const { return bodies_; }
 

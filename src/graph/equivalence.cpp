@@ -1,3 +1,5 @@
+// Two nodes are equivalent if their operators compare equal and their inputs look the same. What a
+// node can see of its inputs is written into a string, which serves as the key of a hash table.
 #include "graph/equivalence.h"
 
 #include <algorithm>
@@ -10,7 +12,7 @@ namespace lowbit::graph {
 namespace {
 
 constexpr size_t kMostValueBytes = 256;
-// Of one description. It keeps the search short.
+// The most operators that are remembered under one key, which bounds the search.
 constexpr size_t kMostOriginals = 8;
 
 std::string described(const Encoding& encoding) {
@@ -18,7 +20,8 @@ std::string described(const Encoding& encoding) {
               encoding.zero_point);
 }
 
-// All that an operator can learn from its node. Absent if a value is too large to be worth it.
+// The key: the operator's class, and each input's type, encoding, shape and, if preparing needs it,
+// value. Absent if such a value is too large to be worth comparing.
 std::optional<std::string> described(const Node& node, const Values& values) {
   const Op& op = *node.op;
   std::string description =

@@ -1,4 +1,4 @@
-// Computing nodes at load.
+// Constant folding: computing a node once, at load, when its inputs are already known.
 #pragma once
 
 #include <vector>

@@ -9,7 +9,8 @@
 namespace lowbit::graph {
 namespace {
 
-// About what each takes until the session ends, with its share of one execution.
+// Estimates for the memory limit: what each of these costs for the life of a session, including its
+// part of one execution.
 constexpr size_t kNodeBytes = 640;
 constexpr size_t kEdgeBytes = 96;
 constexpr size_t kValueBytes = 320;
@@ -133,7 +134,7 @@ void Graph::replace(Node& node, Value& value) {
 }
 
 void Graph::fuse(Node& node, Node& reader) {
-  // The parts of one node of the file, such as a Gemm's product and bias, keep its one name.
+  // Nodes made from the same node of the file, such as a Gemm's product and bias, keep one label.
   if (reader.origin.name != node.origin.name) node.label += "+" + reader.label;
   node.output().type = reader.output().type;
   node.output_encoding = reader.output_encoding;
@@ -152,8 +153,8 @@ void Graph::update_order() {
   removed_.clear();
 }
 
-// A graph that outgrows the cache would spend most of each pass waiting for memory. So nodes are
-// fetched far ahead, then what they point to, and then their values.
+// On a graph larger than the cache, a pass would mostly wait for memory. So the loop prefetches at
+// three distances: the nodes furthest ahead, then what they point to, then their values.
 void Graph::visit_all(bool is_reversed, const std::function<void(Node&)>& visit) {
   constexpr size_t kAhead = 4;
   update_order();

@@ -67,7 +67,8 @@ class Node {
   const std::vector<Value*>& outputs() const { return outputs_; }
   Value& output(size_t index = 0) const { return *outputs_[index]; }
 
-  /// How to read an input and write the first output: the encoding, or else the plain type.
+  /// How to read an input and write the first output: the edge's encoding if it has one, and
+  /// otherwise just its element type.
   Encoding reads(size_t index) const {
     return input_encoding(index).value_or(Encoding{input_type(index).dtype});
   }

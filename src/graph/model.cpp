@@ -1,5 +1,6 @@
-// Shape rules know sizes and not names. So they are tried twice, on made-up sizes for the named
-// axes: an output's axis follows an input's if it has that one's size both times.
+// Finds which output axes follow a named input axis, such as "batch". Shape inference handles only
+// numbers, so it runs twice with different made-up sizes for the named axes. An output axis that
+// has an input axis's size both times takes its name.
 #include "graph/model.h"
 
 #include <algorithm>
@@ -12,7 +13,8 @@ using Sizes = std::map<std::string, int64_t>;
 
 bool is_anonymous(const Dimension& axis) { return axis.size < 0 && axis.name.empty(); }
 
-// Odd and far apart, so that neither a stride nor a limit leaves both trials' sizes as they are.
+// The sizes are odd and far apart, so that an axis which was strided or clamped cannot match by
+// chance in both trials.
 Sizes made_up_sizes(const std::vector<ValueInfo>& inputs, int64_t next) {
   Sizes sizes;
   for (const ValueInfo& input : inputs) {

@@ -16,12 +16,12 @@ struct Model {
   ModelMetadata metadata;
 };
 
-/// Gives each output the rank and the sizes that are certain from the graph. Where the file
-/// declares others, it is wrong.
+/// Gives each output the rank and the sizes that are certain from the graph. They replace what the
+/// file declares, which is sometimes wrong.
 void infer_output_sizes(Model& model);
 
-/// Does the same, and gives a free axis without a name that of the input's axis which it follows.
-/// The graph must not be optimised yet.
+/// Does the same, and names each unnamed free axis after the input axis that it follows. The graph
+/// must not be optimised yet.
 void infer_output_names(Model& model);
 
 }  // namespace lowbit::graph

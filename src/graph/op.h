@@ -49,7 +49,8 @@ struct Binding {
   }
 };
 
-/// A prepared node. Many threads may call it at once, and it outlives its bindings.
+/// A prepared node: a function that binds it to its operands' shapes. Many threads may call it at
+/// once, and it must outlive its bindings.
 using Binder = std::function<Binding(std::span<const Shape> operands)>;
 
 class Op {
@@ -67,8 +68,8 @@ class Op {
   /// Whether this input may be an f16 or bf16 constant where the others are f32.
   virtual bool takes_half_weights(const Node& /*node*/, size_t /*input*/) const { return false; }
 
-  /// True for a DQ node: a product may want the integers behind it, so it is folded only after
-  /// that.
+  /// True for a DequantizeLinear (DQ) node. Constant folding leaves it until the end, because a
+  /// convolution or matrix product may still take the integer weights behind it.
   virtual bool is_folded_last() const { return false; }
 
   /// Called once constants are folded, to turn constant inputs into the form that passes read.

@@ -15,19 +15,19 @@ namespace lowbit::graph {
 /// Axis `i` of the result is axis `order[i]` of the source.
 using AxisOrder = std::vector<int>;
 
-/// Can work on inputs whose axes are in another order.
+/// Can work on inputs whose axes are permuted, so that a transpose before it can move after it.
 struct AnyLayout {
   /// The leading inputs that share the layout. They broadcast against each other.
   virtual size_t layout_inputs(const Node& /*node*/) const { return 1; }
-  /// Adapts to inputs that `order` would transpose into the present ones. Returns the order that
-  /// then transposes its output into the present one.
+  /// The node's inputs are now transposes by `order` of other values. This adapts the operator to
+  /// read those values directly, and returns the transpose that its output then needs.
   virtual std::optional<AxisOrder> adopt_layout(const Node& /*node*/, const AxisOrder& order) {
     return order;
   }
 };
 
-/// Every output element is a copy of an input element, and the choice is the same after any
-/// increasing map of the elements. So it works on quantized integers as they are.
+/// Every output element is a copy of an input element, chosen by position or by rank in value.
+/// Quantizing changes neither, so the operator can work on the quantized integers directly.
 struct MovesData {
   /// The leading inputs whose elements it copies.
   virtual size_t moved_inputs(const Node& /*node*/) const { return 1; }
@@ -41,7 +41,7 @@ struct HasIntegerForm {
   virtual size_t encoded_inputs(const Node& /*node*/) const { return 1; }
   /// It can write real values, and so needs no Q node after it.
   virtual bool can_write_floats() const { return false; }
-  /// The last step before the edges are rewired; deals with any other inputs.
+  /// Called just before the edges are rewired, to convert any other inputs. False declines.
   virtual bool adopt_integers(Graph& /*graph*/, Node& /*node*/) { return true; }
 };
 
@@ -50,13 +50,14 @@ struct AbsorbsClamp {
   virtual bool absorb_clamp(const Node& node, ops::Bounds bounds) = 0;
 };
 
-/// `(x + offset) * scale + shift` along one axis, with each step rounded as its own node would be.
-/// An empty list leaves its step out. The others all have one value, or one for each channel.
+/// `(x + offset) * scale + shift` along one axis, rounded after each operation as separate nodes
+/// would be. An empty list leaves its operation out. The others all have one value, or one for each
+/// channel.
 struct ChannelMap : ops::ChannelConstants {
   size_t input = 0;          ///< Which input is `x`.
   size_t trailing_axes = 0;  ///< The axes after the channels.
-  /// It is a batch normalisation, which does not say where it rounds. So a bias before it, and a
-  /// scale and a shift after it, may join its constants.
+  /// Set for a batch normalisation. Its definition fixes no order of rounding, so a bias before it,
+  /// and a scale and a shift after it, may be merged into its constants.
   bool is_normalization = false;
 };
 
@@ -83,8 +84,9 @@ bool is_unbounded(ops::Bounds bounds);
 
 /// Whether the map has one value, or is for these channels.
 bool fits(const ChannelMap& map, int64_t channels, size_t trailing_axes = 0);
-/// The map that does `first` and then `second`, on the input of `first`, if their steps make one.
-/// Constants are not multiplied out: `(x - mean) * s` as `x * s - mean * s` would cancel.
+/// The map that does `first` and then `second`, if together they still have the form of one map.
+/// Constants are not multiplied out: `x * s - mean * s` would cancel where `(x - mean) * s` does
+/// not.
 std::optional<ChannelMap> merged(ChannelMap first, ChannelMap second);
 
 }  // namespace lowbit::graph

@@ -1,4 +1,5 @@
-// The last step of every kernel with an 8-bit result. For kernel bodies only.
+// Rounding and clamping floats to bytes, which ends every kernel with an 8-bit result. For kernel
+// bodies only.
 #pragma once
 
 #include "kernels/body.h"

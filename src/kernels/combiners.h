@@ -1,7 +1,7 @@
 // Ways to combine many floats into one. For kernel bodies only.
 //
-// A kernel starts from `identity()`, calls the combiner on that and `enter(value)` for each value,
-// and takes `leave` of the outcome.
+// A kernel starts with `total = identity()`, computes `total = combine(total, enter(value))` for
+// each value, and returns `leave(total)`.
 #pragma once
 
 #include "kernels/body.h"

@@ -1,3 +1,5 @@
+// If and Loop. Each holds its bodies as graphs, and asks the runtime to run them. Values that a
+// body reads from the enclosing graph become extra inputs of the node.
 #include "nodes/control_flow.h"
 
 #include <algorithm>
@@ -43,9 +45,9 @@ TensorType either(TensorType a, const TensorType& b, size_t output) {
   return a;
 }
 
-// A body's inputs and outputs both begin with the condition and the carried values, but for the
-// iteration number that comes before them among the inputs. So do the node's inputs, with the trip
-// count in that place.
+// The index of the first loop-carried value among the inputs. A body's inputs are the iteration
+// number, the condition and the carried values; the node's are the trip count, the condition and
+// the carried values. A body's outputs start with the condition and the carried values.
 constexpr size_t kFirstCarried = 2;
 
 struct LoopSpec {
@@ -118,7 +120,8 @@ TensorType with_leading_axis(TensorType type, int64_t size) {
   return type;
 }
 
-// With no iteration to tell them, sizes come from inference, else from the model, else are 0.
+// The type of a stacked output if the loop ran zero times. Its sizes come from shape inference, or
+// else from the model's declaration, or else are 0.
 TensorType empty_scan(TensorType item, const std::optional<Shape>& declared) {
   if (!item.shape) item.shape = declared.value_or(Shape{});
   const bool has_hints = declared && item.has_rank(declared->size());

@@ -15,7 +15,7 @@ Value* HalfValues::widen(const Origin& origin, Value* value) {
   if (Value* result = unrounded(value)) return result;
   Value*& wide = widened_[value];
   if (wide != nullptr) return wide;
-  // Shape rules and importers read single values, and cannot wait for the passes.
+  // A scalar is converted at once: shape rules and importers read it before constant folding runs.
   if (value->constant && value->constant->size() == 1) {
     const Tensor& constant = *value->constant;
     wide = graph_.add_constant(ops::filled(DType::f32, constant.shape(), constant.item()));

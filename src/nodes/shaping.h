@@ -21,7 +21,8 @@ class KeepsModelAxes : public AnyLayout {
   std::optional<AxisOrder> layout_;
 };
 
-/// An operator whose output's shape depends on its inputs' elements. It computes when they change.
+/// An operator whose output's shape depends on its inputs' elements. It needs them all by value,
+/// and computes its result while it is prepared.
 class ComputedOp : public Op {
  public:
   Need need(const Node& /*node*/, size_t /*input*/) const final { return Need::value; }

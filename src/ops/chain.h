@@ -5,7 +5,7 @@
 
 namespace lowbit::ops {
 
-/// The workspace that steps with these two can use in turn.
+/// A workspace that is large enough for two steps that run one after the other.
 WorkspaceLayout room_for_either(WorkspaceLayout a, WorkspaceLayout b);
 
 /// Runs `first`, which writes `type`, and then `second` with that result as its first input. The

@@ -1,4 +1,5 @@
-// Checking encodings, and turning them into what kernels take.
+// Checking encodings, and turning them into what kernels take. In formulas, `rne` rounds to the
+// nearest integer with ties to even, and `zp` is a zero point.
 #pragma once
 
 #include <limits>
@@ -26,7 +27,7 @@ inline QuantParams params_of(const Encoding& encoding) {
   return QuantParams::per_tensor(encoding.scale, encoding.zero_point);
 }
 
-/// What maps the bytes of an 8-bit type onto u8 in the same order, by exclusive or.
+/// XOR with this maps an 8-bit type onto u8 and keeps the order of its values.
 constexpr uint8_t sign_flip(DType type) { return type == DType::s8 ? 0x80 : 0; }
 
 /// The 8-bit range that gives the same as clamping to `bounds` and then quantizing.
@@ -40,7 +41,7 @@ inline float add_factor(const Encoding& operand, const Encoding& sum) {
 }
 
 /// The factor of a quantized mean of `count` values, whose result is
-/// `clamp(y_zp + rne(float(sum(x - x_zp)) * factor))`. A plain sum has a `count` of 1.
+/// `clamp(y_zp + rne(float(sum(x - x_zp)) * factor))`. For a sum, `count` is 1.
 float mean_factor(const Encoding& input, const Encoding& output, double count);
 
 }  // namespace lowbit::ops

@@ -1,6 +1,7 @@
-// Attention, where an exporter has written it out: a product, scaling, masks, a softmax, perhaps a
-// guard against NaN, and a second product. It is matched backwards from that last one, and only if
-// nothing else needs the scores. A node that is left for its shape alone never runs.
+// Finds attention that an exporter has written as separate nodes: a matrix product, scaling, masks,
+// a softmax, perhaps a guard against NaN, and a second matrix product. The pattern is matched
+// backwards from that last product, and only if nothing else reads the scores. A node of which only
+// the shape is still read stays in the graph, but never runs.
 #include "nodes/attention/attention.h"
 
 #include <algorithm>
@@ -16,7 +17,7 @@ namespace {
 // More nodes than any model puts between the product and the softmax.
 constexpr int kMostSteps = 6;
 
-// Scaling later, or by all the factors at once, could leave the range of f32.
+// Whether a factor is so large or small that applying it later could overflow or underflow f32.
 bool is_extreme(const Value& factor) {
   return factor.constant && !is_moderate_scale(factor.constant->item());
 }
@@ -29,7 +30,8 @@ struct Match {
   std::vector<bool> divides = {};
   ops::AttentionSpec spec = {.scale = 1};
 
-  // Takes over the products and quotients with a single value that end in `value`.
+  // Absorbs the multiplications and divisions by a scalar that produce `value`, and returns the
+  // value before them.
   Value* unscaled(Value* value) {
     for (const Function function : {Function::multiply, Function::divide}) {
       for (const auto [rest, factor] : operands_of(value, function)) {
@@ -50,7 +52,7 @@ struct Match {
   }
 };
 
-// Constants are better served by a product that packs them once.
+// Constant operands are left to the ordinary matrix product, which packs them once at load.
 bool is_varying_matrix(const Value* value) {
   return value->type.shape && value->type.shape->size() >= 2 && !is_fixed(value);
 }

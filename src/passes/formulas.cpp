@@ -1,6 +1,6 @@
-// Layer and RMS normalisation, GELU, softmax and its logarithm, where an exporter has written them
-// out. Each is matched backwards from its last node. A value on the way that has other readers
-// stays for them.
+// Finds layer and RMS normalisation, GELU, softmax and log-softmax that an exporter has written as
+// separate nodes, and replaces each by one node. A pattern is matched backwards from its last node.
+// Intermediate values that have other readers stay in the graph.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -90,8 +90,9 @@ bool recognize_softmax(Graph& graph, Node& last) {
   return x != nullptr;
 }
 
-// Exporters group GELU's factors in many ways, so its two halves are multiplied out: polynomials in
-// `x` and in the result of one erf or tanh, the gate.
+// Exporters group GELU's factors in many ways. So instead of matching each way, this expands the
+// expression into a polynomial in `x` and in the "gate", the result of its erf or tanh, and
+// compares the coefficients.
 class Expansion {
  public:
   /// The coefficients of 1, x, x^2 and x^3, and of the same times the gate.

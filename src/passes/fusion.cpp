@@ -1,5 +1,6 @@
-// Folding a node into the one before it. Each fusion needs the value between them to have no other
-// reader, and both to agree on what its elements stand for.
+// Fuses a bias, a per-channel scale, a residual or a clamp into the node that computes its input.
+// The value between the two nodes must have no other reader, and both must use the same encoding
+// for it.
 #include "nodes/elementwise/elementwise.h"
 #include "nodes/quantize/quantize.h"
 #include "passes/passes.h"
@@ -15,7 +16,8 @@ Trait* host_trait(const Node& node, size_t input) {
   return trait && value->producer->output_encoding == node.input_encoding(input) ? trait : nullptr;
 }
 
-// Calls `absorb(host, trait, sum, addend, bounds)` on either input of each sum until it agrees.
+// For each sum, calls `absorb(host, trait, sum, addend, bounds)` with the producer of either input
+// as the host, until one accepts.
 template <typename Absorb>
 void fuse_sums(Graph& graph, const Absorb& absorb) {
   graph.for_each([&](Node& sum) {

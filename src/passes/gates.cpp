@@ -1,4 +1,4 @@
-// Exporters write SiLU and HardSwish as the product of a value and a function of it.
+// Exporters write SiLU and HardSwish as `x * f(x)`. This pass makes one node of the two.
 #include "graph/function.h"
 #include "nodes/elementwise/elementwise.h"
 #include "passes/passes.h"

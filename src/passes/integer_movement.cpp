@@ -1,4 +1,5 @@
-// Q and DQ treat each element alone, so they commute exactly with copying elements about.
+// Q and DQ treat each element alone, so they can swap places exactly with nodes that only copy
+// elements, such as Transpose. Those nodes then copy bytes instead of floats.
 #include "nodes/copy/copy.h"
 #include "nodes/quantize/quantize.h"
 #include "passes/matching.h"
@@ -55,8 +56,8 @@ void move_data_as_integers(Graph& graph) {
     }
     if (const auto order = transpose_order(&node)) transpose_weights_first(graph, node, *order);
   });
-  // Quantizing ahead of a node that drops elements would be more work, and ahead of a maximum would
-  // lose a NaN.
+  // A Q node does not move before a node that drops elements, since it would have more to quantize,
+  // nor before a maximum, which would then miss a NaN.
   graph.for_each_reversed([&](Node& node) {
     const auto* moves = node.trait<MovesData>();
     if (moves && moves->keeps_every_element())

@@ -1,6 +1,6 @@
-// An operator reads the integers behind its DQ nodes, and writes those of its Q nodes. A DQ node
-// stays for as long as anything else reads it. No Q node is ever dropped without its rounding and
-// clamp being done elsewhere.
+// Turns DQ, operator, Q into one integer operator, which reads the integers before the DQ nodes and
+// writes those after the Q nodes. A DQ node stays if anything else reads it. A Q node is removed
+// only if another node takes over its rounding and clamping.
 #include <algorithm>
 
 #include "passes/passes.h"

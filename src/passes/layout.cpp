@@ -1,6 +1,7 @@
-// Every convolution and pool is imported between two transposes. One sweep in running order keeps
-// the invariant that a channels-first value is a transpose of a channels-last one for as long as
-// its readers can take the latter. A transpose that nothing reads in the end is dead.
+// Convolutions and pools run channels-last, so the importer wraps each in two transposes. This pass
+// removes most of them. It visits the nodes in running order, and moves each transpose back to
+// channels-first past every reader that can work in any layout. When such a transpose meets the
+// next one to channels-last, the two cancel.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -16,8 +17,9 @@ namespace {
 
 bool is_identity(const AxisOrder& order) { return std::is_sorted(order.begin(), order.end()); }
 
-// With three axes, the order is also its own inverse. After a reshape it is a vision transformer's
-// way from planes to tokens, which are channels-last already.
+// Whether this is a vision transformer's transpose from flattened planes to tokens. With three axes
+// it has the same order as a transpose to channels-first, but its result is channels-last, so it
+// should stay.
 bool makes_tokens(const Node& transpose) {
   const Value* source = transpose.input(0);
   return source->type.has_rank(3) && producer_trait<MovesData>(source) &&
@@ -58,7 +60,8 @@ class LayoutPass {
     return &graph_.insert(reader, reader.origin, unsqueeze_op(), inputs).output();
   }
 
-  // Only the transposes of this one kind travel: the model's others are where it wants them.
+  // The order of a transpose to channels-first that feeds the node, if any. Only those are moved;
+  // the model's other transposes stay where its author put them.
   static std::optional<AxisOrder> travelling_order(const Node& node, size_t inputs) {
     size_t rank = 0;
     for (size_t i = 0; i < inputs; ++i) {

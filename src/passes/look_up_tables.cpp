@@ -1,6 +1,7 @@
-// An 8-bit value has 256 levels, so elementwise nodes that start from one such value and from
-// scalars can be run at load on every level. Where they end in a Q node, a table replaces them all.
-// It holds what those very nodes compute, so no rounding is lost.
+// An 8-bit value has only 256 levels. So a chain of elementwise nodes that reads one such value,
+// and otherwise only scalars, can be evaluated at load for every level. If the chain ends in a Q
+// node, one look-up table replaces it. The nodes themselves compute the table, so results keep the
+// same bits.
 #include <algorithm>
 #include <cstring>
 #include <unordered_map>
@@ -13,7 +14,7 @@ namespace lowbit::passes {
 namespace {
 
 constexpr int64_t kLevels = 256;
-/// A label stops growing at this length, which keeps long chains linear.
+/// Labels are cut at this length, or a long chain would take quadratic time.
 constexpr size_t kLongestLabel = 64;
 
 /// A value's element for each level of `source`; or with no source, its one element.

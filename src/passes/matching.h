@@ -1,4 +1,4 @@
-// Small steps for passes that look for a pattern.
+// Helpers for passes that look for a pattern of nodes.
 #pragma once
 
 #include <optional>
@@ -30,7 +30,7 @@ Value* argument_of(const Value* value, Function function);
 /// The axes of the reduction or softmax that computes `value` by `function`.
 std::optional<Ints> axes_of(const Value* value, Function function);
 
-/// The one node that needs the elements of `value`, if there is just one use but for its shape.
+/// The only node that reads the elements of `value`, or null. Readers of its shape do not count.
 Node* sole_data_reader(const Value& value);
 
 /// Puts a new node in the place of `last`, the end of a formula. Its other nodes may now be dead.

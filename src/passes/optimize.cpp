@@ -1,11 +1,14 @@
+// The order of the passes: recognise patterns while the graph is as exported, settle the layout,
+// fuse in floats, switch to integer operators, and fuse what that made possible.
 #include "graph/control_flow.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
 
 void optimize(Graph& graph) {
-  // Passes ask whether a value has one reader, so those that leave nodes unread are followed by a
-  // sweep. Weights stay behind their DQ nodes until integer operators have had the chance of them.
+  // Many passes need a value to have just one reader, so dead nodes are removed after each pass
+  // that leaves some. DQ nodes of weights are folded only after `lower_to_integers`, which takes
+  // the integers behind them.
   remove_dead_nodes(graph);
   fold_constants(graph, Fold::all_but_dequantize);
   graph.for_each([](Node& node) {

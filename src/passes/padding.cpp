@@ -1,3 +1,4 @@
+// Merges a Pad node that adds zeros into the padding of the convolutions that read it.
 
 #include "nodes/conv/conv.h"
 #include "nodes/copy/copy.h"

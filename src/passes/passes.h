@@ -1,4 +1,6 @@
-// Rewrites of a graph that keep its meaning. Each takes time linear in the graph's size.
+// Rewrites of a graph that keep its meaning. Each takes time linear in the graph's size. Q and DQ
+// are short for QuantizeLinear and DequantizeLinear, and a "product" is a convolution or a matrix
+// product.
 #pragma once
 
 #include "nodes/checks.h"
@@ -52,7 +54,7 @@ void fuse_dynamic_products(Graph& graph);
 void fuse_transposes(Graph& graph);
 
 void fuse_biases(Graph& graph);
-/// Folds per-channel scales and shifts into the node before, or else into one channel affine node.
+/// Fuses per-channel scales and shifts into the node before, or else into one channel affine node.
 void fuse_channel_maps(Graph& graph);
 void fuse_clamps(Graph& graph);
 void fuse_residuals(Graph& graph);

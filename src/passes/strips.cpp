@@ -1,4 +1,6 @@
-// Joins layers that would mostly wait for memory: those with large images and few weights.
+// Chooses the chains of convolutions to run by strips: a few image rows at a time through all the
+// layers, so that the tensors between them stay in the cache. That pays where images are large and
+// weights are few.
 #include "nodes/conv/conv.h"
 
 #include <algorithm>
@@ -9,11 +11,11 @@
 namespace lowbit::passes {
 namespace {
 
-// A smaller image stays in the second-level cache as it is.
+// A smaller image fits the L2 cache anyway.
 constexpr double kLeastImageBytes = 384 << 10;
-// Every strip reads all the chain's weights.
+// Every strip reads all the chain's weights, so they must fit the cache too.
 constexpr size_t kMostWeightBytes = size_t{128} << 10;
-// Each layer adds rows that a thread's first strip computes again.
+// Each layer widens the overlap that neighbouring threads must both compute.
 constexpr size_t kMostLayers = 8;
 
 // The operand beside the image, if there is one.
@@ -45,7 +47,7 @@ std::vector<Node*> chain_from(Node& first) {
     if (residual_of(*node) || !output.sole_reader() || output.uses[0].input != 0) break;
     node = output.sole_reader();
   }
-  // Small images between large ones come along, but none at either end.
+  // A chain may pass through small images, but starts and ends with a large one.
   const auto is_large = [](const Node* node) { return may_be_large(node->output().type); };
   while (chain.size() > 1 && !is_large(chain[chain.size() - 2])) chain.pop_back();
   if (chain.size() < 2 || !is_large(&first)) chain.clear();

@@ -1,6 +1,9 @@
-// Adding 128 to s8 elements and to their zero point changes no real value. Data movement does not
-// care, but ties its inputs and output to one type; so values change in the groups that it forms,
-// and only if every node at a group's edge reads or writes through an encoding.
+// Changes s8 activations to u8, which the integer kernels read without a conversion. Adding 128 to
+// the elements and to their zero point changes no real value.
+//
+// A node that only copies elements needs one type for its inputs and output, so the values that
+// such nodes connect must change together. A group changes only if every other node that touches it
+// has an encoding on that edge, whose zero point can be adjusted.
 #include "graph/traits.h"
 #include "passes/passes.h"
 

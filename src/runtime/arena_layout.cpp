@@ -1,5 +1,5 @@
-// Plays the steps through with a best-fit allocator. Placing the largest buffers first packs a
-// little tighter, but is quadratic, and this runs whenever an input's shape changes.
+// Simulates the run with a best-fit allocator. Placing the largest buffers first would pack a
+// little tighter, but takes quadratic time, and this runs whenever an input's shape changes.
 #include "runtime/arena_layout.h"
 
 #include <algorithm>
@@ -43,7 +43,8 @@ class BestFit {
   }
 
  private:
-  // Real models have a few. Giving up the smallest beyond so many keeps the search short in any.
+  // The most free gaps that are tracked; beyond that the smallest is forgotten. Real models have
+  // only a few, and the limit keeps the search short for any graph.
   static constexpr size_t kMostGaps = 128;
 
   struct Gap {

@@ -1,3 +1,6 @@
+// Runs a program segment by segment. A segment is planned again only if an input's shape changed,
+// or a value that its nodes are prepared from (one of its keys). Otherwise a run just points the
+// slots at their memory and makes the plan's calls.
 #include "runtime/execution.h"
 
 #include <algorithm>
@@ -18,7 +21,8 @@ bool is_same(const Tensor& a, const Tensor& b) {
          (a.size() == 0 || std::memcmp(a.raw_data(), b.raw_data(), a.byte_size()) == 0);
 }
 
-// A node computes in the type of what it reads, whatever it then writes. Indices do not count.
+// The precision that reports show: the type of the node's first input, or of its output if that
+// input holds indices.
 std::string precision_of(const graph::Node& node) {
   const bool reads = node.input(0) && !node.trait<graph::ControlFlow>();
   const DType output = node.output().type.dtype;
@@ -87,7 +91,7 @@ void Execution::drop_plans_from(size_t segment) {
   planned_ = segment;
 }
 
-// Shapes may change from here on, so the later plans go too.
+// Replanning a segment can change its results' shapes, so the later plans are dropped too.
 SegmentPlan& Execution::begin_plan(size_t segment) {
   drop_plans_from(segment);
   planned_ = segment + 1;
@@ -114,9 +118,9 @@ const SegmentPlan& Execution::plan_for(size_t segment) {
 void Execution::assign_memory(const SegmentPlan& plan) {
   if (arena_.data() == nullptr || arena_.size() < plan.arena_size) {
     const ChargeTo session = ChargeTo::parent();
-    // An arena that grows once will grow again, as with a key-value cache.
+    // An arena that grew once will probably grow again, as with a key-value cache, so leave room.
     const size_t size = arena_.data() ? size_class(plan.arena_size) : plan.arena_size;
-    arena_ = {};  // Never hold both.
+    arena_ = {};  // Free the old arena first, to keep the peak low.
     arena_ = AlignedBuffer(size);
   }
   for (const auto [slot, offset] : plan.placements) slots_[slot].data = arena_.data() + offset;
@@ -191,7 +195,7 @@ void Execution::run_control(size_t segment, const RunOptions& options) {
   };
   std::vector<Tensor> results = control.control->run(inputs, run_body);
 
-  // Its plan only holds its shapes, and lists what to release.
+  // A control-flow segment has no calls. Its plan records the results' shapes, and what to release.
   const auto has_shape = [&](const Result& result, const Tensor& tensor) {
     return slots_.shape(result.slot) == tensor.shape();
   };

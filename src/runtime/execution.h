@@ -18,13 +18,13 @@ class Execution {
 
   /// Sets the graph's input `index`. `feed` must stay alive until `release`.
   void feed(size_t index, const Tensor& feed);
-  /// Has this run compute the graph's output `index` in `buffer`, if a step writes that output and
-  /// the shapes agree. `buffer` is contiguous, of the output's type, and overlaps no other feed or
-  /// buffer; it must stay alive until `release`.
+  /// Asks this run to write the graph's output `index` straight into `buffer`, which happens if a
+  /// step writes that output and the shapes agree. `buffer` is contiguous, of the output's type,
+  /// and overlaps no other feed or buffer; it must stay alive until `release`.
   void offer(size_t index, const Tensor& buffer);
   /// Runs the graph. If `seconds` is given, appends the time of each call.
   void run(const RunOptions& options = {}, std::vector<double>* seconds = nullptr);
-  /// Plans every segment, and runs no more of them than that takes.
+  /// Plans every segment. All but the last must run for that, since later shapes depend on them.
   void plan(const RunOptions& options = {});
   /// The graph's output `index`, until `release`.
   const Tensor& output(size_t index) const;

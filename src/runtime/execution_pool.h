@@ -12,7 +12,7 @@ namespace lowbit::runtime {
 
 class ExecutionPool {
  public:
-  /// Destroys an execution that an exception has passed through, so that a failure leaves nothing.
+  /// Returns an execution to the pool, or destroys it if an exception interrupted its run.
   struct GiveBack {
     ExecutionPool* pool;
     int exceptions = std::uncaught_exceptions();

@@ -1,3 +1,7 @@
+// Plans a segment in one sweep over its instructions. Each is bound to its operands' shapes, and
+// each result is given storage: its operand's, if it is a view or can be computed in place, and
+// otherwise a new buffer. The first slot in a buffer is the "root" of all that share it. When every
+// buffer's lifetime is known, the buffers are placed in the arena.
 #include "runtime/segment_plan.h"
 
 #include <algorithm>
@@ -53,7 +57,8 @@ class Planner {
  private:
   void add(const Instruction& instruction) {
     if (reuse_binding(instruction)) return;
-    // Freeing the earlier plan's steps one by one lets each new one take over that memory.
+    // Free the previous plan's step just before making the new one, which can then reuse its
+    // memory.
     if (calls_ < plan_.calls.size()) plan_.calls[calls_].run = nullptr;
     const Binder& binder = instruction.binder ? instruction.binder : prepare(instruction);
     Binding binding = binder(slots_.shapes_of(instruction.operands));
@@ -70,7 +75,8 @@ class Planner {
     add_call(instruction, binder, *outcome.call).run = std::move(binding.step.run);
   }
 
-  // Returns false if the instruction must be bound itself.
+  // Reuses the binding of an equivalent node, if their operands' shapes agree. Returns false if
+  // not.
   bool reuse_binding(const Instruction& instruction) {
     if (!instruction.equivalent || *instruction.equivalent < begin_) return false;
     const Instruction& equivalent = program_.instructions()[*instruction.equivalent];

@@ -8,7 +8,8 @@
 
 namespace lowbit::runtime {
 
-/// A step, without what describes it: `binder` gives that again when a report asks.
+/// The function of one step. Its name and cost are not stored: a report gets them by calling
+/// `binder` again.
 struct Call {
   decltype(ops::Step::run) run;
   const Instruction* instruction = nullptr;

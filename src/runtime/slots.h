@@ -1,4 +1,4 @@
-// What an execution knows of each value of its program.
+// A slot is what an execution knows of one value of its program: its shape and its memory.
 #pragma once
 
 #include <memory>
@@ -9,8 +9,8 @@
 
 namespace lowbit::runtime {
 
-/// Most values have the shape of one shortly before them, so a few shapes serve a whole model and
-/// stay in the cache.
+/// Stores shapes so that slots can share them. Most values have the same shape as a recent one, so
+/// a few entries serve a whole model and stay in the cache.
 class ShapeTable {
  public:
   using Id = uint32_t;
@@ -46,8 +46,8 @@ struct Slot {
   /// The caller's memory for it, in this run.
   const Tensor* destination = nullptr;
   ShapeTable::Id shape = 0;
-  /// While its segment is planned: the slot whose memory it shares, or itself; and there, the index
-  /// of the memory's record.
+  /// Used while planning: the first slot of the buffer that this one lives in, and for that root,
+  /// the buffer's index.
   SlotId root = 0;
   uint32_t storage = 0;
   /// Nothing but this run refers to `owned`, so the caller may have it.

@@ -3,7 +3,7 @@
 //   dot(sums, a, b) == dot_flipped(add_flip(sums, b), a ^ kDotFlip, b)
 //
 // A loop flips each `a` once, and calls `add_flip` once for all the sums that share `b`. On other
-// back ends neither step does anything.
+// back ends both do nothing.
 #pragma once
 
 #include "simd/vector.h"

@@ -86,8 +86,8 @@ LOWBIT_INLINE float combine_lanes(const F32 (&parts)[Count], const Combine& comb
   return combine_within<kLanes / 2>(combine_to_vector(parts, combine), combine)[0];
 }
 
-/// `combine_lanes` of four packets, with fewer shuffles. That of packet `i` is in lane `i * kLanes
-/// / 4`.
+/// `combine_lanes` of four packets, with fewer shuffles. The result for packet `i` is in lane
+/// `i * kLanes / 4`.
 template <typename Combine>
 LOWBIT_INLINE F32 combine_four(const Packet (&packets)[4], const Combine& combine) {
   const F32 even = combine_pair<kLanes / 2>(combine_to_vector(packets[0].parts, combine),

@@ -19,7 +19,7 @@ constexpr bool kHasDotInstruction = false;
 /// Whether `dot_quick` exists; see simd/x86/pair_dot.h.
 #define LOWBIT_HAS_QUICK_DOT 0
 
-// The long lane loops are called: inlined, they would make this the largest back end by far.
+// Long lane loops are not inlined, or this would be by far the largest back end.
 #define LOWBIT_OUTLINE __attribute__((noinline)) inline
 
 /// The first `count <= kBytes` bytes, and zeros after them. Reads nothing else.

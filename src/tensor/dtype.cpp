@@ -77,7 +77,8 @@ Half to_half(float value) noexcept {
   const uint32_t exponent = magnitude >> 23;
   uint32_t half = 0;
   if (magnitude > 0x7F800000) {
-    const uint32_t payload = (magnitude >> 13) & 0x3FF;  // Kept, so that any half makes the trip.
+    const uint32_t payload =
+        (magnitude >> 13) & 0x3FF;  // Kept, so that every f16 survives a round trip.
     half = 0x7C00 | (payload != 0 ? payload : 0x200);
   } else if (exponent >= 143) {
     half = 0x7C00;

@@ -1,3 +1,5 @@
+// Parameters are seen as a grid with the tensor's rank and an entry for each channel or block. A
+// view of the tensor, such as a slice or a transpose, takes the matching view of that grid.
 #include "tensor/quant_params.h"
 
 #include <algorithm>

@@ -61,7 +61,7 @@ void cap(const ScoreBand& band, float limit) {
 }
 
 void add(const ScoreBand& band, const BandMask<float>& mask, bool excludes) {
-  // No value equals NaN.
+  // NaN equals nothing, which switches the test off without a branch.
   const F32 excluded = splat(excludes ? kLowest : __builtin_nanf(""));
   apply_mask(band, mask, [&](F32 score, F32 bias) LOWBIT_INLINE_LAMBDA {
     return bias == excluded ? bias : score + bias;
@@ -75,7 +75,8 @@ void select(const ScoreBand& band, const BandMask<uint8_t>& mask, bool keep, flo
   });
 }
 
-// Weights that cannot matter beside the peak's 1 would make subnormal products, which are slow.
+// The largest weight is 1, so tiny ones cannot matter. They become 0, because multiplying with
+// subnormal numbers is slow.
 LOWBIT_INLINE F32 weight(F32 distance) { return distance < -64.0F ? F32{} : decay(distance); }
 
 LOWBIT_INLINE F32 load_scores(const float* from, size_t count) {
@@ -83,7 +84,7 @@ LOWBIT_INLINE F32 load_scores(const float* from, size_t count) {
   return count == kLanes ? scores : (first_lanes(count) ? scores : splat(kLowest));
 }
 
-// The peak may miss a NaN, since the total will not.
+// The maximum may overlook a NaN, which still reaches the total.
 LOWBIT_INLINE void raise_peak(const float* scores, size_t length, RunningSoftmax& softmax) {
   F32 peaks = splat(softmax.peak);
   for_each_piece<kLanes>(length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
@@ -95,7 +96,7 @@ LOWBIT_INLINE void raise_peak(const float* scores, size_t length, RunningSoftmax
   softmax.peak = peak;
 }
 
-// With all peaks found first, no row's exponentials wait for the chain of its maximum.
+// All rows' maxima are found first, so that no row's exponentials wait for its maximum.
 void weigh(const ScoreBand& band, RunningSoftmax* softmaxes) {
   float* scores = band.scores;
   const size_t stride = band.stride;

@@ -26,7 +26,7 @@ struct BandMask {
 /// A softmax over the scores seen so far.
 struct RunningSoftmax {
   float peak;       ///< Starts as -inf.
-  float shrinkage;  ///< What brings earlier weights to the latest peak.
+  float shrinkage;  ///< The factor that rescales earlier weights to the new peak.
   double total;     ///< Of `exp(score - peak)`.
 };
 

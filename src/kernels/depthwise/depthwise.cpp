@@ -1,3 +1,5 @@
+// The vector lanes run along the channels. Sums are computed for a tile of pixels and channels, and
+// then handed to the output stage.
 #include "kernels/depthwise/depthwise.h"
 
 #include "kernels/body.h"
@@ -6,7 +8,7 @@
 namespace lowbit::kernels {
 namespace {
 
-// The sums of this many pixels and channels wait for the output stage.
+// A tile: the pixels and channels that are summed before the output stage is called.
 constexpr size_t kTilePixels = 8;
 constexpr size_t kTileChannels = 256;
 constexpr size_t kMostSlidingRows = 7;
@@ -145,8 +147,8 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
     find_pixels((tile.pixels - 1) * Stride + Width);
   }
 
-  // Large layers wait for memory. Every other line of the next input is asked for, in order and at
-  // the pace of the arithmetic; hardware adds the lines between.
+  // Large layers are limited by memory. So the next input is prefetched while this one is computed:
+  // every second cache line, since the hardware fetches the lines between.
   constexpr size_t kFreshBytes = Stride * Stride * sizeof(Element);
   const std::byte* upcoming = job.upcoming_input + tile.done * kFreshBytes;
   const size_t weights_stride = job.weights_stride;

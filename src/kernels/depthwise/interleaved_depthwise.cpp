@@ -9,7 +9,8 @@ namespace {
 
 template <size_t Rows>
 void interleave(const std::byte* const* all_rows, BandRuns runs, uint8_t flip, int32_t* band) {
-  // Zips work within 16-byte blocks; dealing the lanes out to the blocks first puts that right.
+  // Interleaving instructions work within 16-byte blocks. Permuting the lanes across the blocks
+  // first makes the result come out in order.
   I32 deal{};
   LOWBIT_UNROLL
   for (size_t lane = 0; lane < kLanes; ++lane) {

@@ -54,7 +54,7 @@ template <size_t Rounds>
   }
 }
 
-// A group that fills a vector is the GEMM's case.
+// Groups as wide as a vector use the GEMM instead.
 template <size_t Rounds = kLanes / 2>
 auto accumulate_for(size_t rounds) {
   if constexpr (Rounds > 2) {

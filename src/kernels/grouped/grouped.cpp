@@ -43,7 +43,7 @@ struct Tile {
 
 template <size_t Rounds, size_t Round = 0>
 LOWBIT_INLINE void add_tap(Tile& tile, size_t offset, const std::byte* weights) {
-  // Nested so that the fewer operands stay in registers.
+  // The loops are nested so that the smaller set of operands stays in registers.
   constexpr size_t kHeldColumns = kTilePixels < 4 ? 1 : 4;
   LOWBIT_UNROLL
   for (size_t first = 0; first < 4; first += kHeldColumns) {

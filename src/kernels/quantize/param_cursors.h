@@ -79,7 +79,7 @@ struct ShortRunCursor {
   }
 };
 
-/// Large tensors are bound by the cache hierarchy, and gain up to 8% from asking early.
+/// Large tensors are limited by memory, and gain up to 8% from prefetching.
 template <typename T>
 LOWBIT_INLINE void prefetch_later_piece(const T* piece) {
   constexpr size_t kAhead = 512;

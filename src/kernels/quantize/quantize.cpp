@@ -44,7 +44,7 @@ void quantize_8_bit(const float* from, uint8_t* to, size_t count, const ParamRun
       }
       zero_points[i] = lanes.zero_point;
     }
-    // One test for NaN and overflow is cheaper than taming every value.
+    // One test for NaN and overflow is cheaper than clamping every value.
     const I32 least = min(min(levels[0], levels[1]), min(levels[2], levels[3]));
     if (any(least == INT32_MIN)) [[unlikely]] {
       LOWBIT_UNROLL

@@ -1,4 +1,4 @@
-// The search for extreme floats. Part of the body of reduction.cpp.
+// Kernels that find the greatest or least floats. Only reduction.cpp includes this file.
 #pragma once
 
 #include "kernels/body.h"

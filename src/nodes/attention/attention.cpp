@@ -1,3 +1,4 @@
+// The attention node, and the functions that build attention over heads from it.
 #include "nodes/attention/attention.h"
 
 #include <algorithm>
@@ -118,7 +119,7 @@ Value* HeadAttention::add_to(Builder& g) const {
     inputs.push_back(cast(g, input, type));
   }
   if (spec.scale && !is_moderate_scale(*spec.scale)) {
-    // As ONNX defines it: the queries and the keys each take the root.
+    // As ONNX defines it, the queries and the keys are each multiplied by the root of the scale.
     const double root = std::sqrt(std::abs(double{*spec.scale}));
     for (size_t i = 0; i < 2; ++i)
       inputs[i] =

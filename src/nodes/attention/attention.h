@@ -10,11 +10,12 @@
 
 namespace lowbit::nodes {
 
-/// Its inputs are the operands of `spec`, in f32 or f64, and then one single value for each item of
-/// `divides`, which tells whether that divides the scale or multiplies it.
+/// Its inputs are the operands of `spec`, in f32 or f64, and then one scalar for each item of
+/// `divides`. The scale is divided by that scalar if the item is true, and otherwise multiplied.
 NewOp attention_op(ops::AttentionSpec spec, std::vector<bool> divides = {});
 
-/// Whether a factor may wait until the scores are summed, with no risk to their range.
+/// Whether a factor can be applied after the scores are summed, with no risk of overflow or
+/// underflow.
 inline bool is_moderate_scale(double factor) {
   return std::abs(factor) >= 0x1p-20 && std::abs(factor) <= 0x1p20;
 }

@@ -1,4 +1,4 @@
-// ConstantOfShape, Range, Size, EyeLike and OneHot.
+// Nodes that make a tensor from a few numbers: ConstantOfShape, Range, Size, EyeLike and OneHot.
 #include "ops/copy/generators.h"
 #include "nodes/copy/copy.h"
 #include "nodes/shaping.h"

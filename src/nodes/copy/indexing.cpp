@@ -1,4 +1,4 @@
-// GatherElements, GatherND, Scatter, ScatterElements, ScatterND, NonZero and Compress.
+// Nodes that gather or scatter by lists of coordinates, and NonZero, which makes such a list.
 #include <algorithm>
 
 #include "nodes/copy/copy.h"

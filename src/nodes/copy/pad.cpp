@@ -1,4 +1,4 @@
-// Pad and CenterCropPad.
+// The Pad node, in each of its modes, including padding or cropping both ends to a given size.
 #include <algorithm>
 
 #include "nodes/copy/copy.h"
@@ -112,7 +112,8 @@ class CopyingPad final : public Pad, public MovesData {
   }
 };
 
-// Between DQ and Q it requantizes if it must, and then pads with the quantized constant.
+// On quantized data it first requantizes, if the encodings differ, and pads with the quantized
+// constant.
 class ConstantPad final : public Pad, public HasIntegerForm {
  public:
   using Pad::Pad;

@@ -15,7 +15,7 @@ Binding bind_repeats(DType type, const Shape& input, const Shape& repeats) {
   return {ops::repeat_step(type, input, repeats)};
 }
 
-// Quantizing ahead of a node that repeats or drops elements would be more work, or a second copy.
+// These nodes repeat or drop elements, so moving a Q node before them would add work or a copy.
 class Rearrangement : public ParameterizedOp, public MovesData {
  public:
   bool keeps_every_element() const override { return false; }
@@ -213,7 +213,7 @@ NewOp block_shuffle_op(const BlockShuffleOptions& options) {
 }
 
 std::vector<Value*> split(Builder& g, Value* input, Value* lengths, const SplitOptions& options) {
-  // Each part keeps and checks the lengths of all.
+  // Each part stores and checks the lengths of all, which takes quadratic time and memory.
   constexpr size_t kMostParts = 16384;
   if (options.parts > kMostParts) {
     fail(ErrorCode::limit_exceeded, "it has ", options.parts, " outputs; the limit is ",

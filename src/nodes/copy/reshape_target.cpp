@@ -1,5 +1,6 @@
-// The nodes are tried on made-up sizes, twice. They only copy, so an element that comes out the
-// same both times is fixed, and any other shows which size it is.
+// The nodes that compute the target are evaluated twice, with different made-up sizes for the
+// input. They only copy elements. So an element that is the same both times is a constant, and any
+// other is one of the input's sizes, recognisable by its value.
 #include "nodes/copy/reshape_target.h"
 
 namespace lowbit::nodes {

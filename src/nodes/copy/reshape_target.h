@@ -1,5 +1,6 @@
-// Exporters compute a Reshape's target from its input's own sizes, with several nodes for each.
-// Evaluating those for every new input shape would cost more than binding the rest of the model.
+// Exporters often compute a Reshape's target from its input's own sizes, using several nodes.
+// Evaluating those for every new input shape would cost more than binding the rest of the model, so
+// they are replaced by a constant where possible.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// The Transpose node, and the conversions to and from channels-last that are built from it.
 #include <algorithm>
 #include <numeric>
 

@@ -1,3 +1,4 @@
+// Reshape, Flatten, Squeeze and Unsqueeze, whose output is the input's memory under a new shape.
 #include "graph/equivalence.h"
 #include "nodes/copy/copy.h"
 #include "nodes/shaping.h"
@@ -5,8 +6,8 @@
 namespace lowbit::nodes {
 namespace {
 
-// A view's shape follows from its input's and from a list, its optional second input. One rule
-// serves both shapes that are known in part and actual ones.
+// The output's shape follows from the input's and from a list, the optional second input. The same
+// rule serves shape inference, where sizes may be unknown, and binding.
 class View : public ParameterizedOp, public MovesData {
  public:
   std::vector<TensorType> infer(const Node& node) const override {

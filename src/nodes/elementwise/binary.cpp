@@ -1,3 +1,5 @@
+// The node for elementwise functions of two inputs, and Where. With a constant operand, arithmetic
+// can also describe itself as a per-channel scale or shift, which passes fuse into its producer.
 #include <algorithm>
 #include <array>
 
@@ -98,7 +100,7 @@ class Binary final : public Op,
     return function_ == BinaryFunction::add ? std::optional(bounds_) : std::nullopt;
   }
 
-  // Division is left out: a product with the reciprocal rounds differently.
+  // Division is left out: multiplying by the reciprocal rounds differently.
   std::optional<ChannelMap> channel_map(const Node& node) const override {
     if (!is_linear() || !is_unbounded(bounds_) || node.output().type.dtype != DType::f32) {
       return {};

@@ -1,3 +1,5 @@
+// A scale and a shift for each channel: as the node that passes make of such arithmetic, and as
+// BatchNormalization.
 #include <cmath>
 
 #include "nodes/elementwise/elementwise.h"

@@ -42,7 +42,7 @@ enum class Fit : uint8_t {
 Value* apply_fitting(Builder& g, ops::BinaryFunction function, Value* a, Value* b, const char* role,
                      Fit fit = Fit::within);
 
-/// Whether the node is one of `apply_fitting` that only a run can check.
+/// Whether the node comes from `apply_fitting`, with shapes that cannot be checked before a run.
 bool has_unchecked_fit(const Node& node);
 
 /// The sum of two floats, or of two quantized values.

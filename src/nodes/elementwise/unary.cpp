@@ -1,3 +1,4 @@
+// The nodes for elementwise functions of one input: by formula, or by a table for 8-bit data.
 #include <array>
 
 #include "graph/function.h"
@@ -82,7 +83,7 @@ Value* absolute(Builder& g, Value* x) {
   return apply(g, ops::BinaryFunction::maximum, x, negated(g, x));
 }
 
-// Integers may not fit a double.
+// The unary function would take integers through f64, which cannot hold them all.
 Value* negated(Builder& g, Value* x) {
   if (is_float(x->type.dtype)) return apply(g, {negate}, x);
   return apply(g, ops::BinaryFunction::subtract, scalar_like(g, x, 0), x);

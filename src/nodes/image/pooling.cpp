@@ -40,7 +40,7 @@ class MaxPool final : public Pool, public MovesData {
  public:
   using Pool::Pool;
 
-  // The maximum of padding alone is no element of the input.
+  // A window that covers only padding gives a value that is not from the input.
   size_t moved_inputs(const Node& node) const override {
     return may_miss_input(window_, node.input_type(0)) ? 0 : 1;
   }

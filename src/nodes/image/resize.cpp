@@ -1,3 +1,5 @@
+// The Resize node. It works out where each output index lies on the input, and then either copies
+// the nearest element or interpolates.
 #include <algorithm>
 #include <cmath>
 
@@ -13,7 +15,7 @@ namespace {
 
 enum Input : size_t { kData, kRegion, kScales, kSizes };
 
-// The position is rounded to f32 first, since a scale such as a third was.
+// The position is rounded to f32 first, to cancel the error of a scale such as 1/3 stored in f32.
 int64_t nearest_index(const ResizeOptions& options, const ResizedAxis& axis, int64_t index) {
   if (axis.is_unchanged()) return index;
   double at = axis.position(options.mapping, index);

@@ -1,3 +1,4 @@
+// Views the stored forms of quantized weights as one `ops::QuantizedMatrix`.
 #include "nodes/quantize/quantize.h"
 
 namespace lowbit::nodes {

@@ -1,3 +1,5 @@
+// The QuantizeLinear (Q) and DequantizeLinear (DQ) nodes. With one constant scale and zero point,
+// those become an encoding on the integer edge, which is what the passes look for.
 #include "nodes/quantize/quantize.h"
 
 #include <cmath>
@@ -46,7 +48,8 @@ class Conversion : public ParameterizedOp, public AnyLayout {
     return QuantParams::per_channel(std::move(scales), std::move(zero_points), axis);
   }
 
-  // The parameters are a plain list by now, which would fit any shape with as many blocks.
+  // Checks the scale's shape when binding. The operator gets the parameters as a flat list, and
+  // would accept any shape with as many blocks.
   Binder checking_blocks(Binder binder, const Tensor* scale) const {
     if (spread_.block_size == 0 || !scale || scale->size() == 1) return binder;
     return

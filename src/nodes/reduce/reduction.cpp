@@ -1,3 +1,5 @@
+// The reduction node. It uses the vector kernels where its type and function have one, and
+// otherwise a fallback loop.
 #include <algorithm>
 
 #include "graph/function.h"
@@ -48,7 +50,7 @@ class Reduction final : public ParameterizedOp,
     return order_without(order, axes_of(integers_of(node.constant(1)), order.size()));
   }
 
-  // With no axes to reduce it would have to requantize.
+  // Declines if no axis is reduced: the node is then a copy, which cannot requantize.
   bool adopt_integers(Graph& /*graph*/, Node& node) override {
     if (function_ == Accumulation::product) return false;
     return no_axes_ != NoAxes::none || (node.constant(1) && node.constant(1)->size() > 0);

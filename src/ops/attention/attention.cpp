@@ -1,3 +1,4 @@
+// Splits attention into blocks of query rows, one task each; block.cpp computes a block.
 #include "ops/attention/attention.h"
 
 #include "base/parallel.h"

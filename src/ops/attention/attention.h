@@ -25,7 +25,8 @@ struct ScoreMask {
   bool operator==(const ScoreMask&) const = default;
 };
 
-/// Which rows of scores that have no softmax give zeros instead of NaN.
+/// A row of scores may have no softmax, for example if all are -inf. This says which such rows give
+/// zeros instead of NaN.
 enum class ZeroRows : uint8_t {
   none,
   masked,  ///< Those that are all -inf. A mask's -inf then also hides a score of NaN or +inf.

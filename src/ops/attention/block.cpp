@@ -1,6 +1,10 @@
-// A tile of keys and values is packed into panels, like weights. Each band of rows then multiplies
-// with the keys, turns its scores into weights against the highest score so far, and adds the
-// weighted values to its sums, which shrink whenever that peak rises.
+// Attention with an online softmax, as in FlashAttention, so that only one tile of scores exists at
+// a time.
+//
+// A tile of keys and values is packed into panels, as weights are for a matrix product. Then each
+// band of query rows is multiplied with the keys, its scores become `exp(score - peak)`, and the
+// values with those weights are added to its sums. The peak is a row's highest score so far; when
+// it rises, the earlier sums are scaled down to match.
 #include "ops/attention/block.h"
 
 #include <algorithm>
@@ -13,9 +17,9 @@
 namespace lowbit::ops {
 namespace {
 
-/// It decides how sums are rounded, so it is the same on every back end.
+/// The tile's size affects the rounding of the sums, so it is the same on every back end.
 constexpr size_t kTileKeys = 256;
-/// Keeps the rows of a band out of each other's cache sets.
+/// The padding keeps the rows of a band from mapping to the same cache sets.
 constexpr size_t kScoreStride = kTileKeys + 16;
 constexpr float kLowest = -std::numeric_limits<float>::infinity();
 constexpr std::array<float, kernels::kChannelSlack> kZeros = {};
@@ -122,8 +126,8 @@ class Attender {
     }
   }
 
-  // A value that is not finite reaches all rows of a band, even with a weight of 0, so one row of
-  // each tells.
+  // Checks one row of each band. That is enough, because an infinite or NaN value spoils all rows
+  // of its band, even those that give it a weight of 0.
   bool sums_look_finite() const {
     for (size_t row = 0; row < block_.rows; row += kAttentionBand) {
       for (size_t column = 0; column < layout_.value_size; column += panel_) {
@@ -236,7 +240,7 @@ class Attender {
     const size_t stride = layout_.inputs[2].row_stride;
     const size_t size = layout_.value_size;
     values_ = input<float>(2) + tile_.begin * stride;
-    if (stride == size && size == panel_width(size)) return;  // They are one panel as they lie.
+    if (stride == size && size == panel_width(size)) return;  // Already laid out as one panel.
     float* packed = scratch_ + parts_.values;
     for (size_t column = 0; column < size; column += panel_) {
       table_.attention.pack(values_ + column, stride, tile_.size(), std::min(panel_, size - column),
@@ -333,7 +337,7 @@ class Attender {
     }
   }
 
-  // Weighs one row, and adds its values in the runs between the keys whose score is -inf.
+  // The slow path for one row: adds its weighted values, skipping the keys whose score is -inf.
   void add_unmasked_values(size_t row, size_t count) {
     float* weights = scores(row);
     std::array<bool, kTileKeys> is_masked{};

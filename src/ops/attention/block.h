@@ -5,8 +5,9 @@
 
 namespace lowbit::ops {
 
-/// The rows that pass through both products together. They skip only the keys that none of them
-/// sees, so this is one number on every back end, and blocks start at its multiples.
+/// A band is the query rows that go through both matrix products together. It skips only the keys
+/// that none of its rows sees, so its size is the same on every back end, and blocks start at
+/// multiples of it.
 inline constexpr size_t kAttentionBand = 24;
 inline constexpr size_t kMostAttentionRows = 11 * kAttentionBand;
 

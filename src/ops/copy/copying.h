@@ -8,7 +8,7 @@
 
 namespace lowbit::ops {
 
-/// The least that a thread is woken to copy.
+/// The smallest copy that is worth a task of its own.
 inline constexpr size_t kGrainBytes = size_t{64} * 1024;
 
 /// The product of the sizes of the axes from `begin` up to `end`.

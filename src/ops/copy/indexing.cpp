@@ -37,8 +37,8 @@ template <typename Body>
                   });
 }
 
-// What GatherElements mostly meets: items of four bytes, each with one s64 index. It checks the
-// indices as it goes, and returns false if one was out of range.
+// A fast path for the usual GatherElements: items of four bytes, each with one s64 index. It checks
+// the indices as it goes, and returns false if one was out of range.
 bool gather_words(const Addressing& addressing, const Buffers& buffers, Executor& executor) {
   std::atomic<bool> is_valid = true;
   parallel_ranges(executor, addressing.count, kGrainBytes / 4, [&](size_t begin, size_t end, int) {

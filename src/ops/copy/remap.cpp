@@ -1,5 +1,5 @@
-// A row is the last axis that changes, with all the axes after it. It is made of runs that are each
-// one copy or one fill.
+// The output is written row by row, where a row is the last remapped axis together with all the
+// axes after it. A row is cut into runs, each of which is one copy or one fill.
 #include "ops/copy/remap.h"
 
 #include "base/memory_account.h"

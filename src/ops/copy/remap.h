@@ -13,8 +13,8 @@ inline constexpr int64_t kFilled = -1;
 /// The input's index, or `kFilled`, for an index of the output along an axis.
 using SourceIndex = std::function<int64_t(size_t axis, int64_t index)>;
 
-/// Folds an index onto an axis of at least two cells, as mirrors at its ends would: mirrors beside
-/// the end cells if those repeat, and otherwise on them.
+/// Reflects an index back onto an axis of at least two cells. The mirrors stand just outside the
+/// end cells if those repeat, and otherwise on them.
 inline int64_t reflect_index(int64_t index, int64_t length, bool repeats_ends) {
   const int64_t period = 2 * (repeats_ends ? length : length - 1);
   const int64_t phase = (index % period + period) % period;

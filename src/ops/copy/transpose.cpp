@@ -15,7 +15,7 @@
 namespace lowbit::ops {
 namespace {
 
-/// About what one call of the kernel moves, and the least that a thread is woken for.
+/// About the bytes of one call of the kernel, and the fewest that are worth a task of their own.
 constexpr int64_t kPieceBytes = 32 * 1024;
 
 /// A copy from strided to row-major memory, for a shape that is not empty.

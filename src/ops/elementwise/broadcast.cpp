@@ -1,3 +1,5 @@
+// Broadcasting is reduced to nested loops in which a repeating input has a stride of 0. Kernels
+// take the two innermost loops, so a thread's range of the output is cut into rectangles.
 #include "ops/elementwise/broadcast.h"
 
 #include <algorithm>

@@ -20,7 +20,8 @@ namespace {
 constexpr size_t kChunk = 256;  // So that no two chunks share a byte.
 constexpr size_t kCastGrain = 32 * kChunk;
 
-// Rounding to odd first keeps the second rounding from being a double one.
+// Rounding f64 to f32 and then to 16 bits could round twice in the same direction. Rounding to odd
+// the first time makes the final result the correctly rounded one.
 float rounded_to_odd(double value) {
   auto single = static_cast<float>(value);
   if (std::isfinite(single) && single != value && (std::bit_cast<uint32_t>(single) & 1) == 0) {

@@ -111,7 +111,7 @@ class PreparedAffine final : public Prepared {
   const kernels::Table& table_;
   kernels::AffineKernels::Function* kernel_ = nullptr;
   size_t channels_;
-  size_t joined_rows_;  ///< The weights repeat this often, which fills whole tiles.
+  size_t joined_rows_;  ///< How often the weights are repeated, to fill whole tiles.
   AlignedBuffer weights_;
 };
 

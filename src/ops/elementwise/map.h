@@ -14,7 +14,7 @@ struct ElementMap {
   DType input;
   DType output;
   std::function<void(const void* input, void* output, size_t count)> run;
-  size_t grain;  ///< The fewest elements that repay waking a thread; they fill whole bytes.
+  size_t grain;  ///< The fewest elements that are worth a task; they fill whole bytes.
 };
 
 std::unique_ptr<Prepared> prepare_map(ElementMap map);

@@ -27,8 +27,8 @@ struct UnaryFormula {
   float beta = 1;
 };
 
-/// Functions with no kernel, and types other than f32, are computed in f64 and converted
-/// as by a cast. `type` is not a packed one.
+/// Functions with no kernel, and types other than f32, are computed in f64 and converted as by a
+/// cast. `type` is not a packed one.
 ElementMap unary_map(UnaryFormula formula, DType type,
                      const kernels::Table& table = kernels::active());
 

@@ -1,5 +1,5 @@
-// Arithmetic has a loop for each type. For the other functions, a chunk at a time is converted to
-// the 64-bit type of its kind, which takes three loops for a function.
+// Add, subtract, multiply and divide have a loop for each type. The rarer functions convert a chunk
+// at a time to f64, s64 or u64, so that each needs only three loops.
 #include "ops/fallback/binary.h"
 
 #include <algorithm>

@@ -14,7 +14,7 @@
 namespace lowbit::ops {
 namespace {
 
-/// About the multiply-adds that repay waking a thread.
+/// About the fewest multiply-adds that are worth a task of their own.
 constexpr int64_t kMatMulGrain = 8192;
 
 struct Rows {

@@ -11,8 +11,8 @@ namespace lowbit::ops {
 /// [..., m, k] times [..., k, n], with the leading axes broadcast. Integers wrap around.
 Step fallback_matmul_step(DType type, const Shape& a, const Shape& b);
 
-/// A product of f64 with constant `weights`, which are [outputs, inputs]. The step takes [...,
-/// inputs], and adds the bias and then its second input, if there are such.
+/// A matrix product of f64 with constant `weights`, which are `[outputs, inputs]`. The step takes
+/// `[..., inputs]`, and adds the bias and its second input, if present.
 std::unique_ptr<Prepared> prepare_fallback_layer(const Tensor& weights,
                                                  const std::optional<Tensor>& bias);
 

@@ -37,7 +37,8 @@ struct GridSample {
     double at = spec.align_corners ? (coordinate + 1.0) / 2 * (length - 1)
                                    : ((coordinate + 1.0) * length - 1) / 2;
     at = at > -kFar ? std::min(at, kFar) : -kFar;
-    // In the grid's type a tie such as 2.5 is one, as it is to whoever made the grid.
+    // Round to the grid's type first, so that a position meant as a tie, such as 2.5, is exactly
+    // one.
     if (spec.filter == Filter::nearest) at = std::nearbyint(static_cast<T>(at));
     const bool is_cubic = spec.filter == Filter::cubic;
     const int64_t first = static_cast<int64_t>(std::floor(at)) - (is_cubic ? 1 : 0);

@@ -1,5 +1,7 @@
-// A row is the last axis that changes, with all the axes after it as its channels. For each row of
-// the output, the input's rows are blended into one of floats, and then that row's pixels.
+// Interpolation is separable, so it takes two passes. Here a row is the last resized axis, and all
+// the axes after it count as its channels. For each output row, the input rows that contribute are
+// blended into one row of floats; then the pixels of that row are blended into the output. A tap is
+// one source position with its weight.
 #include "ops/image/interpolation.h"
 
 #include "base/memory_account.h"
@@ -63,7 +65,8 @@ AxisTaps<T> taps_of(const InterpolationSpec& spec, const InterpolatedAxis& axis,
   return result;
 }
 
-/// Crosses `taps[0]` with the taps of one position along `axes`. False if it takes the fill value.
+/// Expands `taps[0]` into every combination of the taps that one position has along `axes`. Returns
+/// false if the position takes the fill value instead.
 template <typename T>
 bool find_taps(const std::vector<AxisTaps<T>>& axes, size_t position, Tap<T>* taps) {
   size_t count = 1;

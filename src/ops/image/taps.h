@@ -1,4 +1,4 @@
-// The weights with which an image is read between its pixels.
+// Reading an image between its pixels, as a weighted sum of taps: nearby pixels with their weights.
 #pragma once
 
 #include <algorithm>

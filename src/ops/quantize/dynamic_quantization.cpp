@@ -14,7 +14,7 @@
 namespace lowbit::ops {
 namespace {
 
-/// The elements that repay waking a thread.
+/// The fewest elements that are worth a task of their own.
 constexpr size_t kGrain = 8192;
 
 Encoding encoding_for(kernels::RangeBits range) {

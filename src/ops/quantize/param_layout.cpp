@@ -54,7 +54,7 @@ void ParamLayout::fill(const QuantParams& params, Repeats repeats, bool invert) 
 }
 
 ParamLayout::Repeats ParamLayout::lay_out_channels(size_t outer, size_t channels, size_t inner) {
-  // Repeating few channels makes rows long enough to repay a call.
+  // With few channels the list of parameters is repeated, so that a kernel call covers a long row.
   constexpr size_t kLeastRow = 2048;
   const size_t all = std::min(outer, ceil_div(kLeastRow, channels * inner));
   // An entry for each element is faster than a very short run, if it is used often enough.

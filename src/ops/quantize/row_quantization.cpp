@@ -12,7 +12,7 @@
 namespace lowbit::ops {
 namespace {
 
-/// The elements that repay waking a thread.
+/// The fewest elements that are worth a task of their own.
 constexpr size_t kRowGrain = 8192;
 
 class RowQuantize final : public Prepared {

@@ -110,7 +110,7 @@ class KeyReader {
     });
   }
 
-  /// Whether `scan_above` has a kernel, and whether `for_each_extreme` has.
+  /// Whether `scan_above`, and whether `for_each_extreme`, can use a vector kernel.
   bool screens() const {
     return ranking_.type == DType::f32 && lines_.stride == 1 && lines_.length > kChunk;
   }

@@ -1,3 +1,5 @@
+// Runs a `ReductionPlan`: kernels reduce each block of the input to f32, and a second pass merges
+// the blocks' results and writes the output's type.
 #include "ops/reduce/reduction.h"
 
 #include <algorithm>
@@ -13,7 +15,7 @@
 namespace lowbit::ops {
 namespace {
 
-/// The elements that repay waking a thread.
+/// The fewest elements that are worth a task of their own.
 constexpr size_t kReductionGrain = 65536;
 
 std::vector<bool> flag_axes(const std::vector<int64_t>& axes, size_t rank) {
@@ -77,7 +79,7 @@ class PreparedReduction final : public Prepared {
                  .kernel = name_,
                  .operations = static_cast<double>(plan.inputs)};
     const bool merges = plan.blocks != 1 || output_.type != DType::f32 || function_ == Reduce::mean;
-    // Even with no block to merge, the kernel steps along one.
+    // The merge kernel advances through one row of results even if there are no blocks.
     const size_t merged = std::max<size_t>(plan.blocks, 1) * plan.outputs;
     if (merges) step.workspace.shared = checked_mul(merged, sizeof(float));
     const kernels::MergeTask merge = merge_task(plan);
@@ -93,7 +95,7 @@ class PreparedReduction final : public Prepared {
   }
 
  private:
-  /// All but the pointers.
+  /// Fills in everything except the pointers.
   kernels::MergeTask merge_task(const ReductionPlan& plan) const {
     const size_t terms = plan.inputs / std::max<size_t>(plan.outputs, 1);
     const auto count = static_cast<double>(terms);

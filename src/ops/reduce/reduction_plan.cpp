@@ -1,3 +1,6 @@
+// Turns the reduced and the kept axes into the tables that the kernels read. Inner loops are
+// written out as lists of offsets: "terms" are the packets that one block adds up, and "items" are
+// the blocks of one kernel call. The outer loops remain loops around those calls.
 #include "ops/reduce/reduction_plan.h"
 
 #include <algorithm>
@@ -142,8 +145,8 @@ Axes item_loops(const Axes& blocks, const Axes& kept, bool combines_lanes) {
   return loops;
 }
 
-/// Whether prefetched packets would evict each other, as they do when rows are a multiple of 4 KB
-/// apart: the first-level cache has few ways for addresses that are equal modulo that.
+/// Whether prefetched packets would evict each other. That happens when rows are a multiple of 4 KB
+/// apart, since such addresses share one set of the L1 cache.
 bool crowds_the_cache(const std::vector<size_t>& terms) {
   constexpr size_t kWayFloats = 1024;
   constexpr ptrdiff_t kSpareWays = 3;
@@ -151,8 +154,8 @@ bool crowds_the_cache(const std::vector<size_t>& terms) {
                        [](size_t term) { return term % kWayFloats == 0; }) > kSpareWays;
 }
 
-/// Each item prefetches for its successor in the next tile. It names the packet's last element, as
-/// the first tends to share a line with the packet before.
+/// Each item prefetches for its counterpart in the next tile. It asks for the packet's last
+/// element, because the first tends to share a cache line with the packet before.
 void plan_prefetches(ReductionJob& job) {
   const size_t distance = crowds_the_cache(job.terms) ? 0 : kernels::kReductionTile;
   for (size_t i = 0; i < job.items.size(); ++i) {
