@@ -2,7 +2,6 @@
 // node can see of its inputs is written into a string, which serves as the key of a hash table.
 #include "graph/equivalence.h"
 
-#include <algorithm>
 #include <bit>
 #include <typeinfo>
 

@@ -2,7 +2,6 @@
 // elements, such as Transpose. Those nodes then copy bytes instead of floats.
 #include "nodes/copy/copy.h"
 #include "nodes/quantize/quantize.h"
-#include "passes/matching.h"
 #include "passes/passes.h"
 #include "passes/qdq.h"
 #include "tensor/strided.h"

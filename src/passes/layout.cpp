@@ -8,7 +8,6 @@
 
 #include "nodes/copy/copy.h"
 #include "ops/elementwise/cast.h"
-#include "passes/matching.h"
 #include "passes/passes.h"
 #include "tensor/strided.h"
 

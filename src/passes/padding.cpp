@@ -2,7 +2,6 @@
 
 #include "nodes/conv/conv.h"
 #include "nodes/copy/copy.h"
-#include "passes/matching.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {

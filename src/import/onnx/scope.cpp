@@ -9,7 +9,6 @@
 #include "import/onnx/node_order.h"
 #include "import/onnx/payloads.h"
 #include "import/onnx/subgraph.h"
-#include "tensor/dtype.h"
 
 namespace lowbit::onnx {
 namespace {

@@ -1,8 +1,6 @@
 // The attention node, and the functions that build attention over heads from it.
 #include "nodes/attention/attention.h"
 
-#include <algorithm>
-
 #include "graph/equivalence.h"
 #include "nodes/copy/copy.h"
 #include "nodes/elementwise/elementwise.h"

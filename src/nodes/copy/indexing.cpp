@@ -1,10 +1,9 @@
 // Nodes that gather or scatter by lists of coordinates, and NonZero, which makes such a list.
-#include <algorithm>
 
+#include "ops/copy/indexing.h"
 #include "nodes/copy/copy.h"
 #include "nodes/elementwise/elementwise.h"
 #include "nodes/shaping.h"
-#include "ops/copy/indexing.h"
 
 namespace lowbit::nodes {
 namespace {

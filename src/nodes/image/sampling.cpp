@@ -1,6 +1,5 @@
 #include "ops/image/sampling.h"
 #include "nodes/image/image.h"
-#include "nodes/shaping.h"
 
 namespace lowbit::nodes {
 namespace {

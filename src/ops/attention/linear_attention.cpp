@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/parallel.h"
-#include "tensor/shape.h"
 
 namespace lowbit::ops {
 namespace {

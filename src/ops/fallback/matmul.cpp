@@ -7,7 +7,6 @@
 #include "base/parallel.h"
 #include "ops/elementwise/broadcast.h"
 #include "ops/elementwise/cast.h"
-#include "tensor/dtype.h"
 #include "tensor/shape.h"
 #include "tensor/strided.h"
 

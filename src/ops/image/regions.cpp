@@ -2,7 +2,6 @@
 #include <limits>
 
 #include "base/parallel.h"
-#include "ops/copy/copying.h"
 #include "ops/image/sampling.h"
 #include "ops/image/taps.h"
 

@@ -2,7 +2,6 @@
 #include "nodes/attention/attention.h"
 #include "import/onnx/formula.h"
 #include "import/onnx/operators/operators.h"
-#include "nodes/elementwise/elementwise.h"
 
 namespace lowbit::onnx {
 namespace {

@@ -1,5 +1,4 @@
 // Elementwise functions of one input, and conversions of type.
-#include "import/onnx/formula.h"
 #include "import/onnx/operators/operators.h"
 #include "nodes/elementwise/elementwise.h"
 
