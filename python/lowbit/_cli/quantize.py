@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .._quantizer import quantize_model
 from .._quantizer.options import BLOCK_SIZES, DEFAULT_BLOCK_SIZE, MODE_NAMES, MODES, OPTION_MODES
-from .._quantizer.report import Quality, QuantizationReport
+from .._quantizer.report import QuantizationReport
 from .._session import InferenceSession
 from . import arguments, display, files, hub, images, samples
 from .samples import Samples
@@ -135,7 +135,7 @@ def _show(report: QuantizationReport, data: Samples | None, args: argparse.Names
         *(("", f"kept {_purpose(report, args)}: {name}") for name in report.kept),
         *(("", text) for text in _unsupported_texts(report)),
         ("size", f"{sizes} ({report.target_bytes / report.source_bytes:.0%})"),
-        ("quality", _quality_text(report.quality, has_samples=data is not None)),
+        ("quality", _quality_text(report, has_samples=data is not None)),
     ]
     display.line(f"Wrote {args.output}")
     for heading, text in facts:
@@ -169,9 +169,12 @@ def _unsupported_texts(report: QuantizationReport) -> Iterator[str]:
         yield f"left because {reason}: {', '.join(names[:_MOST_NAMES])}{more}"
 
 
-def _quality_text(quality: Quality | None, *, has_samples: bool) -> str:
+def _quality_text(report: QuantizationReport, *, has_samples: bool) -> str:
+    quality = report.quality
+    if has_samples and report.min_sqnr is None:
+        return "not measured: the samples are constant"
     if quality is None and has_samples:
-        return "not measured: with under 5 samples, none is held out"
+        return "not measured: with under 5 samples that vary, none is held out"
     if quality is None:
         return "not measured: no --calibration"
     figures = [

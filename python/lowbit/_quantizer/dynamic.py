@@ -29,6 +29,7 @@ from .matrices import (
 )
 from .mode import Mode
 from .options import Options
+from .raw_inputs import is_raw_input
 
 # It guards a row of zeros, and its reciprocal is finite.
 _LEAST_SCALE = np.float32(2.0**-100)
@@ -58,7 +59,8 @@ class DynamicMode(Mode):
     def loses_a_channel(self, graph: Graph, layer: str) -> bool:
         self._weights = self._weights or _Weights(graph)
         (found,) = tables_first(graph, [layer])
-        return not is_summand(graph, found) and self._weights.loses_a_channel(found)
+        is_raw = is_raw_input(graph, found.data) and not found.is_table
+        return not is_summand(graph, found) and self._weights.loses_a_channel(found, is_raw=is_raw)
 
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
         self._weights = self._weights or _Weights(graph)
@@ -91,11 +93,14 @@ class _Weights:
             self._rounded[key] = levels, scales[:, 0]
         return self._rounded[key]
 
-    def loses_a_channel(self, layer: MatrixLayer) -> bool:
+    def loses_a_channel(self, layer: MatrixLayer, *, is_raw: bool) -> bool:
         levels, scales = self.rounded(layer)
         outliers = [] if layer.is_table else self.plan(layer).outliers
         return loses_a_channel(
-            self._balanced(layer), lambda rows: levels[rows] * scales[rows, None], outliers
+            self._balanced(layer),
+            lambda rows: levels[rows] * scales[rows, None],
+            outliers,
+            is_raw=is_raw,
         )
 
     def could_wrap(self, layer: MatrixLayer) -> bool:

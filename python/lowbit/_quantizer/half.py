@@ -18,6 +18,7 @@ from .lost_channels import loses_a_channel
 from .matrices import Array, Identities, Shared, matrix_layer, peak
 from .mode import Mode
 from .options import Options
+from .raw_inputs import is_raw_input
 from .samples import Samples
 
 _ALL, _FIRST = None, (0,)
@@ -48,6 +49,16 @@ _LEAST_NORMAL = 2.0**-14
 _LARGEST_IF_MADE_UP = 2.0**11
 # These give results of about 1 at most, so a product with one does not grow.
 _GATES = ("Erf", "HardSigmoid", "Sigmoid", "Tanh")
+# A slightly larger input can make the result of these larger by orders of magnitude.
+_STEEP = ("Cosh", "Exp", "ReduceProd", "Sinh", "Tan")
+# These give results of a modest size, however large their inputs.
+_TAMING = (
+    *_GATES,
+    *("Atan", "Cos", "Log", "ReduceLogSum", "Shape", "Sign", "Sin", "Size", "Softmax", "Softsign"),
+    *("GRU", "LSTM", "Min", "Reciprocal"),
+    *("GroupNormalization", "InstanceNormalization", "LayerNormalization", "LpNormalization"),
+    *("RMSNormalization", "SimplifiedLayerNormalization"),
+)
 
 
 class HalfMode(Mode):
@@ -88,8 +99,13 @@ class HalfMode(Mode):
                 rows = np.atleast_2d(np.moveaxis(rows, -min(rows.ndim, 2), -1))
                 rows = rows.reshape(-1, rows.shape[-1])
         return rows.size > 0 and loses_a_channel(
-            rows, lambda part: rows[part] * (abs(rows[part]) >= _LEAST_NORMAL)
+            rows,
+            lambda part: rows[part] * (abs(rows[part]) >= _LEAST_NORMAL),
+            is_raw=is_raw_input(graph, node.input[0]),
         )
+
+    def largest_mean(self) -> float:
+        return 400  # The input, the weights and the sum are each rounded to 11 bits.
 
     def out_of_range(
         self, graph: Graph, layers: Sequence[str], samples: Samples, *, are_real: bool
@@ -103,6 +119,8 @@ class HalfMode(Mode):
         self._unfit = {name for name, each in values.items() if not unfit.isdisjoint(each)}
         if not are_real:
             self._unfit.update(node.name for node in nodes if _may_explode(graph, node))
+            unlimited = _unlimited_values(graph)
+            self._unfit.update(n for n, each in values.items() if not unlimited.isdisjoint(each))
         return [layer for layer in layers if layer in self._unfit]
 
     def as_run_elsewhere(self, graph: Graph, layers: Sequence[str]) -> Graph:
@@ -243,12 +261,39 @@ def _may_explode(graph: Graph, node: NodeProto) -> bool:
     return operator(node) == "Mul" and not any(_is_bounded(graph, name) for name in node.input)
 
 
+def _unlimited_values(graph: Graph) -> set[str]:
+    """The values of whose size a made-up sample says nothing: the results of steep functions, and
+    whatever is computed from them until something limits it."""
+    found: set[str] = set()
+    for node in graph.nodes():
+        if _is_steep(graph, node) or not (found.isdisjoint(node.input) or _tames(node, found)):
+            found.update(filter(None, node.output))
+    return found
+
+
+def _is_steep(graph: Graph, node: NodeProto) -> bool:
+    if operator(node) in ("Div", "Reciprocal"):  # An input may come close to zero.
+        return is_raw_input(graph, node.input[-1])
+    if operator(node) == "Pow":
+        return node.input[1] not in graph.constants
+    return operator(node) in _STEEP
+
+
+def _tames(node: NodeProto, unlimited: Collection[str]) -> bool:
+    if operator(node) == "Div":  # As in a softmax or a normalisation that is written out.
+        return node.input[1] in unlimited
+    return operator(node) in _TAMING or _is_clamp(node)
+
+
+def _is_clamp(node: NodeProto) -> bool:
+    return operator(node) == "Clip" and len(node.input) == 3 and all(node.input)
+
+
 def _is_bounded(graph: Graph, value: str) -> bool:
     """Whether it is a constant, or a gate that constants may have scaled and shifted."""
     while (node := graph.producer(value)) is not None:
         variables = [name for name in node.input if name and name not in graph.constants]
-        is_clamped = operator(node) == "Clip" and len(node.input) == 3 and all(node.input)
-        if operator(node) in _GATES or is_clamped:
+        if operator(node) in _GATES or _is_clamp(node):
             return True
         if operator(node) not in ("Add", "Div", "Mul", "Reshape", "Sub") or len(variables) != 1:
             return False

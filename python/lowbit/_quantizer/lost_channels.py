@@ -18,13 +18,21 @@ _LOST, _LOST_IN_4_BITS = 0.03, 0.25
 _LEAST_CHANCE = 0.01
 # Weights this far below their row's have decayed in training, and read nothing that counts.
 _DEAD = 2.0**-40
+# A model's own input can have any size, such as a time in nanoseconds.
+_DEAD_IF_RAW = 2.0**-90
 _ELEMENTS_AT_ONCE = 2**20
 
 
 def loses_a_channel(
-    rows: Array, rounded: Callable[[slice], Array], ignored: Sequence[int] = (), *, bits: int = 8
+    rows: Array,
+    rounded: Callable[[slice], Array],
+    ignored: Sequence[int] = (),
+    *,
+    is_raw: bool,
+    bits: int = 8,
 ) -> bool:
-    """`rows` is [outputs, input channels, ...], and `rounded` gives some of them after rounding."""
+    """`rows` is [outputs, input channels, ...], and `rounded` gives some of them after rounding.
+    `is_raw` says that they read the model's input."""
     channels = rows.shape[1]
     energies, errors, peaks = np.zeros((3, channels))
     step = max(_ELEMENTS_AT_ONCE // rows[0].size, 1)
@@ -41,4 +49,5 @@ def loses_a_channel(
         peaks = np.maximum(peaks, np.abs(exact).max((0, 2)))
     chances = channels * np.minimum(peaks, 1) ** (rows.size // channels)
     is_lost = errors >= (_LOST_IN_4_BITS if bits == 4 else _LOST) * energies
-    return bool(np.any(is_lost & (peaks > _DEAD) & (chances < _LEAST_CHANCE)))
+    is_alive = peaks > (_DEAD_IF_RAW if is_raw else _DEAD)
+    return bool(np.any(is_lost & is_alive & (chances < _LEAST_CHANCE)))

@@ -47,6 +47,11 @@ class Mode(ABC):
         """Whether an input channel would be rounded away. It is asked if there are no samples."""
         return False
 
+    def largest_mean(self) -> float:
+        """How large an input's mean may be, as a multiple of its deviation, before the rounding
+        errors that it multiplies come near the floor. It is asked if there are no samples."""
+        return 24  # Rounding to 8 bits leaves errors about 43 dB below the values.
+
     def out_of_range(
         self, graph: Graph, layers: Sequence[str], samples: Samples, *, are_real: bool
     ) -> list[str]:

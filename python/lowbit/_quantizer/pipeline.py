@@ -21,12 +21,17 @@ from .judge import Judge
 from .made_up import made_up_samples
 from .mode import CalibratedMode, Mode
 from .options import MODES, Budget, Options
+from .raw_inputs import folded_mean
 from .report import BudgetError, Progress, Quality, QuantizationReport
 from .samples import Samples, read_samples
 from .scores import smooth_results
 
 # More samples than this change a measurement too little to be worth running in every trial.
 _JUDGING_SAMPLES = 1000
+_CONSTANT_SAMPLES = (
+    "the calibration samples are constant, such as all zeros or blank images, so they can neither "
+    "set ranges nor measure quality; give real inputs of the model"
+)
 
 
 def quantize(
@@ -47,16 +52,20 @@ def quantize(
     progress("Loading", 1, 1)
 
     with saving.workspace(target, files, options.threads) as workspace:
-        if calibration is None:
-            samples = made_up_samples(reference, graph, workspace)
-        else:
-            samples = read_samples(calibration, reference, workspace, progress)
+        real = None
+        if calibration is not None:
+            real = read_samples(calibration, reference, workspace, progress)
+        if real and not real.varied_inputs():
+            if isinstance(mode, CalibratedMode) or budget.is_set or budget.metric is not None:
+                raise InvalidArgumentError(_CONSTANT_SAMPLES)
+            real = None  # They would pass any model.
+        samples = real or made_up_samples(reference, graph, workspace)
         del reference
         progress("Checking the float model", 0, 1)
         change = f"with its functions inlined and in opset {graph.opset}"
         check_equivalence(graph, samples, change, graph.outputs)
         progress("Checking the float model", 1, 1)
-        if calibration is None:
+        if real is None:
             kept, quality = _keep_by_weights(graph, mode, layers, samples, progress), None
         else:
             budget = dataclasses.replace(budget, floor=MODES[mode.options.mode].floor)
@@ -82,9 +91,16 @@ def _keep_by_samples(
     progress: Progress,
 ) -> tuple[list[str], Quality | None]:
     """The layers to keep in float, and the quality if some samples set no ranges."""
-    held_out = samples
+    held_out, unexercised = samples, []
     if isinstance(mode, CalibratedMode):
         fitting, held_out = samples.split(must_hold_out=budget.is_above_floor)
+        unexercised = _unexercised(graph, layers, samples)
+        if not (layers := _without(layers, unexercised)):
+            raise InvalidArgumentError(_CONSTANT_SAMPLES)
+        if not (held_out.varied_inputs() and fitting.varied_inputs()):
+            if budget.is_above_floor:
+                raise InvalidArgumentError(f"too many of {_CONSTANT_SAMPLES}")
+            fitting, held_out = samples, Samples(samples.workspace, [])
         mode.calibrate(graph, layers, fitting, samples.workspace, progress)
         change = "with its constant factors moved into its weights"
         check_equivalence(graph, samples, change, smooth_results(graph, layers))
@@ -93,7 +109,15 @@ def _keep_by_samples(
     if not (others := _without(layers, unfit)):
         raise BudgetError("every layer has values beyond the mode's range; try another mode")
     kept, quality = layers_to_keep(Judge(graph, mode, others, judging, budget), progress)
-    return [*unfit, *kept], quality if held_out else None
+    return [*unexercised, *unfit, *kept], quality if held_out else None
+
+
+def _unexercised(graph: Graph, layers: Sequence[str], samples: Samples) -> list[str]:
+    """The layers whose ranges the samples do not show, such as those that read only a recurrent
+    state that is always zero."""
+    varied = samples.varied_inputs()
+    unseen = graph.downstream(set(graph.inputs) - varied) - graph.downstream(varied)
+    return [layer for layer in layers if graph.node(layer).input[0] in unseen]
 
 
 def _keep_by_weights(
@@ -101,11 +125,13 @@ def _keep_by_weights(
 ) -> list[str]:
     """A made-up sample can only show that values overflow."""
     kept = [layer for layer in layers if mode.loses_a_channel(graph, layer)]
+    kept += [x for x in _without(layers, kept) if folded_mean(graph, x) > mode.largest_mean()]
     kept += mode.out_of_range(graph, _without(layers, kept), made_up, are_real=False)
     if not (others := _without(layers, kept)):
         raise BudgetError(
             f'no layer is safe to quantize without samples: each, such as "{kept[0]}", would lose '
-            "an input channel to rounding, or overflow. Give calibration samples to measure by "
+            "an input channel or its inputs' variation to rounding, or overflow. "
+            "Give calibration samples to measure by "
             "(--calibration PATH on the command line), or try another mode."
         )
     if made_up:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .._dtypes import plain
 from .._errors import InvalidArgumentError
@@ -29,6 +30,20 @@ class Samples:
 
     def expected(self) -> Iterator[Arrays]:
         return (self.workspace.fetch(key) for _, key in self.keys)
+
+    def varied_inputs(self) -> set[str]:
+        """The inputs that hold more than one value, or one colour, in all the samples."""
+        first: dict[str, tuple[float, ...] | None] = {}
+        varied: set[str] = set()
+        for feeds in self.feeds():
+            for name, array in feeds.items():
+                if array.size and name not in varied:
+                    fill = _fill(plain(array))
+                    if fill is None or fill != first.setdefault(name, fill):
+                        varied.add(name)
+            if len(varied) == len(feeds):
+                break
+        return varied
 
     def at_most(self, count: int) -> "Samples":
         """Evenly spaced ones, since a set is often sorted by class."""
@@ -74,6 +89,19 @@ def read_samples(
     if not keys:
         raise InvalidArgumentError("the calibration set is empty")
     return Samples(workspace, keys)
+
+
+def _fill(array: NDArray[Any]) -> tuple[float, ...] | None:
+    """The value of all elements, or the colour of all pixels, since normalising gives each channel
+    of a blank image its own value. None if there is no such thing."""
+    if array.min() == array.max():
+        return (float(array.min()),)
+    for axis in (-3, -1) if array.ndim >= 3 else ():
+        if array.shape[axis] == 3 < array.size:
+            pixels = np.moveaxis(array, axis, -1).reshape(-1, 3)
+            if (pixels == pixels[0]).all():
+                return tuple(pixels[0].tolist())
+    return None
 
 
 def _refuse_nan(arrays: Arrays, what: str) -> None:

@@ -24,6 +24,7 @@ from .matrices import (
 )
 from .mode import Mode
 from .options import DEFAULT_BLOCK_SIZE, Options
+from .raw_inputs import is_raw_input
 
 _BLOCKS_OPSET = 21
 _MICROSOFT = "com.microsoft"
@@ -76,7 +77,11 @@ class WeightOnlyMode(Mode):
         if is_summand(graph, found):
             return False
         blocks = self._blocks(graph, found)
-        return loses_a_channel(found.rows, blocks.restored, bits=blocks.bits)
+        is_raw = is_raw_input(graph, found.data) and not found.is_table
+        return loses_a_channel(found.rows, blocks.restored, bits=blocks.bits, is_raw=is_raw)
+
+    def largest_mean(self) -> float:
+        return 4 if self.options.mode == "weight4" else super().largest_mean()
 
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
         shared = Shared(graph)

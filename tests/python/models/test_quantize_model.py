@@ -165,7 +165,7 @@ def test_the_file_does_not_depend_on_threads_or_on_reused_buffers(net, source, t
     assert (tmp_path / "one").read_bytes() == (tmp_path / "three").read_bytes()
 
 
-GOOD = {"x0": np.ones((1, 4, 6, 6), f32)}
+GOOD = {"x0": np.linspace(1, 2, 144, dtype=f32).reshape(1, 4, 6, 6)}
 
 
 @pytest.mark.parametrize(

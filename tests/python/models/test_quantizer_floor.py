@@ -158,7 +158,8 @@ def test_no_sum_of_a_wide_layer_can_leave_32_bits(tmp_path, mode):
     net, depth = Net(), 224 * 224 * 3
     weights = ((1 + net.random.random((depth, 2)) / 100) / depth).astype(f32)
     y = net.Gemm(net.input(np.ones((1, depth), f32)), weights, f32([1, -3]))
-    report, (actual,) = quantize(net, tmp_path, [y], [net.feeds], mode=mode)
+    black = {name: 0 * white for name, white in net.feeds.items()}
+    report, (actual,) = quantize(net, tmp_path, [y], [net.feeds, black], mode=mode)
     assert report.quantized == ("n0",)
     target = tmp_path / "quantized.onnx"
     for result in (actual, by_the_standard(target, net.feeds)):
@@ -241,3 +242,77 @@ def test_agreement_is_only_for_class_scores(tmp_path, shape, ending, name, has_c
     report, (actual,) = quantize(net, tmp_path, [name], [net.feeds], mode="weight4")
     share = np.mean(actual.argmax(-1) == net.reference(name)[0].argmax(-1))
     assert report.quality.agreement == (share if has_classes else None)
+
+
+@pytest.mark.parametrize("colour", [[0, 0, 0], [1, 1, 1], [-2.1, -2, -1.8]])
+def test_constant_samples_set_no_ranges(tmp_path, colour):
+    net = Net()
+    y = net.Conv(net.Conv(net.image(1, 3, 4, 4), net.values(8, 3, 1, 1)), net.values(8, 8, 1, 1))
+    blank = {name: 0 * x + f32(colour)[:, None, None] for name, x in net.feeds.items()}
+    with pytest.raises(lowbit.InvalidArgumentError, match="samples are constant"):
+        quantize(net, tmp_path, [y], [blank] * 6)
+    assert not (tmp_path / "quantized.onnx").exists()
+
+
+def test_constant_samples_measure_nothing(tmp_path):
+    net = Net()
+    y = net.MatMul(tabular(net), net.values(32, 8))
+    zeros = {name: 0 * x for name, x in net.feeds.items()}
+    for mode, calibration in [("dynamic", [zeros] * 5), ("static", [net.feeds] * 4 + [zeros])]:
+        report, _ = quantize(net, tmp_path, [y], calibration, mode=mode)
+        assert (report.kept, report.quality) == (("n0",), None)
+        with pytest.raises(lowbit.InvalidArgumentError, match="samples are constant"):
+            quantize(net, tmp_path, [y], calibration, mode=mode, min_sqnr=20)
+
+
+def test_a_layer_that_the_samples_never_exercise_stays_in_float(tmp_path):
+    net = Net()
+    state, x = net.image(8, 16), net.image(8, 16)
+    y = net.Add(net.MatMul(state, net.values(16, 16)), net.MatMul(x, net.values(16, 16)))
+    calibration = [each | {state: 0 * each[state]} for each in samples(net)]
+    report, (actual,) = quantize(net, tmp_path, [y], calibration, mode="static")
+    assert report.kept == ("n0",) and sqnr(net.reference(y)[0], actual) > 30
+
+
+@pytest.mark.parametrize("form", ["Gemm", "Add", "BatchNormalization"])
+@pytest.mark.parametrize(
+    ("mode", "mean"), [("dynamic", 300), ("weight8", 300), ("weight4", 10), ("f16", 550)]
+)
+def test_a_first_layer_whose_bias_cancels_a_large_mean_stays_in_float(tmp_path, mode, mean, form):
+    net = Net()
+    x, weights = net.input(net.values(8, 64) + f32(mean)), net.values(64, 64) / 8
+    shift, ones = mean * weights.sum(0), np.ones(64, f32)
+    if form == "Gemm":
+        x = net.Gemm(x, weights, -shift)
+    elif form == "Add":
+        x = net.Add(net.MatMul(x, weights), -shift)
+    else:
+        x = net.BatchNormalization(net.MatMul(x, weights), ones, 0 * ones, shift, ones)
+    y = net.Gemm(x, net.values(64, 8) / 16, 100 * ones[:8])
+    report, (actual,) = quantize(net, tmp_path, [y], mode=mode)
+    assert report.kept == ("n0",) and sqnr(net.reference(y)[0] - 100, actual - 100) > 18
+
+
+@pytest.mark.parametrize("size", [1e13, 1e24])
+@pytest.mark.parametrize("mode", ["dynamic", "weight8", "weight4", "f16"])
+def test_the_weights_of_an_enormous_feature_are_not_dead(tmp_path, mode, size):
+    net = Net()
+    sizes = f32([size, *[1] * 31])
+    x = net.Flatten(net.input(net.values(8, 32) * sizes))
+    hidden = net.MatMul(x, net.values(32, 32) / sizes[:, None])
+    decayed = net.values(32, 32)
+    decayed[0] *= 1e-20
+    y = net.MatMul(hidden, decayed)
+    report, (actual,) = quantize(net, tmp_path, [y], mode=mode)
+    assert report.kept == ("n1",) and sqnr(net.reference(y)[0], actual) > 18
+
+
+@pytest.mark.parametrize("steep", ["Exp", "Sinh"])
+def test_f16_without_samples_keeps_the_layers_after_a_steep_function(tmp_path, steep):
+    net = Net()
+    x = net.MatMul(net.input(net.values(8, 16) * 8), net.values(16, 16) / 4)
+    x = net.MatMul(net.MatMul(getattr(net, steep)(x), net.values(16, 16)), net.values(16, 16))
+    y = net.MatMul(net.Log(net.Abs(x)), net.values(16, 16))
+    report, _ = quantize(net, tmp_path, [y], mode="f16")
+    actual = by_the_standard(tmp_path / "quantized.onnx", net.feeds)
+    assert report.kept == ("n2", "n3") and sqnr(net.reference(y)[0], actual) > 40

@@ -242,9 +242,9 @@ def test_the_mean_error_of_rounded_weights_goes_into_the_bias(tmp_path):
     net = Net()
     weights = np.full((64, 2), 0.4, f32)
     weights[0] = 127
-    x = net.input(np.ones((1, 64), f32))
+    x = net.input(f32([[1] * 63 + [0]]))
     result = Quantized(net, tmp_path, net.Gemm(x, weights), calibration=[net.feeds])
-    np.testing.assert_allclose(result.actual[0], 127 + 63 * 0.4, rtol=1e-4)
+    np.testing.assert_allclose(result.actual[0], 127 + 62 * 0.4, rtol=1e-4)
 
 
 def test_rounding_errors_cancel_where_inputs_are_alike(tmp_path):
