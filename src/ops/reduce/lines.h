@@ -25,9 +25,9 @@ struct Lines {
   /// Calls `body(line, thread)` for each line that has elements.
   template <typename Body>
   void for_each(Executor& executor, const Body& body) const {
-    constexpr size_t kGrain = 4096;
+    constexpr size_t kElementsPerTask = 4096;
     if (length == 0) return;
-    parallel_ranges(executor, count, ceil_div(kGrain, length),
+    parallel_ranges(executor, count, ceil_div(kElementsPerTask, length),
                     [&](size_t begin, size_t end, int thread) {
                       for (size_t line = begin; line < end; ++line) body(line, thread);
                     });
