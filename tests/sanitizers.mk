@@ -32,15 +32,20 @@ check-asan-brief: $(call environment,test)
 # exceptions it intercepts. Python does not free its memory at exit, which would count as leaks.
 SANITIZED := build/asan-brief/sanitized
 library = $(shell clang++-22 -print-file-name=$(1))
+UNDER_ASAN = env PYTHONPATH="$(CURDIR)/$(SANITIZED)" UBSAN_OPTIONS=print_stacktrace=1 \
+  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+  LD_PRELOAD="$(call library,libclang_rt.asan-$(shell uname -m).so) $(call library,libstdc++.so)"
+
+# With pytest's usual capture, a report would be lost with the process that it ends.
 check-asan-python: $(call environment,test)
 	$(CONFIGURE) --preset asan-brief
 	$(BUILD) --preset asan-brief --parallel $(JOBS) --target lowbit_python
-	rm -rf $(SANITIZED) && mkdir $(SANITIZED) && cp -R python/lowbit $(SANITIZED)
+	rm -rf $(SANITIZED) && mkdir $(SANITIZED)
+	cp -R python/lowbit tests/sanitized/sitecustomize.py $(SANITIZED)
 	cp build/asan-brief/python/_core.*.so $(SANITIZED)/lowbit
-	LD_PRELOAD="$(call library,libclang_rt.asan-$(shell uname -m).so) $(call library,libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-	  PYTHONPATH="$(CURDIR)/$(SANITIZED)" $(PYTEST) -o pythonpath=$(SANITIZED) --capture=sys \
-	  tests/python/models $(ARGS)
+	$(UNDER_ASAN) "$(PYTHON)" -c "from lowbit import _core; assert '$(SANITIZED)' in _core.__file__"
+	$(UNDER_ASAN) $(PYTEST) -o pythonpath=$(SANITIZED) --capture=sys \
+	  -m "not pytorch and not resident_memory" tests/python/models $(ARGS)
 
 check-tsan: $(call environment,test)
 	$(CMAKE) --log-level=WARNING --preset tsan

@@ -262,6 +262,7 @@ def test_a_budget_that_cannot_be_met_writes_nothing(net, source, tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
+@pytest.mark.resident_memory
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_does_not_grow_with_the_samples(tmp_path):
     net = Net()
