@@ -15,7 +15,7 @@ namespace lowbit::passes {
 namespace {
 
 // More nodes than any model puts between the product and the softmax.
-constexpr int kMostSteps = 6;
+constexpr int kMostNodesBetween = 6;
 
 // Whether a factor is so large or small that applying it later could overflow or underflow f32.
 bool is_extreme(const Value& factor) {
@@ -36,7 +36,7 @@ struct Match {
     for (const Function function : {Function::multiply, Function::divide}) {
       for (const auto [rest, factor] : operands_of(value, function)) {
         if (!is_scalar_beside(*factor, *rest) || !sole_data_reader(*value)) continue;
-        if (std::ssize(factors) == kMostSteps || is_extreme(*factor)) return value;
+        if (std::ssize(factors) == kMostNodesBetween || is_extreme(*factor)) return value;
         factors.push_back(factor);
         divides.push_back(function == Function::divide);
         return unscaled(rest);
@@ -69,16 +69,16 @@ std::optional<Match> match_product(Value* scores) {
   return match;
 }
 
-std::optional<Match> match_scores(Value* scores, int steps) {
-  if (steps == 0 || !sole_data_reader(*scores)) return {};
+std::optional<Match> match_scores(Value* scores, int nodes_left) {
+  if (nodes_left == 0 || !sole_data_reader(*scores)) return {};
   for (const auto [rest, mask] : operands_of(scores, Function::add)) {
-    if (auto match = match_scores(rest, steps - 1)) return match->masked(mask, {});
+    if (auto match = match_scores(rest, nodes_left - 1)) return match->masked(mask, {});
   }
   const Node* where = computed_by(scores, Function::where);
   for (size_t kept = 1; where && kept <= 2; ++kept) {
     const std::optional<double> fill =
         constant_beside(*where->input(3 - kept), *where->input(kept));
-    if (auto match = fill ? match_scores(where->input(kept), steps - 1) : std::nullopt) {
+    if (auto match = fill ? match_scores(where->input(kept), nodes_left - 1) : std::nullopt) {
       const auto kind = kept == 1 ? ops::ScoreMask::keep_if_true : ops::ScoreMask::keep_if_false;
       return match->masked(where->input(0), {kind, static_cast<float>(*fill)});
     }
@@ -106,7 +106,7 @@ std::optional<Match> match_weights(const Value* weights) {
   const Value* guarded = before_guard(weights);
   if (guarded != nullptr) weights = guarded;
   if (axes_of(weights, Function::softmax) != Ints{-1}) return {};
-  std::optional<Match> match = match_scores(weights->producer->input(0), kMostSteps);
+  std::optional<Match> match = match_scores(weights->producer->input(0), kMostNodesBetween);
   if (match && guarded) match->spec.zero_rows = ops::ZeroRows::all;
   return match;
 }

@@ -34,7 +34,7 @@ void scale(const ScoreBand& band, const float* factors, float* to, const size_t*
 template <typename T, typename Edit>
 LOWBIT_INLINE void apply_mask(const ScoreBand& band, const BandMask<T>& mask, const Edit& edit) {
   const auto [first, stride, rows, length] = band;
-  const bool is_broadcast = mask.step == 0;
+  const bool is_broadcast = mask.stride == 0;
   for (size_t row = 0; row < rows; ++row) {
     float* scores = first + row * stride;
     const T* values = mask.values + mask.offsets[row];

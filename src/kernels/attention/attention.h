@@ -15,12 +15,12 @@ struct ScoreBand {
 };
 
 /// Row `r` of a mask starts at `values[offsets[r]]`. It has one value for each score, or with a
-/// `step` of 0 one for all.
+/// `stride` of 0 one for all.
 template <typename T>
 struct BandMask {
   const T* values;
   const size_t* offsets;
-  size_t step;
+  size_t stride;
 };
 
 /// A softmax over the scores seen so far.

@@ -61,7 +61,7 @@ LOWBIT_INLINE void sum_windows(const DepthwiseJob& job, const Tile& tile, size_t
     V sums[Pixels][Vectors];
     LOWBIT_UNROLL
     for (size_t p = 0; p < Pixels; ++p) {
-      windows[p] = tile.entries + min(first + p, tile.pixels - 1) * job.window_step;
+      windows[p] = tile.entries + min(first + p, tile.pixels - 1) * job.window_stride;
       LOWBIT_UNROLL
       for (size_t v = 0; v < Vectors; ++v) {
         sums[p][v] = load<V>(job.initial_sums + tile.first + at + v * kLanes);
@@ -193,7 +193,7 @@ auto choose_sum(const DepthwiseJob& job) {
   if (job.sources != nullptr) return sum_multiplied<Element>;
   const auto is = [&](size_t width, size_t stride) {
     return job.kernel_height <= kMostSlidingRows && job.kernel_width == width &&
-           job.window_step == stride * job.kernel_height;
+           job.window_stride == stride * job.kernel_height;
   };
   if (is(3, 1)) return sum_sliding<Element, 3, 1>;
   if (is(3, 2)) return sum_sliding<Element, 3, 2>;
@@ -218,7 +218,7 @@ void convolve(const DepthwiseJob& job) {
     for (size_t pixel = 0; pixel < all.rows; pixel += kTilePixels) {
       block.rows = min(kTilePixels, all.rows - pixel);
       block.first_output = all.first_output + pixel * all.output_stride + first;
-      sum(job, {job.entries + pixel * job.window_step, block.rows, first, block.channels, sums,
+      sum(job, {job.entries + pixel * job.window_stride, block.rows, first, block.channels, sums,
                 first * all.rows + pixel * block.channels});
       job.stage->write(*job.stage, block);
     }

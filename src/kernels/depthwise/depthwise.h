@@ -11,7 +11,7 @@ namespace lowbit::kernels {
 /// Consecutive pixels of one output row.
 struct DepthwiseJob {
   const std::byte* const* entries;  ///< Each window's pixels, column by column.
-  size_t window_step;
+  size_t window_stride;
   size_t kernel_height;
   size_t kernel_width;
   const std::byte* padding;  ///< The entry that `input_offset` is not added to.

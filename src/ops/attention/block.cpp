@@ -303,16 +303,16 @@ class Attender {
     const ScoreMask& mask = spec_.masks[index];
     const AttentionOperand& operand = layout_.inputs[3 + index];
     const void* data = buffers_.inputs[3 + index];
-    const size_t step = operand.column_stride;
-    const size_t start = layout_.unit_offset(operand, block_.unit) + tile_.begin * step;
+    const size_t stride = operand.column_stride;
+    const size_t start = layout_.unit_offset(operand, block_.unit) + tile_.begin * stride;
     const ForRows<size_t> offsets = offsets_in(operand, band);
     if (mask.kind == ScoreMask::add) {
       table_.attention.add(score_band(band, count),
-                           {static_cast<const float*>(data) + start, offsets.data(), step},
+                           {static_cast<const float*>(data) + start, offsets.data(), stride},
                            spec_.zero_rows == ZeroRows::masked);
     } else {
       table_.attention.select(score_band(band, count),
-                              {static_cast<const uint8_t*>(data) + start, offsets.data(), step},
+                              {static_cast<const uint8_t*>(data) + start, offsets.data(), stride},
                               mask.kind == ScoreMask::keep_if_true, mask.fill);
     }
   }

@@ -92,8 +92,8 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
           static_cast<size_t>(unread_y * geometry.width.input + piece.x * geometry.width.stride);
       convolve({
           .entries =
-              table + row.first_entry + static_cast<size_t>(piece.x) * indirection.window_step(),
-          .window_step = indirection.window_step(),
+              table + row.first_entry + static_cast<size_t>(piece.x) * indirection.window_stride(),
+          .window_stride = indirection.window_stride(),
           .kernel_height = static_cast<size_t>(geometry.height.kernel),
           .kernel_width = static_cast<size_t>(geometry.width.kernel),
           .padding = padding_.data(),

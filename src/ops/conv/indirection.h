@@ -23,7 +23,7 @@ class Indirection {
   Indirection(const WindowAxis& height, const WindowAxis& width);
 
   /// The entries from one window's first to the next window's.
-  size_t window_step() const { return window_step_; }
+  size_t window_stride() const { return window_stride_; }
 
   /// The table has the rows that may touch the top padding, then one row that serves all
   /// middle rows, then those that may touch the bottom padding.
@@ -43,8 +43,8 @@ class Indirection {
   WindowAxis height_;
   WindowAxis width_;
   int64_t fresh_columns_;
-  size_t window_step_;
-  size_t row_step_;
+  size_t window_stride_;
+  size_t row_stride_;
   int64_t top_rows_;
   int64_t bottom_rows_;
 };

@@ -56,9 +56,9 @@ void Fill::operator()(std::byte* to, size_t bytes, Executor& executor) const {
                   [&](size_t begin, size_t end, int) { (*this)(to + begin, end - begin); });
 }
 
-void Indices::check(size_t count, int64_t length, size_t first, size_t step) const {
+void Indices::check(size_t count, int64_t length, size_t first, size_t stride) const {
   for (size_t i = 0; i < count; ++i) {
-    const int64_t index = (*this)[first + i * step];
+    const int64_t index = (*this)[first + i * stride];
     if (index >= -length && index < length) continue;
     fail(ErrorCode::invalid_argument, "the index ", index, " is out of range for an axis of size ",
          length);

@@ -70,8 +70,8 @@ class Indices {
     const int64_t index = (*this)[i];
     return static_cast<size_t>(index < 0 ? index + length : index);
   }
-  /// Throws unless `count` indices, from number `first` on and `step` apart, lie on such an axis.
-  void check(size_t count, int64_t length, size_t first = 0, size_t step = 1) const;
+  /// Throws unless `count` indices, from number `first` on and `stride` apart, lie on such an axis.
+  void check(size_t count, int64_t length, size_t first = 0, size_t stride = 1) const;
 
  private:
   const void* data_;

@@ -109,14 +109,14 @@ T quotient(T a, T b) {
 
 template <typename T, typename Formula>
 void typed_rows(const kernels::BinaryRows& task) {
-  const size_t a_step = task.a.repeats ? 0 : 1;
-  const size_t b_step = task.b.repeats ? 0 : 1;
+  const size_t a_stride = task.a.repeats ? 0 : 1;
+  const size_t b_stride = task.b.repeats ? 0 : 1;
   for (size_t row = 0; row < task.rows; ++row) {
     const T* a = static_cast<const T*>(task.a.data) + row * task.a.row_stride;
     const T* b = static_cast<const T*>(task.b.data) + row * task.b.row_stride;
     T* output = static_cast<T*>(task.output) + row * task.columns;
     for (size_t i = 0; i < task.columns; ++i) {
-      output[i] = static_cast<T>(Formula{}(a[i * a_step], b[i * b_step]));
+      output[i] = static_cast<T>(Formula{}(a[i * a_stride], b[i * b_stride]));
     }
   }
 }

@@ -89,7 +89,7 @@ TEST(Indirection, PointsAtEveryCellOfEveryWindow) {
     for (int64_t i = 0; i < height.output * width.output; ++i) {
       const auto row = tables.indirection.compressed_row(i / width.output);
       size_t entry = row.first_entry +
-                     static_cast<size_t>(i % width.output) * tables.indirection.window_step();
+                     static_cast<size_t>(i % width.output) * tables.indirection.window_stride();
       for (int64_t tap = 0; tap < height.kernel * width.kernel; ++tap, ++entry) {
         const int64_t y = i / width.output * window.strides[0] +
                           tap % height.kernel * window.dilations[0] - window.padding[0];
