@@ -8,9 +8,11 @@
 #include "base/entry_point.h"
 #include "base/float_mode.h"
 #include "base/memory_account.h"
+#include "base/page_recycler.h"
 #include "base/thread_pool.h"
 #include "import/formats.h"
 #include "kernels/dispatch.h"
+#include "ops/weight_buffer.h"
 #include "passes/passes.h"
 #include "runtime/execution_pool.h"
 
@@ -80,6 +82,8 @@ class Session::Impl {
     return guarded(file, Phase::loading, [&] {
       const size_t limit = options.memory_limit > 0 ? options.memory_limit : usable_memory();
       const ChargeTo session(std::make_shared<MemoryAccount>(limit));
+      PageRecycler pages;
+      const ops::WeightStore weights;
       return std::make_unique<Impl>(file, optimized(read_model(from)), std::move(threads));
     });
   }

@@ -18,7 +18,8 @@ size_t size_class(size_t size);
 class AlignedBuffer {
  public:
   /// A large lasting block, such as weights, gets pages of its own. A passing one comes from the
-  /// heap, where the next run finds its pages already mapped.
+  /// heap, where the next run finds its pages already mapped. While a model loads, both come
+  /// from base/page_recycler.h.
   enum class Lifetime : bool { lasting, passing };
 
   AlignedBuffer() = default;
@@ -37,8 +38,8 @@ class AlignedBuffer {
  private:
   struct Free {
     size_t size;
-    void* block;
-    bool is_mapped;
+    std::byte* block;
+    size_t mapped_size;  // 0 for a block from the heap.
     std::shared_ptr<MemoryAccount> account;
 
     void operator()(std::byte* data) const noexcept;

@@ -5,6 +5,7 @@
 #include "base/memory_account.h"
 #include "base/prefetch.h"
 #include "graph/shape_limits.h"
+#include "ops/weight_buffer.h"
 
 namespace lowbit::graph {
 namespace {
@@ -85,7 +86,7 @@ Value* Graph::add_input(TensorType type) {
 
 Value* Graph::add_constant(const Tensor& tensor) {
   Value* value = add_value({tensor.dtype(), tensor.shape()});
-  value->constant = tensor.contiguous();
+  value->constant = ops::shared_constant(tensor.contiguous());
   return value;
 }
 
@@ -126,6 +127,12 @@ void Graph::remove(Node& node) {
   node.op.reset();
   node.removed_ = true;
   removed_.splice(removed_.end(), nodes_, node.position_);
+}
+
+void Graph::release_unused_constants() {
+  for (Value& value : values_) {
+    if (value.uses.empty()) value.constant.reset();
+  }
 }
 
 void Graph::replace(Node& node, Value& value) {

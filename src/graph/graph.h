@@ -164,6 +164,8 @@ class Graph {
   void move_before(Node& node, Node& next);
   /// The node's outputs must have no uses.
   void remove(Node& node);
+  /// Frees the constants that no node reads, such as those that only bodies do.
+  void release_unused_constants();
   /// Removes a node whose one output equals `value`.
   void replace(Node& node, Value& value);
   /// Removes `reader`, whose work `node` now does as well.

@@ -3,8 +3,10 @@
 #include "graph/folding.h"
 #include "graph/function.h"
 #include "graph/traits.h"
+#include "nodes/copy/copy.h"
 #include "nodes/elementwise/elementwise.h"
 #include "nodes/half_values.h"
+#include "nodes/matmul/matmul.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
@@ -27,12 +29,27 @@ size_t most_elements_in_body(const Node& node) {
   return most;
 }
 
+// A product packs a float matrix from either order, so tied weights need no transposed copy.
+// Returns whether that leaves the node without readers.
+bool leave_transpose_to_products(const Node& node) {
+  if (transpose_order(&node) != AxisOrder{1, 0} || node.output().type.dtype != DType::f32) {
+    return false;
+  }
+  Value* matrix = node.input(0);
+  if (!matrix->constant && !half_constant(matrix)) return false;
+  for (const auto [reader, input] : std::vector(node.output().uses)) {
+    if (input == Product::kWeights && absorb_transpose(*reader)) reader->set_input(input, matrix);
+  }
+  return node.output().uses.empty();
+}
+
 class FoldingPass {
  public:
   FoldingPass(Graph& graph, Fold fold) : graph_(graph), fold_(fold) {}
 
   void visit(Node& node) {
     if (half_constant(&node.output())) return;  // Each reader decides whether it needs f32.
+    if (leave_transpose_to_products(node)) return;
     for (size_t i = 0; i < node.input_count(); ++i) read_half_constant(node, i);
     if (!is_foldable(node) || (fold_ != Fold::all && node.op->is_folded_last())) return;
     const std::vector<Tensor> results =
@@ -80,6 +97,7 @@ void fold_constants(Graph& graph, Fold fold) {
   graph.for_each([&](Node& node) { pass.visit(node); });
   for (size_t i = 0; i < graph.end().input_count(); ++i) pass.read_half_constant(graph.end(), i);
   remove_dead_nodes(graph);
+  graph.release_unused_constants();
 }
 
 }  // namespace lowbit::passes

@@ -45,6 +45,17 @@ std::optional<MatrixOperands> cast_product(const Value* real) {
   return operands;
 }
 
+std::vector<Value*> product_inputs(const MatrixOperands& operands, Value* data_scale,
+                                   Value* weight_scale) {
+  std::vector<Value*> inputs(Product::kInputCount);
+  inputs[Product::kData] = operands.data;
+  inputs[Product::kDataScale] = data_scale;
+  inputs[Product::kWeights] = operands.weights;
+  inputs[Product::kWeightScale] = weight_scale;
+  inputs[Product::kWeightZeroPoint] = operands.weight_zero_point;
+  return inputs;
+}
+
 bool fuse(Graph& graph, Node& multiply, size_t input) {
   const Value* real = multiply.input(input);
   const std::optional<MatrixOperands> operands = cast_product(real);
@@ -60,12 +71,12 @@ bool fuse(Graph& graph, Node& multiply, size_t input) {
   const Node& sums = *real->producer->input(0)->producer;
   const Encoding data = sums.reads(0);
   const bool is_one_node = sums.origin.name == multiply.origin.name;
-  Node& fused = graph.insert(
-      multiply, sums.origin,
-      {is_one_node ? sums.label : sums.label + "+Cast+Mul", dynamic_matmul_op(shape)},
-      {operands->data, or_else(scales->data, DType::f32, 1),
-       or_else(operands->data_zero_point, data.type, data.zero_point), nullptr, operands->weights,
-       or_else(scales->weights, DType::f32, 1), operands->weight_zero_point});
+  std::vector<Value*> inputs = product_inputs(*operands, or_else(scales->data, DType::f32, 1),
+                                              or_else(scales->weights, DType::f32, 1));
+  inputs[Product::kDataZeroPoint] = or_else(operands->data_zero_point, data.type, data.zero_point);
+  const std::string label = is_one_node ? sums.label : sums.label + "+Cast+Mul";
+  Node& fused = graph.insert(multiply, sums.origin,
+                             {label, dynamic_matmul_op(ops::InputScale::each_run)}, inputs);
   graph.replace(multiply, fused.output());
   return true;
 }
@@ -130,14 +141,13 @@ const Node* side_product(const Value* value, const ScaledRows& product) {
 void replace_scaled_rows(Graph& graph, Node& last, const ScaledRows& product, const Node* side) {
   const MatrixOperands& operands = product.operands;
   const std::string label = product.sums->label + (side ? "+Cast+Mul+MatMul" : "+Cast+Mul");
-  Node& fused =
-      graph.insert(last, product.sums->origin, {label, scaled_rows_matmul_op(product.shape())},
-                   {operands.data, product.row_scales, nullptr, nullptr, operands.weights,
-                    product.weight_scales, operands.weight_zero_point});
-  fused.set_input(RowProduct::kData, operands.data, product.sums->reads(0));
+  Node& fused = graph.insert(last, product.sums->origin,
+                             {label, dynamic_matmul_op(ops::InputScale::each_row)},
+                             product_inputs(operands, product.row_scales, product.weight_scales));
+  fused.set_input(Product::kData, operands.data, product.sums->reads(0));
   if (side) {
-    fused.set_input(kSideValues, side->input(0));
-    fused.set_input(kSideWeights, side->input(1));
+    fused.set_input(Product::kSideValues, side->input(0));
+    fused.set_input(Product::kSideWeights, side->input(1));
   }
   graph.replace(last, fused.output());
 }

@@ -3,6 +3,7 @@
 #include "nodes/copy/copy.h"
 #include "nodes/embedding/embedding.h"
 #include "nodes/matmul/matmul.h"
+#include "ops/elementwise/cast.h"
 #include "passes/matching.h"
 #include "passes/passes.h"
 #include "passes/qdq.h"
@@ -23,9 +24,14 @@ struct Weights {
   const Node& dequantize;
   MatrixReader read;
   ops::QuantizedMatrix matrix;
+
+  // Its scale or zero point. A DQ node with just one of each has them in its edge's encoding.
+  Value* parameter(Graph& graph, size_t input) const {
+    if (dequantize.input(1)) return dequantize.input(input);
+    return graph.add_constant(input == 1 ? matrix.scales : *matrix.zero_points);
+  }
 };
 
-// A DQ node with an encoding has no scale input, and is left to the passes for integer operators.
 std::optional<Weights> quantized_weights(const Value* value, bool transpose) {
   if (!is_dequantize(value->producer) || !is_fixed(value) || !value->type.has_rank(2) ||
       value->type.size() == 0) {
@@ -33,16 +39,20 @@ std::optional<Weights> quantized_weights(const Value* value, bool transpose) {
   }
   const Node& node = *value->producer;
   const DType type = node.input_type(0).dtype;
-  if (!node.input(1) || !(is_4_bit(type) || is_8_bit(type))) return {};
+  if (!is_4_bit(type) && !is_8_bit(type)) return {};
   const MatrixReader read = dequantize_reader(spread_of(node), transpose);
+  if (!node.input(1)) {
+    const Tensor zero_point = ops::filled(type, {}, node.reads(0).zero_point);
+    return Weights{
+        node, read,
+        read(*node.constant(0), ops::filled(DType::f32, {}, node.reads(0).scale), &zero_point)};
+  }
   return Weights{node, read, at_node(node.origin, [&] {
                    return read(*node.constant(0), *node.constant(1), node.constant(2));
                  })};
 }
 
-void replace(Graph& graph, Node& node, std::unique_ptr<Op> op, std::vector<Value*> inputs,
-             const Weights& weights) {
-  for (size_t i = 0; i < 3; ++i) inputs.push_back(weights.dequantize.input(i));
+void replace(Graph& graph, Node& node, std::unique_ptr<Op> op, const std::vector<Value*>& inputs) {
   graph.replace(node,
                 graph.insert(node, node.origin, {node.label, std::move(op)}, inputs).output());
 }
@@ -63,17 +73,24 @@ void keep_product_quantized(Graph& graph, Node& node, const MatrixOperands& oper
   if (has_integer_form) return;
   const auto arithmetic =
       halves ? ops::BlockArithmetic::rounded_weights : ops::BlockArithmetic::floats;
+  std::vector<Value*> inputs(Product::kInputCount);
+  inputs[Product::kData] = operands.data;
+  inputs[Product::kWeights] = weights->dequantize.input(0);
+  inputs[Product::kWeightScale] = weights->parameter(graph, 1);
+  inputs[Product::kWeightZeroPoint] = weights->parameter(graph, 2);
   replace(graph, node,
           block_matmul_op(DType::f32, matrix.columns, matrix.rows(), arithmetic, weights->read),
-          {operands.data, nullptr, nullptr, nullptr}, *weights);
+          inputs);
 }
 
 void keep_table_quantized(Graph& graph, Node& node, int64_t axis) {
   const std::optional<Weights> weights = quantized_weights(node.input(0), false);
   if (!weights || (axis != 0 && axis != -2)) return;
+  const Node& table = weights->dequantize;
+  if (!table.input(1)) return;  // With one scale, the integers themselves are gathered.
   replace(graph, node,
           quantized_gather_op(node.output().type.dtype, weights->matrix.columns, weights->read),
-          {node.input(1)}, *weights);
+          {node.input(1), table.input(0), table.input(1), table.input(2)});
 }
 
 }  // namespace

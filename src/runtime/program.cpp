@@ -1,7 +1,11 @@
 #include "runtime/program.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
+
+#include "ops/weight_buffer.h"
+#include "ops/packing_memo.h"
 
 namespace lowbit::runtime {
 namespace {
@@ -13,18 +17,28 @@ using graph::Value;
 constexpr SlotId kNoSlot = ~SlotId{0};
 constexpr size_t kNoSegment = ~size_t{0};
 
-Segment control_segment(size_t index, graph::ControlFlow& control) {
-  Segment segment{.begin = index, .end = index + 1, .control = &control};
-  for (graph::Body& body : control.bodies()) {
-    std::unique_ptr<Program>& program = segment.bodies.emplace_back();
-    body.keep_fault_of([&] { program = std::make_unique<Program>(std::move(body.graph)); });
+// The largest of the values, if it is worth sharing; or null.
+const Tensor* weights_among(const graph::Values& values) {
+  const Tensor* largest = nullptr;
+  for (const Tensor* tensor : values.tensors) {
+    if (tensor && (!largest || tensor->byte_size() > largest->byte_size())) largest = tensor;
   }
-  return segment;
+  return largest && largest->byte_size() >= ops::kLeastSharedBytes ? largest : nullptr;
+}
+
+void prepare_and_release(Node& node, const graph::Values& values, Instruction& instruction) {
+  instruction.binder = node.op->prepare(node, values);
+  for (const size_t input : std::exchange(instruction.value_inputs, {})) node.release_input(input);
 }
 
 }  // namespace
 
-Program::Program(graph::Graph graph)
+Program::Program(graph::Graph graph) : Program(std::move(graph), Unfinished{}) {
+  pack_shared_weights();
+  finish();
+}
+
+Program::Program(graph::Graph graph, Unfinished /*tag*/)
     : graph_(std::move(graph)), slots_(graph_.value_count(), kNoSlot) {
   size_t nodes = 0;
   size_t inputs = 0;
@@ -43,7 +57,61 @@ Program::Program(graph::Graph graph)
   for (size_t i = 0; i < graph_.end().input_count(); ++i) {
     outputs_.push_back(add_slot(*graph_.end().input(i)));
   }
+}
+
+void Program::list_unpacked(std::vector<Unpacked>& all) const {
+  all.insert(all.end(), unpacked_.begin(), unpacked_.end());
+  for (const auto& [index, segment] : controls_) {
+    for (const std::unique_ptr<Program>& body : segment.bodies) {
+      if (body) body->list_unpacked(all);
+    }
+  }
+}
+
+// The readers of the same weights are prepared together, whichever bodies they are in. So they
+// share the work, and the original is freed before the next one is packed.
+void Program::pack_shared_weights() {
+  std::vector<Unpacked> all;
+  list_unpacked(all);
+  std::unordered_map<const void*, std::vector<Unpacked>> readers_of;
+  for (const Unpacked& reader : all) readers_of[reader.weights].push_back(reader);
+  for (const Unpacked& first : all) {
+    const std::vector<Unpacked> readers = std::exchange(readers_of[first.weights], {});
+    if (readers.size() < 2) continue;
+    ops::PackingMemo memo;
+    for (const Unpacked& reader : readers) {
+      const graph::Values values = *constant_values(*reader.node);
+      for (const Tensor* value : values.tensors) {
+        if (value) memo.add_constant(*value);
+      }
+      try {
+        prepare_and_release(*reader.node, values, *reader.instruction);
+      } catch (const Error& error) {
+        // `finish` meets a faulty node again, and knows whether a body is to keep the fault.
+        if (error.code() != ErrorCode::invalid_argument) fail_at(reader.node->origin, error);
+      }
+    }
+  }
+}
+
+void Program::finish() {
+  for (const Unpacked& reader : std::exchange(unpacked_, {})) {
+    if (reader.instruction->binder) continue;
+    at_node(reader.node->origin, [&] {
+      prepare_and_release(*reader.node, *constant_values(*reader.node), *reader.instruction);
+    });
+  }
+  for (auto& [index, segment] : controls_) {
+    const Node& node = *instructions_[index].node;
+    std::vector<graph::Body>& bodies = node.trait<graph::ControlFlow>()->bodies();
+    for (size_t i = 0; i < bodies.size(); ++i) {
+      std::unique_ptr<Program>& body = segment.bodies[i];
+      if (body) at_node(node.origin, [&] { bodies[i].keep_fault_of([&] { body->finish(); }); });
+      if (bodies[i].fault) body.reset();
+    }
+  }
   trace_reads(schedule());
+  controls_.clear();
 }
 
 SlotId Program::add_slot(Value& value) {
@@ -70,13 +138,23 @@ void Program::add_instruction(Node& node, graph::EquivalenceFinder& equivalents)
   instruction.operands = std::span(operands_).subspan(first_operand);
   instruction.results = std::span(results_).last(node.outputs().size());
 
-  if (const std::optional<graph::Values> values = constant_values(node)) {
-    instruction.binder = node.op->prepare(node, *values);
-    instruction.equivalent = equivalents.find(node, *values, instructions_.size() - 1);
-    for (const size_t input : std::exchange(instruction.value_inputs, {}))
-      node.release_input(input);
+  const size_t index = instructions_.size() - 1;
+  if (auto* control = node.trait<graph::ControlFlow>()) {
+    Segment& segment = controls_[index] = {.begin = index, .end = index + 1, .control = control};
+    for (graph::Body& body : control->bodies()) {
+      std::unique_ptr<Program>& program = segment.bodies.emplace_back();
+      body.keep_fault_of([&] { program.reset(new Program(std::move(body.graph), Unfinished{})); });
+    }
+  } else if (const std::optional<graph::Values> values = constant_values(node)) {
+    instruction.equivalent = equivalents.find(node, *values, index);
+    if (const Tensor* weights = weights_among(*values)) {
+      unpacked_.push_back({&node, &instruction, weights->raw_data()});
+    } else {
+      prepare_and_release(node, *values, instruction);
+    }
+  } else {
+    for (const size_t input : instruction.value_inputs) add_slot(*node.input(input));
   }
-  for (const size_t input : instruction.value_inputs) add_slot(*node.input(input));
 }
 
 // Visits the slots whose elements an instruction needs, to prepare or to run.
@@ -100,9 +178,9 @@ std::vector<size_t> Program::schedule() {
   for (size_t index = 0; index < instructions_.size(); ++index) {
     Instruction& instruction = instructions_[index];
     const Node& node = *instruction.node;
-    if (auto* control = instruction.binder ? nullptr : node.trait<graph::ControlFlow>()) {
+    if (const auto control = controls_.find(index); control != controls_.end()) {
       for (const Result& result : instruction.results) segment_of[result.slot] = segments_.size();
-      segments_.push_back(at_node(node.origin, [&] { return control_segment(index, *control); }));
+      segments_.push_back(std::move(control->second));
       segments_.push_back({.begin = index + 1, .end = index + 1});
       continue;
     }

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -83,6 +84,20 @@ class Program {
   const std::vector<SlotId>& outputs() const { return outputs_; }
 
  private:
+  /// A node whose weights are constants, and are not packed yet.
+  struct Unpacked {
+    graph::Node* node;
+    Instruction* instruction;
+    const void* weights;  ///< The address of the largest, which equal constants share.
+  };
+  struct Unfinished {};
+
+  /// Lists the instructions, and those of all bodies.
+  Program(graph::Graph graph, Unfinished);
+  void list_unpacked(std::vector<Unpacked>& all) const;
+  void pack_shared_weights();
+  void finish();
+
   SlotId add_slot(graph::Value& value);
   void add_instruction(graph::Node& node, graph::EquivalenceFinder& equivalents);
   /// Gives, by slot, the segment that computes it in each run.
@@ -99,6 +114,9 @@ class Program {
   std::vector<Result> results_;
   std::vector<Instruction> instructions_;
   std::vector<Segment> segments_;
+  // Only until it is finished.
+  std::vector<Unpacked> unpacked_;
+  std::map<size_t, Segment> controls_;  // By instruction.
 };
 
 }  // namespace lowbit::runtime

@@ -53,9 +53,10 @@ LOWBIT_OUTLINE I32 round_to_int(F32 value) {
   return result;
 }
 
-/// The first `kLanes` bytes, each in a lane of its own.
+/// The first `kLanes` elements, each in a lane of its own.
 LOWBIT_INLINE I32 widen_low(U8 bytes) { return I32{bytes[0], bytes[1], bytes[2], bytes[3]}; }
 LOWBIT_INLINE I32 widen_low(S8 bytes) { return I32{bytes[0], bytes[1], bytes[2], bytes[3]}; }
+LOWBIT_INLINE I32 widen_low(U16 shorts) { return I32{shorts[0], shorts[1], shorts[2], shorts[3]}; }
 
 /// The first `kLanes` binary16 values as floats, and back.
 LOWBIT_OUTLINE F32 from_halves(U16 halves) {

@@ -34,6 +34,8 @@ struct Tile {
   const int32_t* initial;
   size_t initial_stride;
   int32_t* sums;
+  const std::byte* weights;
+  std::byte* widened;  // Receives 16-bit weights as f32, if not null.
   const std::byte* upcoming;
   size_t upcoming_stride;  // A step.
 };
@@ -52,7 +54,8 @@ template <typename Dot, size_t Rows, size_t Vectors>
     }
   }
 
-  const std::byte* weights = job.weights;
+  const std::byte* weights = tile.weights;
+  [[maybe_unused]] std::byte* widened = tile.widened;
   const std::byte* upcoming = tile.upcoming;
   const size_t upcoming_stride = tile.upcoming_stride;
   const Run* run = job.rows.runs;
@@ -77,8 +80,18 @@ template <typename Dot, size_t Rows, size_t Vectors>
     }
     do {
       Sum columns[Vectors];
-      LOWBIT_UNROLL
-      for (size_t v = 0; v < Vectors; ++v) columns[v] = load<Sum>(weights + v * kBytes);
+      if constexpr (Dot::kWidens) {
+        LOWBIT_UNROLL
+        for (size_t v = 0; v < Vectors; ++v) columns[v] = Dot::widen(weights + v * kBytes / 2);
+        if (widened != nullptr) {
+          LOWBIT_UNROLL
+          for (size_t v = 0; v < Vectors; ++v) store(widened + v * kBytes, columns[v]);
+          widened += Vectors * kBytes;
+        }
+      } else {
+        LOWBIT_UNROLL
+        for (size_t v = 0; v < Vectors; ++v) columns[v] = load<Sum>(weights + v * kBytes);
+      }
       __builtin_prefetch(upcoming, 0, 2);
       LOWBIT_UNROLL
       for (size_t r = 0; r < Rows; ++r) {
@@ -86,7 +99,7 @@ template <typename Dot, size_t Rows, size_t Vectors>
         LOWBIT_UNROLL
         for (size_t v = 0; v < Vectors; ++v) sums[r][v] = Dot::add(sums[r][v], left, columns[v]);
       }
-      weights += Vectors * kBytes;
+      weights += Vectors * kBytes / (Dot::kWidens ? 2 : 1);
       upcoming += upcoming_stride;
       at += kStepBytes;
     } while (at < end);
@@ -136,6 +149,8 @@ void multiply(const PanelJob& job) {
   const size_t taller_tiles = job.rows.count % tiles;
 
   Tile tile{};
+  tile.weights = job.weights;
+  if constexpr (Dot::kWidens) tile.widened = tiles > 1 ? job.widened : nullptr;
   const auto fetch = [&](const std::byte* from, size_t bytes, size_t during) LOWBIT_INLINE_LAMBDA {
     const size_t steps = during * job.rows.steps;
     tile.upcoming = from;
@@ -161,7 +176,12 @@ void multiply(const PanelJob& job) {
     tile.sums = job.stage != nullptr ? stack_sums : kept;
     if (job.stage != nullptr) prefetch_output(*job.stage, block);
 
-    accumulate_any<Dot>(job, tile);
+    if (Dot::kWidens && index > 0 && tile.widened != nullptr) {
+      tile.weights = tile.widened;
+      accumulate_any<FloatDot>(job, tile);
+    } else {
+      accumulate_any<Dot>(job, tile);
+    }
     repair(job, tile);
     if (job.row_sums != nullptr) subtract_zero_points(job, tile);
     if (job.stage != nullptr) job.stage->write(*job.stage, block);
@@ -265,6 +285,8 @@ LOWBIT_DEFINE_KERNELS(GemmKernels, gemm) = {
     .byte_rate = kByteRate,
     .short_rate = kShortRate,
     .multiply_floats = multiply<FloatDot>,
+    .multiply_by_f16 = multiply<F16Dot>,
+    .multiply_by_bf16 = multiply<Bf16Dot>,
     .multiply_integers = multiply_integers,
     .multiply_shorts = multiply<ShortDot>,
 #if LOWBIT_HAS_QUICK_DOT

@@ -3,7 +3,7 @@
 // A row of the left matrix is never gathered. It is a few runs of contiguous bytes at fixed
 // distances from the row's start, which describes a convolution's window as well as a plain row.
 // Both types advance in steps of four bytes: one float, or four 8-bit values. The right matrix is
-// packed in panels of columns, as [step][column][4 bytes].
+// packed in panels of columns, as [step][column][4 bytes], or [2 bytes] for f16 and bf16.
 #pragma once
 
 #include <cstddef>
@@ -63,6 +63,9 @@ struct PanelJob {
   const int32_t* row_sums;
   const int32_t* weight_zero_points;
   const HotRows* hot;
+  /// For 16-bit weights: room for them as f32, or null. The first tile of rows fills it as it goes,
+  /// and the others then need not widen.
+  std::byte* widened;
   /// The weights of the next job, fetched into cache during this one.
   const std::byte* upcoming;
   size_t upcoming_bytes;
@@ -83,6 +86,9 @@ struct GemmKernels {
 
   /// Each sum is one chain of fused multiply-adds, in the order of the steps.
   Multiply multiply_floats;
+  /// The same, with each weight widened to f32 first.
+  Multiply multiply_by_f16;
+  Multiply multiply_by_bf16;
   /// Exact modulo 2^32.
   Multiply multiply_integers;
   /// The same for steps of two s16 values, on both sides. The weights are packed like floats.

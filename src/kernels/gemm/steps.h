@@ -6,6 +6,7 @@
 
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/panel_width.h"
+#include "kernels/staging/bfloat16.h"
 #include "simd/flipped_dot.h"
 
 namespace lowbit::kernels {
@@ -17,6 +18,7 @@ struct SingleSteps {
   static constexpr size_t kSpare = 1;
   static constexpr size_t kSpareForRow = 0;
   static constexpr size_t kLongStep = 0;
+  static constexpr bool kWidens = false;
 };
 
 struct FloatSteps : SingleSteps {
@@ -166,6 +168,22 @@ struct IntegerDot : IntegerSteps {
 
 #endif
 #endif
+
+/// Float steps whose weights have 16 bits, in tiles of the same size.
+struct WideningDot : FloatDot {
+  static constexpr size_t kLongStep = 0;
+  static constexpr bool kWidens = true;
+};
+
+struct F16Dot : WideningDot {
+  static LOWBIT_INLINE F32 widen(const std::byte* at) {
+    return load_lanes(reinterpret_cast<const Half*>(at));
+  }
+};
+
+struct Bf16Dot : WideningDot {
+  static LOWBIT_INLINE F32 widen(const std::byte* at) { return load_bf16(at); }
+};
 
 }  // namespace
 }  // namespace lowbit::kernels

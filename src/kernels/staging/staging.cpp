@@ -1,6 +1,7 @@
 #include "kernels/staging/staging.h"
 
 #include "kernels/body.h"
+#include "kernels/staging/bfloat16.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -21,6 +22,13 @@ void copy_floats(const void* from, void* to, size_t elements) {
   });
 }
 
+void copy_bf16(const void* from, void* to, size_t elements) {
+  for_each_piece<kLanes>(elements, [=](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
+    const F32 values = load_bf16(static_cast<const uint16_t*>(from) + at, count);
+    store_lanes(static_cast<float*>(to) + at, values, count);
+  });
+}
+
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(StagingKernels, staging) = {
@@ -28,6 +36,7 @@ LOWBIT_DEFINE_KERNELS(StagingKernels, staging) = {
     .from_s8 = copy_bytes<0x80>,
     .from_f32 = copy_floats<float>,
     .from_f16 = copy_floats<Half>,
+    .from_bf16 = copy_bf16,
 };
 
 }  // namespace lowbit::kernels

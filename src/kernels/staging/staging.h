@@ -12,6 +12,7 @@ struct StagingKernels {
   Copy from_s8;  ///< Adds 128.
   Copy from_f32;
   Copy from_f16;
+  Copy from_bf16;
 };
 
 }  // namespace lowbit::kernels

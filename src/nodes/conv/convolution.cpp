@@ -82,14 +82,11 @@ class Convolution final : public Product, public MapsChannels {
     return data.shape ? std::optional(Shape(data.shape->size(), kUnknown)) : std::nullopt;
   }
 
-  Tensor arrange(const Tensor& weights) const override {
-    const size_t rank = 2 + kernel_of(weights.shape()).size();
-    return weights.permute(inverse_order(channels_first_order(rank)));
-  }
-
-  std::unique_ptr<ops::PreparedProduct> pack(const Tensor& arranged,
-                                             const ops::ProductSpec& spec) const override {
-    return ops::prepare_convolution(arranged, {window_, groups_, spec, image_size_});
+  std::unique_ptr<ops::PreparedProduct> pack(const Values& values,
+                                             ops::ProductSpec spec) const override {
+    const Tensor& weights = *values[kWeights];
+    const AxisOrder order = inverse_order(channels_first_order(weights.shape().size()));
+    return ops::prepare_convolution(weights.permute(order), {window_, groups_, spec, image_size_});
   }
 
   ops::Window window_;

@@ -2,6 +2,7 @@
 #include "nodes/conv/conv.h"
 #include "ops/copy/movement.h"
 #include "ops/copy/transpose.h"
+#include "ops/packing_memo.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -32,11 +33,7 @@ class TransposedConvolution final : public Product {
  private:
   size_t channel_axis() const override { return 1; }
 
-  int64_t channels(const Node& node) const override {
-    return channels_of(node.input_type(kWeights));
-  }
-
-  int64_t channels_of(const TensorType& weights) const {
+  int64_t channels_of(const TensorType& weights) const override {
     return known_product(Ints{weights.dimension(1), groups_});
   }
 
@@ -64,7 +61,8 @@ class TransposedConvolution final : public Product {
     return shape;
   }
 
-  Tensor arrange(const Tensor& weights) const override {
+  // As [output channels, kernel..., input channels of a group].
+  Tensor arrange(const Tensor& weights) const {
     const Shape& shape = weights.shape();
     const int64_t taps = element_count(checked_kernel(shape));
     const int64_t inputs = shape[0] / groups_;
@@ -72,11 +70,13 @@ class TransposedConvolution final : public Product {
     arranged[0] = checked_mul(groups_, shape[1]);
     arranged.push_back(inputs);
     const Tensor grouped = weights.reshape({groups_, inputs, shape[1] * taps}).permute({0, 2, 1});
-    return ops::row_major(grouped, calling_thread()).reshape(arranged);
+    const auto copy = [&] { return ops::row_major(grouped, calling_thread()); };
+    return ops::memoized({grouped}, "row-major", copy).reshape(arranged);
   }
 
-  std::unique_ptr<ops::PreparedProduct> pack(const Tensor& arranged,
-                                             const ops::ProductSpec& spec) const override {
+  std::unique_ptr<ops::PreparedProduct> pack(const Values& values,
+                                             ops::ProductSpec spec) const override {
+    const Tensor arranged = arrange(*values[kWeights]);
     const Ints kernel(arranged.shape().begin() + 1, arranged.shape().end() - 1);
     return ops::prepare_transposed_convolution(arranged, with_kernel(window_, kernel), groups_,
                                                spec);

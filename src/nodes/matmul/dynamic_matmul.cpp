@@ -1,63 +1,48 @@
 // Integer products whose input brings its scales in each run.
 #include "ops/matmul/dynamic_matmul.h"
 #include "nodes/matmul/matmul.h"
-#include "nodes/matmul/product_numbers.h"
 
 namespace lowbit::nodes {
 namespace {
 
-class IntegerRowProduct : public RowProduct {
+class DynamicMatMul final : public Product {
  public:
-  explicit IntegerRowProduct(const Shape& weights)
-      : RowProduct(DType::f32, weights[0], weights[1]) {}
+  explicit DynamicMatMul(ops::InputScale scale) : Product(DType::f32), scale_(scale) {}
 
- protected:
-  ops::DynamicMatMulSpec spec_of(const Node& node, const Values& values,
-                                 const ops::Epilogue& epilogue) const {
-    const Tensor* zero_points = values[kWeightZeroPoint];
-    return {node.input_type(kData).dtype,
-            ops::elements_as<float>(per_channel(*values[kWeightScale], channels(), "weight scale")),
-            zero_points ? ops::elements_as<int32_t>(
-                              per_channel(*zero_points, channels(), "weight zero point"))
-                        : std::vector{0},
-            epilogue};
+  Need need(const Node& node, size_t input) const override {
+    const bool comes_with_data =
+        input == kDataScale || input == kDataZeroPoint || input == kSideValues;
+    return comes_with_data ? Need::data : Product::need(node, input);
   }
-};
 
-class DynamicMatMul final : public IntegerRowProduct {
- public:
-  using IntegerRowProduct::IntegerRowProduct;
+  bool absorb_channel_map(const Node& node, const ChannelMap& map) override {
+    return scale_ != ops::InputScale::each_row && Product::absorb_channel_map(node, map);
+  }
 
  private:
-  std::unique_ptr<ops::Prepared> pack(const Node& node, const Values& values,
-                                      const ops::Epilogue& epilogue) const override {
-    return ops::prepare_dynamic_matmul(values[kWeights]->permute({1, 0}),
-                                       spec_of(node, values, epilogue));
-  }
-};
+  bool folds_normalization() const override { return false; }
+  size_t channel_axis() const override { return 1; }
 
-class ScaledRowsMatMul final : public IntegerRowProduct {
- public:
-  using IntegerRowProduct::IntegerRowProduct;
-
- private:
-  std::unique_ptr<ops::Prepared> pack(const Node& node, const Values& values,
-                                      const ops::Epilogue& epilogue) const override {
-    ops::ScaledRowsMatMulSpec spec = {spec_of(node, values, epilogue),
-                                      node.reads(kData).zero_point};
-    if (values[kSideWeights]) spec.side_weights = *values[kSideWeights];
-    return ops::prepare_scaled_rows_matmul(values[kWeights]->permute({1, 0}), spec);
+  std::optional<Shape> output_shape(const TensorType& data,
+                                    const TensorType& weights) const override {
+    if (!data.shape) return {};
+    return product_shape(*data.shape, *weights.shape);
   }
+
+  std::unique_ptr<ops::PreparedProduct> pack(const Values& values,
+                                             ops::ProductSpec spec) const override {
+    spec.input_scale = scale_;
+    return ops::prepare_dynamic_matmul(values[kWeights]->permute({1, 0}), spec,
+                                       values[kSideWeights]);
+  }
+
+  ops::InputScale scale_;
 };
 
 }  // namespace
 
-std::unique_ptr<Op> dynamic_matmul_op(const Shape& weights) {
-  return std::make_unique<DynamicMatMul>(weights);
-}
-
-std::unique_ptr<Op> scaled_rows_matmul_op(const Shape& weights) {
-  return std::make_unique<ScaledRowsMatMul>(weights);
+std::unique_ptr<Op> dynamic_matmul_op(ops::InputScale scale) {
+  return std::make_unique<DynamicMatMul>(scale);
 }
 
 }  // namespace lowbit::nodes

@@ -21,6 +21,10 @@ class GroupedMatMul final : public Op {
     return input == kWeights || input == kBias ? Need::value : Need::data;
   }
 
+  bool takes_half_weights(const Node& /*node*/, size_t input) const override {
+    return input == kWeights;
+  }
+
   Binder prepare(const Node& /*node*/, const Values& values) const override {
     const Tensor& weights = *values[kWeights];
     require(weights.rank() == 3, "the weights have shape ", weights.shape(),

@@ -18,10 +18,6 @@ class MatMul final : public Product, public Computes {
                                                                 : Function::other;
   }
 
-  bool takes_half_weights(const Node& node, size_t input) const override {
-    return input == kWeights && node.input_type(kWeights).has_rank(2);
-  }
-
   Binder prepare(const Node& node, const Values& values) const override {
     if (packs_weights(node)) return Product::prepare(node, values);
     return binder_of(ops::prepare_batched_matmul(
@@ -62,15 +58,12 @@ class MatMul final : public Product, public Computes {
     return product_shape(*data.shape, b);
   }
 
-  Tensor arrange(const Tensor& weights) const override {
+  std::unique_ptr<ops::PreparedProduct> pack(const Values& values,
+                                             ops::ProductSpec spec) const override {
+    const Tensor& weights = *values[kWeights];
     require(weights.rank() == 2, "the second input has shape ", weights.shape(),
             ", but must be a matrix");
-    return form_.is_transposed ? weights : weights.permute({1, 0});
-  }
-
-  std::unique_ptr<ops::PreparedProduct> pack(const Tensor& arranged,
-                                             const ops::ProductSpec& spec) const override {
-    return ops::prepare_matmul(arranged, spec);
+    return ops::prepare_matmul(form_.is_transposed ? weights : weights.permute({1, 0}), spec);
   }
 
   MatMulForm form_;

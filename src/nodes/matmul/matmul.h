@@ -2,7 +2,6 @@
 #pragma once
 
 #include "nodes/matmul/product.h"
-#include "nodes/matmul/row_product.h"
 #include "nodes/quantize/quantize.h"
 #include "ops/matmul/block_matmul.h"
 
@@ -34,19 +33,14 @@ std::optional<MatrixOperands> matrix_operands(const Node* node);
 /// Has such a product take a second input whose last two axes are swapped, unless it packs that.
 bool absorb_transpose(const Node& node);
 
-/// The inputs are those of `RowProduct`, and `read` gives [outputs, depth].
+/// The inputs are those of `Product`, and `read` gives [outputs, depth].
 std::unique_ptr<Op> block_matmul_op(DType type, int64_t depth, int64_t outputs,
                                     ops::BlockArithmetic arithmetic, MatrixReader read);
 
-/// Integer sums, times the product of the data's scale and the weights'. The inputs are those of
-/// `RowProduct`; `weights` is the shape of the weights, [depth, outputs].
-std::unique_ptr<Op> dynamic_matmul_op(const Shape& weights);
-
-/// Integer sums, times a scale for each row and then the weights'. The data's zero point is in the
-/// encoding of its edge, which leaves that input free for the side values.
-std::unique_ptr<Op> scaled_rows_matmul_op(const Shape& weights);
-inline constexpr size_t kSideValues = RowProduct::kDataZeroPoint;
-inline constexpr size_t kSideWeights = RowProduct::kBias + 1;
+/// Integer sums with a constant [depth, outputs] matrix, times the data's scale and the weights'.
+/// The inputs are those of `Product`. With a scale for each row, the data's zero point is in the
+/// encoding of its edge.
+std::unique_ptr<Op> dynamic_matmul_op(ops::InputScale scale);
 
 /// Its inputs are the rows, the experts' matrices, each row's s64 choices, and perhaps the biases.
 NewOp expert_matmul_op(bool is_transposed);

@@ -10,6 +10,21 @@
 #include "ops/matmul/dynamic_matmul.h"
 
 namespace lowbit::nodes {
+namespace {
+
+Binding bind_with_residual(const ops::PreparedProduct& packed, const ops::QuantizedBinarySpec& add,
+                           std::span<const Shape> shapes) {
+  const size_t residual = shapes.size() - 1;
+  if (packed.output_shape(shapes[0]) == shapes[residual]) {
+    return {.step = packed.reshape(shapes), .overwritable = 1U << residual};
+  }
+  // Free sizes turned out to broadcast, which the output stage cannot do.
+  const ops::Step product = packed.reshape(shapes.first(residual));
+  const std::array addends = {product.output_shape, shapes[residual]};
+  return {ops::chain_steps(product, residual, add.a.type, owning_step(prepare_add(add), addends))};
+}
+
+}  // namespace
 
 bool may_be_equal(const TensorType& a, const TensorType& b) {
   const auto agree = [](int64_t x, int64_t y) {
@@ -27,7 +42,9 @@ bool is_channel_vector(const TensorType& vector, const TensorType& output, int64
 
 std::vector<TensorType> Product::infer(const Node& node) const {
   check_same_type(node.input(kData), node.input(kDataZeroPoint), "the input's zero point");
-  check_same_type(node.input(kWeights), node.input(kWeightZeroPoint), "the weights' zero point");
+  if (is_8_bit(node.input_type(kData).dtype)) {
+    check_same_type(node.input(kWeights), node.input(kWeightZeroPoint), "the weights' zero point");
+  }
   return {{output_, output_shape(node.input_type(kData), node.input_type(kWeights))}};
 }
 
@@ -50,8 +67,8 @@ void Product::simplify(Node& node) {
   node.output_encoding = take_encoding(node, output_, kOutputScale);
 }
 
-int64_t Product::channels(const Node& node) const {
-  return node.input_type(kWeights).dimension(static_cast<int64_t>(channel_axis()));
+int64_t Product::channels_of(const TensorType& weights) const {
+  return weights.dimension(static_cast<int64_t>(channel_axis()));
 }
 
 size_t Product::encoded_inputs(const Node& node) const {
@@ -94,6 +111,7 @@ bool Product::absorb_channel_map(const Node& node, const ChannelMap& map) {
   if (!is_open_to_fusion(node) || !is_unbounded(bounds_) || !fits(map, channels(node))) {
     return false;
   }
+  if (map.is_normalization && !folds_normalization()) return false;
   // The output stage adds only once before its scale, and the bias has that place.
   const bool is_offset_free = !node.input(kBias) || map.is_normalization;
   std::optional<ChannelMap> whole =
@@ -135,10 +153,12 @@ ops::ProductSpec Product::spec_of(const Node& node, const Values& values, int64_
                         .weight_scales = {node.reads(kWeights).scale},
                         .weight_zero_points = {node.reads(kWeights).zero_point},
                         .bounds = bounds_};
-  if (const Tensor* scales = values[kWeightScale]) {
+  // The quantized weights of a float product have theirs in blocks, and `pack` reads those.
+  const bool is_integer = is_8_bit(spec.input.type);
+  if (const Tensor* scales = values[kWeightScale]; scales && is_integer) {
     spec.weight_scales = ops::elements_as<float>(per_channel(*scales, channels, "weight scale"));
   }
-  if (const Tensor* points = values[kWeightZeroPoint]) {
+  if (const Tensor* points = values[kWeightZeroPoint]; points && is_integer) {
     spec.weight_zero_points =
         ops::elements_as<int32_t>(per_channel(*points, channels, "weight zero point"));
   }
@@ -152,40 +172,23 @@ ops::ProductSpec Product::spec_of(const Node& node, const Values& values, int64_
 }
 
 Binder Product::prepare(const Node& node, const Values& values) const {
-  Tensor weights = arrange(*values[kWeights]);
-  if (weights.dtype() == DType::bf16) {
-    const Tensor stored = std::exchange(weights, Tensor::empty(DType::f32, weights.shape()));
-    ops::cast_elements(stored, DType::f32, weights.raw_data());
-  }
-  ops::ProductSpec spec = spec_of(node, values, weights.shape()[0]);
-  if (map_) append_channel_map(*map_, static_cast<size_t>(weights.shape()[0]), spec);
-  const std::shared_ptr packed = pack(weights, spec);
+  const TensorType weights = {values[kWeights]->dtype(), values[kWeights]->shape()};
+  output_shape({node.input_type(kData).dtype}, weights);  // Checks a shape that was not yet known.
+  ops::ProductSpec spec = spec_of(node, values, channels_of(weights));
+  if (map_) append_channel_map(*map_, static_cast<size_t>(channels_of(weights)), spec);
+  const std::shared_ptr packed = pack(values, spec);
   if (has_late_zero_point(node)) {
     return [this, packed, type = spec.input.type](std::span<const Shape> shapes) {
       return Binding{
           ops::with_late_zero_point(*packed, type, shapes, batch_axes(shapes[0].size()))};
     };
   }
-  if (!residual_) return binder_of(packed);
-  const TensorType weight_type{weights.dtype(), values[kWeights]->shape()};
-  return [this, packed, spec, weight_type](std::span<const Shape> shapes) {
-    if (output_shape({spec.input.type, shapes[0]}, weight_type) != shapes[1]) {
-      return bind_broadcast_residual(*packed, spec, shapes);
-    }
-    return Binding{.step = packed->reshape(shapes), .overwritable = kSecondOperand};
+  if (!spec.residual) return binder_of(packed);
+  const ops::QuantizedBinarySpec add = {spec.output, spec.residual->input, spec.residual->output,
+                                        spec.residual->bounds};
+  return [packed, add](std::span<const Shape> shapes) {
+    return bind_with_residual(*packed, add, shapes);
   };
-}
-
-// Free sizes can turn out to broadcast, which the output stage cannot do: undo the fusion.
-Binding Product::bind_broadcast_residual(const ops::PreparedProduct& fused, ops::ProductSpec spec,
-                                         std::span<const Shape> shapes) const {
-  const ops::Residual residual = *spec.residual;
-  spec.residual.reset();
-  const ops::Step product = owning_step(pack(fused.unpack(), spec), shapes.first(1));
-  const std::array addends = {product.output_shape, shapes[1]};
-  const ops::Step sum = owning_step(
-      prepare_add({spec.output, residual.input, residual.output, residual.bounds}), addends);
-  return {ops::chain_steps(product, 1, spec.output.type, sum)};
 }
 
 }  // namespace lowbit::nodes

@@ -1,4 +1,4 @@
-// What convolutions and matrix products share, in their float, integer and QLinear forms alike: the
+// What convolutions and matrix products share, whatever the form of their weights: the
 // inputs, the lowering to integers, and all that can be fused into the output stage.
 #pragma once
 
@@ -18,13 +18,15 @@ class Product : public Op,
     kData,
     kWeights,
     kBias,
-    kResidual,
     kDataScale,
     kDataZeroPoint,
     kWeightScale,
     kWeightZeroPoint,
     kOutputScale,
     kOutputZeroPoint,
+    kSideValues,  ///< For `ops::InputScale::each_row`.
+    kSideWeights,
+    kResidual,
     kInputCount,
   };
 
@@ -51,19 +53,20 @@ class Product : public Op,
  protected:
   /// False if the weights are read in each run like the data. Nothing is fused into such a node.
   virtual bool packs_weights(const Node& /*node*/) const { return true; }
+  /// Whether a batch normalization may join the bias, which changes how the two are rounded.
+  virtual bool folds_normalization() const { return true; }
   /// How many leading axes of the data hold independent items.
   virtual size_t batch_axes(size_t /*rank*/) const { return 1; }
   /// The axis of the weights that becomes the output's last.
   virtual size_t channel_axis() const = 0;
   virtual std::optional<Shape> output_shape(const TensorType& data,
                                             const TensorType& weights) const = 0;
-  /// A view of the weights in the order that `pack` takes, output channels first.
-  virtual Tensor arrange(const Tensor& weights) const = 0;
-  virtual std::unique_ptr<ops::PreparedProduct> pack(const Tensor& arranged,
-                                                     const ops::ProductSpec& spec) const = 0;
+  virtual std::unique_ptr<ops::PreparedProduct> pack(const Values& values,
+                                                     ops::ProductSpec spec) const = 0;
 
   /// The size of the output's last axis, or `kUnknown`.
-  virtual int64_t channels(const Node& node) const;
+  virtual int64_t channels_of(const TensorType& weights) const;
+  int64_t channels(const Node& node) const { return channels_of(node.input_type(kWeights)); }
   bool has_fusions() const { return map_ || residual_ || !is_unbounded(bounds_); }
   /// The one encoding of the data, the weights or the output: whichever `scale` belongs to.
   static Encoding encoding(const Node& node, const Values& values, Input scale);
@@ -72,8 +75,6 @@ class Product : public Op,
   bool has_late_zero_point(const Node& node) const;
   bool is_open_to_fusion(const Node& node) const;
   ops::ProductSpec spec_of(const Node& node, const Values& values, int64_t channels) const;
-  Binding bind_broadcast_residual(const ops::PreparedProduct& fused, ops::ProductSpec spec,
-                                  std::span<const Shape> shapes) const;
 
   struct FusedResidual {
     Encoding product;

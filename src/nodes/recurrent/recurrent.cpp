@@ -31,6 +31,10 @@ class Recurrent final : public Op {
     return is_weights ? Need::value : Need::data;
   }
 
+  bool takes_half_weights(const Node& /*node*/, size_t input) const override {
+    return input == kInputWeights || input == kStateWeights;
+  }
+
   Binder prepare(const Node& /*node*/, const Values& values) const override {
     check_weights(values);
     std::vector<ops::RecurrentDirection> directions;

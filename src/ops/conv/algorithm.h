@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "ops/conv/layer.h"
+#include "ops/weight_buffer.h"
 
 namespace lowbit::ops {
 
@@ -19,12 +20,11 @@ class ConvolutionAlgorithm {
   virtual Step reshape(const WindowGeometry& geometry) const = 0;
   /// An image may be cut before each multiple of this many output rows without changing a result.
   virtual int64_t row_granule() const { return 1; }
-  /// Writes the plain filters that were packed.
-  virtual void unpack(const Tensor& filters) const = 0;
+  /// The plain filters that were packed, as [outputs, depth]. Floats may have become f32.
+  virtual Tensor unpack() const = 0;
 };
 
-// Each takes plain filters, which for a dense float layer may have any strides, and gives null for
-// a layer that it does not suit.
+// Each takes what `filters_to_pack` gives, and returns null for a layer that it does not suit.
 
 /// 8-bit grouped layers whose channels all fit the sums of one vector.
 std::unique_ptr<ConvolutionAlgorithm> make_joined_groups_algorithm(const Layer& layer,

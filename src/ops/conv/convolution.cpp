@@ -48,7 +48,8 @@ class PreparedConvolution final : public PreparedProduct {
   PreparedConvolution(const Tensor& filters, DType weight_type, const Window& window,
                       const FilterShape& shape, const std::vector<int32_t>& zero_points,
                       const ConvolutionSpec& spec, const kernels::Table& table)
-      : weight_shape_(filters.shape()),
+      : PreparedProduct(shape.depth(), shape.outputs(), spec.product),
+        weight_shape_(filters.shape()),
         weight_type_(weight_type),
         layer_{window,
                shape,
@@ -58,33 +59,25 @@ class PreparedConvolution final : public PreparedProduct {
                spec.image_size},
         algorithm_(choose_algorithm(layer_, filters)) {}
 
-  Step reshape(std::span<const Shape> inputs) const override {
-    const WindowGeometry geometry = resolve_window(layer_.window, inputs[0]);
+  Shape output_shape(const Shape& data) const override {
+    const WindowGeometry geometry = resolve_window(layer_.window, data);
     check_channels(geometry.channels);
-    Shape output = geometry.output_shape(weight_shape_.front());
-    if (layer_.has_residual) {
-      require(inputs[1] == output, "the residual has shape ", inputs[1], ", but the output ",
-              output);
-    }
-    const int64_t results = element_count(output);
-    Step step = results > 0 ? algorithm_->reshape(geometry)
-                            : Step{.kernel = "empty", .run = [](const Buffers&, Executor&) {}};
-    if (results > 0 && geometry.spatial_rank == 2) step.rows = row_rule(geometry);
-    step.output_shape = std::move(output);
-    step.kernel += text("/", layer_.table.isa);
-    step.operations =
-        2.0 * static_cast<double>(results) * static_cast<double>(layer_.shape.depth());
-    return step;
+    return geometry.output_shape(weight_shape_.front());
   }
 
   Tensor unpack() const override {
-    const Tensor filters =
-        Tensor::empty(layer_.arithmetic.is_integer() ? DType::s8 : DType::f32, weight_shape_);
-    algorithm_->unpack(filters);
-    return from_plain_filters(filters, weight_type_);
+    return from_plain_filters(algorithm_->unpack(), weight_type_).reshape(weight_shape_);
   }
 
  private:
+  Step plan(std::span<const Shape> inputs, const Shape& /*output*/) const override {
+    const WindowGeometry geometry = resolve_window(layer_.window, inputs[0]);
+    Step step = algorithm_->reshape(geometry);
+    if (geometry.spatial_rank == 2) step.rows = row_rule(geometry);
+    step.kernel += text("/", layer_.table.isa);
+    return step;
+  }
+
   std::shared_ptr<const RowRule> row_rule(const WindowGeometry& geometry) const {
     return std::make_shared<RowRule>(
         RowRule{geometry, algorithm_->row_granule(),
@@ -116,10 +109,8 @@ std::unique_ptr<PreparedProduct> prepare_convolution(const Tensor& weights,
   const Window window = window_for(weights, spec.window);
   const FilterShape shape = filter_shape(weights, window, spec.groups);
   check_product(spec.product, weights.dtype(), shape);
-  // Dense f32 layers are the largest, and their algorithms copy a panel of filters at a time.
-  const bool stays_a_view = weights.dtype() == DType::f32 && shape.groups == 1;
   return std::make_unique<PreparedConvolution>(
-      stays_a_view ? weights : to_plain_filters(weights, table), weights.dtype(), window, shape,
+      filters_to_pack(weights, shape), weights.dtype(), window, shape,
       plain_zero_points(spec.product, weights.dtype(), shape), spec, table);
 }
 

@@ -6,16 +6,8 @@
 #include "kernels/dispatch.h"
 #include "ops/conv/window.h"
 #include "ops/matmul/product.h"
-#include "ops/step.h"
 
 namespace lowbit::ops {
-
-/// An operator that holds packed weights.
-class PreparedProduct : public Prepared {
- public:
-  /// The weights as they were given, row-major.
-  virtual Tensor unpack() const = 0;
-};
 
 struct ConvolutionSpec {
   Window window = {};  ///< An empty kernel is taken from the weights.
@@ -26,8 +18,8 @@ struct ConvolutionSpec {
 };
 
 /// `weights` is [output channels, kernel..., input channels of a group] with any strides, so a
-/// permuted view costs no copy; it is not needed afterwards. The step's inputs are the image
-/// [batch, spatial..., channels] and the residual, if any, which may be the output's own memory.
+/// permuted view costs no copy; it is not needed afterwards. The step takes images of
+/// [batch, spatial..., channels].
 std::unique_ptr<PreparedProduct> prepare_convolution(
     const Tensor& weights, const ConvolutionSpec& spec,
     const kernels::Table& table = kernels::active());

@@ -25,16 +25,19 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
   DepthwiseAlgorithm(const Layer& layer, const Tensor& filters)
       : layer_(layer),
         weights_stride_(round_up(layer.shape.outputs(), kAlignment / sizeof(int32_t))),
-        weights_(AlignedBuffer::zeroed(layer.shape.taps * weights_stride_ * sizeof(int32_t))),
         padding_(layer.shape.groups * element_size(layer.arithmetic.input_type())) {
     const ProductArithmetic& arithmetic = layer.arithmetic;
     std::fill_n(padding_.as<uint8_t>(), padding_.size(),
                 arithmetic.padding_byte() ^ sign_flip(arithmetic.input_type()));
-    for_each_weight([&](size_t output, size_t tap, int32_t& packed) {
-      packed = arithmetic.is_integer()
-                   ? layer.centred_weight(filters.data<int8_t>(), output, tap) & 0xFFFF
-                   : std::bit_cast<int32_t>(filters.data<float>()[output * layer.shape.taps + tap]);
+    AlignedBuffer packed =
+        AlignedBuffer::zeroed(layer.shape.taps * weights_stride_ * sizeof(int32_t));
+    for_each_weight([&](size_t output, size_t tap, size_t place) {
+      packed.as<int32_t>()[place] =
+          arithmetic.is_integer()
+              ? layer.centred_weight(filters.data<int8_t>(), output, tap) & 0xFFFF
+              : std::bit_cast<int32_t>(filters.data<float>()[output * layer.shape.taps + tap]);
     });
+    weights_ = WeightBuffer(std::move(packed));
     for (size_t output = 0; layer.shape.group_outputs > 1 && output < weights_stride_; ++output) {
       const size_t source = std::min(output / layer.shape.group_outputs, layer.shape.groups - 1);
       sources_.push_back(static_cast<int32_t>(source));
@@ -50,8 +53,11 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
             }};
   }
 
-  void unpack(const Tensor& filters) const override {
-    for_each_weight([&](size_t output, size_t tap, int32_t packed) {
+  Tensor unpack() const override {
+    Tensor filters =
+        empty_filters(layer_.arithmetic.is_integer() ? DType::s8 : DType::f32, layer_.shape);
+    for_each_weight([&](size_t output, size_t tap, size_t place) {
+      const int32_t packed = weights_.as<int32_t>()[place];
       const size_t index = output * layer_.shape.taps + tap;
       if (layer_.arithmetic.is_integer()) {
         filters.data<int8_t>()[index] =
@@ -60,6 +66,7 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
         filters.data<float>()[index] = std::bit_cast<float>(packed);
       }
     });
+    return filters;
   }
 
  private:
@@ -67,7 +74,7 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
   void for_each_weight(const Visit& visit) const {
     for (size_t output = 0; output < layer_.shape.outputs(); ++output) {
       for (size_t tap = 0; tap < layer_.shape.taps; ++tap) {
-        visit(output, tap, weights_.as<int32_t>()[tap * weights_stride_ + output]);
+        visit(output, tap, tap * weights_stride_ + output);
       }
     }
   }
@@ -105,7 +112,7 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
           .initial_sums = layer_.arithmetic.initial_sums(),
           .upcoming_input =
               static_cast<const std::byte*>(buffers.inputs[0]) + (image + unread) * pixel_bytes,
-          .stage = &layer_.arithmetic.stage(),
+          .stage = &layer_.stage(buffers),
           .output = layer_.output_block(buffers, piece.first_pixel, piece.pixels, 0,
                                         layer_.shape.outputs()),
       });
@@ -114,7 +121,7 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
 
   const Layer& layer_;
   size_t weights_stride_;
-  AlignedBuffer weights_;
+  WeightBuffer weights_;
   AlignedBuffer padding_;
   std::vector<int32_t> sources_;
 };
@@ -124,7 +131,8 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
 std::unique_ptr<ConvolutionAlgorithm> make_depthwise_algorithm(const Layer& layer,
                                                                const Tensor& filters) {
   if (layer.shape.group_inputs != 1 || layer.window.kernel.size() > 2) return nullptr;
-  return std::make_unique<DepthwiseAlgorithm>(layer, filters);
+  return std::make_unique<DepthwiseAlgorithm>(
+      layer, layer.arithmetic.is_integer() ? filters : widened_filters(filters));
 }
 
 }  // namespace lowbit::ops

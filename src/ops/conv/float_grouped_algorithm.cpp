@@ -11,11 +11,13 @@ namespace {
 class FloatGroupedAlgorithm final : public ConvolutionAlgorithm {
  public:
   FloatGroupedAlgorithm(const Layer& layer, const float* filters)
-      : layer_(layer),
-        kernel_(layer.table.float_grouped),
-        weights_(AlignedBuffer::zeroed(round_up(layer.shape.outputs(), kernel_.chunk_channels) *
-                                       layer.shape.depth() * sizeof(float))) {
-    for_each_weight([&](size_t index, float& packed) { packed = filters[index]; });
+      : layer_(layer), kernel_(layer.table.float_grouped) {
+    AlignedBuffer packed =
+        AlignedBuffer::zeroed(round_up(layer.shape.outputs(), kernel_.chunk_channels) *
+                              layer.shape.depth() * sizeof(float));
+    for_each_weight(
+        [&](size_t index, size_t place) { packed.as<float>()[place] = filters[index]; });
+    weights_ = WeightBuffer(std::move(packed));
   }
 
   Step reshape(const WindowGeometry& geometry) const override {
@@ -26,25 +28,30 @@ class FloatGroupedAlgorithm final : public ConvolutionAlgorithm {
                         geometry);
   }
 
-  void unpack(const Tensor& filters) const override {
-    for_each_weight([&](size_t index, float packed) { filters.data<float>()[index] = packed; });
+  Tensor unpack() const override {
+    Tensor filters = empty_filters(DType::f32, layer_.shape);
+    for_each_weight([&](size_t index, size_t place) {
+      filters.data<float>()[index] = weights_.as<float>()[place];
+    });
+    return filters;
   }
 
  private:
+  // Calls `visit(index among the filters, index among the packed weights)`.
   template <typename Visit>
   void for_each_weight(const Visit& visit) const {
     const size_t lanes = kernel_.chunk_channels / 4;
     const size_t depth = layer_.shape.depth();
     for (size_t output = 0; output < layer_.shape.outputs(); ++output) {
-      float* column = weights_.as<float>() + output / lanes * lanes * depth + output % lanes;
+      const size_t column = output / lanes * lanes * depth + output % lanes;
       for (size_t step = 0; step < depth; ++step)
-        visit(output * depth + step, column[step * lanes]);
+        visit(output * depth + step, column + step * lanes);
     }
   }
 
   const Layer& layer_;
   const kernels::GroupedKernels& kernel_;
-  AlignedBuffer weights_;
+  WeightBuffer weights_;
 };
 
 }  // namespace
@@ -56,7 +63,7 @@ std::unique_ptr<ConvolutionAlgorithm> make_float_grouped_algorithm(const Layer& 
       !std::has_single_bit(width) || width > layer.table.float_grouped.most_rounds) {
     return nullptr;
   }
-  return std::make_unique<FloatGroupedAlgorithm>(layer, filters.data<float>());
+  return std::make_unique<FloatGroupedAlgorithm>(layer, widened_filters(filters).data<float>());
 }
 
 }  // namespace lowbit::ops

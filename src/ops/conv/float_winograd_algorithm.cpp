@@ -10,28 +10,33 @@
 #include "ops/conv/algorithm.h"
 #include "ops/conv/winograd_filters.h"
 #include "ops/conv/winograd_schedule.h"
+#include "ops/packing_memo.h"
 
 namespace lowbit::ops {
 namespace {
+
+// They are f32 whatever the filters' type, since rounding them further would change the results.
+WinogradWeights transformed_weights(const Layer& layer, const Tensor& filters, size_t tile) {
+  return memoized({filters}, text("float Winograd ", tile, layer.table.isa), [&] {
+    return WinogradWeights(layer, tile, [&](const Panel& panel) {
+      return transform_filters(widened_filters(filters_of(panel, filters)), tile);
+    });
+  });
+}
 
 class FloatWinogradAlgorithm final : public ConvolutionAlgorithm {
  public:
   FloatWinogradAlgorithm(const Layer& layer, const Tensor& filters, size_t tile,
                          WinogradGuard guard)
       : layer_(layer),
-        weights_(layer, tile,
-                 [&](const Panel& panel) {
-                   return transform_filters(filters_of(panel, filters), tile);
-                 }),
+        weights_(transformed_weights(layer, filters, tile)),
         direct_(layer, filters, std::move(guard)) {}
 
   Step reshape(const WindowGeometry& geometry) const override {
     return winograd_step(layer_, weights_, &direct_, geometry);
   }
   int64_t row_granule() const override { return static_cast<int64_t>(weights_.tile); }
-  void unpack(const Tensor& filters) const override {
-    direct_.panels.unpack(direct_.packed, filters);
-  }
+  Tensor unpack() const override { return direct_.panels.unpack(direct_.packed); }
 
  private:
   const Layer& layer_;
@@ -70,7 +75,8 @@ std::unique_ptr<ConvolutionAlgorithm> make_float_winograd_algorithm(const Layer&
     least_cost = estimated_cost(layer, tile);
   }
   if (best == 1) return nullptr;
-  std::optional<WinogradGuard> guard = WinogradGuard::for_filters(filters);
+  std::optional<WinogradGuard> guard =
+      memoized({filters}, "Winograd guard", [&] { return WinogradGuard::for_filters(filters); });
   if (!guard) return nullptr;
   return std::make_unique<FloatWinogradAlgorithm>(layer, filters, best, *std::move(guard));
 }

@@ -15,7 +15,7 @@ class GemmAlgorithm final : public ConvolutionAlgorithm {
  public:
   GemmAlgorithm(const Layer& layer, const FilterShape& shape, const Tensor& filters)
       : layer_(layer),
-        panels_(shape, run_taps(layer, shape), layer.arithmetic.is_integer(), layer.table.gemm),
+        panels_(shape, run_taps(layer, shape), plain_type(filters.dtype()), layer.table.gemm),
         packed_(panels_.pack(filters)) {}
 
   Step reshape(const WindowGeometry& geometry) const override {
@@ -35,12 +35,12 @@ class GemmAlgorithm final : public ConvolutionAlgorithm {
     return step;
   }
 
-  void unpack(const Tensor& filters) const override { panels_.unpack(packed_, filters); }
+  Tensor unpack() const override { return panels_.unpack(packed_); }
 
  private:
   const Layer& layer_;
   PanelLayout panels_;
-  AlignedBuffer packed_;
+  WeightBuffer packed_;
 };
 
 }  // namespace

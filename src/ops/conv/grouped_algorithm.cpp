@@ -21,20 +21,22 @@ class GroupedAlgorithm final : public ConvolutionAlgorithm {
         quads_(ceil_div(layer.shape.group_inputs, 4)),
         parts_(layer.weight_parts(filters)),
         part_bytes_(layer.shape.taps * quads_ * 4 * chunk_channels_),
-        initial_sums_(chunks_ * chunk_channels_),
-        weights_(AlignedBuffer::zeroed(chunks_ * parts_ * part_bytes_)) {
+        initial_sums_(chunks_ * chunk_channels_) {
     for (size_t output = 0; output < layer.shape.outputs(); ++output) {
       const size_t channel = output % chunk_channels_;
       initial_sums_[output - channel + channel % 4 * (chunk_channels_ / 4) + channel / 4] =
           layer.arithmetic.initial_sums()[output];
     }
-    for_each_weight([&](size_t output, size_t index, int8_t* packed) {
+    AlignedBuffer weights = AlignedBuffer::zeroed(chunks_ * parts_ * part_bytes_);
+    for_each_weight([&](size_t output, size_t index, size_t place) {
+      int8_t* packed = weights.as<int8_t>() + place;
       int32_t rest = layer.centred_weight(filters, output, index);
       for (size_t part = 0; part < parts_; ++part, packed += part_bytes_) {
         *packed = static_cast<int8_t>(std::clamp(rest, -128, 127));
         rest -= *packed;
       }
     });
+    weights_ = WeightBuffer(std::move(weights));
   }
 
   Step reshape(const WindowGeometry& geometry) const override {
@@ -44,20 +46,19 @@ class GroupedAlgorithm final : public ConvolutionAlgorithm {
                         geometry);
   }
 
-  void unpack(const Tensor& filters) const override {
+  Tensor unpack() const override {
+    Tensor filters = empty_filters(DType::s8, layer_.shape);
     auto* plain = filters.data<int8_t>();
-    for_each_weight([&](size_t output, size_t index, const int8_t* packed) {
+    for_each_weight([&](size_t output, size_t index, size_t place) {
+      const int8_t* packed = weights_.as<int8_t>() + place;
       int32_t weight = layer_.arithmetic.weight_zero_points()[output];
       for (size_t part = 0; part < parts_; ++part) weight += packed[part * part_bytes_];
       plain[output * layer_.shape.depth() + index] = static_cast<int8_t>(weight);
     });
+    return filters;
   }
 
  private:
-  int8_t* chunk_weights(size_t chunk) const {
-    return weights_.as<int8_t>() + chunk * parts_ * part_bytes_;
-  }
-
   // Calls `visit(output, index in its filter, place of its first part)`.
   template <typename Visit>
   void for_each_weight(const Visit& visit) const {
@@ -69,10 +70,10 @@ class GroupedAlgorithm final : public ConvolutionAlgorithm {
         const size_t source = channel / width * width + input;
         size_t round = 0;
         while (kernels::source_lane(lane, round, quads_) != source / 4) ++round;
-        int8_t* packed = chunk_weights(output / chunk_channels_) +
-                         (round * 4 + channel % 4) * chunk_channels_ + lane * 4 + source % 4;
+        const size_t place = output / chunk_channels_ * parts_ * part_bytes_ +
+                             (round * 4 + channel % 4) * chunk_channels_ + lane * 4 + source % 4;
         for (size_t tap = 0; tap < layer_.shape.taps; ++tap) {
-          visit(output, tap * width + input, packed + tap * quads_ * 4 * chunk_channels_);
+          visit(output, tap * width + input, place + tap * quads_ * 4 * chunk_channels_);
         }
       }
     }
@@ -85,7 +86,7 @@ class GroupedAlgorithm final : public ConvolutionAlgorithm {
   size_t parts_;
   size_t part_bytes_;
   std::vector<int32_t> initial_sums_;
-  AlignedBuffer weights_;
+  WeightBuffer weights_;
 };
 
 }  // namespace

@@ -52,7 +52,7 @@ class GroupedSchedule {
           .rounds = weights_.rounds,
           .initial_sums = weights_.initial_sums + first,
           .weights = weights_.packed + task % chunks_ * weights_.chunk_bytes,
-          .stage = &layer_.arithmetic.stage(),
+          .stage = &layer_.stage(buffers),
           .output = layer_.output_block(buffers, box.first_pixel, box.pixels(), first, channels),
       });
     });

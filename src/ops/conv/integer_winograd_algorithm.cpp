@@ -11,6 +11,7 @@
 
 #include "ops/conv/algorithm.h"
 #include "ops/conv/winograd_schedule.h"
+#include "ops/packing_memo.h"
 
 namespace lowbit::ops {
 namespace {
@@ -83,26 +84,39 @@ std::optional<Tensor> transform_filters(const Layer& layer, const int8_t* filter
   return lost_bits == 0 ? std::optional(transformed) : std::nullopt;
 }
 
+std::optional<WinogradWeights> exact_weights(const Layer& layer, const Tensor& filters,
+                                             size_t tile) {
+  const std::string recipe = text("integer Winograd ", tile, layer.table.isa,
+                                  recipe_part(layer.arithmetic.weight_zero_points()));
+  return memoized({filters}, recipe, [&]() -> std::optional<WinogradWeights> {
+    const auto transformed = transform_filters(layer, filters.data<int8_t>(), tile);
+    if (!transformed) return {};
+    return WinogradWeights(layer, tile,
+                           [&](const Panel& panel) { return filters_of(panel, *transformed); });
+  });
+}
+
 class IntegerWinogradAlgorithm final : public ConvolutionAlgorithm {
  public:
-  IntegerWinogradAlgorithm(const Layer& layer, const Tensor& filters, size_t tile,
-                           const Tensor& transformed)
+  IntegerWinogradAlgorithm(const Layer& layer, const Tensor& filters, WinogradWeights weights)
       : layer_(layer),
-        weights_(layer, tile, [&](const Panel& panel) { return filters_of(panel, transformed); }),
-        filters_(filters.clone()) {}
+        weights_(std::move(weights)),
+        filters_(WeightBuffer::copy_of(bytes_of(filters))) {}
 
   Step reshape(const WindowGeometry& geometry) const override {
     return winograd_step(layer_, weights_, nullptr, geometry);
   }
   int64_t row_granule() const override { return static_cast<int64_t>(weights_.tile); }
-  void unpack(const Tensor& filters) const override {
-    std::copy_n(filters_.data<int8_t>(), filters_.size(), filters.data<int8_t>());
+  Tensor unpack() const override {
+    Tensor filters = empty_filters(DType::s8, layer_.shape);
+    std::copy_n(filters_.as<int8_t>(), filters.size(), filters.data<int8_t>());
+    return filters;
   }
 
  private:
   const Layer& layer_;
   WinogradWeights weights_;
-  Tensor filters_;
+  WeightBuffer filters_;
 };
 
 // Cycles for one image; a tile of 1 is the direct method. Every choice gives the same bits, so the
@@ -143,8 +157,8 @@ std::unique_ptr<ConvolutionAlgorithm> make_integer_winograd_algorithm(const Laye
         estimated_cycles(layer, tile) >= kMostShare * estimated_cycles(layer, 1)) {
       continue;
     }
-    if (const auto transformed = transform_filters(layer, filters.data<int8_t>(), tile)) {
-      return std::make_unique<IntegerWinogradAlgorithm>(layer, filters, tile, *transformed);
+    if (std::optional<WinogradWeights> weights = exact_weights(layer, filters, tile)) {
+      return std::make_unique<IntegerWinogradAlgorithm>(layer, filters, *std::move(weights));
     }
   }
   return nullptr;

@@ -39,11 +39,13 @@ class InterleavedDepthwiseAlgorithm final : public ConvolutionAlgorithm {
         kernel_height_(static_cast<size_t>(layer.window.kernel[0])),
         kernel_width_(static_cast<size_t>(layer.window.kernel[1])),
         bands_(ceil_div(kernel_height_, kBandRows)),
-        weights_stride_(round_up(channels_, kAlignment / sizeof(int32_t))),
-        weights_(AlignedBuffer::zeroed(bands_ * kernel_width_ * weights_stride_ * kBandRows)) {
-    for_each_weight([&](size_t channel, size_t tap, int8_t& packed) {
-      packed = static_cast<int8_t>(layer.centred_weight(filters, channel, tap));
+        weights_stride_(round_up(channels_, kAlignment / sizeof(int32_t))) {
+    AlignedBuffer packed =
+        AlignedBuffer::zeroed(bands_ * kernel_width_ * weights_stride_ * kBandRows);
+    for_each_weight([&](size_t channel, size_t tap, size_t place) {
+      packed.as<int8_t>()[place] = static_cast<int8_t>(layer.centred_weight(filters, channel, tap));
     });
+    weights_ = WeightBuffer(std::move(packed));
   }
 
   Step reshape(const WindowGeometry& geometry) const override {
@@ -76,11 +78,13 @@ class InterleavedDepthwiseAlgorithm final : public ConvolutionAlgorithm {
             }};
   }
 
-  void unpack(const Tensor& filters) const override {
-    for_each_weight([&](size_t channel, size_t tap, int8_t packed) {
-      filters.data<int8_t>()[channel * layer_.shape.taps + tap] =
-          static_cast<int8_t>(packed + layer_.arithmetic.weight_zero_points()[channel]);
+  Tensor unpack() const override {
+    Tensor filters = empty_filters(DType::s8, layer_.shape);
+    for_each_weight([&](size_t channel, size_t tap, size_t place) {
+      filters.data<int8_t>()[channel * layer_.shape.taps + tap] = static_cast<int8_t>(
+          weights_.as<int8_t>()[place] + layer_.arithmetic.weight_zero_points()[channel]);
     });
+    return filters;
   }
 
  private:
@@ -100,13 +104,11 @@ class InterleavedDepthwiseAlgorithm final : public ConvolutionAlgorithm {
 
   template <typename Visit>
   void for_each_weight(const Visit& visit) const {
-    for (size_t channel = 0; channel < channels_; ++channel) {
-      for (size_t tap = 0; tap < layer_.shape.taps; ++tap) {
-        const size_t y = tap / kernel_width_;
-        const size_t column = y / kBandRows * kernel_width_ + tap % kernel_width_;
-        visit(channel, tap,
-              weights_
-                  .as<int8_t>()[(column * weights_stride_ + channel) * kBandRows + y % kBandRows]);
+    for (size_t tap = 0; tap < layer_.shape.taps; ++tap) {
+      const size_t y = tap / kernel_width_;
+      const size_t column = y / kBandRows * kernel_width_ + tap % kernel_width_;
+      for (size_t channel = 0; channel < channels_; ++channel) {
+        visit(channel, tap, (column * weights_stride_ + channel) * kBandRows + y % kBandRows);
       }
     }
   }
@@ -169,7 +171,7 @@ class InterleavedDepthwiseAlgorithm final : public ConvolutionAlgorithm {
           .weights = weights_.as<int32_t>() + first,
           .weights_stride = weights_stride_,
           .initial_sums = layer_.arithmetic.initial_sums() + first,
-          .stage = &layer_.arithmetic.stage(),
+          .stage = &layer_.stage(buffers),
           .output = layer_.output_block(buffers, piece.first_pixel, piece.pixels, first, channels),
       });
     }
@@ -182,7 +184,7 @@ class InterleavedDepthwiseAlgorithm final : public ConvolutionAlgorithm {
   size_t kernel_width_;
   size_t bands_;
   size_t weights_stride_;
-  AlignedBuffer weights_;
+  WeightBuffer weights_;
 };
 
 bool has_small_window(const Window& window) {

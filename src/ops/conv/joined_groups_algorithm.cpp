@@ -28,7 +28,8 @@ Tensor dense_filters(const Layer& layer, const int8_t* filters) {
 class JoinedGroupsAlgorithm final : public ConvolutionAlgorithm {
  public:
   JoinedGroupsAlgorithm(const Layer& layer, const Tensor& filters)
-      : filters_(filters.clone()),
+      : shape_(layer.shape),
+        filters_(WeightBuffer::copy_of(bytes_of(filters))),
         dense_(make_gemm_algorithm(layer,
                                    {1, layer.shape.outputs(), layer.shape.taps,
                                     layer.shape.groups * layer.shape.group_inputs},
@@ -39,10 +40,15 @@ class JoinedGroupsAlgorithm final : public ConvolutionAlgorithm {
     step.kernel = "joined-groups";
     return step;
   }
-  void unpack(const Tensor& filters) const override { filters.copy_from(filters_); }
+  Tensor unpack() const override {
+    Tensor filters = empty_filters(DType::s8, shape_);
+    std::copy_n(filters_.as<int8_t>(), filters.size(), filters.data<int8_t>());
+    return filters;
+  }
 
  private:
-  Tensor filters_;
+  FilterShape shape_;
+  WeightBuffer filters_;
   std::unique_ptr<ConvolutionAlgorithm> dense_;
 };
 

@@ -20,7 +20,10 @@ struct Layer {
   Shape image_size;  ///< As in ConvolutionSpec.
 
   const void* residual(const Buffers& buffers) const {
-    return has_residual ? buffers.inputs[1] : nullptr;
+    return has_residual && buffers.inputs.size() > 1 ? buffers.inputs[1] : nullptr;
+  }
+  const kernels::OutputStage& stage(const Buffers& buffers) const {
+    return arithmetic.stage(residual(buffers));
   }
 
   /// Where `pixels` consecutive pixels' results for some neighbouring channels go.
@@ -42,14 +45,16 @@ struct Layer {
 
   /// How many s8 values it takes to sum to any one centred weight: 1 to 3.
   size_t weight_parts(const int8_t* filters) const {
-    int32_t parts = 1;
+    int32_t least = 0;
+    int32_t most = 1;
     for (size_t output = 0; output < shape.outputs(); ++output) {
       for (size_t index = 0; index < shape.depth(); ++index) {
         const int32_t weight = centred_weight(filters, output, index);
-        parts = std::max(parts, weight < 0 ? ceil_div(-weight, 128) : ceil_div(weight, 127));
+        least = std::min(least, weight);
+        most = std::max(most, weight);
       }
     }
-    return static_cast<size_t>(parts);
+    return static_cast<size_t>(std::max(ceil_div(-least, 128), ceil_div(most, 127)));
   }
 };
 

@@ -13,6 +13,7 @@
 #include "ops/copy/movement.h"
 #include "ops/elementwise/cast.h"
 #include "ops/matmul/matmul.h"
+#include "ops/packing_memo.h"
 #include "ops/run_once.h"
 #include "tensor/strided.h"
 
@@ -76,7 +77,8 @@ class TransposedConvolution final : public PreparedProduct {
  public:
   TransposedConvolution(const Tensor& weights, TransposedWindow window, int64_t groups,
                         const ProductSpec& product, const kernels::Table& table)
-      : window_(std::move(window)),
+      : PreparedProduct(0, static_cast<size_t>(weights.shape()[0]), product),
+        window_(std::move(window)),
         weight_shape_(weights.shape()),
         input_channels_(checked_mul(groups, weight_shape_.back())),
         bias_(bias_pixel(weights, product, table)) {
@@ -110,22 +112,28 @@ class TransposedConvolution final : public PreparedProduct {
     }
   }
 
-  Step reshape(std::span<const Shape> inputs) const override {
-    const Shape& input = inputs[0];
+  Shape output_shape(const Shape& input) const override {
     require(input.size() == rank() + 2, "the input has rank ", input.size(),
             ", but the weights have rank ", rank() + 2);
     require(input.back() == input_channels_, "the input has ", input.back(),
             " channels, but the weights expect ", input_channels_);
-    Shape pixels = {input[0]};
+    Shape output = {input[0]};
     for (size_t axis = 0; axis < rank(); ++axis) {
-      pixels.push_back(crop_axis(window_, axis, input[axis + 1]).size);
+      output.push_back(crop_axis(window_, axis, input[axis + 1]).size);
     }
-    Step step{.output_shape = pixels, .kernel = "fill"};
-    step.output_shape.push_back(weight_shape_[0]);
-    const int64_t total = element_count(step.output_shape) > 0 ? element_count(pixels) : 0;
+    output.push_back(weight_shape_[0]);
+    return output;
+  }
+
+ private:
+  Step plan(std::span<const Shape> inputs, const Shape& output) const override {
+    const Shape& input = inputs[0];
+    const Shape pixels(output.begin(), output.end() - 1);
+    const int64_t total = element_count(pixels);
+    Step step{.kernel = "fill"};
     int64_t covered = 0;
     std::vector<Step> steps;
-    for (size_t i = 0; i < stacks_.size() && total > 0 && element_count(input) > 0; ++i) {
+    for (size_t i = 0; i < stacks_.size() && element_count(input) > 0; ++i) {
       const Step convolution = stacks_[i].convolution->reshape(inputs);
       std::vector<PixelCopy> copies;
       for (size_t phase = 0; phase < stacks_[i].phases.size(); ++phase) {
@@ -152,17 +160,6 @@ class TransposedConvolution final : public PreparedProduct {
     return step;
   }
 
-  Tensor unpack() const override {
-    Tensor weights = Tensor::empty(stacks_[0].convolution->unpack().dtype(), weight_shape_);
-    for (const Stack& stack : stacks_) {
-      const Tensor stacked = stack.convolution->unpack();
-      for (size_t i = 0; i < stack.phases.size(); ++i)
-        taps_of(stack.phases[i], weights).copy_from(layer_of(stacked, i));
-    }
-    return weights;
-  }
-
- private:
   /// The first tap along each axis.
   using Phase = std::vector<int64_t>;
 
@@ -201,10 +198,14 @@ class TransposedConvolution final : public PreparedProduct {
   Tensor stacked_taps(const Stack& stack, const Tensor& weights) const {
     Shape shape = stack.shape;
     shape[0] *= std::ssize(stack.phases);
-    Tensor stacked = Tensor::empty(weights.dtype(), shape);
-    for (size_t i = 0; i < stack.phases.size(); ++i)
-      layer_of(stacked, i).copy_from(taps_of(stack.phases[i], weights));
-    return stacked;
+    std::string recipe = text("stacked taps ", tap_steps_);
+    for (const Phase& phase : stack.phases) recipe += text(phase);
+    return memoized({weights}, recipe, [&] {
+      Tensor stacked = Tensor::empty(weights.dtype(), shape);
+      for (size_t i = 0; i < stack.phases.size(); ++i)
+        layer_of(stacked, i).copy_from(taps_of(stack.phases[i], weights));
+      return stacked;
+    });
   }
 
   // Moves those of a phase's results that survive the cropping to their places among `pixels`.

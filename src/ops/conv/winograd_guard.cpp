@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/matmul/panels.h"
+#include "ops/matmul/filters.h"
 
 namespace lowbit::ops {
 namespace {
@@ -54,9 +54,8 @@ std::optional<WinogradGuard> WinogradGuard::for_filters(const Tensor& filters) {
   WinogradGuard guard(static_cast<size_t>(filters.shape().back()));
   const auto outputs = static_cast<size_t>(filters.shape().front());
   for (size_t first = 0; first < outputs; first += kFiltersAtOnce) {
-    const Panel some = {.first_output = first,
-                        .outputs = std::min(kFiltersAtOnce, outputs - first)};
-    if (!guard.add_filters(filters_of(some, filters))) return {};
+    const size_t count = std::min(kFiltersAtOnce, outputs - first);
+    if (!guard.add_filters(widened_filters(plain_filters(filters, first, count)))) return {};
   }
   const float spread = guard.usual_spread();
   if (spread > kMostSpread) return {};

@@ -197,7 +197,7 @@ class WinogradSchedule {
     }
     std::array<kernels::Run, 3> runs{};
     for (size_t y = 0; y < 3; ++y) runs[y] = {tap_offset(y, 0), direct_->panels.run_bytes()};
-    gemm_.multiply_floats(job_for(
+    direct_->panels.float_kernel(gemm_)(job_for(
         panel,
         {input, pixels.data(), rows * size, runs.data(), runs.size(), direct_->panels.steps()},
         direct_->packed.data() + panel.offset, sums));
@@ -217,6 +217,7 @@ class WinogradSchedule {
   void write_tile(const Buffers& buffers, int64_t image, int64_t tile_y, int64_t tile_x,
                   const Panel& panel, const std::byte* sums) const {
     const auto size = static_cast<int64_t>(weights_.tile);
+    const kernels::OutputStage& stage = layer_.stage(buffers);
     const int64_t top = tile_y * size;
     const int64_t left = tile_x * size;
     const int64_t height = geometry_.height.output;
@@ -227,7 +228,7 @@ class WinogradSchedule {
           static_cast<size_t>(std::min(size, width - left)), panel.first_output, panel.outputs);
       block.sums = sums;
       block.sums_stride = gemm_.panel_columns;
-      layer_.arithmetic.stage().write(layer_.arithmetic.stage(), block);
+      stage.write(stage, block);
       sums += weights_.tile * sums_row_bytes_;
     }
   }
@@ -255,7 +256,7 @@ WinogradWeights::WinogradWeights(const Layer& layer, size_t tile_size,
     : tile(tile_size),
       positions((tile + 2) * (tile + 2)),
       steps(ceil_div(layer.shape.group_inputs, layer.arithmetic.is_integer() ? 2 : 1)),
-      panels({1, layer.shape.outputs(), positions, steps}, 1, false, layer.table.gemm),
+      panels({1, layer.shape.outputs(), positions, steps}, 1, DType::f32, layer.table.gemm),
       packed(panels.pack(transformed)) {}
 
 bool suits_winograd(const Layer& layer) {

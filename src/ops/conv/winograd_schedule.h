@@ -21,19 +21,19 @@ struct WinogradWeights {
   size_t positions;
   size_t steps;
   PanelLayout panels;
-  AlignedBuffer packed;
+  WeightBuffer packed;
 };
 
 /// The plain filters as the GEMM packs them. They compute the float tiles that `guard` does not
 /// pass, and the results that are not finite.
 struct DirectWeights {
   DirectWeights(const Layer& layer, const Tensor& filters, WinogradGuard tile_guard)
-      : panels(layer.shape, 3, layer.arithmetic.is_integer(), layer.table.gemm),
+      : panels(layer.shape, 3, filters.dtype(), layer.table.gemm),
         packed(panels.pack(filters)),
         guard(std::move(tile_guard)) {}
 
   PanelLayout panels;
-  AlignedBuffer packed;
+  WeightBuffer packed;
   WinogradGuard guard;
 };
 

@@ -24,9 +24,9 @@ void check_count(const char* name, size_t count, const FilterShape& shape) {
 void check_types(const ProductSpec& spec, DType weight_type) {
   const DType input = spec.input.type;
   const DType output = spec.output.type;
-  if (!is_8_bit(weight_type) && !is_vector_float(weight_type)) {
+  if (!is_8_bit(weight_type) && !is_vector_float(weight_type) && weight_type != DType::bf16) {
     fail(ErrorCode::unsupported, "the weights are ", weight_type,
-         ", but must be f32, f16, u8 or s8");
+         ", but must be f32, f16, bf16, u8 or s8");
   }
   if (is_8_bit(weight_type)) {
     require(is_8_bit(input), "the input is ", input, ", but ", weight_type,
@@ -44,7 +44,8 @@ void check_weight_parameters(const ProductSpec& spec, DType weight_type, const F
   check_count("scales", spec.weight_scales.size(), shape);
   check_count("zero points", spec.weight_zero_points.size(), shape);
   for (const float scale : spec.weight_scales) {
-    require(std::isfinite(scale), "a scale of the weights is ", scale, ", but must be finite");
+    require(std::isfinite(scale) || spec.input_scale != InputScale::fixed,
+            "a scale of the weights is ", scale, ", but must be finite");
   }
   for (const int32_t zero_point : spec.weight_zero_points) {
     check_encoding({weight_type, 1.0F, zero_point}, "the weights");
@@ -80,11 +81,13 @@ int32_t saturate(float value) {
 }
 
 kernels::OutputStage::Write choose_writer(const ProductSpec& spec, bool is_plain,
+                                          bool adds_residual,
                                           const kernels::OutputStageKernels& writers) {
-  const size_t variant = spec.residual ? 1 : 0;
+  const size_t variant = adds_residual ? 1 : 0;
   const bool is_integer = is_8_bit(spec.input.type);
   switch (spec.output.type) {
     case DType::f32:
+      if (spec.input_scale == InputScale::each_row) return writers.scaled_rows_to_f32[variant];
       if (!spec.scales.empty()) {
         return (is_integer ? writers.integer_to_mapped : writers.float_to_mapped)[variant];
       }
@@ -124,14 +127,18 @@ ProductArithmetic::ProductArithmetic(const ProductSpec& spec, const FilterShape&
   zero_points_.resize(padded);
   initial_sums_.resize(padded);
   multipliers_.resize(padded);
-  offsets_.resize(padded);
+  // A late scale stands for a separate multiplication, whose -0 only adding -0 keeps.
+  offsets_.resize(padded, spec.input_scale == InputScale::fixed ? 0.0F : -0.0F);
 
   std::vector<int64_t> largest_sums;
   if (is_integer()) largest_sums = prepare_sums(spec, filter_sums);
   prepare_factors(spec, shape);
   prepare_ranges(spec);
   stage_.element_size = element_size(spec.output.type);
-  stage_.write = choose_writer(spec, is_plain(largest_sums), table.output_stage);
+  const bool plain = is_plain(largest_sums);
+  stage_.write = choose_writer(spec, plain, false, table.output_stage);
+  residual_stage_ = stage_;
+  residual_stage_.write = choose_writer(spec, plain, true, table.output_stage);
 }
 
 std::vector<int64_t> ProductArithmetic::prepare_sums(const ProductSpec& spec,
@@ -145,7 +152,7 @@ std::vector<int64_t> ProductArithmetic::prepare_sums(const ProductSpec& spec,
   }
 
   const int64_t largest_input = std::max(input_zero_point_, 255 - input_zero_point_);
-  const bool may_wrap = spec.output.type == DType::s32;
+  const bool may_wrap = spec.output.type == DType::s32 || spec.input_scale != InputScale::fixed;
   bool bias_is_late = false;
   std::vector<int64_t> largest_sums(filter_sums.size());
   for (size_t output = 0; output < filter_sums.size(); ++output) {
@@ -186,8 +193,9 @@ void ProductArithmetic::prepare_factors(const ProductSpec& spec, const FilterSha
   for (size_t output = 0; is_integer() && output < shape.outputs(); ++output) {
     const float weight_scale = value_for_output(spec.weight_scales, shape, output);
     multipliers_[output] = spec.input.scale * weight_scale / output_scale;
-    require(std::isfinite(multipliers_[output]), "the multiplier ", spec.input.scale, " x ",
-            weight_scale, " / ", output_scale, " overflows f32");
+    require(std::isfinite(multipliers_[output]) || spec.input_scale != InputScale::fixed,
+            "the multiplier ", spec.input.scale, " x ", weight_scale, " / ", output_scale,
+            " overflows f32");
   }
   stage_.multipliers = multipliers_.data();
   stage_.offsets = offsets_.data();

@@ -33,7 +33,7 @@ class ProductArithmetic {
   uint8_t padding_byte() const { return padding_byte_; }
   /// What `initial` takes as `x_zp`.
   int32_t input_zero_point() const { return input_zero_point_; }
-  const int32_t* weight_zero_points() const { return zero_points_.data(); }
+  const std::vector<int32_t>& weight_zero_points() const { return zero_points_; }
   bool has_weight_zero_points() const { return has_weight_zero_points_; }
 
   /// Whether sums must be gathered in 64 bits, from `wide_initial_sums`, and be rounded to f32.
@@ -42,7 +42,10 @@ class ProductArithmetic {
   /// Zeros for floats and for wide sums.
   const int32_t* initial_sums() const { return initial_sums_.data(); }
 
-  const kernels::OutputStage& stage() const { return stage_; }
+  /// The output stage of a run with this residual, which may be null.
+  const kernels::OutputStage& stage(const void* residual) const {
+    return residual != nullptr ? residual_stage_ : stage_;
+  }
 
  private:
   /// Returns the largest magnitude of each channel's sum.
@@ -66,6 +69,7 @@ class ProductArithmetic {
   std::vector<float> scales_;
   std::vector<float> shifts_;
   kernels::OutputStage stage_{};
+  kernels::OutputStage residual_stage_{};
 };
 
 }  // namespace lowbit::ops

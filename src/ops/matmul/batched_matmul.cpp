@@ -61,8 +61,8 @@ class BatchedProduct {
   BatchedProduct(const BatchedMatMulSpec& spec, Dimensions dimensions, const kernels::Table& table)
       : spec_(spec),
         dimensions_(std::move(dimensions)),
-        panels_({1, dimensions_.columns, 1, dimensions_.depth}, 1, is_8_bit(spec.b.type),
-                table.gemm),
+        panels_({1, dimensions_.columns, 1, dimensions_.depth}, 1,
+                is_8_bit(spec.b.type) ? DType::s8 : DType::f32, table.gemm),
         packer_(panels_, spec.b.type, spec.transpose_b, table),
         arithmetic_(product_spec(spec), panels_.shape(),
                     plain_zero_points(product_spec(spec), spec.b.type, panels_.shape()),

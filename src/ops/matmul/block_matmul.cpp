@@ -5,7 +5,9 @@
 #include "base/parallel.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/staging/staging.h"
+#include "ops/matmul/arithmetic.h"
 #include "ops/matmul/block_panels.h"
+#include "ops/packing_memo.h"
 
 namespace lowbit::ops {
 namespace {
@@ -19,8 +21,8 @@ constexpr size_t kLongBlock = 128;
 // The input elements that repay waking a thread.
 constexpr size_t kGrain = 4096;
 
-bool takes_integers(const QuantizedMatrix& weights, const BlockMatMulSpec& spec) {
-  return spec.arithmetic == BlockArithmetic::integers &&
+bool takes_integers(const QuantizedMatrix& weights, BlockArithmetic arithmetic) {
+  return arithmetic == BlockArithmetic::integers &&
          std::min(weights.tile_columns, weights.columns) <= int64_t{kernels::kLongestIntegerBlock};
 }
 
@@ -32,19 +34,24 @@ size_t block_size(const QuantizedMatrix& weights, bool integers) {
   return can_cut ? std::min(size, kLongBlock) : size;
 }
 
-class BlockMatMul final : public RowProduct {
+BlockPanels pack_blocks(const QuantizedMatrix& weights, size_t block, const kernels::Table& table) {
+  return memoized({weights.levels, weights.scales, weights.zero_points.value_or(Tensor())},
+                  text("blocks ", table.isa, " ", block, " ", weights.default_zero_point,
+                       Shape{weights.columns, weights.tile_rows, weights.tile_columns}),
+                  [&] { return BlockPanels(weights, block, table); });
+}
+
+class BlockMatMul final : public PreparedProduct {
  public:
-  BlockMatMul(const QuantizedMatrix& weights, const BlockMatMulSpec& spec,
-              const kernels::Table& table)
-      : RowProduct(static_cast<size_t>(weights.columns), static_cast<size_t>(weights.rows()),
-                   spec.epilogue, 1, spec.type,
-                   spec.type == DType::f16 ? table.output_stage.float_to_f16
-                                           : table.output_stage.float_to_f32),
+  BlockMatMul(const QuantizedMatrix& weights, const FilterShape& shape, BlockArithmetic arithmetic,
+              const ProductSpec& spec, const kernels::Table& table)
+      : PreparedProduct(shape.depth(), shape.outputs(), spec),
         table_(table),
-        is_f16_(spec.type == DType::f16),
-        is_integer_(takes_integers(weights, spec)),
-        rounds_weights_(spec.arithmetic == BlockArithmetic::rounded_weights),
-        panels_(weights, block_size(weights, is_integer_), table),
+        arithmetic_(spec, shape, {}, {}, table),
+        is_f16_(spec.input.type == DType::f16),
+        is_integer_(takes_integers(weights, arithmetic)),
+        rounds_weights_(arithmetic == BlockArithmetic::rounded_weights),
+        panels_(pack_blocks(weights, block_size(weights, is_integer_), table)),
         format_(panels_.format()),
         slab_blocks_(even_part(panels_.blocks(), kSlabBytes / (panels_.width() * sizeof(float)) /
                                                      format_.block_size)) {}
@@ -59,11 +66,10 @@ class BlockMatMul final : public RowProduct {
     size_t row_bytes;  // As the kernels read a row.
     std::vector<size_t> row_offsets;
     WorkspaceLayout workspace;
-    const kernels::OutputStage* stage;
   };
 
-  Step plan(size_t rows, std::span<const Shape> /*inputs*/,
-            const kernels::OutputStage& stage) const override {
+  Step plan(std::span<const Shape> /*inputs*/, const Shape& output) const override {
+    const size_t rows = rows_of(output);
     const bool is_direct = format_.depth == 0 || (rows == 1 && !rounds_weights_);
     Plan plan{.method = is_integer_ ? Method::integers
                         : is_direct ? Method::row_by_row
@@ -72,8 +78,7 @@ class BlockMatMul final : public RowProduct {
               .box_rows = even_part(rows, kBoxRows),
               .row_bytes = is_integer_ ? panels_.blocks() *
                                              (sizeof(kernels::RowBlockHead) + format_.padded_size)
-                                       : format_.depth * sizeof(float),
-              .stage = &stage};
+                                       : format_.depth * sizeof(float)};
     for (size_t row = 0; row < plan.box_rows; ++row) {
       plan.row_offsets.push_back(row * plan.row_bytes);
     }
@@ -91,6 +96,10 @@ class BlockMatMul final : public RowProduct {
     if (is_integer_) return is_f16_ ? format_.depth : 0;
     const size_t slab = plan.method == Method::slabs ? slab_blocks_ * format_.block_size : 0;
     return checked_mul(plan.box_rows + slab, panels_.width());
+  }
+
+  const kernels::OutputStage* stage_of(const kernels::SumBlock& block) const {
+    return &arithmetic_.stage(block.residual);
   }
 
   static float* scratch_of(const Plan& plan, const Buffers& buffers, int thread) {
@@ -142,7 +151,7 @@ class BlockMatMul final : public RowProduct {
       if (plan.method == Method::row_by_row)
         return multiply_each(plan, rows, panel, block, scratch);
       table_.block_product.multiply_quantized(
-          format_, {rows, plan.row_bytes, panels_.record(panel), plan.stage, block});
+          format_, {rows, plan.row_bytes, panels_.record(panel), stage_of(block), block});
     });
   }
 
@@ -153,7 +162,7 @@ class BlockMatMul final : public RowProduct {
                                         reinterpret_cast<const float*>(rows + row * plan.row_bytes),
                                         sums + row * panels_.width());
     }
-    plan.stage->write(*plan.stage, block);
+    stage_of(block)->write(*stage_of(block), block);
   }
 
   void multiply_slabs(const Plan& plan, const std::byte* rows, size_t panel,
@@ -173,7 +182,7 @@ class BlockMatMul final : public RowProduct {
           .vectors = panels_.width() / table_.gemm.lanes,
           .initial_sums = first == 0 ? kZeros : nullptr,
           .kept_sums = reinterpret_cast<int32_t*>(sums),
-          .stage = next == panels_.blocks() ? plan.stage : nullptr,
+          .stage = next == panels_.blocks() ? stage_of(block) : nullptr,
           .output = block,
           .upcoming = panels_.record(panel, next),
           .upcoming_bytes = slab_blocks_ * format_.record_bytes,
@@ -182,6 +191,7 @@ class BlockMatMul final : public RowProduct {
   }
 
   const kernels::Table& table_;
+  ProductArithmetic arithmetic_;
   bool is_f16_;
   bool is_integer_;
   bool rounds_weights_;
@@ -192,12 +202,16 @@ class BlockMatMul final : public RowProduct {
 
 }  // namespace
 
-std::unique_ptr<Prepared> prepare_block_matmul(const QuantizedMatrix& weights,
-                                               const BlockMatMulSpec& spec,
-                                               const kernels::Table& table) {
-  check_matrix(weights);
+std::unique_ptr<PreparedProduct> prepare_block_matmul(const QuantizedMatrix& weights,
+                                                      BlockArithmetic arithmetic,
+                                                      const ProductSpec& spec,
+                                                      const kernels::Table& table) {
   const DefaultFloatMode mode;
-  return std::make_unique<BlockMatMul>(weights, spec, table);
+  check_matrix(weights);
+  const FilterShape shape = {1, static_cast<size_t>(weights.rows()), 1,
+                             static_cast<size_t>(weights.columns)};
+  check_product(spec, DType::f32, shape);
+  return std::make_unique<BlockMatMul>(weights, shape, arithmetic, spec, table);
 }
 
 }  // namespace lowbit::ops

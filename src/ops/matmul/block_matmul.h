@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/dispatch.h"
-#include "ops/matmul/row_product.h"
+#include "ops/matmul/product.h"
 #include "ops/quantize/quantized_matrix.h"
 
 namespace lowbit::ops {
@@ -17,15 +17,9 @@ enum class BlockArithmetic : uint8_t {
   integers,
 };
 
-struct BlockMatMulSpec {
-  DType type = DType::f32;  ///< Of the input and the output: f32 or f16.
-  BlockArithmetic arithmetic = BlockArithmetic::floats;
-  Epilogue epilogue = {};
-};
-
-/// `weights` are [outputs, depth]. For the step's inputs, see ops/matmul/row_product.h.
-std::unique_ptr<Prepared> prepare_block_matmul(const QuantizedMatrix& weights,
-                                               const BlockMatMulSpec& spec,
-                                               const kernels::Table& table = kernels::active());
+/// `weights` are [outputs, depth], and `spec` is that of a float product.
+std::unique_ptr<PreparedProduct> prepare_block_matmul(
+    const QuantizedMatrix& weights, BlockArithmetic arithmetic, const ProductSpec& spec,
+    const kernels::Table& table = kernels::active());
 
 }  // namespace lowbit::ops

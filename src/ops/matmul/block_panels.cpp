@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/gemm/gemm.h"
+#include "ops/copy/transpose.h"
 #include "ops/elementwise/cast.h"
 #include "tensor/dtype.h"
 
@@ -61,14 +62,17 @@ BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size,
                                       table.gemm.lanes * sizeof(float))};
   format_.record_bytes =
       format_.words_offset + checked_mul(format_.padded_size / 8, format_.bits * width_);
-  packed_ = AlignedBuffer::zeroed(checked_mul(checked_mul(count_, blocks_), format_.record_bytes));
-  if (count_ == 0 || blocks_ == 0) return;
-  pack_params(matrix, zero_points);
-  pack_levels(matrix);
+  AlignedBuffer packed =
+      AlignedBuffer::zeroed(checked_mul(checked_mul(count_, blocks_), format_.record_bytes));
+  if (count_ > 0 && blocks_ > 0) {
+    pack_params(matrix, zero_points, packed.data());
+    pack_levels(matrix, packed.data());
+  }
+  packed_ = WeightBuffer(std::move(packed));
 }
 
-void BlockPanels::pack_params(const QuantizedMatrix& matrix,
-                              const std::vector<float>& zero_points) {
+void BlockPanels::pack_params(const QuantizedMatrix& matrix, const std::vector<float>& zero_points,
+                              std::byte* packed) const {
   const std::vector<float> scales = elements_as<float>(matrix.scales);
   const auto row_tiles = static_cast<size_t>(matrix.tiles()[1]);
   std::vector<size_t> tile_of(blocks_);
@@ -78,7 +82,7 @@ void BlockPanels::pack_params(const QuantizedMatrix& matrix,
   for (size_t row = 0; row < static_cast<size_t>(matrix.rows()); ++row) {
     const size_t first_tile = row / static_cast<size_t>(matrix.tile_rows) * row_tiles;
     const size_t column = row % width_;
-    std::byte* record = packed_.data() + offset(row / width_, 0);
+    std::byte* record = packed + offset(row / width_, 0);
     for (size_t block = 0; block < blocks_; ++block, record += format_.record_bytes) {
       const size_t tile = first_tile + tile_of[block];
       auto* floats = reinterpret_cast<float*>(record);
@@ -92,27 +96,28 @@ void BlockPanels::pack_params(const QuantizedMatrix& matrix,
   }
 }
 
-void BlockPanels::pack_levels(const QuantizedMatrix& matrix) {
-  const Tensor levels = matrix.levels.contiguous();
-  const auto* bytes = static_cast<const std::byte*>(levels.raw_data());
-  const size_t size = levels.byte_size();
+void BlockPanels::pack_levels(const QuantizedMatrix& matrix, std::byte* packed) const {
   const size_t bits = format_.bits;
-  const size_t row_bits = static_cast<size_t>(levels.shape()[1]) * bits;
-  const auto offsets =
-      static_cast<uint32_t>(level_offset(levels.dtype())) * (bits == 4 ? 0x11111111U : 0x01010101U);
+  const size_t row_bits = static_cast<size_t>(matrix.levels.shape()[1]) * bits;
+  const auto offsets = static_cast<uint32_t>(level_offset(matrix.levels.dtype())) *
+                       (bits == 4 ? 0x11111111U : 0x01010101U);
   const auto rows = static_cast<size_t>(matrix.rows());
   for (size_t panel = 0; panel < count_; ++panel) {
     const size_t first_row = panel * width_;
     const size_t columns = std::min(width_, rows - first_row);
+    const auto first = static_cast<int64_t>(first_row);
+    const Tensor levels = row_major(
+        matrix.levels.slice(0, first, first + static_cast<int64_t>(columns)), calling_thread());
+    const auto* bytes = static_cast<const std::byte*>(levels.raw_data());
+    const size_t size = levels.byte_size();
     for (size_t block = 0; block < blocks_; ++block) {
       auto* words =
-          reinterpret_cast<uint32_t*>(packed_.data() + offset(panel, block) + format_.words_offset);
+          reinterpret_cast<uint32_t*>(packed + offset(panel, block) + format_.words_offset);
       const size_t end = std::min((block + 1) * format_.block_size, format_.depth) * bits;
       for (size_t at = block * format_.block_size * bits; at < end; at += 32, words += width_) {
         const size_t count = std::min<size_t>(end - at, 32);
         for (size_t column = 0; column < columns; ++column) {
-          words[column] =
-              read_bits(bytes, size, (first_row + column) * row_bits + at, count) ^ offsets;
+          words[column] = read_bits(bytes, size, column * row_bits + at, count) ^ offsets;
         }
       }
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/block_product/block_product.h"
+#include "ops/weight_buffer.h"
 #include "ops/quantize/quantized_matrix.h"
 
 namespace lowbit::ops {
@@ -25,14 +26,15 @@ class BlockPanels {
   size_t offset(size_t panel, size_t block) const {
     return (panel * blocks_ + block) * format_.record_bytes;
   }
-  void pack_params(const QuantizedMatrix& matrix, const std::vector<float>& zero_points);
-  void pack_levels(const QuantizedMatrix& matrix);
+  void pack_params(const QuantizedMatrix& matrix, const std::vector<float>& zero_points,
+                   std::byte* packed) const;
+  void pack_levels(const QuantizedMatrix& matrix, std::byte* packed) const;
 
   kernels::BlockFormat format_{};
   size_t width_;
   size_t count_;
   size_t blocks_;
-  AlignedBuffer packed_;
+  WeightBuffer packed_;
 };
 
 }  // namespace lowbit::ops

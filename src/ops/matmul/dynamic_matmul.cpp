@@ -26,134 +26,33 @@ int32_t read_zero_point(const void* stored, DType type) {
                            : int32_t{*static_cast<const int8_t*>(stored)};
 }
 
-// 8-bit weights, checked and in the kernels' form.
-struct PlainWeights {
-  PlainWeights(const Tensor& weights, const DynamicMatMulSpec& spec, const kernels::Table& table) {
-    require(weights.rank() == 2 && is_8_bit(weights.dtype()) &&
-                std::ssize(spec.weight_scales) == weights.shape()[0],
-            "the weights are ", weights.dtype(), " ", weights.shape(), " with ",
-            spec.weight_scales.size(),
-            " scales, but must be an 8-bit matrix with one for each row");
-    shape = {1, spec.weight_scales.size(), 1, static_cast<size_t>(weights.shape()[1])};
-    const ProductSpec product = {.input = {spec.input},
-                                 .output = {DType::s32},
-                                 .weight_zero_points = spec.weight_zero_points};
-    check_product(product, weights.dtype(), shape);
-    filters = to_plain_filters(weights, table);
-    zero_points = plain_zero_points(product, weights.dtype(), shape);
-    sums = sum_filters(filters, zero_points);
-  }
+void check_rows(const Shape& shape, Shape data, size_t length, const char* role) {
+  data.back() = static_cast<int64_t>(length);
+  require(shape == data, "the ", role, " have shape ", shape, ", but the input needs ", data);
+}
 
-  FilterShape shape;
-  Tensor filters;
-  std::vector<int32_t> zero_points;
-  std::vector<FilterSums> sums;
-};
-
-// A product with packed weights, whose output stage is completed in each run.
-class LateScaledProduct : public RowProduct {
- protected:
-  LateScaledProduct(const PlainWeights& weights, const DynamicMatMulSpec& spec, int32_t zero_point,
-                    size_t residual, std::span<const kernels::OutputStage::Write, 2> writers,
-                    const kernels::Table& table)
-      : RowProduct(weights.shape.depth(), weights.shape.outputs(), spec.epilogue, residual,
-                   DType::f32, writers),
+// Each run completes a copy of the output stage. A zero point that comes with it also moves the
+// initial sums, which were prepared for a zero point of 0.
+class DynamicMatMul final : public PreparedProduct {
+ public:
+  DynamicMatMul(const Tensor& filters, const FilterShape& shape,
+                const std::vector<int32_t>& zero_points, const std::vector<FilterSums>& sums,
+                const ProductSpec& spec, const Tensor* side_weights, const kernels::Table& table)
+      : PreparedProduct(shape.depth(), shape.outputs(), spec,
+                        spec.input_scale == InputScale::each_row && !side_weights ? 2 : 3),
         table_(table),
-        arithmetic_({.input = {spec.input, 1, zero_point}, .output = {DType::s32}}, weights.shape,
-                    weights.zero_points, weights.sums, table),
+        scales_rows_(spec.input_scale == InputScale::each_row),
+        arithmetic_(spec, shape, zero_points, sums, table),
         padded_(outputs() + kernels::kChannelSlack),
-        scales_(spec.weight_scales),
-        panels_(weights.shape, 1, true, table.gemm),
-        packed_(panels_.pack(weights.filters)) {
-    scales_.resize(padded_);
-  }
-
-  /// Completes the stage and returns the initial sums. The shared workspace may hold both.
-  virtual const int32_t* begin_run(const Buffers& buffers, kernels::OutputStage& stage) const = 0;
-
-  Step product_step(const char* name, size_t rows, size_t shared_workspace,
-                    const kernels::OutputStage& stage) const {
-    GemmSchedule schedule(
-        matrix_geometry(static_cast<int64_t>(rows), static_cast<int64_t>(panels_.shape().depth())),
-        panels_, arithmetic_, table_);
-    const WorkspaceLayout layout = {shared_workspace, schedule.thread_workspace()};
-    return {.kernel = text(name, "/", table_.isa),
-            .workspace = layout,
-            .run = [this, &stage, layout, schedule = std::move(schedule)](const Buffers& buffers,
-                                                                          Executor& executor) {
-              kernels::OutputStage scaled = stage;
-              const GemmOperands operands = {.input = buffers.inputs[0],
-                                             .residual = residual(buffers),
-                                             .output = buffers.outputs[0],
-                                             .weights = packed_.data(),
-                                             .initial_sums = begin_run(buffers, scaled),
-                                             .stage = &scaled};
-              schedule.run(
-                  1, [&operands](size_t /*product*/) { return operands; },
-                  layout.thread_part(buffers.workspace, 0), executor);
-            }};
-  }
-
-  const kernels::Table& table_;
-  ProductArithmetic arithmetic_;
-  size_t padded_;
-  std::vector<float> scales_;
-
- private:
-  PanelLayout panels_;
-  AlignedBuffer packed_;
-};
-
-// The weights are packed as for a zero point of 0. Each run moves the initial sums, and sets the
-// multipliers of the output stage.
-class DynamicMatMul final : public LateScaledProduct {
- public:
-  DynamicMatMul(const PlainWeights& weights, const DynamicMatMulSpec& spec,
-                const kernels::Table& table)
-      : LateScaledProduct(weights, spec, 0, kResidual, table.output_stage.integer_to_f32, table) {
-    for (const FilterSums& sums : weights.sums) totals_.push_back(static_cast<int32_t>(sums.total));
+        panels_(shape, 1, DType::s8, table.gemm),
+        packed_(panels_.pack(filters)) {
+    for (const FilterSums& filter : sums) totals_.push_back(static_cast<int32_t>(filter.total));
     totals_.resize(padded_);
+    if (side_weights) pack_side(*side_weights);
   }
 
  private:
-  enum Input : size_t { kData, kScale, kZeroPoint, kResidual };
-
-  Step plan(size_t rows, std::span<const Shape> inputs,
-            const kernels::OutputStage& stage) const override {
-    check_single(inputs[kScale], "scale");
-    check_single(inputs[kZeroPoint], "zero point");
-    return product_step("dynamic-gemm", rows, padded_ * (sizeof(int32_t) + sizeof(float)), stage);
-  }
-
-  const int32_t* begin_run(const Buffers& buffers, kernels::OutputStage& stage) const override {
-    const DefaultFloatMode mode;
-    auto* initial_sums = reinterpret_cast<int32_t*>(buffers.workspace);
-    auto* multipliers = reinterpret_cast<float*>(initial_sums + padded_);
-    table_.dynamic.subtract_multiples(
-        arithmetic_.initial_sums(),
-        read_zero_point(buffers.inputs[kZeroPoint], arithmetic_.input_type()), totals_.data(),
-        padded_, initial_sums);
-    table_.dynamic.scale(*static_cast<const float*>(buffers.inputs[kScale]), scales_.data(),
-                         padded_, multipliers);
-    stage.multipliers = multipliers;
-    return initial_sums;
-  }
-
-  std::vector<int32_t> totals_;
-};
-
-class ScaledRowsMatMul final : public LateScaledProduct {
- public:
-  ScaledRowsMatMul(const PlainWeights& weights, const ScaledRowsMatMulSpec& spec,
-                   const kernels::Table& table)
-      : LateScaledProduct(weights, spec.product, spec.input_zero_point,
-                          spec.side_weights ? kSide + 1 : kSide,
-                          table.output_stage.scaled_rows_to_f32, table) {
-    if (spec.side_weights) pack_side(*spec.side_weights);
-  }
-
- private:
-  enum Input : size_t { kData, kScales, kSide };
+  enum Input : size_t { kData, kScale, kZeroPoint, kSide = kZeroPoint };
 
   void pack_side(const Tensor& weights) {
     require(weights.dtype() == DType::f32 && weights.rank() == 2 && weights.shape()[0] > 0 &&
@@ -162,39 +61,82 @@ class ScaledRowsMatMul final : public LateScaledProduct {
             ", but must be an f32 matrix of ", outputs(), " columns");
     side_depth_ = static_cast<size_t>(weights.shape()[0]);
     side_stride_ = round_up(padded_, kAlignment / sizeof(float));
-    side_weights_ = filled(DType::f32, {weights.shape()[0], static_cast<int64_t>(side_stride_)}, 0);
-    const std::vector<float> values = elements_as<float>(weights);
+    AlignedBuffer padded = AlignedBuffer::zeroed(side_depth_ * side_stride_ * sizeof(float));
     for (size_t k = 0; k < side_depth_; ++k) {
-      std::copy_n(values.data() + k * outputs(), outputs(),
-                  side_weights_->data<float>() + k * side_stride_);
+      cast_elements(weights[static_cast<int64_t>(k)], DType::f32,
+                    padded.as<float>() + k * side_stride_);
     }
+    side_weights_ = WeightBuffer(std::move(padded));
   }
 
-  static void check_rows(const Shape& shape, Shape data, size_t length, const char* role) {
-    data.back() = static_cast<int64_t>(length);
-    require(shape == data, "the ", role, " have shape ", shape, ", but the input needs ", data);
-  }
-
-  Step plan(size_t rows, std::span<const Shape> inputs,
-            const kernels::OutputStage& stage) const override {
-    check_rows(inputs[kScales], inputs[kData], 1, "scales");
-    if (side_weights_) check_rows(inputs[kSide], inputs[kData], side_depth_, "side values");
-    return product_step("dynamic-rows-gemm", rows, 0, stage);
-  }
-
-  const int32_t* begin_run(const Buffers& buffers, kernels::OutputStage& stage) const override {
-    stage.multipliers = scales_.data();
-    stage.rows = {.multipliers = static_cast<const float*>(buffers.inputs[kScales]),
-                  .side_depth = side_depth_,
-                  .side_stride = side_stride_};
-    if (side_weights_) {
-      stage.rows.side_values = static_cast<const float*>(buffers.inputs[kSide]);
-      stage.rows.side_weights = side_weights_->data<float>();
+  Step plan(std::span<const Shape> inputs, const Shape& output) const override {
+    if (scales_rows_) {
+      check_rows(inputs[kScale], inputs[kData], 1, "scales");
+      if (side_depth_ > 0) check_rows(inputs[kSide], inputs[kData], side_depth_, "side values");
+    } else {
+      check_single(inputs[kScale], "scale");
+      check_single(inputs[kZeroPoint], "zero point");
     }
-    return arithmetic_.initial_sums();
+    GemmSchedule schedule(
+        matrix_geometry(static_cast<int64_t>(rows_of(output)), inputs[kData].back()), panels_,
+        arithmetic_, table_);
+    const WorkspaceLayout layout = {scales_rows_ ? 0 : padded_ * (sizeof(int32_t) + sizeof(float)),
+                                    schedule.thread_workspace()};
+    return {.kernel = text(scales_rows_ ? "dynamic-rows-gemm/" : "dynamic-gemm/", table_.isa),
+            .workspace = layout,
+            .run = [this, layout, schedule = std::move(schedule)](const Buffers& buffers,
+                                                                  Executor& executor) {
+              kernels::OutputStage stage = arithmetic_.stage(residual(buffers));
+              GemmOperands operands = {.input = buffers.inputs[kData],
+                                       .residual = residual(buffers),
+                                       .output = buffers.outputs[0],
+                                       .weights = packed_.data(),
+                                       .initial_sums = arithmetic_.initial_sums(),
+                                       .stage = &stage};
+              if (scales_rows_) {
+                stage.rows = row_stage(buffers);
+              } else {
+                operands.initial_sums = take_scale_and_zero_point(buffers, stage);
+              }
+              schedule.run(
+                  1, [&operands](size_t /*product*/) { return operands; },
+                  layout.thread_part(buffers.workspace, 0), executor);
+            }};
   }
 
-  std::optional<Tensor> side_weights_;
+  kernels::RowStage row_stage(const Buffers& buffers) const {
+    return {
+        .multipliers = static_cast<const float*>(buffers.inputs[kScale]),
+        .side_values = side_depth_ > 0 ? static_cast<const float*>(buffers.inputs[kSide]) : nullptr,
+        .side_weights = side_weights_.as<float>(),
+        .side_depth = side_depth_,
+        .side_stride = side_stride_};
+  }
+
+  // Returns the initial sums. They and the stage's multipliers are in the shared workspace.
+  const int32_t* take_scale_and_zero_point(const Buffers& buffers,
+                                           kernels::OutputStage& stage) const {
+    const DefaultFloatMode mode;
+    auto* initial_sums = reinterpret_cast<int32_t*>(buffers.workspace);
+    auto* multipliers = reinterpret_cast<float*>(initial_sums + padded_);
+    table_.dynamic.subtract_multiples(
+        arithmetic_.initial_sums(),
+        read_zero_point(buffers.inputs[kZeroPoint], arithmetic_.input_type()), totals_.data(),
+        padded_, initial_sums);
+    table_.dynamic.scale(*static_cast<const float*>(buffers.inputs[kScale]), stage.multipliers,
+                         padded_, multipliers);
+    stage.multipliers = multipliers;
+    return initial_sums;
+  }
+
+  const kernels::Table& table_;
+  bool scales_rows_;
+  ProductArithmetic arithmetic_;
+  size_t padded_;
+  PanelLayout panels_;
+  WeightBuffer packed_;
+  std::vector<int32_t> totals_;
+  WeightBuffer side_weights_;
   size_t side_depth_ = 0;
   size_t side_stride_ = 0;
 };
@@ -207,17 +149,20 @@ Tensor response_to_ones(const Prepared& product, DType type, Shape shape, size_t
 
 }  // namespace
 
-std::unique_ptr<Prepared> prepare_dynamic_matmul(const Tensor& weights,
-                                                 const DynamicMatMulSpec& spec,
-                                                 const kernels::Table& table) {
-  return std::make_unique<DynamicMatMul>(PlainWeights(weights, spec, table), spec, table);
-}
-
-std::unique_ptr<Prepared> prepare_scaled_rows_matmul(const Tensor& weights,
-                                                     const ScaledRowsMatMulSpec& spec,
-                                                     const kernels::Table& table) {
-  return std::make_unique<ScaledRowsMatMul>(PlainWeights(weights, spec.product, table), spec,
-                                            table);
+std::unique_ptr<PreparedProduct> prepare_dynamic_matmul(const Tensor& weights,
+                                                        const ProductSpec& spec,
+                                                        const Tensor* side_weights,
+                                                        const kernels::Table& table) {
+  const DefaultFloatMode mode;
+  require(weights.rank() == 2 && is_8_bit(weights.dtype()), "the weights are ", weights.dtype(),
+          " ", weights.shape(), ", but must be an 8-bit matrix");
+  const FilterShape shape = {1, static_cast<size_t>(weights.shape()[0]), 1,
+                             static_cast<size_t>(weights.shape()[1])};
+  check_product(spec, weights.dtype(), shape);
+  const Tensor filters = filters_to_pack(weights, shape);
+  const std::vector<int32_t> zero_points = plain_zero_points(spec, weights.dtype(), shape);
+  return std::make_unique<DynamicMatMul>(
+      filters, shape, zero_points, sum_filters(filters, zero_points), spec, side_weights, table);
 }
 
 Step with_late_zero_point(const Prepared& product, DType type, std::span<const Shape> inputs,

@@ -4,36 +4,20 @@
 #include <memory>
 
 #include "kernels/dispatch.h"
-#include "ops/matmul/row_product.h"
+#include "ops/matmul/product.h"
 
 namespace lowbit::ops {
 
-/// `float(sum((x - x_zp) * (w - w_zp))) * (x_scale * w_scale)` as f32, where the sum wraps like an
-/// s32 output.
-struct DynamicMatMulSpec {
-  DType input = DType::u8;
-  std::vector<float> weight_scales;         ///< One for each output.
-  std::vector<int32_t> weight_zero_points;  ///< One, or one for each output.
-  Epilogue epilogue = {};
-};
-
-/// `weights` are 8-bit [outputs, depth] with any strides. The step's inputs are `x`, its one f32
-/// scale and its one zero point; see ops/matmul/row_product.h.
-std::unique_ptr<Prepared> prepare_dynamic_matmul(const Tensor& weights,
-                                                 const DynamicMatMulSpec& spec,
-                                                 const kernels::Table& table = kernels::active());
-
-/// `float(sum((x - x_zp) * (w - w_zp))) * x_scale * w_scale + side`, with a scale for each row of
-/// `x`. `side` is the float product of a few more values for each row and `side_weights`.
-struct ScaledRowsMatMulSpec {
-  DynamicMatMulSpec product;
-  int32_t input_zero_point = 0;
-  std::optional<Tensor> side_weights = {};  ///< f32 [side depth, outputs].
-};
-
-/// The step's inputs are `x`, its f32 scales and, with side weights, the f32 side values.
-std::unique_ptr<Prepared> prepare_scaled_rows_matmul(
-    const Tensor& weights, const ScaledRowsMatMulSpec& spec,
+/// A product into f32 of 8-bit `weights`, which are [outputs, depth] with any strides. Its `sum`,
+/// of `(x - x_zp) * (w - w_zp)`, wraps like an s32 output. By the spec's `input_scale`:
+///
+/// - `each_run` gives `float(sum) * (x_scale * w_scale)`. The step takes `x`, its one f32 scale
+///   and its one zero point; the spec's are 1 and 0.
+/// - `each_row` gives `float(sum) * x_scale * w_scale + side`, and has no channel scales. The step
+///   takes `x` and an f32 scale for each row. With f32 `side_weights` of [side depth, outputs] it
+///   also takes that many f32 values for each row, and `side` is their float product.
+std::unique_ptr<PreparedProduct> prepare_dynamic_matmul(
+    const Tensor& weights, const ProductSpec& spec, const Tensor* side_weights = nullptr,
     const kernels::Table& table = kernels::active());
 
 /// Runs a product with an s32 output, which was prepared for an input zero point of 0, on an input

@@ -82,7 +82,9 @@ void run_plan(const Plan& plan, const Buffers& buffers, Executor& executor) {
 class PreparedExperts final : public Prepared {
  public:
   PreparedExperts(const Tensor& weights, const std::optional<Tensor>& bias)
-      : type_(weights.dtype()), outputs_(weights.shape()[1]), depth_(weights.shape()[2]) {
+      : type_(weights.dtype() == DType::f64 ? DType::f64 : DType::f32),
+        outputs_(weights.shape()[1]),
+        depth_(weights.shape()[2]) {
     check_memory(static_cast<size_t>(weights.shape()[0]), kExpertBytes);
     for (int64_t expert = 0; expert < weights.shape()[0]; ++expert) {
       const auto addends = bias ? std::optional((*bias)[expert]) : std::nullopt;

@@ -2,22 +2,37 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "kernels/dispatch.h"
 #include "kernels/staging/staging.h"
 #include "ops/copy/transpose.h"
 #include "ops/elementwise/cast.h"
+#include "ops/packing_memo.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::ops {
 
-Tensor to_plain_filters(const Tensor& weights, const kernels::Table& table) {
-  Tensor dense = row_major(weights, calling_thread());
-  if (dense.dtype() == DType::f32 || dense.dtype() == DType::s8) return dense;
-  const bool is_integer = dense.dtype() == DType::u8;
-  Tensor filters = Tensor::empty(is_integer ? DType::s8 : DType::f32, dense.shape());
+Tensor plain_filters(const Tensor& weights, size_t first, size_t count) {
+  const Tensor some =
+      weights.slice(0, static_cast<int64_t>(first), static_cast<int64_t>(first + count));
+  Tensor dense = row_major(some, calling_thread());
+  if (dense.dtype() != DType::u8) return dense;
+  Tensor filters = Tensor::empty(DType::s8, dense.shape());
   // Adding 128 to a byte and subtracting it are the same flip.
-  const auto convert = is_integer ? table.staging.from_s8 : table.staging.from_f16;
-  convert(dense.raw_data(), filters.raw_data(), static_cast<size_t>(dense.size()));
+  kernels::active().staging.from_s8(dense.raw_data(), filters.raw_data(),
+                                    static_cast<size_t>(dense.size()));
   return filters;
+}
+
+Tensor filters_to_pack(const Tensor& weights, const FilterShape& shape) {
+  // Smaller integer ones are read more than once, which is quicker from a copy.
+  constexpr int64_t kLeastUncopied = int64_t{8} << 20;
+  const bool is_large_matrix = shape.taps == 1 && weights.size() >= kLeastUncopied;
+  const bool is_plain = weights.dtype() != DType::u8 && weights.is_contiguous();
+  if (is_plain || (shape.groups == 1 && (is_float(weights.dtype()) || is_large_matrix)))
+    return weights;
+  return memoized({weights}, "plain filters",
+                  [&] { return plain_filters(weights, 0, shape.outputs()); });
 }
 
 Tensor from_plain_filters(const Tensor& filters, DType type) {
@@ -33,6 +48,20 @@ Tensor from_plain_filters(const Tensor& filters, DType type) {
   return weights;
 }
 
+Tensor empty_filters(DType type, const FilterShape& shape) {
+  return Tensor::empty(
+      type, {static_cast<int64_t>(shape.outputs()), static_cast<int64_t>(shape.depth())});
+}
+
+Tensor widened_filters(const Tensor& filters) {
+  if (filters.dtype() == DType::f32) return filters;
+  const kernels::StagingKernels& copies = kernels::active().staging;
+  Tensor wide = Tensor::empty(DType::f32, filters.shape());
+  (filters.dtype() == DType::f16 ? copies.from_f16 : copies.from_bf16)(
+      filters.raw_data(), wide.raw_data(), static_cast<size_t>(filters.size()));
+  return wide;
+}
+
 std::vector<int32_t> plain_zero_points(const ProductSpec& spec, DType weight_type,
                                        const FilterShape& shape) {
   std::vector<int32_t> zero_points(shape.outputs(), weight_type == DType::u8 ? -128 : 0);
@@ -43,31 +72,59 @@ std::vector<int32_t> plain_zero_points(const ProductSpec& spec, DType weight_typ
   return zero_points;
 }
 
+namespace {
+
+// The sum of the distances of some weights from one value. Inlined with a constant, it would
+// lose its form.
+[[gnu::noinline]] int64_t sum_distances(const int8_t* weights, size_t count, int32_t from) {
+  // The compiler knows this form, in unsigned bytes and whole pieces, as a vector instruction.
+  constexpr size_t kPiece = 16;
+  constexpr size_t kMostPieces = 1 << 16;
+  const auto origin = static_cast<uint8_t>(from + 128);
+  const auto distance = [&](size_t i) {
+    return std::abs(static_cast<uint8_t>(weights[i] ^ 0x80) - origin);
+  };
+  int64_t total = 0;
+  while (count >= kPiece) {
+    const size_t whole = std::min(count / kPiece, kMostPieces) * kPiece;
+    int32_t sum = 0;
+    for (size_t i = 0; i < whole; ++i) sum += distance(i);
+    total += sum;
+    weights += whole;
+    count -= whole;
+  }
+  for (size_t i = 0; i < count; ++i) total += distance(i);
+  return total;
+}
+
+std::vector<FilterSums> sum_integer_filters(const Tensor& filters,
+                                            const std::vector<int32_t>& zero_points) {
+  constexpr size_t kFiltersAtOnce = 256;
+  const size_t outputs = zero_points.size();
+  const size_t depth = static_cast<size_t>(filters.size()) / outputs;
+  std::vector<FilterSums> sums(outputs);
+  for (size_t first = 0; first < outputs; first += kFiltersAtOnce) {
+    const size_t count = std::min(kFiltersAtOnce, outputs - first);
+    const Tensor some = plain_filters(filters, first, count);
+    const auto* filter = some.data<int8_t>();
+    for (size_t output = first; output < first + count; ++output, filter += depth) {
+      const int64_t lowest_total = static_cast<int64_t>(depth) * (-128 - zero_points[output]);
+      sums[output] = {lowest_total + sum_distances(filter, depth, -128),
+                      sum_distances(filter, depth, zero_points[output])};
+    }
+  }
+  return sums;
+}
+
+}  // namespace
+
 std::vector<FilterSums> sum_filters(const Tensor& filters,
                                     const std::vector<int32_t>& zero_points) {
-  std::vector<FilterSums> all_sums(zero_points.size());
-  if (filters.dtype() != DType::s8 || filters.size() == 0) return all_sums;
-  const size_t depth = static_cast<size_t>(filters.size()) / zero_points.size();
-  const auto* weight = filters.data<int8_t>();
-  for (size_t output = 0; output < all_sums.size(); ++output) {
-    const auto add = [&](size_t count) {
-      int16_t total = 0;
-      int16_t magnitude = 0;
-      for (size_t i = 0; i < count; ++i) {
-        const auto value = static_cast<int16_t>(weight[i] - zero_points[output]);
-        total = static_cast<int16_t>(total + value);
-        magnitude = static_cast<int16_t>(magnitude + std::max(value, static_cast<int16_t>(-value)));
-      }
-      weight += count;
-      all_sums[output].total += total;
-      all_sums[output].magnitude += magnitude;
-    };
-    // Pieces of a fixed length whose sums fit 16 bits, which the compiler vectorises.
-    constexpr size_t kPiece = 128;
-    for (size_t piece = 0; piece < depth / kPiece; ++piece) add(kPiece);
-    add(depth % kPiece);
+  if (is_float(filters.dtype()) || filters.size() == 0) {
+    return std::vector<FilterSums>(zero_points.size());
   }
-  return all_sums;
+  return memoized({filters}, text("sums ", recipe_part(zero_points)),
+                  [&] { return sum_integer_filters(filters, zero_points); });
 }
 
 }  // namespace lowbit::ops

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/table.h"
 #include "lowbit/tensor.h"
 #include "ops/matmul/product.h"
 
@@ -22,11 +21,24 @@ struct FilterShape {
   size_t depth() const { return taps * group_inputs; }
 };
 
-/// Row-major f32 for float weights, and s8 for integer ones: u8 weights are lowered by 128.
-Tensor to_plain_filters(const Tensor& weights, const kernels::Table& table);
+/// Floats keep their type, and integers become s8: u8 weights are lowered by 128.
+constexpr DType plain_type(DType weights) { return weights == DType::u8 ? DType::s8 : weights; }
+
+/// `count` filters from `first` on, row-major and of the plain type.
+Tensor plain_filters(const Tensor& weights, size_t first, size_t count);
+
+/// What an algorithm packs from: all the plain filters, or else the weights as they are. That is so
+/// for dense float layers and very large matrices, of which a copy would raise the peak memory.
+Tensor filters_to_pack(const Tensor& weights, const FilterShape& shape);
 
 /// The inverse, for weights that were of `type`.
 Tensor from_plain_filters(const Tensor& filters, DType type);
+
+/// [outputs, depth], with unspecified contents.
+Tensor empty_filters(DType type, const FilterShape& shape);
+
+/// Row-major float filters in f32.
+Tensor widened_filters(const Tensor& filters);
 
 /// For each output channel, the value that plain integer filters count from.
 std::vector<int32_t> plain_zero_points(const ProductSpec& spec, DType weight_type,
@@ -38,6 +50,7 @@ struct FilterSums {
   int64_t magnitude = 0;  ///< At least the sum of the absolute values.
 };
 
+/// `filters` are from `filters_to_pack`.
 std::vector<FilterSums> sum_filters(const Tensor& filters, const std::vector<int32_t>& zero_points);
 
 /// The entry for `output` of a list with one value, one a group, or one an output channel.

@@ -31,7 +31,9 @@ int64_t box_pixels(const WindowGeometry& geometry, const PanelLayout& panels) {
   const size_t pixel_bytes =
       std::max<size_t>(static_cast<size_t>(geometry.channels) * panels.element_size(), 1) *
       fresh_cells(geometry.height) * fresh_cells(geometry.width);
-  const auto wanted = std::max(kUsualBoxPixels, static_cast<int64_t>(panels.size() / pixel_bytes));
+  // Each box also widens 16-bit weights again, so they count as f32.
+  const size_t weight_bytes = panels.size() * (kStepBytes / panels.entry_bytes());
+  const auto wanted = std::max(kUsualBoxPixels, static_cast<int64_t>(weight_bytes / pixel_bytes));
   return std::clamp(static_cast<int64_t>(kBoxInputBytes / pixel_bytes), kLeastBoxPixels, wanted);
 }
 
@@ -62,7 +64,7 @@ class GemmSchedule::Task {
       : schedule_(schedule),
         arithmetic_(schedule.arithmetic_),
         operands_(operands),
-        stage_(operands.stage != nullptr ? *operands.stage : arithmetic_.stage()),
+        stage_(operands.stage != nullptr ? *operands.stage : arithmetic_.stage(operands.residual)),
         scratch_(scratch),
         box_index_(index / schedule.panels_.count()),
         panel_(schedule.panels_[index % schedule.panels_.count()]) {
@@ -75,6 +77,7 @@ class GemmSchedule::Task {
     job_.rows.count = box.pixels();
     job_.vectors = panel_.columns / schedule.gemm_.lanes;
     job_.kept_sums = part<int32_t>(schedule.scratch_.kept_sums);
+    job_.widened = part<std::byte>(schedule.scratch_.widened);
     job_.output = {.rows = box.pixels(),
                    .first_channel = panel_.first_output,
                    .channels = panel_.outputs,
@@ -143,14 +146,14 @@ class GemmSchedule::Task {
     job_.rows.runs = block.runs.data();
     job_.rows.run_count = block.runs.size();
     job_.rows.steps = block.steps;
-    const size_t step_bytes = panel_.columns * kStepBytes;
+    const size_t step_bytes = panel_.columns * schedule_.panels_.entry_bytes();
     const size_t start = panel_.offset + block.first_step * step_bytes;
     const size_t bytes = block.steps * step_bytes;
     job_.weights = operands_.weights + start;
     schedule_.panels_.prefetch_after(operands_.weights, start, bytes, job_);
 
     const kernels::GemmKernels& gemm = schedule_.gemm_;
-    if (!arithmetic_.is_integer()) return gemm.multiply_floats(job_);
+    if (!arithmetic_.is_integer()) return schedule_.panels_.float_kernel(gemm)(job_);
     (scan_rows(block_index) ? gemm.multiply_and_repair : gemm.multiply_integers)(job_);
   }
 
@@ -164,7 +167,7 @@ class GemmSchedule::Task {
       auto* row_sums = part<int32_t>(schedule_.scratch_.row_sums);
       if (is_fresh) schedule_.gemm_.sum_rows(job_.rows, row_sums);
       job_.row_sums = row_sums;
-      job_.weight_zero_points = arithmetic_.weight_zero_points() + panel_.first_output;
+      job_.weight_zero_points = &arithmetic_.weight_zero_points()[panel_.first_output];
     }
     if (!schedule_.looks_for_hot_steps()) return false;
     kernels::HotRows& hot = state().hot;
@@ -240,6 +243,8 @@ void GemmSchedule::lay_out_scratch() {
   const size_t sums = rows * gemm_.panel_columns;
   const size_t steps = blocks_.empty() ? 0 : blocks_.front().steps;
   reserve(true, sizeof(ThreadState));
+  scratch_.widened =
+      reserve(panels_.entry_bytes() < kStepBytes, steps * gemm_.panel_columns * sizeof(float));
   scratch_.kept_sums =
       reserve(blocks_.size() > 1 || arithmetic_.needs_wide_sums(), sums * sizeof(int32_t));
   scratch_.wide_sums = reserve(arithmetic_.needs_wide_sums(), sums * sizeof(int64_t));

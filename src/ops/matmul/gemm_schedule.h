@@ -47,6 +47,7 @@ class GemmSchedule {
   /// Where the parts of a thread's workspace start.
   struct Scratch {
     size_t staging = 0;
+    size_t widened = 0;
     size_t kept_sums = 0;
     size_t wide_sums = 0;
     size_t row_sums = 0;

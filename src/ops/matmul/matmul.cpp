@@ -6,43 +6,37 @@
 namespace lowbit::ops {
 namespace {
 
+// A view of the matrix as [outputs, 1, depth]. Reshaping would copy one that is transposed.
+Tensor with_one_tap(const Tensor& matrix) {
+  return Tensor::wrap(matrix.raw_data(), matrix.dtype(), {matrix.shape()[0], 1, matrix.shape()[1]},
+                      {matrix.strides()[0], 0, matrix.strides()[1]}, [matrix](void* /*data*/) {});
+}
+
 class PreparedMatMul final : public PreparedProduct {
  public:
   PreparedMatMul(const Tensor& weights, int64_t groups, const ProductSpec& spec,
                  const kernels::Table& table)
-      : outputs_(weights.shape()[0]),
-        group_depth_(weights.shape()[1]),
-        depth_(checked_mul(group_depth_, groups)),
-        has_residual_(spec.residual.has_value()),
-        convolution_(prepare_convolution(weights.int_repr().reshape({outputs_, 1, group_depth_}),
-                                         {.groups = groups, .product = spec}, table)) {}
+      : PreparedProduct(static_cast<size_t>(weights.shape()[1]),
+                        static_cast<size_t>(weights.shape()[0]), spec),
+        weight_shape_(weights.shape()),
+        columns_(checked_mul(weights.shape()[1], groups)),
+        convolution_(prepare_convolution(with_one_tap(weights), {.groups = groups, .product = spec},
+                                         table)) {}
 
-  Step reshape(std::span<const Shape> inputs) const override {
-    const Shape& input = inputs[0];
-    require(!input.empty() && input.back() == depth_, "the input has shape ", input,
-            ", but the weights expect its last axis to be ", depth_);
-    Shape output = input;
-    output.back() = outputs_;
-    if (has_residual_) {
-      require(inputs[1] == output, "the residual has shape ", inputs[1], ", but the output ",
-              output);
-    }
-    const int64_t rows = element_count(std::span(input).first(input.size() - 1));
-    const std::vector<Shape> images = {{rows, 1, depth_}, {rows, 1, outputs_}};
-    Step step = convolution_->reshape(images);
-    step.output_shape = std::move(output);
-    return step;
+  Shape output_shape(const Shape& data) const override {
+    return matrix_output_shape(data, columns_, weight_shape_[0]);
   }
 
-  Tensor unpack() const override {
-    return convolution_->unpack().reshape({outputs_, group_depth_});
-  }
+  Tensor unpack() const override { return convolution_->unpack().reshape(weight_shape_); }
 
  private:
-  int64_t outputs_;
-  int64_t group_depth_;
-  int64_t depth_;
-  bool has_residual_;
+  Step plan(std::span<const Shape> /*inputs*/, const Shape& output) const override {
+    const Shape images = {static_cast<int64_t>(rows_of(output)), 1, columns_};
+    return convolution_->reshape({&images, 1});
+  }
+
+  Shape weight_shape_;
+  int64_t columns_;  // Of the data, in all groups.
   std::unique_ptr<PreparedProduct> convolution_;
 };
 

@@ -7,8 +7,7 @@
 
 namespace lowbit::ops {
 
-/// A product with constant `weights`, which are [outputs, inputs] with any strides. The step takes
-/// [..., inputs], and the residual if any, and gives [..., outputs].
+/// A product with constant `weights`, which are [outputs, inputs] with any strides.
 std::unique_ptr<PreparedProduct> prepare_matmul(const Tensor& weights, const ProductSpec& spec,
                                                 const kernels::Table& table = kernels::active());
 

@@ -19,6 +19,7 @@ using kernels::kStepBytes;
 constexpr size_t kPieceSteps = 64;
 
 kernels::StagingKernels::Copy converter(DType type, const kernels::StagingKernels& copies) {
+  if (type == DType::bf16) return copies.from_bf16;
   if (is_float(type)) return type == DType::f16 ? copies.from_f16 : copies.from_f32;
   // Staging makes u8, and the same flip makes s8.
   return type == DType::u8 ? copies.from_s8 : copies.from_u8;

@@ -1,5 +1,5 @@
-// The packed form of the right matrix that kernels/gemm reads: [group][panel][step][column][4
-// bytes].
+// The packed form of the right matrix that kernels/gemm reads: [group][panel][step][column]. Each
+// entry is the weights of one step: four s8, two s16, or one float in its own 32 or 16 bits.
 #pragma once
 
 #include <algorithm>
@@ -7,9 +7,10 @@
 #include <functional>
 
 #include "base/arithmetic.h"
-#include "base/memory.h"
 #include "kernels/gemm/gemm.h"
 #include "ops/matmul/filters.h"
+#include "ops/weight_buffer.h"
+#include "tensor/dtype.h"
 
 namespace lowbit::ops {
 
@@ -22,17 +23,19 @@ struct Panel {
   size_t offset;   ///< In bytes.
 };
 
-/// The part of `filters` that belongs to the panel, row-major.
-Tensor filters_of(const Panel& panel, const Tensor& filters);
+inline Tensor filters_of(const Panel& panel, const Tensor& filters) {
+  return plain_filters(filters, panel.first_output, panel.outputs);
+}
 
 class PanelLayout {
  public:
-  /// `run_taps` neighbouring taps lie side by side in the input, and make one run.
-  PanelLayout(const FilterShape& shape, size_t run_taps, bool is_integer,
+  /// `run_taps` neighbouring taps lie side by side in the input, and make one run. `type` is that
+  /// of the plain filters.
+  PanelLayout(const FilterShape& shape, size_t run_taps, DType type,
               const kernels::GemmKernels& gemm)
       : shape_(shape),
         run_taps_(run_taps),
-        element_size_(is_integer ? 1 : sizeof(float)),
+        type_(type),
         lanes_(gemm.lanes),
         panel_columns_(gemm.panel_columns),
         group_panels_(ceil_div(shape.group_outputs, panel_columns_)),
@@ -41,12 +44,15 @@ class PanelLayout {
         size_(checked_mul(shape.groups, group_bytes_)) {}
 
   const FilterShape& shape() const { return shape_; }
-  size_t element_size() const { return element_size_; }
+  DType type() const { return type_; }
+  /// Of the input, as the kernels read it.
+  size_t element_size() const { return type_ == DType::s8 ? 1 : sizeof(float); }
+  size_t entry_bytes() const { return lowbit::element_size(type_) == 2 ? 2 : kernels::kStepBytes; }
   size_t run_taps() const { return run_taps_; }
   size_t runs() const { return shape_.taps / run_taps_; }
-  size_t run_bytes() const { return run_taps_ * shape_.group_inputs * element_size_; }
+  size_t run_bytes() const { return run_taps_ * shape_.group_inputs * element_size(); }
   size_t steps() const { return steps_; }
-  size_t column_bytes() const { return steps_ * kernels::kStepBytes; }
+  size_t column_bytes() const { return steps_ * entry_bytes(); }
   size_t size() const { return size_; }
 
   size_t count() const { return shape_.groups * group_panels_; }
@@ -61,10 +67,16 @@ class PanelLayout {
   /// Gives the plain filters of a panel's outputs, so that all need not be in memory at once.
   using Source = std::function<Tensor(const Panel&)>;
 
-  AlignedBuffer pack(const Source& source) const;
-  /// From plain filters of any strides, whose first axis is the outputs, and back.
-  AlignedBuffer pack(const Tensor& filters) const;
-  void unpack(const AlignedBuffer& packed, const Tensor& filters) const;
+  WeightBuffer pack(const Source& source) const;
+  /// From filters of any strides, whose first axis is the outputs; and back to plain ones.
+  WeightBuffer pack(const Tensor& filters) const;
+  Tensor unpack(const WeightBuffer& packed) const;
+
+  /// The kernel for float weights.
+  kernels::GemmKernels::Multiply float_kernel(const kernels::GemmKernels& gemm) const {
+    if (type_ == DType::f32) return gemm.multiply_floats;
+    return type_ == DType::f16 ? gemm.multiply_by_f16 : gemm.multiply_by_bf16;
+  }
 
   /// Has `job`, which reads `bytes` from `start` on, fetch what follows them. Jobs run in the order
   /// of their memory, and the next box starts over.
@@ -76,9 +88,11 @@ class PanelLayout {
   }
 
  private:
+  WeightBuffer pack_columns(const Tensor& filters) const;
+
   FilterShape shape_;
   size_t run_taps_;
-  size_t element_size_;
+  DType type_;
   size_t lanes_;
   size_t panel_columns_;
   size_t group_panels_;

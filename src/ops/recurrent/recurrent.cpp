@@ -48,7 +48,7 @@ Products<std::unique_ptr<Prepared>> pack(const RecurrentDirection& direction, in
   const auto prepare = [&](const Tensor& all,
                            const ProductSpec& spec) -> std::unique_ptr<Prepared> {
     const Tensor weights = all.slice(0, first, end);
-    if (weights.dtype() == DType::f32) return prepare_matmul(weights, spec, table);
+    if (weights.dtype() != DType::f64) return prepare_matmul(weights, spec, table);
     return prepare_fallback_layer(weights, spec.bias);
   };
   return {prepare(direction.input_weights, input), prepare(direction.state_weights, state)};
@@ -226,7 +226,7 @@ class PreparedRecurrent final : public Prepared {
   PreparedRecurrent(const std::vector<RecurrentDirection>& directions,
                     const RecurrentOptions& options, const kernels::Table& table)
       : options_(options),
-        type_(directions[0].state_weights.dtype()),
+        type_(directions[0].state_weights.dtype() == DType::f64 ? DType::f64 : DType::f32),
         hidden_(directions[0].state_weights.shape()[1]),
         gates_((options.cell == Cell::gru ? 2 : gate_count(options.cell)) * hidden_) {
     for (const RecurrentDirection& direction : directions) {

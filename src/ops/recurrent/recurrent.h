@@ -25,7 +25,8 @@ struct Activation {
   float shift = 0;
 };
 
-/// One direction of a layer. The tensors are of one type, with the gates in ONNX's order.
+/// One direction of a layer, with the gates in ONNX's order. The tensors are of the layer's type,
+/// but an f32 layer's two matrices may also be f16 or bf16.
 struct RecurrentDirection {
   bool is_reversed = false;
   Tensor input_weights;             ///< [gates * hidden, inputs]

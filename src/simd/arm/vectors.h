@@ -57,6 +57,7 @@ LOWBIT_INLINE I32 widen_low(U8 bytes) {
 LOWBIT_INLINE I32 widen_low(S8 bytes) {
   return vmovl_s16(vget_low_s16(vmovl_s8(vget_low_s8(bytes))));
 }
+LOWBIT_INLINE I32 widen_low(U16 shorts) { return as<I32>(vmovl_u16(vget_low_u16(shorts))); }
 
 LOWBIT_INLINE F32 from_halves(U16 halves) {
   return vcvt_f32_f16(vreinterpret_f16_u16(vget_low_u16(halves)));

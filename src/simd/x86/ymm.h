@@ -61,6 +61,9 @@ LOWBIT_INLINE I32 widen_low(U8 bytes) {
 LOWBIT_INLINE I32 widen_low(S8 bytes) {
   return as<I32>(_mm256_cvtepi8_epi32(_mm256_castsi256_si128(raw(bytes))));
 }
+LOWBIT_INLINE I32 widen_low(U16 shorts) {
+  return as<I32>(_mm256_cvtepu16_epi32(_mm256_castsi256_si128(raw(shorts))));
+}
 
 LOWBIT_INLINE F32 from_halves(U16 halves) {
   return _mm256_cvtph_ps(_mm256_castsi256_si128(raw(halves)));

@@ -80,22 +80,34 @@ float integer_dot(const float* x, const Weights& weights, size_t output) {
   return sum;
 }
 
-Tensor multiply(const ops::QuantizedMatrix& matrix, const ops::BlockMatMulSpec& spec,
+struct BlockCase {
+  DType type = DType::f32;
+  BlockArithmetic arithmetic = BlockArithmetic::floats;
+  std::optional<Tensor> bias = {};
+};
+
+Tensor multiply(const ops::QuantizedMatrix& matrix, const BlockCase& how,
                 const std::vector<Tensor>& inputs) {
+  const ops::ProductSpec spec = {.input = {how.type},
+                                 .output = {how.type},
+                                 .bias = how.bias,
+                                 .residual = ops::Residual{{how.type}, {how.type}}};
   return run_everywhere(
-      [&](const auto& table) { return ops::prepare_block_matmul(matrix, spec, table); }, inputs,
-      spec.type);
+      [&](const auto& table) {
+        return ops::prepare_block_matmul(matrix, how.arithmetic, spec, table);
+      },
+      inputs, how.type);
 }
 
-void check(Random& random, const Weights& weights, ops::BlockMatMulSpec spec, int64_t rows) {
+void check(Random& random, const Weights& weights, BlockCase spec, int64_t rows) {
   const int64_t outputs = weights.matrix.rows();
-  spec.epilogue.bias = random_tensor(random, spec.type, {outputs});
+  spec.bias = random_tensor(random, spec.type, {outputs});
   std::vector inputs = {random_tensor(random, spec.type, {rows, weights.matrix.columns})};
   if (random_int(random, 0, 1) == 1) {
     inputs.push_back(random_tensor(random, spec.type, {rows, outputs}));
   }
   const auto x = ops::elements_as<float>(inputs[0]);
-  const auto bias = ops::elements_as<float>(*spec.epilogue.bias);
+  const auto bias = ops::elements_as<float>(*spec.bias);
   const auto residual = ops::elements_as<float>(inputs.back());
   const DType weight_type =
       spec.arithmetic == BlockArithmetic::rounded_weights ? DType::f16 : DType::f32;
@@ -124,7 +136,7 @@ TEST(BlockMatMul, FollowsItsFormulasInEveryFormat) {
       for (const auto arithmetic :
            {BlockArithmetic::floats, BlockArithmetic::rounded_weights, BlockArithmetic::integers}) {
         SCOPED_TRACE(text(type, " in blocks of ", block, ", way ", static_cast<int>(arithmetic)));
-        const ops::BlockMatMulSpec spec = {random_int(random, 0, 2) == 0 ? f16 : f32, arithmetic};
+        const BlockCase spec = {random_int(random, 0, 2) == 0 ? f16 : f32, arithmetic};
         check(random, weights, spec, 1);
         check(random, weights, spec, random_int(random, 2, 9));
       }
@@ -135,7 +147,7 @@ TEST(BlockMatMul, FollowsItsFormulasInEveryFormat) {
 TEST(BlockMatMul, TakesManyRowsLongRowsAndEmptyOnes) {
   Random random(2);
   for (const auto arithmetic : {BlockArithmetic::floats, BlockArithmetic::integers}) {
-    const ops::BlockMatMulSpec spec = {.arithmetic = arithmetic};
+    const BlockCase spec = {.arithmetic = arithmetic};
     check(random, {random, DType::u4, {}, {67, 40}, 16}, spec, 200);
     check(random, {random, DType::u4, DType::u4, {9, 2500}, 512}, spec, 3);
     check(random, {random, DType::u4, {}, {5, 0}, 16}, spec, 3);

@@ -15,11 +15,15 @@ void check_product(Random& random, DType input, DType weight_type) {
   const int64_t depth = random_int(random, 1, 100);
   const int64_t outputs = random_int(random, 1, 150);
   const Tensor weights = random_tensor(random, weight_type, {outputs, depth});
-  const ops::DynamicMatMulSpec spec = {
-      input,
-      ops::elements_as<float>(random_tensor(random, DType::f32, {outputs})),
-      ops::elements_as<int32_t>(random_tensor(random, weight_type, {outputs})),
-      {random_tensor(random, DType::f32, {outputs})}};
+  const ops::ProductSpec spec = {
+      .input = {input},
+      .output = {DType::f32},
+      .weight_scales = ops::elements_as<float>(random_tensor(random, DType::f32, {outputs})),
+      .weight_zero_points =
+          ops::elements_as<int32_t>(random_tensor(random, weight_type, {outputs})),
+      .bias = random_tensor(random, DType::f32, {outputs}),
+      .residual = ops::Residual{{DType::f32}, {DType::f32}},
+      .input_scale = ops::InputScale::each_run};
   const std::vector inputs = {
       random_tensor(random, input, {rows, depth}), random_tensor(random, DType::f32, {}),
       random_tensor(random, input, {}), random_tensor(random, DType::f32, {rows, outputs})};
@@ -35,11 +39,11 @@ void check_product(Random& random, DType input, DType weight_type) {
              (w[n * depth + k] - spec.weight_zero_points[n]);
     }
     const float scale = *inputs[1].data<float>() * spec.weight_scales[n];
-    expected.push_back(static_cast<float>(sum) * scale + spec.epilogue.bias->data<float>()[n] +
+    expected.push_back(static_cast<float>(sum) * scale + spec.bias->data<float>()[n] +
                        inputs[3].data<float>()[at]);
   }
   const auto prepare = [&](const auto& table) {
-    return ops::prepare_dynamic_matmul(weights, spec, table);
+    return ops::prepare_dynamic_matmul(weights, spec, nullptr, table);
   };
   expect_values(run_everywhere(prepare, inputs, DType::f32), expected);
 }
@@ -56,13 +60,15 @@ void check_scaled_rows(Random& random, int64_t rows, int64_t side_depth) {
   const int64_t outputs = random_int(random, 65, 150);
   const auto floats = [&](const Shape& shape) { return random_tensor(random, DType::f32, shape); };
   const Tensor weights = random_tensor(random, DType::s8, {outputs, depth});
-  ops::ScaledRowsMatMulSpec spec = {
-      {DType::u8, ops::elements_as<float>(floats({outputs})), {0}, {floats({outputs})}}, 128};
+  const ops::ProductSpec spec = {.input = {DType::u8, 1, 128},
+                                 .output = {DType::f32},
+                                 .weight_scales = ops::elements_as<float>(floats({outputs})),
+                                 .bias = floats({outputs}),
+                                 .residual = ops::Residual{{DType::f32}, {DType::f32}},
+                                 .input_scale = ops::InputScale::each_row};
+  const Tensor side_weights = floats({side_depth, outputs});
   std::vector inputs = {random_tensor(random, DType::u8, {rows, depth}), floats({rows, 1})};
-  if (side_depth > 0) {
-    spec.side_weights = floats({side_depth, outputs});
-    inputs.push_back(floats({rows, side_depth}));
-  }
+  if (side_depth > 0) inputs.push_back(floats({rows, side_depth}));
   inputs.push_back(floats({rows, outputs}));
 
   const std::vector<double> x = values_of(inputs[0]);
@@ -76,15 +82,16 @@ void check_scaled_rows(Random& random, int64_t rows, int64_t side_depth) {
     float side = 0;
     for (int64_t k = 0; k < side_depth; ++k) {
       side = std::fma(inputs[2].data<float>()[row * side_depth + k],
-                      spec.side_weights->data<float>()[k * outputs + n], side);
+                      side_weights.data<float>()[k * outputs + n], side);
     }
     const float scaled =
-        static_cast<float>(sum) * inputs[1].data<float>()[row] * spec.product.weight_scales[n];
-    expected.push_back(scaled + side + spec.product.epilogue.bias->data<float>()[n] +
+        static_cast<float>(sum) * inputs[1].data<float>()[row] * spec.weight_scales[n];
+    expected.push_back(scaled + side + spec.bias->data<float>()[n] +
                        inputs.back().data<float>()[at]);
   }
   const auto prepare = [&](const auto& table) {
-    return ops::prepare_scaled_rows_matmul(weights, spec, table);
+    return ops::prepare_dynamic_matmul(weights, spec, side_depth > 0 ? &side_weights : nullptr,
+                                       table);
   };
   expect_values(run_everywhere(prepare, inputs, DType::f32), expected);
 }

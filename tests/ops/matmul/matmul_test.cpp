@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "ops/elementwise/cast.h"
 #include "support/product_reference.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -58,6 +59,39 @@ TEST(MatMul, KeepsLeadingAxesAndTakesTransposedWeights) {
   expect_values(output,
                 reference_convolution(as_convolution(input.reshape({6, 10}), weights, kSums)));
   expect_values(ops::prepare_matmul(weights, kSums)->unpack(), values_of(weights));
+}
+
+Tensor converted(const Tensor& from, DType type) {
+  Tensor to = Tensor::empty(type, from.shape());
+  ops::cast_elements(from, type, to.raw_data());
+  return to;
+}
+
+// One tile of rows widens the weights as it goes, and more tiles share what the first has widened.
+TEST(MatMul, HalfWeightsGiveTheBitsOfWidenedOnes) {
+  Random random(3);
+  const ops::ProductSpec spec = {.input = {DType::f32}, .output = {DType::f32}};
+  for (const DType type : {DType::f16, DType::bf16}) {
+    for (const auto [rows, depth, columns] : std::vector<std::array<int64_t, 3>>{{1, 37, 77},
+                                                                                 {2, 1, 1},
+                                                                                 {5, 9, 48},
+                                                                                 {6, 16, 64},
+                                                                                 {7, 3, 23},
+                                                                                 {17, 2500, 9},
+                                                                                 {200, 5, 33}}) {
+      const Tensor input = random_tensor(random, DType::f32, {rows, depth});
+      const Tensor values = random_tensor(random, DType::f32, {depth, columns});
+      *values.data<float>() = 0x1p-24F;  // Subnormal in f16.
+      const Tensor stored = converted(values, type).permute({1, 0});
+      const Tensor wide = converted(stored, DType::f32);
+      for (const Tensor& weights : {stored, stored.clone()}) {
+        expect_values(multiply(input, weights, spec),
+                      reference_convolution(as_convolution(input, wide, spec)));
+        expect_values(converted(ops::prepare_matmul(weights, spec)->unpack(), DType::f32),
+                      values_of(wide));
+      }
+    }
+  }
 }
 
 TEST(MatMul, LargestPairDoesNotSaturate) {

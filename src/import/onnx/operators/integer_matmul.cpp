@@ -193,9 +193,13 @@ void import_matmul_n_bits(Import& import) {
       packed_rows_reader({outputs, depth}, round_up(depth, block_size), bits, block_size);
   const auto arithmetic =
       level == 4 ? ops::BlockArithmetic::integers : ops::BlockArithmetic::floats;
-  import.emit({"", block_matmul_op(type, depth, outputs, arithmetic, read)},
-              {data, nullptr, nullptr, nullptr, import.input(1), import.input(2),
-               import.optional_input(3), import.optional_input(5)});
+  std::vector<Value*> inputs(Product::kInputCount);
+  inputs[Product::kData] = data;
+  inputs[Product::kWeights] = import.input(1);
+  inputs[Product::kWeightScale] = import.input(2);
+  inputs[Product::kWeightZeroPoint] = import.optional_input(3);
+  inputs[Product::kBias] = import.optional_input(5);
+  import.emit({"", block_matmul_op(type, depth, outputs, arithmetic, read)}, inputs);
 }
 
 void import_gather_block_quantized(Import& import) {
