@@ -51,10 +51,10 @@ int64_t core_count(const std::vector<int>& cpus, const std::string& root) {
   // The CPUs of one core have the same list of siblings, whereas `core_id` repeats in each socket.
   // A CPU whose list is hidden, as in some sandboxes, counts as a core.
   std::set<std::string> cores;
+  const std::string prefix = root + "/sys/devices/system/cpu/cpu";
   for (const int cpu : cpus) {
     std::string siblings = std::to_string(cpu);
-    const std::string folder = root + "/sys/devices/system/cpu/cpu" + siblings;
-    std::ifstream(folder + "/topology/thread_siblings_list") >> siblings;
+    std::ifstream(prefix + siblings + "/topology/thread_siblings_list") >> siblings;
     cores.insert(siblings);
   }
   return std::ssize(cores);

@@ -2,7 +2,7 @@
 # intrinsics of this folder. Their objects come before the library, so the linker takes no native
 # ones. They are built only on request.
 set(emulated avxvnni avx512 avx512vnni)
-set(flags ${avx2_flags} -O1 -Wno-psabi)
+set(flags ${avx2_flags} -O1 -Wno-psabi ${avx512_warnings})
 
 foreach(isa IN LISTS emulated)
   lowbit_add_bodies(emulated_${isa} ${isa} "${flags}" ${lowbit_${isa}_bodies} ../simd/probes.cpp)

@@ -2,6 +2,7 @@
 #include "kernels/table.h"
 
 #define LOWBIT_IMPORT_FAMILY(Type, name) extern const Type name;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name being declared.
 #define LOWBIT_OWN_FAMILY(name) extern decltype(LOWBIT_SHARED_ISA::name) name;
 #define LOWBIT_LIST_FAMILY(Type, name) name,
 
