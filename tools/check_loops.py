@@ -28,6 +28,7 @@ MODELS = {
 # Each kernel's source, and a pattern for the names of its functions.
 KERNELS = {
     "GEMM f32": ("gemm.cpp", r"accumulate<.*Float"),
+    "GEMM f16, bf16": ("gemm.cpp", r"accumulate<.*Widening"),
     "GEMM int8": ("gemm.cpp", r"accumulate<.*Integer"),
     "GEMM int8, quick": ("gemm.cpp", r"accumulate<.*Quick"),
     "GEMM int16": ("gemm.cpp", r"accumulate<.*Short"),

@@ -53,10 +53,9 @@ LOWBIT_OUTLINE I32 round_to_int(F32 value) {
   return result;
 }
 
-/// The first `kLanes` elements, each in a lane of its own.
+/// The first `kLanes` bytes, each in a lane of its own.
 LOWBIT_INLINE I32 widen_low(U8 bytes) { return I32{bytes[0], bytes[1], bytes[2], bytes[3]}; }
 LOWBIT_INLINE I32 widen_low(S8 bytes) { return I32{bytes[0], bytes[1], bytes[2], bytes[3]}; }
-LOWBIT_INLINE I32 widen_low(U16 shorts) { return I32{shorts[0], shorts[1], shorts[2], shorts[3]}; }
 
 /// The first `kLanes` binary16 values as floats, and back.
 LOWBIT_OUTLINE F32 from_halves(U16 halves) {
@@ -69,6 +68,15 @@ LOWBIT_OUTLINE U16 to_halves(F32 value) {
   U16 halves{};
   for (size_t i = 0; i < kLanes; ++i) halves[i] = to_half(value[i]).bits;
   return halves;
+}
+
+/// Reads `kLanes` binary16 or bfloat16 values as floats.
+LOWBIT_INLINE F32 load_f16(const void* from) {
+  return from_halves(as<U16>(load_bytes(from, 2 * kLanes)));
+}
+LOWBIT_INLINE F32 load_bf16(const void* from) {
+  const U16 shorts = as<U16>(load_bytes(from, 2 * kLanes));
+  return as<F32>(U32{shorts[0], shorts[1], shorts[2], shorts[3]} << 16);
 }
 
 /// Each half of the lanes as doubles, and both halves rounded back.

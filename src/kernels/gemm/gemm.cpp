@@ -21,6 +21,8 @@ namespace {
 
 // Each row takes a general register for its address.
 constexpr size_t kMostRows = 8;
+// From so many tiles on, storing 16-bit weights as f32 costs less than widening them for each.
+constexpr size_t kLeastKeepingTiles = kRegisters >= 32 ? 2 : 4;
 
 // In f32, 16 registers give 6 x 2 vectors of sums, and 32 give 6 x 4, or 5 x 4 with long steps.
 template <typename Dot>
@@ -35,7 +37,7 @@ struct Tile {
   size_t initial_stride;
   int32_t* sums;
   const std::byte* weights;
-  std::byte* widened;  // Receives 16-bit weights as f32, if not null.
+  std::byte* widened;  // Receives 16-bit weights as f32.
   const std::byte* upcoming;
   size_t upcoming_stride;  // A step.
 };
@@ -83,7 +85,7 @@ template <typename Dot, size_t Rows, size_t Vectors>
       if constexpr (Dot::kWidens) {
         LOWBIT_UNROLL
         for (size_t v = 0; v < Vectors; ++v) columns[v] = Dot::widen(weights + v * kBytes / 2);
-        if (widened != nullptr) {
+        if constexpr (Dot::kKeeps) {
           LOWBIT_UNROLL
           for (size_t v = 0; v < Vectors; ++v) store(widened + v * kBytes, columns[v]);
           widened += Vectors * kBytes;
@@ -124,6 +126,18 @@ LOWBIT_INLINE void accumulate_any(const PanelJob& job, const Tile& tile) {
   accumulate<Dot, Rows, Vectors>(job, tile);
 }
 
+template <typename Dot>
+LOWBIT_INLINE void accumulate_next(const PanelJob& job, Tile& tile) {
+  if constexpr (Dot::kWidens) {
+    if (tile.widened != nullptr) {
+      if (tile.first_row == 0) return accumulate_any<typename Dot::Keeping>(job, tile);
+      tile.weights = tile.widened;
+      return accumulate_any<FloatDot>(job, tile);
+    }
+  }
+  accumulate_any<Dot>(job, tile);
+}
+
 LOWBIT_INLINE void subtract_zero_points(const PanelJob& job, const Tile& tile) {
   for (size_t column = 0; column < job.vectors * kLanes; column += kLanes) {
     const U32 zero_points = load<U32>(job.weight_zero_points + column);
@@ -150,7 +164,7 @@ void multiply(const PanelJob& job) {
 
   Tile tile{};
   tile.weights = job.weights;
-  if constexpr (Dot::kWidens) tile.widened = tiles > 1 ? job.widened : nullptr;
+  if constexpr (Dot::kWidens) tile.widened = tiles >= kLeastKeepingTiles ? job.widened : nullptr;
   const auto fetch = [&](const std::byte* from, size_t bytes, size_t during) LOWBIT_INLINE_LAMBDA {
     const size_t steps = during * job.rows.steps;
     tile.upcoming = from;
@@ -176,12 +190,7 @@ void multiply(const PanelJob& job) {
     tile.sums = job.stage != nullptr ? stack_sums : kept;
     if (job.stage != nullptr) prefetch_output(*job.stage, block);
 
-    if (Dot::kWidens && index > 0 && tile.widened != nullptr) {
-      tile.weights = tile.widened;
-      accumulate_any<FloatDot>(job, tile);
-    } else {
-      accumulate_any<Dot>(job, tile);
-    }
+    accumulate_next<Dot>(job, tile);
     repair(job, tile);
     if (job.row_sums != nullptr) subtract_zero_points(job, tile);
     if (job.stage != nullptr) job.stage->write(*job.stage, block);
@@ -285,8 +294,8 @@ LOWBIT_DEFINE_KERNELS(GemmKernels, gemm) = {
     .byte_rate = kByteRate,
     .short_rate = kShortRate,
     .multiply_floats = multiply<FloatDot>,
-    .multiply_by_f16 = multiply<F16Dot>,
-    .multiply_by_bf16 = multiply<Bf16Dot>,
+    .multiply_by_f16 = multiply<WideningDot<false>>,
+    .multiply_by_bf16 = multiply<WideningDot<true>>,
     .multiply_integers = multiply_integers,
     .multiply_shorts = multiply<ShortDot>,
 #if LOWBIT_HAS_QUICK_DOT

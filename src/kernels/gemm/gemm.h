@@ -63,8 +63,8 @@ struct PanelJob {
   const int32_t* row_sums;
   const int32_t* weight_zero_points;
   const HotRows* hot;
-  /// For 16-bit weights: room for them as f32, or null. The first tile of rows fills it as it goes,
-  /// and the others then need not widen.
+  /// For 16-bit weights: room for them as f32, or null. If there are many rows, their first
+  /// tile fills it as it goes, and the others then need not widen.
   std::byte* widened;
   /// The weights of the next job, fetched into cache during this one.
   const std::byte* upcoming;

@@ -6,7 +6,6 @@
 
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/panel_width.h"
-#include "kernels/staging/bfloat16.h"
 #include "simd/flipped_dot.h"
 
 namespace lowbit::kernels {
@@ -169,20 +168,17 @@ struct IntegerDot : IntegerSteps {
 #endif
 #endif
 
-/// Float steps whose weights have 16 bits, in tiles of the same size.
+/// Float steps whose weights have 16 bits, in tiles of the same size. With `Keeps`, they also write
+/// the widened weights out.
+template <bool IsBf16, bool Keeps = false>
 struct WideningDot : FloatDot {
+  using Keeping = WideningDot<IsBf16, true>;
   static constexpr size_t kLongStep = 0;
   static constexpr bool kWidens = true;
-};
-
-struct F16Dot : WideningDot {
+  static constexpr bool kKeeps = Keeps;
   static LOWBIT_INLINE F32 widen(const std::byte* at) {
-    return load_lanes(reinterpret_cast<const Half*>(at));
+    return IsBf16 ? load_bf16(at) : load_f16(at);
   }
-};
-
-struct Bf16Dot : WideningDot {
-  static LOWBIT_INLINE F32 widen(const std::byte* at) { return load_bf16(at); }
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "kernels/staging/staging.h"
 
 #include "kernels/body.h"
-#include "kernels/staging/bfloat16.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -24,8 +23,8 @@ void copy_floats(const void* from, void* to, size_t elements) {
 
 void copy_bf16(const void* from, void* to, size_t elements) {
   for_each_piece<kLanes>(elements, [=](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
-    const F32 values = load_bf16(static_cast<const uint16_t*>(from) + at, count);
-    store_lanes(static_cast<float*>(to) + at, values, count);
+    const U8 halves = load_bytes(static_cast<const uint16_t*>(from) + at, 2 * count);
+    store_lanes(static_cast<float*>(to) + at, load_bf16(&halves), count);
   });
 }
 

@@ -57,7 +57,13 @@ LOWBIT_INLINE I32 widen_low(U8 bytes) {
 LOWBIT_INLINE I32 widen_low(S8 bytes) {
   return vmovl_s16(vget_low_s16(vmovl_s8(vget_low_s8(bytes))));
 }
-LOWBIT_INLINE I32 widen_low(U16 shorts) { return as<I32>(vmovl_u16(vget_low_u16(shorts))); }
+
+LOWBIT_INLINE F32 load_f16(const void* from) {
+  return vcvt_f32_f16(vreinterpret_f16_u16(load<uint16x4_t>(from)));
+}
+LOWBIT_INLINE F32 load_bf16(const void* from) {
+  return as<F32>(vshll_n_u16(load<uint16x4_t>(from), 16));
+}
 
 LOWBIT_INLINE F32 from_halves(U16 halves) {
   return vcvt_f32_f16(vreinterpret_f16_u16(vget_low_u16(halves)));

@@ -61,8 +61,10 @@ LOWBIT_INLINE I32 widen_low(U8 bytes) {
 LOWBIT_INLINE I32 widen_low(S8 bytes) {
   return as<I32>(_mm256_cvtepi8_epi32(_mm256_castsi256_si128(raw(bytes))));
 }
-LOWBIT_INLINE I32 widen_low(U16 shorts) {
-  return as<I32>(_mm256_cvtepu16_epi32(_mm256_castsi256_si128(raw(shorts))));
+
+LOWBIT_INLINE F32 load_f16(const void* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
+LOWBIT_INLINE F32 load_bf16(const void* from) {
+  return as<F32>(as<U32>(_mm256_cvtepu16_epi32(load<__m128i>(from))) << 16);
 }
 
 LOWBIT_INLINE F32 from_halves(U16 halves) {

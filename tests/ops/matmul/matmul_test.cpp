@@ -67,7 +67,7 @@ Tensor converted(const Tensor& from, DType type) {
   return to;
 }
 
-// One tile of rows widens the weights as it goes, and more tiles share what the first has widened.
+// Few rows widen the weights as they go, and many share what their first tile has widened.
 TEST(MatMul, HalfWeightsGiveTheBitsOfWidenedOnes) {
   Random random(3);
   const ops::ProductSpec spec = {.input = {DType::f32}, .output = {DType::f32}};
@@ -77,7 +77,7 @@ TEST(MatMul, HalfWeightsGiveTheBitsOfWidenedOnes) {
                                                                                  {5, 9, 48},
                                                                                  {6, 16, 64},
                                                                                  {7, 3, 23},
-                                                                                 {17, 2500, 9},
+                                                                                 {33, 2500, 9},
                                                                                  {200, 5, 33}}) {
       const Tensor input = random_tensor(random, DType::f32, {rows, depth});
       const Tensor values = random_tensor(random, DType::f32, {depth, columns});
