@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -90,9 +91,9 @@ std::byte* PageRecycler::take(size_t size) noexcept {
   if (Pages* spare = smallest_spare(size)) return cut(*spare, size);
   limit_spares();
   if (fresh_.size < size) {
-    // Each mapping is as large as all before it, so that a small model gets no huge page.
+    // Each mapping is about as large as all before it, so that a small model gets no huge page.
     constexpr size_t kMostAhead = 16 * kHugePage;
-    const size_t mapped = std::max(size, std::min(grown_, kMostAhead));
+    const size_t mapped = std::max(size, std::bit_ceil(std::min(grown_, kMostAhead)));
     release(fresh_);
     std::byte* start = map_pages(mapped);
     if (start == nullptr) return nullptr;

@@ -1,3 +1,4 @@
+#include <map>
 #include <unordered_map>
 
 #include "graph/folding.h"
@@ -52,11 +53,17 @@ class FoldingPass {
     if (leave_transpose_to_products(node)) return;
     for (size_t i = 0; i < node.input_count(); ++i) read_half_constant(node, i);
     if (!is_foldable(node) || (fold_ != Fold::all && node.op->is_folded_last())) return;
+    Value** transposed = transposed_constant(node);
+    if (transposed && *transposed && (*transposed)->constant) {
+      return graph_.replace(node, **transposed);
+    }
     const std::vector<Tensor> results =
         graph_.is_body ? folded(node, most_elements_in_body(node)) : folded(node);
     if (results.empty()) return;
     for (size_t i = 0; i < results.size(); ++i) {
-      move_uses(node.output(i), *graph_.add_constant(results[i]));
+      Value* constant = graph_.add_constant(results[i]);
+      move_uses(node.output(i), *constant);
+      if (transposed) *transposed = constant;
     }
     graph_.remove(node);
   }
@@ -85,9 +92,16 @@ class FoldingPass {
   }
 
  private:
+  // Where the result of a Transpose is kept, since each reader of tied weights may have its own.
+  Value** transposed_constant(const Node& node) {
+    const std::optional<AxisOrder> order = transpose_order(&node);
+    return order ? &transposed_[{node.input(0)->id, *order}] : nullptr;
+  }
+
   Graph& graph_;
   Fold fold_;
   std::unordered_map<const Value*, Value*> widened_;
+  std::map<std::pair<size_t, AxisOrder>, Value*> transposed_;
 };
 
 }  // namespace

@@ -36,6 +36,11 @@ inline __m512i cvtepu8_epi32(__m128i a) {
   return join<__m512i>(_mm256_cvtepu8_epi32(a), _mm256_cvtepu8_epi32(_mm_srli_si128(a, 8)));
 }
 
+inline __m512i cvtepu16_epi32(__m256i a) {
+  const auto [low, high] = split<__m128i>(a);
+  return join<__m512i>(_mm256_cvtepu16_epi32(low), _mm256_cvtepu16_epi32(high));
+}
+
 inline __m256 cvtpd_ps(__m512d a) {
   const auto [low, high] = split<__m256d>(a);
   return join<__m256>(_mm256_cvtpd_ps(low), _mm256_cvtpd_ps(high));
@@ -90,6 +95,7 @@ inline void mask_storeu_epi8(void* to, __mmask64 mask, __m512i a) { copy_masked(
 // NOLINTBEGIN(readability-identifier-naming)
 #define _mm512_cvtepi8_epi32 lowbit::emulation::cvtepi8_epi32
 #define _mm512_cvtepu8_epi32 lowbit::emulation::cvtepu8_epi32
+#define _mm512_cvtepu16_epi32 lowbit::emulation::cvtepu16_epi32
 #define _mm512_cvtpd_ps lowbit::emulation::cvtpd_ps
 #define _mm512_cvtps_pd lowbit::emulation::cvtps_pd
 #define _mm512_cvtph_ps lowbit::emulation::cvtph_ps

@@ -72,6 +72,11 @@ def dynamic_matmul(net):
     return net.values(4 * WIDTH, WIDTH, dtype=s8), read
 
 
+def transposed_dynamic_matmul(net):
+    weights, read = dynamic_matmul(net)
+    return weights.T, lambda w: read(net.Transpose(w))
+
+
 def block_matmul(net):
     x, scales = net.image(2, 4 * WIDTH), net.values(WIDTH)
     return net.values(4 * WIDTH, WIDTH, dtype=s8), lambda w: net.MatMul(
@@ -91,7 +96,7 @@ def quantized_table(net):
 
 
 READERS = [matmul, transposed_matmul, convolution, transposed_convolution, recurrent]
-READERS += [dynamic_matmul, block_matmul, table, quantized_table]
+READERS += [dynamic_matmul, transposed_dynamic_matmul, block_matmul, table, quantized_table]
 
 
 @pytest.mark.parametrize("reader", READERS)
