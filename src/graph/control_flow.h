@@ -55,10 +55,4 @@ class ControlFlow : public Op {
   std::vector<TensorType> outputs_;
 };
 
-/// The type with its rank, but none of its sizes.
-inline TensorType without_sizes(TensorType type) {
-  if (type.shape) type.shape->assign(type.shape->size(), kUnknown);
-  return type;
-}
-
 }  // namespace lowbit::graph

@@ -68,6 +68,9 @@ class Op {
   /// Whether this input may be an f16 or bf16 constant where the others are f32.
   virtual bool takes_half_weights(const Node& /*node*/, size_t /*input*/) const { return false; }
 
+  /// True if it runs for the sake of its checks even when only the shape of its result is read.
+  virtual bool always_runs() const { return false; }
+
   /// True for a DequantizeLinear (DQ) node. Constant folding leaves it until the end, because a
   /// convolution or matrix product may still take the integer weights behind it.
   virtual bool is_folded_last() const { return false; }

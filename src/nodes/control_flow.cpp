@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "nodes/shaping.h"
+
 namespace lowbit::nodes {
 namespace {
 
@@ -57,14 +59,33 @@ struct LoopSpec {
   size_t carried() const { return state.size() - kFirstCarried; }
 };
 
-Tensor stacked(const std::vector<Tensor>& items, const TensorType& if_empty) {
-  if (items.empty()) return Tensor::empty(if_empty.dtype, *if_empty.shape);
-  Shape shape = items[0].shape();
-  shape.insert(shape.begin(), std::ssize(items));
-  Tensor result = Tensor::empty(if_empty.dtype, shape);
-  for (size_t i = 0; i < items.size(); ++i) result[static_cast<int64_t>(i)].copy_from(items[i]);
-  return result;
-}
+// The results of all iterations for one output, in a buffer that doubles as it fills.
+class Stack {
+ public:
+  void push(const Tensor& item) {
+    if (count_ == 0) item_shape_ = item.shape();
+    require(item.shape() == item_shape_, "a scan output has shape ", item.shape(), ", but had ",
+            item_shape_, " in the first iteration");
+    if (count_ == items_.shape()[0]) {
+      Shape shape = item_shape_;
+      shape.insert(shape.begin(), std::max<int64_t>(2 * count_, 1));
+      const Tensor larger = Tensor::empty(item.dtype(), shape);
+      if (count_ > 0) larger.slice(0, 0, count_).copy_from(items_);
+      items_ = larger;
+    }
+    items_[count_++].copy_from(item);
+  }
+
+  Tensor all(const TensorType& if_empty) const {
+    if (count_ == 0) return Tensor::empty(if_empty.dtype, *if_empty.shape);
+    return count_ == items_.shape()[0] ? items_ : items_.slice(0, 0, count_).clone();
+  }
+
+ private:
+  Tensor items_;
+  Shape item_shape_;
+  int64_t count_ = 0;
+};
 
 class Loop final : public ControlFlow {
  public:
@@ -75,7 +96,7 @@ class Loop final : public ControlFlow {
     const auto trips = only_element<int64_t>(inputs[0], "the trip count");
     std::vector<Tensor> state(inputs.begin(), inputs.end());
     state[0] = Tensor::empty(DType::s64, *spec_.state[0].shape);
-    std::vector<std::vector<Tensor>> scans(spec_.scans.size());
+    std::vector<Stack> scans(spec_.scans.size());
     int64_t trip = 0;
     for (; trip < trips && is_true(state[1]); ++trip) {
       *state[0].data<int64_t>() = trip;
@@ -90,13 +111,13 @@ class Loop final : public ControlFlow {
     for (size_t i = kFirstCarried; i < spec_.state.size(); ++i) {
       outputs.push_back(trip == 0 ? state[i].clone() : state[i]);
     }
-    for (size_t i = 0; i < scans.size(); ++i) outputs.push_back(stacked(scans[i], spec_.scans[i]));
+    for (size_t i = 0; i < scans.size(); ++i) outputs.push_back(scans[i].all(spec_.scans[i]));
     return outputs;
   }
 
  private:
   void take_results(std::vector<Tensor> results, std::vector<Tensor>& state,
-                    std::vector<std::vector<Tensor>>& scans) const {
+                    std::vector<Stack>& scans) const {
     auto result = results.begin();
     for (size_t i = 1; i < spec_.state.size(); ++i) {
       state[i] = std::move(*result++);
@@ -105,11 +126,7 @@ class Loop final : public ControlFlow {
       require(shape->size() == state[i].shape().size(), "carried value ", i - kFirstCarried,
               " has shape ", state[i].shape(), ", but the body declares rank ", shape->size());
     }
-    for (std::vector<Tensor>& scan : scans) {
-      scan.push_back(std::move(*result++));
-      require(scan.back().shape() == scan[0].shape(), "a scan output has shape ",
-              scan.back().shape(), ", but had ", scan[0].shape(), " in the first iteration");
-    }
+    for (Stack& scan : scans) scan.push(*result++);
   }
 
   LoopSpec spec_;
@@ -187,7 +204,7 @@ std::vector<TensorType> loop_state_types(const std::vector<Value*>& inputs,
       types.push_back({given.dtype, Shape(shape ? shape->size() : 0, 1)});
     } else {
       const bool has_rank = shape && given.has_rank(shape->size());
-      types.push_back(has_rank ? without_sizes(given) : TensorType{given.dtype});
+      types.push_back({given.dtype, has_rank ? unknown_sizes(std::ssize(*shape)) : std::nullopt});
     }
   }
   return types;

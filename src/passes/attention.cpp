@@ -17,9 +17,23 @@ namespace {
 // More nodes than any model puts between the product and the softmax.
 constexpr int kMostNodesBetween = 6;
 
-// Whether a factor is so large or small that applying it later could overflow or underflow f32.
-bool is_extreme(const Value& factor) {
-  return factor.constant && !is_moderate_scale(factor.constant->item());
+// As `1 / sqrt(depth)` does, where the depth is free. `budget` counts the nodes that it may visit.
+bool follows_from_shapes(const Value& value, int& budget) {
+  if (value.constant) return true;
+  const Node* node = value.producer;
+  if (!node || --budget < 0) return false;
+  for (size_t i = 0; i < node->input_count(); ++i) {
+    const bool is_read = node->input(i) && node->op->need(*node, i) != Need::shape;
+    if (is_read && !follows_from_shapes(*node->input(i), budget)) return false;
+  }
+  return true;
+}
+
+// Scaling later, or by all the factors at once, could leave the range of f32.
+bool may_be_extreme(const Value& factor) {
+  int budget = 32;
+  return factor.constant ? !is_moderate_scale(factor.constant->item())
+                         : !follows_from_shapes(factor, budget);
 }
 
 struct Match {
@@ -36,7 +50,7 @@ struct Match {
     for (const Function function : {Function::multiply, Function::divide}) {
       for (const auto [rest, factor] : operands_of(value, function)) {
         if (!is_scalar_beside(*factor, *rest) || !sole_data_reader(*value)) continue;
-        if (std::ssize(factors) == kMostNodesBetween || is_extreme(*factor)) return value;
+        if (std::ssize(factors) == kMostNodesBetween || may_be_extreme(*factor)) return value;
         factors.push_back(factor);
         divides.push_back(function == Function::divide);
         return unscaled(rest);

@@ -9,7 +9,7 @@ void optimize(Graph& graph) {
   // Many passes need a value to have just one reader, so dead nodes are removed after each pass
   // that leaves some. DQ nodes of weights are folded only after `lower_to_integers`, which takes
   // the integers behind them.
-  remove_dead_nodes(graph);
+  remove_dead_nodes(graph, Dead::all);
   fold_constants(graph, Fold::all_but_dequantize);
   graph.for_each([](Node& node) {
     node.infer();

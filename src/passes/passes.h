@@ -12,7 +12,10 @@ using namespace nodes;  // NOLINT(google-build-using-namespace): passes are writ
 /// Runs them all, in the order that they depend on.
 void optimize(Graph& graph);
 
-void remove_dead_nodes(Graph& graph);
+/// A node that the model never reads goes in any case. One whose readers were optimised away may
+/// still have indices to check.
+enum class Dead : uint8_t { all, unless_checking };
+void remove_dead_nodes(Graph& graph, Dead which = Dead::unless_checking);
 
 /// Which nodes with constant inputs `fold_constants` computes.
 enum class Fold : uint8_t { all, all_but_dequantize };

@@ -221,7 +221,7 @@ void Program::trace_reads(const std::vector<size_t>& segment_of) {
   for (size_t segment = segments_.size(); segment-- > 0;) {
     for (size_t index = segments_[segment].end; index-- > segments_[segment].begin;) {
       Instruction& instruction = instructions_[index];
-      bool is_needed = segments_[segment].control != nullptr;
+      bool is_needed = segments_[segment].control != nullptr || instruction.node->op->always_runs();
       for (Result& result : instruction.results) {
         is_needed |= reads[result.slot].exist;
         result.escapes = reads[result.slot].escape;

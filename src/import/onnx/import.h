@@ -48,6 +48,8 @@ class Import : public Builder {
   Value* list_argument(std::string_view name, int64_t since, size_t index);
   /// An f16 or bf16 value in f32, and any other as it is.
   Value* widen(Value* value) { return halves_.widen(origin(), value); }
+  /// An f32 result as `type`, which later nodes read unrounded.
+  Value* narrow(Value* result, DType type) { return halves_.narrow(origin(), result, type); }
 
   size_t output_count() const { return wanted_.size(); }
   bool wants_output(size_t index) const { return index < wanted_.size() && wanted_[index]; }

@@ -11,9 +11,9 @@ template <typename From>
 graph::Model import_model(From from) {
   Source source(from);
   const ModelProto proto = parse_model(source.model());
-  survey(proto);
+  const std::string missing_operators = survey(proto);
   require(!proto.graph.outputs.empty(), "the graph has no outputs");
-  const Context context{proto, source, proto.opsets};
+  const Context context{proto, source, missing_operators, proto.opsets};
   graph::Model model;
   model.metadata = parse_metadata(source.model());
   Destination destination{model.graph};

@@ -128,7 +128,6 @@ Value* Scope::find(std::string_view name) {
   return value;
 }
 
-// Sizes are withheld: exporters guard with an If just those nodes that some sizes would not suit.
 Value* Scope::capture(Value& outer, std::string_view name) {
   if (Value* unrounded = outer_->destination_.halves.unrounded(&outer)) {
     return destination_.halves.narrow({std::string(name), "Cast"}, capture(*unrounded, name),
@@ -136,7 +135,7 @@ Value* Scope::capture(Value& outer, std::string_view name) {
   }
   if (fold_early(outer)) return graph_.add_constant(*outer.constant);
   captures_.push_back(&outer);
-  return graph_.add_input(without_sizes(outer.type));
+  return graph_.add_input(outer.type);
 }
 
 void Scope::add_initializer(Bytes tensor) {
@@ -182,9 +181,13 @@ std::vector<Value*> Scope::add_operator(const NodeProto& node, graph::Origin ori
   if (!inputs.empty() && inputs[0] && nodes::is_half(inputs[0]->type.dtype)) {
     origin.half_type = inputs[0]->type.dtype;
   }
-  const Operator& known = *find_operator(node.domain, node.op);
+  const Operator* known = find_operator(node.domain, node.op);
+  if (known == nullptr) {
+    destination_.has_faulty_node = true;
+    fail(ErrorCode::unsupported, context_.missing_operators);
+  }
   Import import(destination_.halves, std::move(origin), opset_of(context_, node.domain),
-                std::move(inputs), std::move(wanted), known.inputs);
+                std::move(inputs), std::move(wanted), known->inputs);
   for (const AttributeProto& attribute : node.attributes) {
     if (const std::optional<Bytes> message = resolved(attribute, context_)) {
       Attribute value = read_attribute(*message, context_.source);
@@ -198,12 +201,12 @@ std::vector<Value*> Scope::add_operator(const NodeProto& node, graph::Origin ori
     import.attributes.add(subgraph.name, &subgraphs.emplace_back(*this, subgraph));
   }
   try {
-    known.import(import);
+    known->import(import);
+    return import.finish();
   } catch (const Error& error) {
-    destination_.has_faulty_node = error.code() == ErrorCode::invalid_argument;
+    destination_.has_faulty_node = error.code() != ErrorCode::io;
     throw;
   }
-  return import.finish();
 }
 
 std::vector<Value*> Scope::add_call(const NodeProto& node, const graph::Origin& origin,
@@ -216,7 +219,9 @@ std::vector<Value*> Scope::add_call(const NodeProto& node, const graph::Origin& 
   if (!node.subgraphs.empty()) {
     fail(ErrorCode::unsupported, "a graph as a function's attribute is not supported");
   }
-  Context call{context_.model, context_.source, function.opsets, &context_, {}, origin.name + "/"};
+  Context call{context_.model,   context_.source, context_.missing_operators,
+               function.opsets,  &context_,       {},
+               origin.name + "/"};
   for (const AttributeProto& attribute : node.attributes) {
     require(function.attributes.contains(attribute.name), "the function has no attribute \"",
             attribute.name, "\"");

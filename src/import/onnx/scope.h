@@ -15,6 +15,7 @@ namespace lowbit::onnx {
 struct Context {
   const ModelProto& model;
   Source& source;
+  std::string_view missing_operators;  ///< The message that lists them all.
   const Opsets& opsets;
   const Context* caller = nullptr;  ///< Its opsets serve the domains that a function leaves out.
   std::map<std::string_view, Bytes> attributes = {};  ///< Those of the call, and the defaults.

@@ -20,11 +20,12 @@ class Survey {
  public:
   explicit Survey(const ModelProto& model) : model_(model) {}
 
-  void visit(const GraphProto& graph, int depth) {
+  void visit(const GraphProto& graph, int depth, bool is_in_branch) {
     check_nesting(depth);
     for (const NodeProto& node : graph.nodes) {
       check_node_count(++nodes_);
-      for (const SubgraphProto& subgraph : node.subgraphs) visit(subgraph.graph, depth + 1);
+      for (const SubgraphProto& subgraph : node.subgraphs)
+        visit(subgraph.graph, depth + 1, is_in_branch || node.op == "If");
       if (const FunctionProto* function = model_.function_for(node)) {
         require(std::find(calls_.begin(), calls_.end(), function) == calls_.end(), "the function ",
                 full_name(node), " calls itself");
@@ -34,15 +35,17 @@ class Survey {
                kMostFunctionBytes, " bytes");
         }
         calls_.push_back(function);
-        visit(function->body, depth + 1);
+        visit(function->body, depth + 1, is_in_branch);
         calls_.pop_back();
       } else if (!find_operator(node.domain, node.op)) {
         missing_.insert(full_name(node));
+        needs_missing_ |= !is_in_branch;
       }
     }
   }
 
   const std::set<std::string>& missing() const { return missing_; }
+  bool needs_missing() const { return needs_missing_; }
 
  private:
   const ModelProto& model_;
@@ -50,18 +53,20 @@ class Survey {
   size_t nodes_ = 0;
   size_t function_bytes_ = 0;
   std::set<std::string> missing_;
+  bool needs_missing_ = false;
 };
 
 }  // namespace
 
-void survey(const ModelProto& model) {
+std::string survey(const ModelProto& model) {
   Survey found(model);
-  found.visit(model.graph, 0);
+  found.visit(model.graph, 0, false);
   const std::set<std::string>& missing = found.missing();
-  if (missing.empty()) return;
   std::string list;
   for (const std::string& name : missing) list += text(list.empty() ? "" : ", ", name);
-  fail(ErrorCode::unsupported, "unsupported operator", missing.size() > 1 ? "s: " : ": ", list);
+  list = text("unsupported operator", missing.size() > 1 ? "s: " : ": ", list);
+  if (found.needs_missing()) fail(ErrorCode::unsupported, list);
+  return list;
 }
 
 }  // namespace lowbit::onnx

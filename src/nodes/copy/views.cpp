@@ -55,6 +55,7 @@ class Reshape final : public View, public Comparable {
     const Ints& list = target_ ? *target_ : given_list;
     const auto check = [&](bool fits) { require(fits, "cannot reshape ", input, " to ", list); };
     Shape shape = list;
+    Shape rest = input;  // The sizes that are not copied as unknown ones.
     int64_t* free = nullptr;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       check(shape[axis] >= 0 || (shape[axis] == -1 && free == nullptr));
@@ -63,13 +64,16 @@ class Reshape final : public View, public Comparable {
       } else if (shape[axis] == 0 && !allow_zero_) {
         check(axis < input.size());
         shape[axis] = input[axis];
+        if (input[axis] == kUnknown) rest[axis] = 1;
       }
     }
-    const int64_t count = known_product(input);
-    const int64_t given = known_product(shape);
-    const bool is_known = count != kUnknown && given != kUnknown;
-    if (is_known) check(free ? given > 0 && count % given == 0 : given == count);
-    if (free) *free = is_known ? count / given : kUnknown;
+    Shape known = shape;
+    std::erase(known, kUnknown);
+    const int64_t count = known_product(rest);
+    const int64_t given = element_count(known);
+    const bool fits = free ? given > 0 && count % given == 0 : given == count;
+    check(fits || known_product(input) == kUnknown);
+    if (free) *free = fits && count != kUnknown ? count / given : kUnknown;
     return shape;
   }
 

@@ -16,6 +16,8 @@ class QuantizedGather final : public ParameterizedOp {
     return {{type_, shape}};
   }
 
+  bool always_runs() const override { return true; }
+
   Binder prepare(const Node& node, const Values& values) const override {
     return binder_of(ops::prepare_quantized_gather(read_(*values[1], *values[2], values[3]),
                                                    node.input_type(0).dtype, type_));

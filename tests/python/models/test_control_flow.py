@@ -224,10 +224,14 @@ def faulty_branches(net, x):
         "inference": graph(late_shape, "", "r"),
         "preparation": branch("Clip", f"{x} {matrix}"),
         "size": branch("ConstantOfShape", huge),
+        "overflow": branch("Tile", f"{matrix} {net.constant(ints(1 << 62, 1 << 62))}"),
+        "operator": branch("Det", matrix),
     }
 
 
-@pytest.mark.parametrize("stage", ["import", "folding", "inference", "preparation", "size"])
+@pytest.mark.parametrize(
+    "stage", ["import", "folding", "inference", "preparation", "size", "overflow", "operator"]
+)
 @pytest.mark.parametrize("is_then", [False, True])
 def test_a_faulty_branch_fails_only_if_it_is_taken(stage, is_then):
     net = Net()
@@ -236,7 +240,9 @@ def test_a_faulty_branch_fails_only_if_it_is_taken(stage, is_then):
     session = net.session(
         net.If(condition, then_branch=branches[is_then], else_branch=branches[not is_then])
     )
-    with pytest.raises(lowbit.Error, match=r"\(If\): .*\((Reshape|Gather|Clip|ConstantOfShape)\)"):
+    with pytest.raises(
+        lowbit.Error, match=r"\(If\): .*\((Reshape|Gather|Clip|ConstantOfShape|Tile|Det)\)"
+    ):
         session.run(None, net.feeds | {condition: np.array(is_then)})
     assert_same(session.run(None, net.feeds)[0], -net.feeds[x])
 
@@ -259,3 +265,19 @@ def test_an_if_with_two_faulty_branches_is_refused_at_load():
     faulty = faulty_branches(net, net.input(net.values(3)))["import"]
     with pytest.raises(lowbit.InvalidModelError, match="cannot reshape"):
         net.session(net.If(net.input(True), then_branch=faulty, else_branch=faulty))
+
+
+def test_an_if_has_the_sizes_that_its_branches_share():
+    net = Net()
+    x = net.input(net.values(2, 3))
+    result = net.If(net.input(True), then_branch=branch("Relu", x), else_branch=branch("Neg", x))
+    assert net.session(result).get_outputs()[0].shape == [2, 3]
+
+
+def test_a_scan_output_takes_little_more_memory_than_its_elements():
+    net = Net()
+    body = graph([], "i go v", "go v i")
+    trips = net.Loop(s64(20_000), "", net.input(f32(0)), body=body, outputs=2)[1]
+    options = lowbit.SessionOptions(memory_limit=1 << 20)
+    session = lowbit.InferenceSession(net.model(trips).SerializeToString(), options)
+    assert_same(session.run(None, net.feeds)[0], np.arange(20_000))

@@ -80,18 +80,17 @@ def test_a_normalisation_does_not_multiply_out_what_follows_it():
     net.check(net.Mul(net.Sub(y, np.full(8, 1e6 + 3, f32)), np.full(8, 0.2, f32)))
 
 
-@pytest.mark.parametrize("is_written_out", [False, True])
-def test_attention_scales_huge_operands_before_it_multiplies_them(is_written_out):
+@pytest.mark.parametrize("form", ["operator", "constant", "fed"])
+def test_attention_scales_huge_operands_before_it_multiplies_them(form):
     net = Net(opset=23)
     q, k, v = (net.values(1, 2, 4, 8) for _ in range(3))
     scores = np.exp(q.astype(float) @ k.swapaxes(-1, -2))
     expected = (scores / scores.sum(-1, keepdims=True) @ v).astype(f32)
     q, k, v = net.input(q * f32(2**63)), net.input(k * f32(2**63)), net.input(v)
-    if is_written_out:
+    if form != "operator":
+        factor = net.input(f32(2**-63)) if form == "fed" else f32(2**-63)
         keys = net.Transpose(k, perm=[0, 1, 3, 2])
-        y = net.MatMul(
-            net.Softmax(net.MatMul(net.Mul(q, f32(2**-63)), net.Mul(keys, f32(2**-63)))), v
-        )
+        y = net.MatMul(net.Softmax(net.MatMul(net.Mul(q, factor), net.Mul(keys, factor))), v)
     else:
         y = net.Attention(q, k, v, scale=2**-126)
     net.check(y, expected=[expected], tolerance=2e-6)

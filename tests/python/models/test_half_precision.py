@@ -102,3 +102,9 @@ def test_stored_values_move_as_they_are(half):
     session = net.session(net.Concat(x, x, axis=0))
     assert_same(session.run(None, net.feeds)[0], np.vstack([net.feeds[x]] * 2))
     assert ops(session.describe()) == ["Concat"]
+
+
+def test_a_dequantized_input_is_not_rounded():
+    net = Net()
+    x = net.DequantizeLinear(net.input(np.uint8([200])), f16(1000))
+    net.check(net.Mul(x, f16(2**-10)), expected=[f16([200_000 / 1024])])

@@ -84,3 +84,16 @@ def test_a_free_axis_keeps_its_name_only_if_it_keeps_its_size():
     assert output_shape(net, turned) == [None, "height", 5, "batch"]
     cut = net.Slice(x, ints(0), ints(512), ints(2))
     assert output_shape(net, cut) == ["batch", 2, None, "width"]
+
+
+def test_a_reshape_finds_its_free_size_beside_a_copied_one():
+    net = Net()
+    assert output_shape(net, net.Reshape(net.image(2, 3, 4), ints(0, -1))) == ["batch", 12]
+
+
+@pytest.mark.parametrize("shape", ["static", [None]])
+def test_an_index_is_checked_even_if_only_the_shape_of_its_rows_is_read(shape):
+    net = Net()
+    rows = LOOK_UPS["GatherBlockQuantized"](net, net.input(ints(2), shape), 32)
+    with pytest.raises(lowbit.InvalidArgumentError, match="the index 2 is out of range"):
+        net.run(net.Shape(net.Relu(rows)))

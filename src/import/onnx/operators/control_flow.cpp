@@ -45,6 +45,10 @@ void import_loop(Import& import) {
   const auto* subgraph = import.attributes.get<const Subgraph*>("body");
   std::vector<TensorType> state = loop_state_types(inputs, subgraph->declared_inputs());
   Body body = subgraph->to_body(state);
+  // Few loops make no trip, so what lowbit lacks is better told at load.
+  if (body.fault && body.fault->code() == ErrorCode::unsupported) {
+    fail(ErrorCode::unsupported, body.fault->what());
+  }
   require(trips || condition || can_stop(body),
           "it has no trip count, and its condition is always true, so it never ends");
   NewOp op = loop_op(std::move(body), std::move(state), subgraph->declared_outputs(), inputs);

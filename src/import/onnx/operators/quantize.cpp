@@ -75,6 +75,11 @@ void import_dequantize_linear(Import& import) {
   const DType type = read_type(import, "output_dtype").value_or(import.input(1)->type.dtype);
   require(is_float(type) && type != DType::f64, "the output type is ", type,
           ", but must be f32, f16 or bf16");
+  // Weights are stored values of that type. Anything else is a result between nodes.
+  if (is_half(type) && !inputs[0]->constant) {
+    Value* result = import.add(dequantize_op(DType::f32, read_spread(import)), inputs);
+    return import.set_output(0, import.narrow(result, type));
+  }
   NewOp op = dequantize_op(type == DType::bf16 ? DType::f32 : type, read_spread(import));
   import.set_output(0, cast(import, import.add(std::move(op), inputs), type));
 }
