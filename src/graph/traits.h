@@ -56,9 +56,6 @@ struct AbsorbsClamp {
 struct ChannelMap : ops::ChannelConstants {
   size_t input = 0;          ///< Which input is `x`.
   size_t trailing_axes = 0;  ///< The axes after the channels.
-  /// Set for a batch normalisation. Its definition fixes no order of rounding, so a bias before it,
-  /// and a scale and a shift after it, may be merged into its constants.
-  bool is_normalization = false;
 };
 
 /// May amount to a `ChannelMap` that keeps its input's shape.

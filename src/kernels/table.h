@@ -13,6 +13,7 @@
   FAMILY(BinaryKernels, binary) \
   FAMILY(BlendKernels, blend) \
   FAMILY(ClipKernels, clip) \
+  FAMILY(ExpressionKernels, expression) \
   FAMILY(AttentionKernels, attention) \
   FAMILY(NormalizationKernels, normalization) \
   FAMILY(UnaryKernels, unary) \
@@ -28,6 +29,7 @@
   FAMILY(WinogradKernels, float_winograd) \
   FAMILY(WinogradKernels, integer_winograd) \
   FAMILY(GemmKernels, gemm) \
+  FAMILY(VectorProductKernels, vector_product) \
   FAMILY(BlockProductKernels, block_product) \
   FAMILY(DynamicKernels, dynamic) \
   FAMILY(OutputStageKernels, output_stage) \

@@ -43,14 +43,22 @@ struct Match {
   std::vector<Value*> factors = {};
   std::vector<bool> divides = {};
   ops::AttentionSpec spec = {.scale = 1};
+  bool has_extreme_factor = false;
 
   // Absorbs the multiplications and divisions by a scalar that produce `value`, and returns the
   // value before them.
-  Value* unscaled(Value* value) {
+  Value* unscaled(Value* value, bool is_scores = false) {
     for (const Function function : {Function::multiply, Function::divide}) {
       for (const auto [rest, factor] : operands_of(value, function)) {
         if (!is_scalar_beside(*factor, *rest) || !sole_data_reader(*value)) continue;
-        if (std::ssize(factors) == kMostNodesBetween || may_be_extreme(*factor)) return value;
+        const bool is_extreme = may_be_extreme(*factor);
+        // A lone multiplier of the scores is applied just as it is written, whatever its size.
+        const bool stays_in_place = is_scores && function == Function::multiply;
+        if (std::ssize(factors) == kMostNodesBetween || has_extreme_factor ||
+            (is_extreme && !stays_in_place)) {
+          return value;
+        }
+        has_extreme_factor = is_extreme;
         factors.push_back(factor);
         divides.push_back(function == Function::divide);
         return unscaled(rest);
@@ -73,7 +81,7 @@ bool is_varying_matrix(const Value* value) {
 
 std::optional<Match> match_product(Value* scores) {
   Match match;
-  const Value* product = match.unscaled(scores);
+  const Value* product = match.unscaled(scores, true);
   const Node* node = computed_by(product, Function::matmul);
   if (!node || !sole_data_reader(*product)) return {};
   match.queries = match.unscaled(node->input(0));

@@ -42,6 +42,7 @@ void optimize(Graph& graph) {
   prefer_unsigned(graph);
   fuse_residuals(graph);
   fuse_transposes(graph);
+  fuse_expressions(graph);
   fuse_strips(graph);
 
   graph.for_each([](Node& node) {

@@ -61,6 +61,8 @@ void fuse_biases(Graph& graph);
 void fuse_channel_maps(Graph& graph);
 void fuse_clamps(Graph& graph);
 void fuse_residuals(Graph& graph);
+/// Makes one node of connected elementwise ones, or moves them into the product before them.
+void fuse_expressions(Graph& graph);
 /// Makes one node of consecutive convolutions on large images, which runs them by strips of rows.
 void fuse_strips(Graph& graph);
 

@@ -77,6 +77,15 @@ LOWBIT_INLINE F32 decay(F32 x) {
   return split.fraction() * power_of_two(split.exponent);
 }
 
+/// How far below zero `near_exp` works.
+constexpr float kNearExpLimit = 86;
+
+/// The bits of `exp` and `decay` from there up to 0, without their guards.
+LOWBIT_INLINE F32 near_exp(F32 x) {
+  const SplitExp split = split_exp(x);
+  return split.fraction() * power_of_two(split.exponent);
+}
+
 /// e^x - 1 for x <= 0, without the cancellation near zero.
 LOWBIT_INLINE F32 decay_minus_one(F32 x) {
   const SplitExp split = split_exp(max(splat(-32.0F), x));

@@ -1,6 +1,7 @@
 // Walking strided memory.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -19,9 +20,10 @@ struct CopyAxis {
 /// The fewest loops, outermost first, that visit the same elements in the same order; at least one.
 std::vector<CopyAxis> merge_axes(const Shape& shape, const Strides& from, const Strides& to);
 
-/// Calls `body(from, to)` with the offsets of positions `begin` to `end` of the nested loops.
+/// Calls `body(from, to, run)` for each part of the innermost loop that lies within positions
+/// `begin` to `end` of the nested loops. The offsets are those of its first position.
 template <typename Body>
-void for_each_offset(std::span<const CopyAxis> axes, int64_t begin, int64_t end, const Body& body) {
+void for_each_run(std::span<const CopyAxis> axes, int64_t begin, int64_t end, const Body& body) {
   const CopyAxis inner = axes.empty() ? CopyAxis{1, 0, 0} : axes.back();
   while (begin < end) {
     int64_t from = 0;
@@ -31,12 +33,18 @@ void for_each_offset(std::span<const CopyAxis> axes, int64_t begin, int64_t end,
       from += rest % axes[axis].size * axes[axis].from;
       to += rest % axes[axis].size * axes[axis].to;
     }
-    for (int64_t i = begin % inner.size; i < inner.size && begin < end; ++i, ++begin) {
-      body(from, to);
-      from += inner.from;
-      to += inner.to;
-    }
+    const int64_t count = std::min(inner.size - begin % inner.size, end - begin);
+    body(from, to, CopyAxis{count, inner.from, inner.to});
+    begin += count;
   }
+}
+
+/// Calls `body(from, to)` with the offsets of each of those positions.
+template <typename Body>
+void for_each_offset(std::span<const CopyAxis> axes, int64_t begin, int64_t end, const Body& body) {
+  for_each_run(axes, begin, end, [&](int64_t from, int64_t to, CopyAxis run) {
+    for (int64_t i = 0; i < run.size; ++i) body(from + i * run.from, to + i * run.to);
+  });
 }
 
 /// The addresses from a tensor's lowest byte to one past its highest.

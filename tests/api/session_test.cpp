@@ -38,12 +38,12 @@ TEST(Session, DescribesItself) {
   EXPECT_EQ(session.outputs().at(0).name, "y");
   EXPECT_EQ(session.threads(), 2);
   const std::vector<NodeReport> nodes = session.describe({{"x", {7}}});
-  ASSERT_EQ(nodes.size(), 2U);
+  ASSERT_EQ(nodes.size(), 1U);
   EXPECT_EQ(nodes[0].name, "half");
-  EXPECT_EQ(nodes[0].op, "Div+Relu");
+  EXPECT_EQ(nodes[0].op, "Div+Relu+Add");
   EXPECT_EQ(nodes[0].precision, "f32");
-  EXPECT_EQ(nodes[1].output_shape, Shape{7});
-  EXPECT_EQ(session.profile(feed({1}), 3).size(), 2U);
+  EXPECT_EQ(nodes[0].output_shape, Shape{7});
+  EXPECT_EQ(session.profile(feed({1}), 3).size(), 1U);
   expect_error([&] { session.profile(feed({1}), 0); }, "at least 1");
 }
 

@@ -1,4 +1,4 @@
-"""lowbit.backend's interface. tests/python/models/test_conformance.py runs ONNX's cases on it."""
+"""lowbit.backend's interface. models/importer/test_conformance.py runs ONNX's cases on it."""
 
 import numpy as np
 import pytest

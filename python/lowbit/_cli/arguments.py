@@ -86,7 +86,7 @@ def add_model(parser: Parser, name: str = "model", metavar: str = "MODEL", what:
 
 def add_threads(parser: Parser) -> None:
     parser.add_argument(
-        "--threads", type=positive_int, metavar="N", help="default: every CPU that is allowed"
+        "--threads", type=positive_int, metavar="N", help="default: one for each physical core"
     )
 
 

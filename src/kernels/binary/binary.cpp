@@ -124,17 +124,68 @@ void quantized_add(const BinaryRows& task, const QuantizedAddParams& shared) {
                      });
 }
 
-LOWBIT_INLINE F32 factor(const uint8_t* from, size_t count, FactorParams params) {
-  return to_float((load_lanes(from, count) ^ params.flip) - params.zero_point);
+// Turns bytes into floats less their zero point, without a conversion: near 1.5 x 2^23, the low
+// bits of a float count in ones.
+class Factor {
+ public:
+  LOWBIT_INLINE explicit Factor(FactorParams params)
+      : bits_(as<I32>(splat(0x1.8p23F)) | params.flip),
+        zero_(splat(0x1.8p23F + static_cast<float>(params.zero_point))) {}
+
+  LOWBIT_INLINE F32 operator()(const uint8_t* from, size_t count = kLanes) const {
+    return as<F32>(load_lanes(from, count) ^ bits_) - zero_;
+  }
+
+ private:
+  I32 bits_;
+  F32 zero_;
+};
+
+// Every row has the same `b`, such as a gate for each channel. It is converted once for many rows.
+void multiply_by_row(const BinaryRows task, const QuantizedMultiplyParams params) {
+  constexpr size_t kRowsAtOnce = 16;
+  const ByteEncoder encode(params.output);
+  const Factor of_a(params.a);
+  const Factor of_b(params.b);
+  for (size_t top = 0; top < task.rows; top += kRowsAtOnce) {
+    const size_t bottom = min(top + kRowsAtOnce, task.rows);
+    for_each_piece<kBytes>(task.columns, [&](size_t column, size_t count) LOWBIT_INLINE_LAMBDA {
+      const auto part = [count](const Factor& of, const void* bytes,
+                                size_t index) LOWBIT_INLINE_LAMBDA {
+        const size_t lanes = lanes_in_part(count, index);
+        return lanes == 0 ? F32{} : of(static_cast<const uint8_t*>(bytes) + index * kLanes, lanes);
+      };
+      const uint8_t* row_of_b = static_cast<const uint8_t*>(task.b.data) + column;
+      const F32 b[] = {part(of_b, row_of_b, 0), part(of_b, row_of_b, 1), part(of_b, row_of_b, 2),
+                       part(of_b, row_of_b, 3)};
+      for (size_t row = top; row < bottom; ++row) {
+        const uint8_t* a =
+            static_cast<const uint8_t*>(task.a.data) + row * task.a.row_stride + column;
+        const auto product = [&](size_t index) LOWBIT_INLINE_LAMBDA {
+          return part(of_a, a, index) * b[index] * params.scale;
+        };
+        store_bytes(static_cast<uint8_t*>(task.output) + row * task.columns + column,
+                    encode(product(0), product(1), product(2), product(3)), count);
+      }
+    });
+  }
 }
 
 void quantized_multiply(const BinaryRows& task, const QuantizedMultiplyParams& shared) {
   const QuantizedMultiplyParams params = shared;
+  if (task.rows > 1 && !task.a.repeats && !task.b.repeats) {
+    if (task.b.row_stride == 0) return multiply_by_row(task, params);
+    if (task.a.row_stride == 0) {
+      return multiply_by_row({task.b, task.a, task.output, task.rows, task.columns},
+                             {params.b, params.a, params.scale, params.output});
+    }
+  }
+  const Factor of_a(params.a);
+  const Factor of_b(params.b);
   encode_pairs<uint8_t, uint8_t>(
       task, params.output,
-      [&](const uint8_t* a, const uint8_t* b, size_t lanes) LOWBIT_INLINE_LAMBDA {
-        return factor(a, lanes, params.a) * factor(b, lanes, params.b) * params.scale;
-      });
+      [&](const uint8_t* a, const uint8_t* b, size_t lanes)
+          LOWBIT_INLINE_LAMBDA { return of_a(a, lanes) * of_b(b, lanes) * params.scale; });
 }
 
 }  // namespace

@@ -9,9 +9,8 @@ namespace lowbit::kernels {
 namespace {
 
 // A tile: the pixels and channels that are summed before the output stage is called.
-constexpr size_t kTilePixels = 8;
+constexpr size_t kTilePixels = kDepthwiseTilePixels;
 constexpr size_t kTileChannels = 256;
-constexpr size_t kMostSlidingRows = 7;
 
 template <typename Element>
 using Sum = decltype(load_lanes(static_cast<const Element*>(nullptr)));
@@ -36,8 +35,26 @@ LOWBIT_INLINE Sum<Element> add_product(Sum<Element> sums, Sum<Element> input,
   }
 }
 
-LOWBIT_INLINE const std::byte* pixel_at(const DepthwiseJob& job, const std::byte* entry) {
-  return entry + (entry == job.padding ? 0 : job.input_offset);
+// Gives the job's windows their addresses. Those that fill up its last tile read the padding.
+void resolve_entries(const DepthwiseJob& job) {
+  using Addresses = uintptr_t __attribute__((vector_size(kBytes)));
+  constexpr size_t kWidth = kBytes / sizeof(uintptr_t);
+  const auto entries_of = [&](size_t pixels) {
+    return (pixels - 1) * job.window_stride + job.kernel_height * job.kernel_width;
+  };
+  const size_t count = entries_of(job.output.rows);
+  const size_t filled = entries_of((job.output.rows + kTilePixels - 1) / kTilePixels * kTilePixels);
+  const auto* const entries = job.entries;
+  const std::byte** const addresses = job.addresses;
+  const std::byte* const padding = job.padding;
+  const size_t offset = job.input_offset;
+  size_t i = 0;
+  for (; i + kWidth <= count; i += kWidth) {
+    const auto some = load<Addresses>(entries + i);
+    store(addresses + i, some == reinterpret_cast<uintptr_t>(padding) ? some : some + offset);
+  }
+  for (; i < count; ++i) addresses[i] = entries[i] == padding ? padding : entries[i] + offset;
+  for (; i < filled; ++i) addresses[i] = padding;
 }
 
 // Up to kTilePixels neighbouring windows, and the channels `[first, first + channels)`.
@@ -46,12 +63,13 @@ struct Tile {
   size_t pixels;
   size_t first;
   size_t channels;
-  int32_t* sums;  // [pixel][kTileChannels].
-  size_t done;    // The job's results before this tile.
+  int32_t* sums;
+  size_t sums_stride;
+  size_t done;  // The job's results before this tile.
 };
 
 // `Vectors` vectors of channels from `at` on, of `Pixels` windows at a time, which share the
-// weights. `input(pixel, v)` reads vector `v`. A short last turn repeats its last window.
+// weights. `input(pixel, v)` reads vector `v`.
 template <typename Element, size_t Pixels, size_t Vectors, typename Input>
 LOWBIT_INLINE void sum_windows(const DepthwiseJob& job, const Tile& tile, size_t at,
                                const Input& input) {
@@ -61,7 +79,7 @@ LOWBIT_INLINE void sum_windows(const DepthwiseJob& job, const Tile& tile, size_t
     V sums[Pixels][Vectors];
     LOWBIT_UNROLL
     for (size_t p = 0; p < Pixels; ++p) {
-      windows[p] = tile.entries + min(first + p, tile.pixels - 1) * job.window_stride;
+      windows[p] = tile.entries + (first + p) * job.window_stride;
       LOWBIT_UNROLL
       for (size_t v = 0; v < Vectors; ++v) {
         sums[p][v] = load<V>(job.initial_sums + tile.first + at + v * kLanes);
@@ -72,7 +90,7 @@ LOWBIT_INLINE void sum_windows(const DepthwiseJob& job, const Tile& tile, size_t
       for (size_t x = 0; x < job.kernel_width; ++x, weights += job.weights_stride) {
         LOWBIT_UNROLL
         for (size_t p = 0; p < Pixels; ++p) {
-          const std::byte* pixel = pixel_at(job, windows[p][x * job.kernel_height + y]);
+          const std::byte* pixel = windows[p][x * job.kernel_height + y];
           LOWBIT_UNROLL
           for (size_t v = 0; v < Vectors; ++v) {
             sums[p][v] =
@@ -85,7 +103,7 @@ LOWBIT_INLINE void sum_windows(const DepthwiseJob& job, const Tile& tile, size_t
     for (size_t p = 0; p < Pixels; ++p) {
       LOWBIT_UNROLL
       for (size_t v = 0; v < Vectors; ++v) {
-        store(tile.sums + (first + p) * kTileChannels + at + v * kLanes, sums[p][v]);
+        store(tile.sums + (first + p) * tile.sums_stride + at + v * kLanes, sums[p][v]);
       }
     }
   }
@@ -129,23 +147,6 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
   using V = Sum<Element>;
   constexpr size_t kColumns = (kTilePixels - 1) * Stride + Width;
   const size_t height = job.kernel_height;
-  const std::byte* pixels[kMostSlidingRows][kColumns];
-  const auto find_pixels = [&](size_t columns) LOWBIT_INLINE_LAMBDA {
-    const std::byte* const padding = job.padding;
-    const size_t offset = job.input_offset;
-    for (size_t y = 0; y < height; ++y) {
-      const std::byte* const* entry = tile.entries + y;
-      LOWBIT_UNROLL
-      for (size_t x = 0; x < kColumns; ++x, entry += height) {
-        pixels[y][x] = x >= columns || *entry == padding ? padding : *entry + offset;
-      }
-    }
-  };
-  if (tile.pixels == kTilePixels) {
-    find_pixels(kColumns);
-  } else {
-    find_pixels((tile.pixels - 1) * Stride + Width);
-  }
 
   // Large layers are limited by memory. So the next input is prefetched while this one is computed:
   // every second cache line, since the hardware fetches the lines between.
@@ -154,6 +155,7 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
   const size_t weights_stride = job.weights_stride;
   const size_t end = tile.first + tile.channels / kLanes * kLanes;
   int32_t* out = tile.sums;
+  const size_t sums_stride = tile.sums_stride;
   for (size_t channel = tile.first; channel < end; channel += kLanes, out += kLanes) {
     LOWBIT_UNROLL
     for (size_t at = 0; at < kTilePixels * kLanes * kFreshBytes; at += 2 * kCacheLine) {
@@ -168,9 +170,11 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
       V taps[Width];
       LOWBIT_UNROLL
       for (size_t x = 0; x < Width; ++x, weights += weights_stride) taps[x] = load<V>(weights);
+      const std::byte* const* entry = tile.entries + y;
       LOWBIT_UNROLL
-      for (size_t column = 0; column < kColumns; ++column) {
-        const V input = read<Element>(pixels[y][column], channel, kLanes);
+      for (size_t column = 0; column < kColumns; ++column, entry += height) {
+        asm("" : "+r"(entry));  // One running address, where the compiler would keep them all.
+        const V input = read<Element>(*entry, channel, kLanes);
         LOWBIT_UNROLL
         for (size_t x = 0; x < Width; ++x) {
           const size_t p = (column - x) / Stride;
@@ -181,10 +185,10 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
       }
     }
     LOWBIT_UNROLL
-    for (size_t p = 0; p < kTilePixels; ++p) store(out + p * kTileChannels, sums[p]);
+    for (size_t p = 0; p < kTilePixels; ++p) store(out + p * sums_stride, sums[p]);
   }
   if (const size_t rest = tile.channels % kLanes; rest > 0) {
-    sum_any<Element>(job, {tile.entries, tile.pixels, end, rest, out, tile.done});
+    sum_any<Element>(job, {tile.entries, tile.pixels, end, rest, out, sums_stride, tile.done});
   }
 }
 
@@ -192,8 +196,7 @@ template <typename Element>
 auto choose_sum(const DepthwiseJob& job) {
   if (job.sources != nullptr) return sum_multiplied<Element>;
   const auto is = [&](size_t width, size_t stride) {
-    return job.kernel_height <= kMostSlidingRows && job.kernel_width == width &&
-           job.window_stride == stride * job.kernel_height;
+    return job.kernel_width == width && job.window_stride == stride * job.kernel_height;
   };
   if (is(3, 1)) return sum_sliding<Element, 3, 1>;
   if (is(3, 2)) return sum_sliding<Element, 3, 2>;
@@ -201,6 +204,11 @@ auto choose_sum(const DepthwiseJob& job) {
   if (is(5, 2)) return sum_sliding<Element, 5, 2>;
   if (is(7, 1)) return sum_sliding<Element, 7, 1>;
   if (is(7, 2)) return sum_sliding<Element, 7, 2>;
+  if constexpr (sizeof(Element) == sizeof(float)) {
+    if (is(9, 1)) return sum_sliding<Element, 9, 1>;
+    if (is(11, 1)) return sum_sliding<Element, 11, 1>;
+    if (is(13, 1)) return sum_sliding<Element, 13, 1>;
+  }
   return sum_any<Element>;
 }
 
@@ -211,15 +219,22 @@ void convolve(const DepthwiseJob& job) {
   const SumBlock& all = job.output;
   SumBlock block = all;
   block.sums = sums;
-  block.sums_stride = kTileChannels;
+  resolve_entries(job);
   for (size_t first = 0; first < all.channels; first += kTileChannels) {
     block.first_channel = first;
     block.channels = min(kTileChannels, all.channels - first);
-    for (size_t pixel = 0; pixel < all.rows; pixel += kTilePixels) {
-      block.rows = min(kTilePixels, all.rows - pixel);
-      block.first_output = all.first_output + pixel * all.output_stride + first;
-      sum(job, {job.entries + pixel * job.window_stride, block.rows, first, block.channels, sums,
-                first * all.rows + pixel * block.channels});
+    block.sums_stride = (block.channels + kLanes - 1) / kLanes * kLanes;
+    // With few channels, several tiles share a call of the output stage.
+    const size_t block_pixels = max<size_t>(kTileChannels / 2 / block.sums_stride, 1) * kTilePixels;
+    for (size_t top = 0; top < all.rows; top += block_pixels) {
+      block.rows = min(block_pixels, all.rows - top);
+      block.first_output = all.first_output + top * all.output_stride + first;
+      for (size_t row = 0; row < block.rows; row += kTilePixels) {
+        const size_t pixel = top + row;
+        sum(job, {job.addresses + pixel * job.window_stride, min(kTilePixels, block.rows - row),
+                  first, block.channels, sums + row * block.sums_stride, block.sums_stride,
+                  first * all.rows + pixel * block.channels});
+      }
       job.stage->write(*job.stage, block);
     }
   }

@@ -8,9 +8,12 @@
 
 namespace lowbit::kernels {
 
+inline constexpr size_t kDepthwiseTilePixels = 8;
+
 /// Consecutive pixels of one output row.
 struct DepthwiseJob {
   const std::byte* const* entries;  ///< Each window's pixels, column by column.
+  const std::byte** addresses;      ///< Room for the entries of as many windows, in whole tiles.
   size_t window_stride;
   size_t kernel_height;
   size_t kernel_width;

@@ -22,6 +22,8 @@ struct InterleavedJob {
   size_t window_stride;       ///< In lanes, as are the offsets.
   const size_t* tap_offsets;  ///< One for each column of each band.
   size_t taps;
+  size_t window_rows;
+  size_t window_columns;
   const int32_t* weights;  ///< [tap][weights_stride][4 bytes], from the output's first channel on.
   size_t weights_stride;
   const int32_t* initial_sums;

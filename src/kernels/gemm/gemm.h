@@ -14,6 +14,7 @@
 namespace lowbit::kernels {
 
 inline constexpr size_t kStepBytes = 4;
+inline constexpr size_t kRowPanels = 4;
 
 /// A run is read in whole steps; the weights under the excess bytes are zero.
 struct Run {
@@ -30,23 +31,33 @@ struct LeftRows {
   size_t steps;  ///< Of all runs together.
 };
 
-/// A step of one row at which the quick dot product may saturate.
-struct HotStep {
+/// How many steps are summed in 16 bits, where the rows allow that.
+inline constexpr size_t kGroupSteps = 4;
+/// Spare room after packed rows and their outliers. A table of norm limits repeats itself for twice
+/// as many bytes.
+inline constexpr size_t kPackingSlack = 64;
+/// Beyond one outlier in this many steps, a slower loop that has none is the faster.
+inline constexpr size_t kStepsPerOutlier = 12;
+
+/// A step that was taken out of its row, because a fast loop could have overflowed on it.
+struct Outlier {
   uint32_t row;
   uint32_t step;
   int32_t bytes;
 };
 
-/// What a scan of some rows found. The caller provides the memory.
-struct HotRows {
-  HotStep* steps;  ///< By row.
-  size_t capacity;
-  std::byte* lowered;  ///< Room for all steps of all rows.
-  size_t* lowered_offsets;
-  size_t count = 0;
-  /// If not 0, the quick loop reads `lowered`: each byte less this, modulo 256. A step with a byte
-  /// that wrapped is hot.
-  uint8_t shift = 0;
+/// 8-bit rows in the form that the fastest exact loop for them reads. The caller provides the
+/// memory.
+struct PackedRows {
+  enum class Form : uint8_t { none, short_sums, quick, widened };
+
+  std::byte* bytes;  ///< Twice the rows, each in whole groups of steps, and twice the slack.
+  size_t* offsets;
+  Outlier* outliers;  ///< By row. Room for one in kStepsPerOutlier, and kPackingSlack more.
+  Form form = Form::none;
+  size_t outlier_count = 0;
+  uint8_t centre = 0;  ///< About the mean of the rows. It stands in for each outlier.
+  uint8_t shift = 0;   ///< Taken from each byte.
 };
 
 struct PanelJob {
@@ -62,9 +73,10 @@ struct PanelJob {
   /// If not null, each sum is lessened by its row's `row_sums` times its column's zero point.
   const int32_t* row_sums;
   const int32_t* weight_zero_points;
-  const HotRows* hot;
-  /// For 16-bit weights: room for them as f32, or null. If there are many rows, their first
-  /// tile fills it as it goes, and the others then need not widen.
+  const PackedRows* packed;
+  /// Room for the panel at twice its size, which packed rows need. With 16-bit weights it may be
+  /// null; if not, and there are many rows, their first tile fills it as it goes, and the others
+  /// need not widen.
   std::byte* widened;
   /// The weights of the next job, fetched into cache during this one.
   const std::byte* upcoming;
@@ -93,11 +105,22 @@ struct GemmKernels {
   Multiply multiply_integers;
   /// The same for steps of two s16 values, on both sides. The weights are packed like floats.
   Multiply multiply_shorts;
-  /// The same result as `multiply_integers`, faster, given all of the rows' hot steps. Null where
-  /// nothing can saturate.
-  Multiply multiply_and_repair;
-  /// Gives a count above the capacity if they are too many, or look set to be.
-  void (*find_hot_steps)(const LeftRows& rows, HotRows& hot);
+  /// The same results for a job of one row, all steps and `kRowPanels` whole panels, with a stage.
+  struct {
+    Multiply floats;
+    Multiply by_f16;
+    Multiply by_bf16;
+    Multiply integers;
+  } single_row;
+  /// The same result as `multiply_integers`, faster, from rows that were packed. This and the next
+  /// two are null where the CPU has a dot product that cannot saturate.
+  Multiply multiply_packed;
+  /// `limits` may be null, which rules out 16-bit sums. It has a pair for each step, in whole
+  /// groups: a quarter, less 3, of the largest sum of squares that the group's first and second
+  /// pairs of bytes may have. The more `panels` read the rows, the more their packing may cost.
+  void (*pack_rows)(const LeftRows& rows, const int16_t* limits, size_t panels, PackedRows& packed);
+  /// Raises `norms`, as [group][pair][lane], to the sums of squares of a panel's weights.
+  void (*raise_norms)(const std::byte* weights, size_t steps, size_t vectors, int32_t* norms);
   /// The sum of each row's bytes, without the excess.
   void (*sum_rows)(const LeftRows& rows, int32_t* sums);
 };

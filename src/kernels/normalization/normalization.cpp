@@ -20,7 +20,9 @@ double sum_squares(const float* input, size_t length, float mean) {
 }
 
 void write(const NormalizedRow& arguments) {
-  const NormalizedRow row = arguments;
+  // Field by field: a wide copy of what the caller has just stored would stall.
+  const NormalizedRow row = {arguments.input,  arguments.output, arguments.length, arguments.mean,
+                             arguments.factor, arguments.scale,  arguments.shift};
   for_each_piece<kLanes>(row.length, [&](size_t at, size_t count) LOWBIT_INLINE_LAMBDA {
     // Fetch the next row now, so that its first pass need not wait for memory.
     prefetch(row.input + at, static_cast<ptrdiff_t>(row.length * sizeof(float)));

@@ -68,13 +68,17 @@ class MappedReader {
  public:
   LOWBIT_INLINE void bind(const OutputStage& stage, size_t channel) {
     read_.bind(stage, channel);
-    scale_ = load<F32>(stage.scales + channel);
-    shift_ = load<F32>(stage.shifts + channel);
+    offset_ = load<F32>(stage.map.offsets + channel);
+    scale_ = load<F32>(stage.map.scales + channel);
+    shift_ = load<F32>(stage.map.shifts + channel);
   }
-  LOWBIT_INLINE F32 operator()(const int32_t* sums) const { return read_(sums) * scale_ + shift_; }
+  LOWBIT_INLINE F32 operator()(const int32_t* sums) const {
+    return (read_(sums) + offset_) * scale_ + shift_;
+  }
 
  private:
   Reader read_;
+  F32 offset_;
   F32 scale_;
   F32 shift_;
 };
@@ -197,6 +201,21 @@ class ByteAdder {
   F32 residual_zero_;
 };
 
+// Writes the equal parts of a vector `stride` apart.
+template <size_t Parts>
+LOWBIT_INLINE void store_parts(uint8_t* to, size_t stride, U8 bytes) {
+  constexpr size_t kSize = kBytes / Parts;
+  if constexpr (kSize == 16) {
+    store_blocks([=](size_t part) { return to + part * stride; }, bytes);
+  } else {
+    LOWBIT_UNROLL
+    for (size_t part = 0; part < Parts; ++part) {
+      __builtin_memcpy(to + part * stride, reinterpret_cast<const uint8_t*>(&bytes) + part * kSize,
+                       kSize);
+    }
+  }
+}
+
 template <typename Reader, bool HasResidual>
 struct ByteWriter {
   template <size_t Vectors>
@@ -211,24 +230,44 @@ struct ByteWriter {
     const ByteEncoder encode(HasResidual ? stage.residual.sum : stage.range);
     auto* output = static_cast<uint8_t*>(block.output);
     const auto* residual = static_cast<const uint8_t*>(block.residual);
-    for_each_row(block, column, [&](const int32_t* sums, size_t index) LOWBIT_INLINE_LAMBDA {
-      F32 values[Vectors];
+    const size_t sums_stride = block.sums_stride;
+    const size_t output_stride = block.output_stride;
+    const int32_t* sums = static_cast<const int32_t*>(block.sums) + column;
+    size_t index = block.first_output + column;
+    const auto write_rows = [&]<size_t Rows>() LOWBIT_INLINE_LAMBDA {
+      constexpr size_t kCount = Rows * Vectors;
+      F32 values[kCount];
       LOWBIT_UNROLL
-      for (size_t v = 0; v < Vectors; ++v) {
-        values[v] = read[v](sums + v * kLanes);
+      for (size_t i = 0; i < kCount; ++i) {
+        const size_t row = i / Vectors;
+        const size_t at = i % Vectors * kLanes;
+        values[i] = read[i % Vectors](sums + row * sums_stride + at);
         if constexpr (HasResidual) {
-          values[v] = add(values[v], load_lanes(residual + index + v * kLanes, lanes));
+          values[i] =
+              add(values[i], load_lanes(residual + index + row * output_stride + at, lanes));
         }
       }
       const F32 a = values[0];
-      const F32 b = values[1 % Vectors];
-      const F32 c = values[2 % Vectors];
-      const F32 d = values[3 % Vectors];
+      const F32 b = values[1 % kCount];
+      const F32 c = values[2 % kCount];
+      const F32 d = values[3 % kCount];
       const U8 bytes = Reader::kFitsInt32 ? encode.from_rounded(round_to_int(a), round_to_int(b),
                                                                 round_to_int(c), round_to_int(d))
                                           : encode(a, b, c, d);
-      store_bytes(output + index, bytes, Vectors * lanes);
-    });
+      if constexpr (Rows == 1) {
+        store_bytes(output + index, bytes, Vectors * lanes);
+      } else {
+        store_parts<Rows>(output + index, output_stride, bytes);
+      }
+      sums += Rows * sums_stride;
+      index += Rows * output_stride;
+    };
+    // Rounding to bytes takes four vectors, so narrow blocks give it several rows.
+    constexpr size_t kRows = 4 / Vectors;
+    size_t left = block.rows;
+    for (; kRows > 1 && lanes == kLanes && left >= kRows; left -= kRows)
+      write_rows.template operator()<kRows>();
+    for (; left > 0; --left) write_rows.template operator()<1>();
   }
 };
 

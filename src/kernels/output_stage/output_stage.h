@@ -45,6 +45,8 @@ struct RowStage {
   size_t side_stride;
 };
 
+struct Instruction;
+
 struct OutputStage {
   using Write = void (*)(const OutputStage&, const SumBlock&);
 
@@ -52,8 +54,11 @@ struct OutputStage {
   size_t element_size;  ///< Of the output.
   const float* multipliers;
   const float* offsets;
-  const float* scales;
-  const float* shifts;
+  struct {
+    const float* offsets;
+    const float* scales;
+    const float* shifts;
+  } map;
   /// Added to int32 sums without overflow, if not null.
   const int32_t* late_bias;
   /// Integer sums arrive already rounded to f32, because they did not fit 32 bits.
@@ -65,6 +70,13 @@ struct OutputStage {
   ByteRange range;
   ResidualStage residual;
   RowStage rows;
+  /// For `ExpressionKernels::write_activated`.
+  struct {
+    const Instruction* program;
+    const float* const* lists;  ///< The operands after the first, with a value for each channel.
+    size_t list_count;
+    Write write_input;
+  } activation;
 };
 
 /// Each pair is without and with a residual.
@@ -75,7 +87,7 @@ struct OutputStageKernels {
   /// `clamp(float(sum) * multiplier + offset)`.
   OutputStage::Write integer_to_f32[2];
   OutputStage::Write integer_to_f16[2];
-  /// Both of those, with `* scale + shift` before the clamp, to f32.
+  /// Both of those, with the map `(x + offset) * scale + shift` before the clamp, to f32.
   OutputStage::Write float_to_mapped[2];
   OutputStage::Write integer_to_mapped[2];
   /// `clamp(float(sum) * row's multiplier * multiplier + side product + offset)`.

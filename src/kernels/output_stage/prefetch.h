@@ -11,16 +11,19 @@ constexpr size_t kCacheLine = 64;
 
 /// Asks for a block's output and residual, so that they arrive while its sums are computed.
 LOWBIT_INLINE void prefetch_output(const OutputStage& stage, const SumBlock& block) {
-  const size_t row_bytes = block.channels * stage.element_size;
-  const auto* output = static_cast<const std::byte*>(block.output);
-  const auto* residual = static_cast<const std::byte*>(block.residual);
-  for (size_t r = 0; r < block.rows; ++r) {
-    const size_t start = (block.first_output + r * block.output_stride) * stage.element_size;
-    for (size_t at = start; at < start + row_bytes; at += kCacheLine) {
-      __builtin_prefetch(output + at, 0, 2);
-      if (residual != nullptr && residual != output) __builtin_prefetch(residual + at, 0, 2);
+  const size_t size = stage.element_size;
+  // A line belongs to the block in which it starts; the block to the left has asked for the others.
+  const size_t first = -(block.first_channel * size) % kCacheLine;
+  const size_t stride = block.output_stride * size;
+  const auto fetch = [&](const void* tensor) LOWBIT_INLINE_LAMBDA {
+    for (size_t at = first; at < block.channels * size; at += kCacheLine) {
+      const std::byte* line =
+          static_cast<const std::byte*>(tensor) + block.first_output * size + at;
+      for (size_t r = 0; r < block.rows; ++r) __builtin_prefetch(line + r * stride, 0, 2);
     }
-  }
+  };
+  fetch(block.output);
+  if (block.residual != nullptr && block.residual != block.output) fetch(block.residual);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "kernels/body.h"
 #include "kernels/reduction/reduction.h"
+#include "kernels/short_rows.h"
 #include "simd/packet.h"
 
 namespace lowbit::kernels {
@@ -44,20 +45,8 @@ class Leaders {
   I32 places_{};
 };
 
-void find_extremes(const ExtremeSearch& search) {
+void search_columns(const ExtremeSearch& search) {
   const float* input = search.input;
-  if (search.stride == 1) {
-    for (size_t line = 0; line < search.lines; ++line, input += search.length) {
-      Leaders leaders(search);
-      I32 places = lane_numbers();
-      for_each_piece<kLanes>(search.length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
-        leaders.meet(load_lanes(input + offset, count), count, places);
-        places += int32_t{kLanes};
-      });
-      search.places[line] = leaders.place_of_best();
-    }
-    return;
-  }
   for_each_piece<kLanes>(search.lines, [&](size_t line, size_t count) LOWBIT_INLINE_LAMBDA {
     Leaders leaders(search);
     I32 places{};
@@ -66,6 +55,30 @@ void find_extremes(const ExtremeSearch& search) {
     }
     store_lanes(search.places + line, leaders.places(), count);
   });
+}
+
+void find_extremes(const ExtremeSearch& search) {
+  if (search.stride != 1) return search_columns(search);
+  const float* input = search.input;
+  if (search.length < 2 * kLanes && search.length <= kLongestShortRow) {
+    ShortRows rows;
+    for (size_t first = 0; first < search.lines; first += ShortRows::kRows) {
+      const size_t count = min(ShortRows::kRows, search.lines - first);
+      rows.read(input + first * search.length, search.length, count);
+      search_columns({rows.columns[0], search.length, ShortRows::kRows, count,
+                      search.seeks_greatest, search.takes_last, search.places + first});
+    }
+    return;
+  }
+  for (size_t line = 0; line < search.lines; ++line, input += search.length) {
+    Leaders leaders(search);
+    I32 places = lane_numbers();
+    for_each_piece<kLanes>(search.length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
+      leaders.meet(load_lanes(input + offset, count), count, places);
+      places += int32_t{kLanes};
+    });
+    search.places[line] = leaders.place_of_best();
+  }
 }
 
 size_t find_contenders(const float* input, size_t length, float bar, bool seeks_greatest,

@@ -5,6 +5,7 @@
 #include "kernels/body.h"
 #include "kernels/log1p.h"
 #include "kernels/row_sum.h"
+#include "kernels/short_rows.h"
 #include "simd/math.h"
 #include "simd/packet.h"
 
@@ -24,9 +25,13 @@ struct Exponentials {
   float* output;
   F32 peak;
 
+  template <bool IsNear = false>
   LOWBIT_INLINE F32 start(size_t offset, size_t count) const {
     const F32 value = load_lanes(input + offset, count) - peak;
-    const F32 term = exp(count == kLanes ? value : first_lanes(count) ? value : splat(kLowest));
+    const F32 term = IsNear && count == kLanes ? near_exp(value)
+                                               : exp(count == kLanes      ? value
+                                                     : first_lanes(count) ? value
+                                                                          : splat(kLowest));
     store_lanes(output + offset, term, count);
     return term;
   }
@@ -48,11 +53,16 @@ struct Logarithms {
   F32 peak;
   I32 ones{};
 
+  template <bool IsNear = false>
   LOWBIT_INLINE F32 start(size_t offset, size_t count) {
     const F32 value = load_lanes(input + offset, count) - peak;
-    const F32 term = decay(count == kLanes ? value : first_lanes(count) ? value : splat(kLowest));
-    ones = term == 1.0F ? ones + 1 : ones;
-    return term == 1.0F ? F32{} : term;
+    const F32 term = IsNear && count == kLanes ? near_exp(value)
+                                               : decay(count == kLanes      ? value
+                                                       : first_lanes(count) ? value
+                                                                            : splat(kLowest));
+    const I32 is_one = term == 1.0F;
+    ones -= is_one;
+    return as<F32>(as<I32>(term) & ~is_one);
   }
   LOWBIT_INLINE float summary(double total) const {
     const auto add = [](F32 a, F32 b) { return as<F32>(wrapping_add(as<I32>(a), as<I32>(b))); };
@@ -69,35 +79,83 @@ struct Logarithms {
   }
 };
 
-LOWBIT_INLINE float row_peak(const float* input, size_t length) {
-  F32 peak = splat(kLowest);
-  for_each_piece<kLanes>(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
-    const F32 larger = max(load_lanes(input + offset, count), peak);
-    peak = count == kLanes ? larger : first_lanes(count) ? larger : peak;
+struct RowRange {
+  float peak;
+  bool is_narrow;  ///< No element is so far below the peak that its term needs guards.
+};
+
+LOWBIT_INLINE RowRange range_of(const float* input, size_t length) {
+  F32 peaks[2] = {splat(kLowest), splat(kLowest)};
+  F32 lows[2] = {splat(-kLowest), splat(-kLowest)};
+  for_each_piece<2 * kLanes>(length, [&](size_t offset, size_t total) LOWBIT_INLINE_LAMBDA {
+    LOWBIT_UNROLL
+    for (size_t part = 0; part < 2; ++part) {
+      const size_t count = lanes_in_part(total, part);
+      if (count == 0) break;
+      const F32 values = load_lanes(input + offset + part * kLanes, count);
+      const F32 larger = max(values, peaks[part]);
+      peaks[part] = count == kLanes ? larger : first_lanes(count) ? larger : peaks[part];
+      if (count == kLanes) lows[part] = min(values, lows[part]);
+    }
   });
-  return combine_within<kLanes / 2>(peak, [](F32 a, F32 b) { return max(a, b); })[0];
+  const float peak = combine_lanes(peaks, [](F32 a, F32 b) { return max(a, b); });
+  return {peak, !any(~(min(lows[0], lows[1]) - peak > -kNearExpLimit))};
+}
+
+// The sums take the order that `sum_row` gives them.
+template <typename Passes>
+void softmax_short_rows(const float* from, float* to, size_t length, size_t rows) {
+  constexpr size_t kStride = ShortRows::kRows;
+  ShortRows block;
+  for (size_t first = 0; first < rows; first += kStride) {
+    const size_t count = min(kStride, rows - first);
+    block.read(from + first * length, length, count);
+    for (size_t row = 0; row < count; row += kLanes) {
+      float* values = &block.columns[0][0] + row;
+      F32 peak = splat(kLowest);
+      for (size_t i = 0; i < length; ++i) peak = max(load<F32>(values + i * kStride), peak);
+      Passes terms = {values, values, peak};
+      F32 sums[kLongestShortRow];
+      sums[0] = F32{};
+      for (size_t i = 0; i < length; ++i) sums[i] = terms.start(i * kStride, kLanes);
+      for (size_t half = kPacketLanes, size = length; half > 0; size = min(size, half), half /= 2) {
+        for (size_t i = half; i < size; ++i) sums[i - half] += sums[i];
+      }
+      DoubleSums total;
+      total.add(sums[0]);
+      const F32 shared = terms.of_columns(total);
+      for (size_t i = 0; i < length; ++i) terms.finish(i * kStride, kLanes, shared);
+    }
+    block.write(to + first * length, length, count);
+  }
 }
 
 template <typename Passes>
 void softmax_rows(const float* from, float* to, size_t length, size_t rows) {
+  if (length <= kLongestShortRow && length < 2 * kLanes && rows >= kLanes)
+    return softmax_short_rows<Passes>(from, to, length, rows);
   const size_t batch = length <= kShortRow ? kLanes : 1;
   for (size_t first = 0; first < rows; first += batch) {
     const float* input = from + first * length;
     float* output = to + first * length;
     const size_t taken = min(batch, rows - first);
-    float peaks[kLanes];
+    RowRange ranges[kLanes];
     float shared[kLanes] = {};
-    for (size_t row = 0; row < taken; ++row) peaks[row] = row_peak(input + row * length, length);
+    for (size_t row = 0; row < taken; ++row) ranges[row] = range_of(input + row * length, length);
     for (size_t row = 0; row < taken; ++row) {
-      Passes terms = {input + row * length, output + row * length, splat(peaks[row])};
-      const double total = sum_row(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
-        return terms.start(offset, count);
-      });
+      Passes terms = {input + row * length, output + row * length, splat(ranges[row].peak)};
+      const auto sum = [&]<bool IsNear>() LOWBIT_INLINE_LAMBDA {
+        return sum_row(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
+          return terms.template start<IsNear>(offset, count);
+        });
+      };
+      const double total = ranges[row].is_narrow ? sum.template operator()<true>()
+                                                 : sum.template operator()<false>();
       shared[row] = terms.summary(total);
     }
     store(shared, Passes::of_rows(load<F32>(shared)));
     for (size_t row = 0; row < taken; ++row) {
-      const Passes terms = {input + row * length, output + row * length, splat(peaks[row])};
+      const Passes terms = {input + row * length, output + row * length, splat(ranges[row].peak)};
       const F32 own = splat(shared[row]);
       for_each_piece<kLanes>(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
         terms.finish(offset, count, own);

@@ -55,6 +55,7 @@ class Binary final : public Op,
                      public HasIntegerForm,
                      public AbsorbsClamp,
                      public MapsChannels,
+                     public JoinsExpressions,
                      public Elementwise,
                      public Computes {
  public:
@@ -119,6 +120,17 @@ class Binary final : public Op,
     return map;
   }
 
+  bool can_join(const Node& node) const override {
+    return !has_unchecked_fit(node) && (ops::suits_expression(function_) || power_of(node));
+  }
+
+  Expression::Term join(const Node& node, const Terms& terms,
+                        Expression& expression) const override {
+    if (const auto power = power_of(node))
+      return expression.add({ops::UnaryFormula{*power}, terms(0)});
+    return expression.clamped(expression.add({function_, terms(0), terms(1)}), bounds_);
+  }
+
   Binder prepare(const Node& node, const Values& /*values*/) const override {
     Binder binder = prepare_broadcasting(node);
     if (!has_unchecked_fit(node)) return binder;
@@ -130,6 +142,15 @@ class Binary final : public Op,
 
  private:
   bool is_linear() const { return function_ < BinaryFunction::divide; }
+
+  std::optional<ops::UnaryFunction> power_of(const Node& node) const {
+    const Tensor* exponent = node.constant(1);
+    if (function_ != BinaryFunction::power || !exponent || exponent->size() != 1 ||
+        node.input_type(0).shape != node.output().type.shape) {
+      return {};
+    }
+    return ops::power_function(exponent->item());
+  }
 
   Binder prepare_broadcasting(const Node& node) const {
     constexpr uint32_t kEitherInput = kFirstOperand | kSecondOperand;

@@ -3,10 +3,13 @@
 #include <cmath>
 
 #include "nodes/elementwise/elementwise.h"
+#include "ops/elementwise/cast.h"
 #include "ops/elementwise/plane_affine.h"
 
 namespace lowbit::nodes {
 namespace {
+
+constexpr size_t kLeastChannelsToJoin = 8;
 
 Binder prepare_map(const ChannelMap& map, ops::Bounds bounds) {
   return binder_of(map.trailing_axes > 0 ? ops::prepare_plane_affine(map, map.trailing_axes, bounds)
@@ -14,7 +17,10 @@ Binder prepare_map(const ChannelMap& map, ops::Bounds bounds) {
                    kFirstOperand);
 }
 
-class ChannelAffine final : public Op, public AbsorbsChannelMap, public AbsorbsClamp {
+class ChannelAffine final : public Op,
+                            public AbsorbsChannelMap,
+                            public AbsorbsClamp,
+                            public JoinsExpressions {
  public:
   explicit ChannelAffine(ChannelMap map) : map_(std::move(map)) {}
 
@@ -32,6 +38,23 @@ class ChannelAffine final : public Op, public AbsorbsChannelMap, public AbsorbsC
   bool absorb_clamp(const Node& /*node*/, ops::Bounds bounds) override {
     bounds_ = compose(bounds_, bounds);
     return true;
+  }
+
+  // Its own kernel fills whole vectors even from a few channels.
+  bool can_join(const Node& /*node*/) const override {
+    return map_.trailing_axes == 0 && map_.size() >= kLeastChannelsToJoin;
+  }
+
+  Expression::Term join(const Node& /*node*/, const Terms& terms,
+                        Expression& expression) const override {
+    using enum ops::BinaryFunction;
+    Expression::Term x = terms(0);
+    for (const auto& [list, function] :
+         {std::pair(&map_.offset, add), {&map_.scale, multiply}, {&map_.shift, add}}) {
+      if (list->empty()) continue;
+      x = expression.add({function, x, expression.add_constant(ops::vector_tensor(*list))});
+    }
+    return expression.clamped(x, bounds_);
   }
 
   Binder prepare(const Node& /*node*/, const Values& /*values*/) const override {
@@ -76,7 +99,7 @@ class BatchNormalization final : public ParameterizedOp, public MapsChannels {
     const std::vector<double> bias = read(kBias);
     const std::vector<double> mean = read(kMean);
     const std::vector<double> variance = read(kVariance);
-    ChannelMap map{.input = kData, .is_normalization = true};
+    ChannelMap map{.input = kData};
     for (size_t c = 0; c < scale.size(); ++c) {
       map.offset.push_back(static_cast<float>(-mean[c]));
       map.scale.push_back(static_cast<float>(scale[c] / std::sqrt(variance[c] + epsilon_)));

@@ -12,7 +12,10 @@ namespace {
 
 enum Input : size_t { kData, kMin, kMax };
 
-class Clip final : public ParameterizedOp, public AnyLayout, public HasIntegerForm {
+class Clip final : public ParameterizedOp,
+                   public AnyLayout,
+                   public HasIntegerForm,
+                   public JoinsExpressions {
  public:
   std::vector<TensorType> infer(const Node& node) const override {
     check_same_type(node.input(kData), node.input(kMin), "the minimum");
@@ -27,6 +30,13 @@ class Clip final : public ParameterizedOp, public AnyLayout, public HasIntegerFo
   }
 
   bool adopt_integers(Graph& /*graph*/, Node& node) override { return bounds(node).has_value(); }
+
+  bool can_join(const Node& node) const override { return bounds(node).has_value(); }
+
+  Expression::Term join(const Node& node, const Terms& terms,
+                        Expression& expression) const override {
+    return expression.add({bounds(node).value(), terms(kData)});
+  }
 
   Binder prepare(const Node& node, const Values& values) const override {
     if (!node.output_encoding) {

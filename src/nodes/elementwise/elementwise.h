@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nodes/checks.h"
+#include "nodes/elementwise/expression.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 
@@ -49,6 +50,9 @@ bool has_unchecked_fit(const Node& node);
 std::unique_ptr<ops::Prepared> prepare_add(const ops::QuantizedBinarySpec& spec);
 /// If `node` is a sum, the clamp that follows it.
 std::optional<ops::Bounds> sum_bounds(const Node& node);
+
+/// Its inputs are the expression's.
+std::unique_ptr<Op> expression_op(Expression expression, TensorType output);
 
 /// Its one input is the data.
 std::unique_ptr<Op> channel_affine_op(ChannelMap map);

@@ -10,7 +10,11 @@ namespace {
 using ops::UnaryFormula;
 using enum ops::UnaryFunction;
 
-class Unary final : public Op, public AnyLayout, public Elementwise, public Computes {
+class Unary final : public Op,
+                    public AnyLayout,
+                    public JoinsExpressions,
+                    public Elementwise,
+                    public Computes {
  public:
   explicit Unary(UnaryFormula formula) : formula_(formula) {}
 
@@ -33,6 +37,15 @@ class Unary final : public Op, public AnyLayout, public Elementwise, public Comp
       if (unary == formula_.function) return function;
     }
     return Function::other;
+  }
+
+  bool can_join(const Node& /*node*/) const override {
+    return ops::unary_kernel(formula_.function) != nullptr;
+  }
+
+  Expression::Term join(const Node& /*node*/, const Terms& terms,
+                        Expression& expression) const override {
+    return expression.add({formula_, terms(0)});
   }
 
   std::optional<UnaryFormula> gated() const {

@@ -14,7 +14,6 @@ class BlockMatMul final : public Product {
         read_(std::move(read)) {}
 
  private:
-  bool folds_normalization() const override { return false; }
   size_t channel_axis() const override { return 0; }
   int64_t channels_of(const TensorType& /*weights*/) const override { return outputs_; }
 

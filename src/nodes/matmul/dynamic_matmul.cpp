@@ -20,7 +20,6 @@ class DynamicMatMul final : public Product {
   }
 
  private:
-  bool folds_normalization() const override { return false; }
   size_t channel_axis() const override { return 1; }
 
   std::optional<Shape> output_shape(const TensorType& data,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "nodes/elementwise/elementwise.h"
@@ -13,7 +14,7 @@ namespace lowbit::nodes {
 namespace {
 
 Binding bind_with_residual(const ops::PreparedProduct& packed, const ops::QuantizedBinarySpec& add,
-                           std::span<const Shape> shapes) {
+                           const Expression& activation, std::span<const Shape> shapes) {
   const size_t residual = shapes.size() - 1;
   if (packed.output_shape(shapes[0]) == shapes[residual]) {
     return {.step = packed.reshape(shapes), .overwritable = 1U << residual};
@@ -21,7 +22,12 @@ Binding bind_with_residual(const ops::PreparedProduct& packed, const ops::Quanti
   // Free sizes turned out to broadcast, which the output stage cannot do.
   const ops::Step product = packed.reshape(shapes.first(residual));
   const std::array addends = {product.output_shape, shapes[residual]};
-  return {ops::chain_steps(product, residual, add.a.type, owning_step(prepare_add(add), addends))};
+  const ops::Step sum =
+      ops::chain_steps(product, residual, add.a.type, owning_step(prepare_add(add), addends));
+  if (activation.empty()) return {sum};
+  return {
+      ops::chain_steps(sum, shapes.size(), DType::f32,
+                       owning_step(ops::prepare_expression(activation), {&sum.output_shape, 1}))};
 }
 
 }  // namespace
@@ -83,12 +89,14 @@ bool Product::adopt_integers(Graph& graph, Node& node) {
       (weights->scales.size() > 1 && weights->axis != channel_axis())) {
     return false;
   }
+  const float data_scale = node.input(kData)->producer->reads(0).scale;
+  const auto has_normal_unit = [&](float scale) { return std::isnormal(data_scale * scale); };
+  if (!std::ranges::all_of(weights->scales, has_normal_unit)) return false;
   node.set_input(kWeights, weights->integers);
   node.set_input(kWeightScale, graph.add_constant(ops::vector_tensor(weights->scales)));
   node.set_input(kWeightZeroPoint, graph.add_constant(ops::vector_tensor(weights->zero_points)));
 
   // Any other bias stays behind its DQ node, and so arrives as real values.
-  const float data_scale = node.input(kData)->producer->reads(0).scale;
   const std::optional<QuantizedConstant> bias = quantized_constant(node.input(kBias));
   if (bias && is_in_units_of_sums(*bias, data_scale, weights->scales)) {
     node.set_input(kBias, bias->integers);
@@ -97,7 +105,7 @@ bool Product::adopt_integers(Graph& graph, Node& node) {
 }
 
 bool Product::is_open_to_fusion(const Node& node) const {
-  return packs_weights(node) && !residual_ &&
+  return packs_weights(node) && !residual_ && activation_.empty() &&
          (node.output_encoding || is_float(node.output().type.dtype));
 }
 
@@ -111,11 +119,7 @@ bool Product::absorb_channel_map(const Node& node, const ChannelMap& map) {
   if (!is_open_to_fusion(node) || !is_unbounded(bounds_) || !fits(map, channels(node))) {
     return false;
   }
-  if (map.is_normalization && !folds_normalization()) return false;
-  // The output stage adds only once before its scale, and the bias has that place.
-  const bool is_offset_free = !node.input(kBias) || map.is_normalization;
-  std::optional<ChannelMap> whole =
-      !map_ && is_offset_free ? map : merged(map_.value_or(ChannelMap{}), map);
+  std::optional<ChannelMap> whole = map_ ? merged(*map_, map) : map;
   const bool has_float_weights = node.constant(kWeights) && is_float(node.reads(kWeights).type);
   if (!whole || (!has_float_weights && !suits_integer_scales(*whole))) return false;
   map_ = std::move(whole);
@@ -140,6 +144,19 @@ bool Product::absorb_residual(Node& node, const Node& sum, size_t addend, ops::B
   return true;
 }
 
+bool Product::absorb_activation(const Node& node, const Expression& activation) {
+  const TensorType& output = node.output().type;
+  const auto suits = [&](const Tensor& constant) {
+    return is_channel_vector({constant.dtype(), constant.shape()}, output, channels(node));
+  };
+  if (!packs_weights(node) || !activation_.empty() || !output.shape || output.dtype != DType::f32 ||
+      !std::ranges::all_of(activation.constants, suits)) {
+    return false;
+  }
+  activation_ = activation;
+  return true;
+}
+
 Encoding Product::encoding(const Node& node, const Values& values, Input scale) {
   const Encoding on_edge =
       scale == kOutputScale ? node.writes() : node.reads(scale == kDataScale ? kData : kWeights);
@@ -152,7 +169,8 @@ ops::ProductSpec Product::spec_of(const Node& node, const Values& values, int64_
                         .output = encoding(node, values, kOutputScale),
                         .weight_scales = {node.reads(kWeights).scale},
                         .weight_zero_points = {node.reads(kWeights).zero_point},
-                        .bounds = bounds_};
+                        .bounds = bounds_,
+                        .activation = activation_};
   // The quantized weights of a float product have theirs in blocks, and `pack` reads those.
   const bool is_integer = is_8_bit(spec.input.type);
   if (const Tensor* scales = values[kWeightScale]; scales && is_integer) {
@@ -186,8 +204,8 @@ Binder Product::prepare(const Node& node, const Values& values) const {
   if (!spec.residual) return binder_of(packed);
   const ops::QuantizedBinarySpec add = {spec.output, spec.residual->input, spec.residual->output,
                                         spec.residual->bounds};
-  return [packed, add](std::span<const Shape> shapes) {
-    return bind_with_residual(*packed, add, shapes);
+  return [this, packed, add](std::span<const Shape> shapes) {
+    return bind_with_residual(*packed, add, activation_, shapes);
   };
 }
 

@@ -2,6 +2,7 @@
 // inputs, the lowering to integers, and all that can be fused into the output stage.
 #pragma once
 
+#include "nodes/elementwise/expression.h"
 #include "nodes/quantize/quantize.h"
 #include "ops/conv/convolution.h"
 
@@ -11,7 +12,8 @@ class Product : public Op,
                 public HasIntegerForm,
                 public AbsorbsClamp,
                 public AbsorbsChannelMap,
-                public AbsorbsAddend {
+                public AbsorbsAddend,
+                public AbsorbsActivation {
  public:
   /// All but the first two are optional. Each zero point follows its scale.
   enum Input : size_t {
@@ -49,12 +51,11 @@ class Product : public Op,
   bool absorb_channel_map(const Node& node, const ChannelMap& map) override;
   bool absorb_bias(Node& node, Value& bias) override;
   bool absorb_residual(Node& node, const Node& sum, size_t addend, ops::Bounds bounds) override;
+  bool absorb_activation(const Node& node, const Expression& activation) override;
 
  protected:
   /// False if the weights are read in each run like the data. Nothing is fused into such a node.
   virtual bool packs_weights(const Node& /*node*/) const { return true; }
-  /// Whether a batch normalization may join the bias, which changes how the two are rounded.
-  virtual bool folds_normalization() const { return true; }
   /// How many leading axes of the data hold independent items.
   virtual size_t batch_axes(size_t /*rank*/) const { return 1; }
   /// The axis of the weights that becomes the output's last.
@@ -67,7 +68,9 @@ class Product : public Op,
   /// The size of the output's last axis, or `kUnknown`.
   virtual int64_t channels_of(const TensorType& weights) const;
   int64_t channels(const Node& node) const { return channels_of(node.input_type(kWeights)); }
-  bool has_fusions() const { return map_ || residual_ || !is_unbounded(bounds_); }
+  bool has_fusions() const {
+    return map_ || residual_ || !activation_.empty() || !is_unbounded(bounds_);
+  }
   /// The one encoding of the data, the weights or the output: whichever `scale` belongs to.
   static Encoding encoding(const Node& node, const Values& values, Input scale);
 
@@ -87,6 +90,7 @@ class Product : public Op,
   std::optional<ChannelMap> map_;
   ops::Bounds bounds_;
   std::optional<FusedResidual> residual_;
+  Expression activation_;
 };
 
 /// Equal in shape where both are known, and not bound to broadcast where one is.

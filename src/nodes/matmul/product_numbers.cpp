@@ -60,13 +60,11 @@ bool suits_integer_scales(const graph::ChannelMap& map) {
 void append_channel_map(graph::ChannelMap map, size_t channels, ops::ProductSpec& spec) {
   map.broadcast(channels);
   const ops::ChannelConstants constants = map.completed();
-  // Bytes are far coarser than what multiplying the constants out can lose.
-  const bool multiplies_out = is_8_bit(spec.output.type);
-  if (!multiplies_out && !(map.scale.empty() && map.shift.empty())) {
-    spec.scales = constants.scale;
-    spec.shifts = constants.shift;
+  if (!is_8_bit(spec.output.type)) {
+    spec.map = constants;
+    return;
   }
-  if (!multiplies_out && map.offset.empty()) return;
+  // Bytes are far coarser than what multiplying the constants out can lose.
   const std::vector<double> given =
       spec.bias ? ops::elements_as<double>(*spec.bias) : std::vector<double>(channels);
   const bool is_real = !spec.bias || is_float(spec.bias->dtype());
@@ -76,12 +74,11 @@ void append_channel_map(graph::ChannelMap map, size_t channels, ops::ProductSpec
     const float weight_scale = of_channel(spec.weight_scales, c);
     const double real =
         (is_real ? given[c] : given[c] * spec.input.scale * weight_scale) + constants.offset[c];
-    bias.push_back(
-        static_cast<float>(multiplies_out ? real * constants.scale[c] + constants.shift[c] : real));
+    bias.push_back(static_cast<float>(real * constants.scale[c] + constants.shift[c]));
     weight_scales.push_back(weight_scale * constants.scale[c]);
   }
   spec.bias = ops::vector_tensor(bias);
-  if (multiplies_out) spec.weight_scales = std::move(weight_scales);
+  spec.weight_scales = std::move(weight_scales);
 }
 
 }  // namespace lowbit::nodes

@@ -13,7 +13,10 @@
 namespace lowbit::ops {
 namespace {
 
-constexpr int64_t kMostPiecePixels = 256;
+int64_t piece_pixels(const WindowGeometry& geometry) {
+  constexpr int64_t kMostPiecePixels = 256;
+  return even_part(geometry.width.output, kMostPiecePixels);
+}
 
 kernels::DepthwiseKernels::Convolve kernel_for(DType type, const kernels::DepthwiseKernels& all) {
   if (is_8_bit(type)) return type == DType::u8 ? all.from_u8 : all.from_s8;
@@ -46,10 +49,17 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
 
   Step reshape(const WindowGeometry& geometry) const override {
     const Indirection indirection(geometry.height, geometry.width);
+    const size_t windows =
+        round_up(static_cast<size_t>(piece_pixels(geometry)), kernels::kDepthwiseTilePixels);
+    const size_t entries =
+        checked_add(checked_mul(windows, indirection.window_stride()), layer_.shape.taps);
+    const WorkspaceLayout workspace = {checked_mul(indirection.compressed_size(), sizeof(void*)),
+                                       checked_mul(entries, sizeof(void*))};
     return {.kernel = "depthwise",
-            .workspace = {.shared = checked_mul(indirection.compressed_size(), sizeof(void*))},
-            .run = [this, geometry, indirection](const Buffers& buffers, Executor& executor) {
-              run(geometry, indirection, buffers, executor);
+            .workspace = workspace,
+            .run = [this, geometry, indirection, workspace](const Buffers& buffers,
+                                                            Executor& executor) {
+              run(geometry, indirection, workspace, buffers, executor);
             }};
   }
 
@@ -79,16 +89,16 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
     }
   }
 
-  void run(const WindowGeometry& geometry, const Indirection& indirection, const Buffers& buffers,
-           Executor& executor) const {
+  void run(const WindowGeometry& geometry, const Indirection& indirection,
+           const WorkspaceLayout& workspace, const Buffers& buffers, Executor& executor) const {
     const size_t pixel_bytes = padding_.size();
     auto* table = reinterpret_cast<const std::byte**>(buffers.workspace);
     indirection.build_compressed(
         {static_cast<const std::byte*>(buffers.inputs[0]), pixel_bytes, padding_.data()}, table);
 
     const auto convolve = kernel_for(layer_.arithmetic.input_type(), layer_.table.depthwise);
-    const int64_t columns = even_part(geometry.width.output, kMostPiecePixels);
-    for_each_row_piece(geometry, columns, executor, [&](const RowPiece& piece, int /*thread*/) {
+    const int64_t columns = piece_pixels(geometry);
+    for_each_row_piece(geometry, columns, executor, [&](const RowPiece& piece, int thread) {
       const Indirection::Row row = indirection.compressed_row(piece.y);
       const auto image =
           static_cast<size_t>(piece.image * geometry.height.input * geometry.width.input);
@@ -100,6 +110,8 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
       convolve({
           .entries =
               table + row.first_entry + static_cast<size_t>(piece.x) * indirection.window_stride(),
+          .addresses =
+              reinterpret_cast<const std::byte**>(workspace.thread_part(buffers.workspace, thread)),
           .window_stride = indirection.window_stride(),
           .kernel_height = static_cast<size_t>(geometry.height.kernel),
           .kernel_width = static_cast<size_t>(geometry.width.kernel),

@@ -47,8 +47,9 @@ class FloatWinogradAlgorithm final : public ConvolutionAlgorithm {
 // The time of a layer, in multiply-adds of the GEMM. The choice changes rounding, so these figures
 // are the same on every machine.
 double estimated_cost(const Layer& layer, size_t tile) {
-  constexpr double kTransformCost = 44;  // For each position and channel, mostly memory traffic.
-  constexpr double kWeightCost = 16;     // For each weight that streams in from beyond the cache.
+  // For each position and channel. It is about 15 with AVX2, and twice that or more with AVX-512.
+  constexpr double kTransformCost = 20;
+  constexpr double kWeightCost = 16;  // For each weight that streams in from beyond the cache.
   const double tiles = expected_tiles(layer, tile);
   const auto inputs = static_cast<double>(layer.shape.group_inputs);
   const auto outputs = static_cast<double>(layer.shape.outputs());

@@ -16,7 +16,8 @@ class GemmAlgorithm final : public ConvolutionAlgorithm {
   GemmAlgorithm(const Layer& layer, const FilterShape& shape, const Tensor& filters)
       : layer_(layer),
         panels_(shape, run_taps(layer, shape), plain_type(filters.dtype()), layer.table.gemm),
-        packed_(panels_.pack(filters)) {}
+        packed_(panels_.pack(filters)),
+        norm_limits_(panels_.norm_limits(filters, packed_, layer.table.gemm)) {}
 
   Step reshape(const WindowGeometry& geometry) const override {
     GemmSchedule schedule(geometry, panels_, layer_.arithmetic, layer_.table);
@@ -28,7 +29,9 @@ class GemmAlgorithm final : public ConvolutionAlgorithm {
                                      buffers.outputs[0],
                                      packed_.data(),
                                      layer_.arithmetic.initial_sums(),
-                                     layer_.arithmetic.wide_initial_sums()};
+                                     layer_.arithmetic.wide_initial_sums(),
+                                     nullptr,
+                                     norm_limits_.as<int16_t>()};
       schedule.run(
           1, [&operands](size_t /*product*/) { return operands; }, buffers.workspace, executor);
     };
@@ -41,6 +44,7 @@ class GemmAlgorithm final : public ConvolutionAlgorithm {
   const Layer& layer_;
   PanelLayout panels_;
   WeightBuffer packed_;
+  WeightBuffer norm_limits_;
 };
 
 }  // namespace

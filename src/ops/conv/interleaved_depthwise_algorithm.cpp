@@ -168,6 +168,8 @@ class InterleavedDepthwiseAlgorithm final : public ConvolutionAlgorithm {
           .window_stride = static_cast<size_t>(schedule.geometry.width.stride) * turn_channels_,
           .tap_offsets = schedule.tap_offsets.data(),
           .taps = schedule.tap_offsets.size(),
+          .window_rows = kernel_height_,
+          .window_columns = kernel_width_,
           .weights = weights_.as<int32_t>() + first,
           .weights_stride = weights_stride_,
           .initial_sums = layer_.arithmetic.initial_sums() + first,

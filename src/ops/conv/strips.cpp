@@ -23,6 +23,8 @@ constexpr int64_t kMostPadding = 64;
 // Strips are listed one by one, for shapes that may never be allocated. Beyond this they get
 // taller.
 constexpr int64_t kMostStrips = 1024;
+// A thinner strip moves more rows than it computes, which costs more than a slower cache does.
+constexpr int64_t kLeastUsefulRows = 4;
 
 struct Rows {
   int64_t begin = 0;
@@ -54,7 +56,10 @@ class Strips {
     const RowRule& last = *layers_.back().rule;
     const int64_t height = last.geometry.height.output;
     int64_t rows = round_up(ceil_div(height, kMostStrips), last.granule);
-    while (rows < height && buffer_bytes(rows + last.granule) <= budget) rows += last.granule;
+    while (rows < height &&
+           buffer_bytes(rows + last.granule) <= (rows < kLeastUsefulRows ? 4 : 1) * budget) {
+      rows += last.granule;
+    }
     rows = even_part(ceil_div(height, last.granule), rows / last.granule) * last.granule;
     for (int64_t y = 0; y < height; y += rows) add_strip({y, std::min(y + rows, height)});
     for (Layer& layer : layers_) {

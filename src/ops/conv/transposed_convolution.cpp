@@ -23,6 +23,9 @@ namespace {
 // About what a phase takes beside its weights: in a stack, and as a convolution of its own.
 constexpr size_t kStackedPhaseBytes = 256;
 constexpr size_t kLonePhaseBytes = 4096;
+// A strip's results, and its output, stay in the second-level cache.
+constexpr size_t kStripBytes = size_t{128} << 10;
+constexpr int64_t kLeastStrips = 8;
 
 int64_t item_or(const std::vector<int64_t>& list, size_t index, int64_t fallback) {
   return list.empty() ? fallback : list[index];
@@ -45,8 +48,11 @@ ProductSpec repeated(ProductSpec spec, int64_t count) {
   };
   repeat(spec.weight_scales);
   repeat(spec.weight_zero_points);
-  for (std::vector<float>* list : {&spec.scales, &spec.shifts}) {
+  for (std::vector<float>* list : {&spec.map.offset, &spec.map.scale, &spec.map.shift}) {
     if (!list->empty()) *list = elements_as<float>(repeat_vector(vector_tensor(*list), count));
+  }
+  for (Tensor& list : spec.activation.constants) {
+    if (list.size() > 1) list = repeat_vector(list.reshape({list.size()}), count);
   }
   if (spec.bias) spec.bias = repeat_vector(*spec.bias, count);
   return spec;
@@ -61,14 +67,16 @@ struct PixelCopy {
   size_t bytes;
 
   void run(const std::byte* source, std::byte* destination, Executor& executor) const {
-    const auto copy = [&](int64_t source_step, int64_t destination_step) {
-      copy_item(destination + static_cast<size_t>(to + destination_step) * bytes,
-                source + static_cast<size_t>(from + source_step) * bytes, bytes);
+    const auto size = static_cast<int64_t>(bytes);
+    const auto copy = [&](int64_t source_offset, int64_t destination_offset, CopyAxis run) {
+      copy_items(destination + (to + destination_offset) * size, run.to * size,
+                 source + (from + source_offset) * size, run.from * size, bytes,
+                 static_cast<size_t>(run.size));
     };
     parallel_ranges(executor, static_cast<size_t>(count), kGrainBytes / bytes,
                     [&](size_t begin, size_t end, int) {
-                      for_each_offset(loops, static_cast<int64_t>(begin), static_cast<int64_t>(end),
-                                      copy);
+                      for_each_run(loops, static_cast<int64_t>(begin), static_cast<int64_t>(end),
+                                   copy);
                     });
   }
 };
@@ -79,6 +87,7 @@ class TransposedConvolution final : public PreparedProduct {
                         const ProductSpec& product, const kernels::Table& table)
       : PreparedProduct(0, static_cast<size_t>(weights.shape()[0]), product),
         window_(std::move(window)),
+        input_type_(product.input.type),
         weight_shape_(weights.shape()),
         input_channels_(checked_mul(groups, weight_shape_.back())),
         bias_(bias_pixel(weights, product, table)) {
@@ -86,9 +95,9 @@ class TransposedConvolution final : public PreparedProduct {
     std::vector<int64_t> dilations;
     for (size_t axis = 0; axis < rank(); ++axis) {
       const int64_t common = std::gcd(stride(axis), dilation(axis));
-      tap_steps_.push_back(stride(axis) / common);
+      tap_strides_.push_back(stride(axis) / common);
       dilations.push_back(dilation(axis) / common);
-      counts.push_back(std::min(tap_steps_[axis], window_.window.kernel[axis]));
+      counts.push_back(std::min(tap_strides_[axis], window_.window.kernel[axis]));
     }
     check_memory(static_cast<size_t>(element_count(counts)),
                  groups == 1 ? kStackedPhaseBytes : kLonePhaseBytes);
@@ -128,13 +137,59 @@ class TransposedConvolution final : public PreparedProduct {
  private:
   Step plan(std::span<const Shape> inputs, const Shape& output) const override {
     const Shape& input = inputs[0];
+    const int64_t rows = input[0] * input[1];
+    const CroppedAxis cropped = crop_axis(window_, 0, input[1]);
+    const bool are_rows_apart = window_.window.kernel[0] == stride(0) && dilation(0) == 1 &&
+                                window_.output_sizes.empty() && cropped.first == 0 &&
+                                cropped.size == input[1] * stride(0);
+    if (!are_rows_apart || rows == 0 || element_count(input) == 0) return plan_whole(input, output);
+    const size_t row_bytes = storage_size(bias_.dtype(), element_count(output) / rows);
+    const auto strip_rows = static_cast<int64_t>(std::max<size_t>(kStripBytes / row_bytes, 1));
+    // Each strip reads all the weights.
+    const bool pays =
+        rows >= kLeastStrips * strip_rows &&
+        static_cast<size_t>(element_count(weight_shape_)) * sizeof(float) <= kStripBytes;
+    return pays ? plan_strips(input, strip_rows, row_bytes) : plan_whole(input, output);
+  }
+
+  // Where no two input rows reach the same output, a few go at a time, so that the phases' results
+  // are still in the cache when they move to their places.
+  Step plan_strips(Shape input, int64_t strip_rows, size_t output_row_bytes) const {
+    const int64_t rows = input[0] * input[1];
+    const size_t input_row_bytes = storage_size(input_type_, element_count(input) / rows);
+    const auto plan_rows = [&](int64_t count) {
+      input[0] = 1;
+      input[1] = count;
+      return plan_whole(input, output_shape(input));
+    };
+    const int64_t strips = ceil_div(rows, strip_rows);
+    const Step usual = plan_rows(strip_rows);
+    const Step last = plan_rows(rows - (strips - 1) * strip_rows);
+    const WorkspaceLayout workspace = {
+        .per_thread = room_for_either(usual.workspace, last.workspace).size(1)};
+    return {.kernel = usual.kernel,
+            .operations = usual.operations * static_cast<double>(strips - 1) + last.operations,
+            .workspace = workspace,
+            .run = [=](const Buffers& buffers, Executor& executor) {
+              parallel_for(executor, static_cast<size_t>(strips), [&](size_t strip, int thread) {
+                const size_t row = strip * static_cast<size_t>(strip_rows);
+                const void* from = input_bytes(buffers) + row * input_row_bytes;
+                void* to = output_bytes(buffers) + row * output_row_bytes;
+                (strip + 1 < static_cast<size_t>(strips) ? usual : last)
+                    .run({{&from, 1}, {&to, 1}, workspace.thread_part(buffers.workspace, thread)},
+                         calling_thread());
+              });
+            }};
+  }
+
+  Step plan_whole(const Shape& input, const Shape& output) const {
     const Shape pixels(output.begin(), output.end() - 1);
     const int64_t total = element_count(pixels);
     Step step{.kernel = "fill"};
     int64_t covered = 0;
     std::vector<Step> steps;
     for (size_t i = 0; i < stacks_.size() && element_count(input) > 0; ++i) {
-      const Step convolution = stacks_[i].convolution->reshape(inputs);
+      const Step convolution = stacks_[i].convolution->reshape({&input, 1});
       std::vector<PixelCopy> copies;
       for (size_t phase = 0; phase < stacks_[i].phases.size(); ++phase) {
         copies.push_back(placement(stacks_[i], phase, input, convolution.output_shape, pixels));
@@ -176,7 +231,7 @@ class TransposedConvolution final : public PreparedProduct {
   Tensor taps_of(const Phase& phase, Tensor weights) const {
     for (size_t axis = 0; axis < rank(); ++axis) {
       const int along = static_cast<int>(axis) + 1;
-      weights = weights.slice(along, phase[axis], INT64_MAX, tap_steps_[axis])
+      weights = weights.slice(along, phase[axis], INT64_MAX, tap_strides_[axis])
                     .slice(along, -1, INT64_MIN, -1);
     }
     return weights;
@@ -198,7 +253,7 @@ class TransposedConvolution final : public PreparedProduct {
   Tensor stacked_taps(const Stack& stack, const Tensor& weights) const {
     Shape shape = stack.shape;
     shape[0] *= std::ssize(stack.phases);
-    std::string recipe = text("stacked taps ", tap_steps_);
+    std::string recipe = text("stacked taps ", tap_strides_);
     for (const Phase& phase : stack.phases) recipe += text(phase);
     return memoized({weights}, recipe, [&] {
       Tensor stacked = Tensor::empty(weights.dtype(), shape);
@@ -234,10 +289,11 @@ class TransposedConvolution final : public PreparedProduct {
   }
 
   TransposedWindow window_;
+  DType input_type_;
   Shape weight_shape_;
   int64_t input_channels_;
   Tensor bias_;
-  std::vector<int64_t> tap_steps_;  // Between the taps of a phase.
+  std::vector<int64_t> tap_strides_;  // Between the taps of a phase.
   std::vector<Stack> stacks_;
 };
 

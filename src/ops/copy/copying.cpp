@@ -17,6 +17,31 @@ size_t bytes_from(DType type, const Shape& shape, size_t axis) {
   return checked_mul(count_of(shape, axis, shape.size()), element_size(type));
 }
 
+void copy_items(std::byte* to, ptrdiff_t to_stride, const std::byte* from, ptrdiff_t from_stride,
+                size_t bytes, size_t count) {
+  const auto for_each_item = [&](const auto& copy) {
+    for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(count); ++i)
+      copy(to + i * to_stride, from + i * from_stride);
+  };
+  // Two moves of a fixed size, which overlap unless the item has just twice that size.
+  const auto in_two_moves = [&]<size_t Size>() {
+    for_each_item([last = bytes - Size](std::byte* item, const std::byte* source) {
+      std::memcpy(item, source, Size);
+      std::memcpy(item + last, source + last, Size);
+    });
+  };
+  if (bytes > 128)
+    return for_each_item(
+        [bytes](std::byte* item, const std::byte* source) { std::memcpy(item, source, bytes); });
+  if (bytes > 64) return in_two_moves.operator()<64>();
+  if (bytes > 32) return in_two_moves.operator()<32>();
+  if (bytes > 16) return in_two_moves.operator()<16>();
+  if (bytes > 8) return in_two_moves.operator()<8>();
+  if (bytes >= 4) return in_two_moves.operator()<4>();
+  if (bytes >= 2) return in_two_moves.operator()<2>();
+  if (bytes == 1) in_two_moves.operator()<1>();
+}
+
 void copy_bytes(std::byte* to, const std::byte* from, size_t bytes, Executor& executor) {
   if (to == from) return;
   parallel_ranges(executor, bytes, kGrainBytes, [&](size_t begin, size_t end, int) {

@@ -38,6 +38,10 @@ inline void copy_item(std::byte* to, const std::byte* from, size_t bytes) {
   }
 }
 
+/// Copies `count` items of `bytes` each. Short ones take no call each.
+void copy_items(std::byte* to, ptrdiff_t to_stride, const std::byte* from, ptrdiff_t from_stride,
+                size_t bytes, size_t count);
+
 /// Does nothing if `to` is `from`.
 void copy_bytes(std::byte* to, const std::byte* from, size_t bytes, Executor& executor);
 

@@ -36,28 +36,40 @@ template <typename Body>
                   });
 }
 
+// `from` moves on by `from_stride` words with each index. Returns false at one that is out of
+// range.
+bool gather_run(const std::byte* from, size_t from_stride, const int64_t* indices, size_t count,
+                size_t length, size_t stride, std::byte* to) {
+  for (size_t i = 0; i < count; ++i) {
+    auto index = static_cast<size_t>(indices[i]);
+    if (index >= length) [[unlikely]] {
+      index += length;
+      if (index >= length) return false;
+    }
+    std::memcpy(to + i * 4, from + (i * from_stride + index * stride) * 4, 4);
+  }
+  return true;
+}
+
 // A fast path for the usual GatherElements: items of four bytes, each with one s64 index. It checks
 // the indices as it goes, and returns false if one was out of range.
 bool gather_words(const Addressing& addressing, const Buffers& buffers, Executor& executor) {
   std::atomic<bool> is_valid = true;
   parallel_ranges(executor, addressing.count, kGrainBytes / 4, [&](size_t begin, size_t end, int) {
-    const int64_t* next = static_cast<const int64_t*>(buffers.inputs[1]) + begin;
-    std::byte* to = output_bytes(buffers) + begin * 4;
-    const std::byte* from = input_bytes(buffers);
-    const int64_t length = addressing.coordinates[0].length;
-    const size_t stride = addressing.coordinates[0].stride;
-    for_each_offset(addressing.walk, static_cast<int64_t>(begin), static_cast<int64_t>(end),
-                    [&](int64_t first, int64_t /*unused*/) {
-                      const auto index = static_cast<size_t>(*next < 0 ? *next + length : *next);
-                      if (index < static_cast<size_t>(length)) {
-                        std::memcpy(to, from + (static_cast<size_t>(first) + index * stride) * 4,
-                                    4);
-                      } else {
-                        is_valid.store(false, std::memory_order_relaxed);
-                      }
-                      ++next;
-                      to += 4;
-                    });
+    const auto* indices = static_cast<const int64_t*>(buffers.inputs[1]);
+    const auto [length, stride] = addressing.coordinates[0];
+    size_t item = begin;
+    for_each_run(addressing.walk, static_cast<int64_t>(begin), static_cast<int64_t>(end),
+                 [&, length = length, stride = stride](int64_t first, int64_t /*unused*/,
+                                                       const CopyAxis& run) {
+                   const auto count = static_cast<size_t>(run.size);
+                   if (!gather_run(input_bytes(buffers) + first * 4, static_cast<size_t>(run.from),
+                                   indices + item, count, static_cast<size_t>(length), stride,
+                                   output_bytes(buffers) + item * 4)) {
+                     is_valid.store(false, std::memory_order_relaxed);
+                   }
+                   item += count;
+                 });
   });
   return is_valid;
 }

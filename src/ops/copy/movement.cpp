@@ -13,8 +13,11 @@ struct Concat {
   std::vector<size_t> ends;  // Of each input's part of an output row, in bytes.
   size_t rows;
 
+  static constexpr size_t kShortRowBytes = 1024;
+
   void operator()(const Buffers& buffers, Executor& executor) const {
     const size_t row_bytes = ends.back();
+    if (row_bytes > 0 && row_bytes <= kShortRowBytes) return copy_short_rows(buffers, executor);
     parallel_ranges(executor, rows * row_bytes, kGrainBytes, [&](size_t at, size_t end, int) {
       size_t row = at / row_bytes;
       size_t input = 0;
@@ -30,6 +33,22 @@ struct Concat {
         if (column + count == row_bytes) {
           ++row;
           input = 0;
+        }
+      }
+    });
+  }
+
+  // Input by input, for as many rows as stay in the first-level cache.
+  void copy_short_rows(const Buffers& buffers, Executor& executor) const {
+    const size_t row_bytes = ends.back();
+    const size_t block_rows = 8 * kShortRowBytes / row_bytes;
+    parallel_ranges(executor, rows, kGrainBytes / row_bytes, [&](size_t row, size_t end, int) {
+      for (; row < end; row += block_rows) {
+        for (size_t input = 0, start = 0; input < ends.size(); start = ends[input++]) {
+          const size_t bytes = ends[input] - start;
+          copy_items(output_bytes(buffers) + row * row_bytes + start,
+                     static_cast<ptrdiff_t>(row_bytes), input_bytes(buffers, input) + row * bytes,
+                     static_cast<ptrdiff_t>(bytes), bytes, std::min(block_rows, end - row));
         }
       }
     });

@@ -22,26 +22,19 @@ constexpr std::array kFunctionNames = {
     "power",       "remainder", "modulo",   "and",           "or",       "xor",     "shift-left",
     "shift-right", "equal",     "less",     "less-or-equal", "unordered"};
 
-/// Where the exponent is a scalar of 2, 3, 0.5 or -1, uses the much faster unary kernel for it.
+/// For f32. Where the exponent is a scalar, there may be a much faster unary kernel for it.
 BinaryRowsFunction with_common_powers(const BroadcastSpec& spec, const kernels::Table& table) {
-  using enum UnaryFunction;
-  std::vector<std::pair<double, ElementMap>> powers;
-  for (const auto& [exponent, function] :
-       {std::pair(2.0, square), {3.0, cube}, {0.5, half_power}, {-1.0, reciprocal}}) {
-    powers.emplace_back(exponent, unary_map({function}, spec.output, table));
-  }
-  return [powers, general = spec.rows, widen = Converter(spec.inputs[1], DType::f64, table),
-          size = element_size(spec.output)](const BinaryRows& task) {
+  return [&table, general = spec.rows,
+          widen = Converter(spec.inputs[1], DType::f64, table)](const BinaryRows& task) {
     if (!task.b.repeats || task.b.row_stride != 0 || task.a.repeats) return general(task);
     double exponent = 0;
     widen(task.b.data, &exponent, 1);
-    const auto power = std::find_if(powers.begin(), powers.end(),
-                                    [&](const auto& entry) { return entry.first == exponent; });
-    if (power == powers.end()) return general(task);
+    const std::optional<UnaryFunction> function = power_function(exponent);
+    if (!function) return general(task);
+    kernels::FloatUnary* kernel = unary_kernel(*function, table);
     for (size_t row = 0; row < task.rows; ++row) {
-      power->second.run(operand_address(task.a, row, 0, size),
-                        static_cast<std::byte*>(task.output) + row * task.columns * size,
-                        task.columns);
+      kernel(static_cast<const float*>(task.a.data) + row * task.a.row_stride,
+             static_cast<float*>(task.output) + row * task.columns, task.columns, 1, 1);
     }
   };
 }

@@ -1,12 +1,8 @@
-// Broadcasting is reduced to nested loops in which a repeating input has a stride of 0. Kernels
-// take the two innermost loops, so a thread's range of the output is cut into rectangles.
 #include "ops/elementwise/broadcast.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "base/parallel.h"
 #include "ops/element_types.h"
 #include "tensor/shape.h"
 
@@ -14,36 +10,6 @@ namespace lowbit::ops {
 namespace {
 
 constexpr size_t kGrain = 16384;
-constexpr size_t kMostInputs = 3;
-
-struct Axis {
-  size_t size = 1;
-  std::array<size_t, kMostInputs> strides = {};  ///< Zero where an input repeats.
-};
-
-/// The fewest axes that walk the inputs in the output's order, innermost first; at least two.
-std::vector<Axis> plan_axes(std::span<const Shape> inputs, const Shape& output) {
-  std::vector<Axis> axes;
-  std::array<size_t, kMostInputs> passed = {1, 1, 1};
-  for (size_t back = 1; back <= output.size(); ++back) {
-    Axis axis = {static_cast<size_t>(output[output.size() - back])};
-    if (axis.size == 1) continue;
-    bool continues = !axes.empty();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (back <= inputs[i].size() && inputs[i][inputs[i].size() - back] != 1) {
-        axis.strides[i] = std::exchange(passed[i], passed[i] * axis.size);
-      }
-      continues = continues && axis.strides[i] == axes.back().strides[i] * axes.back().size;
-    }
-    if (continues) {
-      axes.back().size *= axis.size;
-    } else {
-      axes.push_back(axis);
-    }
-  }
-  if (axes.size() < 2) axes.resize(2);
-  return axes;
-}
 
 void check_divisors(DType type, const void* divisors, int64_t count) {
   const int64_t zero = with_fallback_type(type, [&]<typename T>(T) {
@@ -64,50 +30,33 @@ class Broadcast final : public Prepared {
   }
 
   Step reshape(std::span<const Shape> inputs) const override {
-    Shape shape = inputs[0];
-    for (const Shape& other : inputs.subspan(1)) shape = broadcast_shapes(shape, other);
-    const auto count = static_cast<size_t>(element_count(shape));
-    const int64_t divisors = spec_.divides_integers && count > 0 ? element_count(inputs[1]) : 0;
-    return {.output_shape = shape,
-            .kernel = spec_.kernel,
-            .operations = static_cast<double>(count),
-            .run = [this, count, divisors, axes = plan_axes(inputs, shape)](const Buffers& buffers,
-                                                                            Executor& executor) {
-              if (divisors > 0) check_divisors(spec_.inputs[1], buffers.inputs[1], divisors);
-              parallel_ranges(executor, count, kGrain, [&](size_t begin, size_t end, int) {
-                while (begin < end) begin += run_rectangle(axes, buffers, begin, end);
-              });
-            }};
+    BroadcastLoops loops(inputs);
+    const int64_t divisors =
+        spec_.divides_integers && loops.size() > 0 ? element_count(inputs[1]) : 0;
+    Step step{loops.output_shape(), spec_.kernel, static_cast<double>(loops.size())};
+    step.run = [this, divisors, loops = std::move(loops)](const Buffers& buffers,
+                                                          Executor& executor) {
+      if (divisors > 0) check_divisors(spec_.inputs[1], buffers.inputs[1], divisors);
+      loops.for_each_rectangle(executor, kGrain, [&](const BroadcastLoops::Rectangle& rectangle) {
+        run_rectangle(loops, buffers, rectangle);
+      });
+    };
+    return step;
   }
 
  private:
-  /// Computes the largest rectangle of the output that starts at element `begin` and stays before
-  /// `end`, and returns its size.
-  size_t run_rectangle(std::span<const Axis> axes, const Buffers& buffers, size_t begin,
-                       size_t end) const {
-    const Axis& columns = axes[0];
-    const Axis& rows = axes[1];
-    std::array<size_t, kMostInputs> offsets = {};
-    size_t rest = begin;
-    for (const Axis& axis : axes) {
-      for (size_t i = 0; i < kMostInputs; ++i) offsets[i] += rest % axis.size * axis.strides[i];
-      rest /= axis.size;
-    }
+  void run_rectangle(const BroadcastLoops& loops, const Buffers& buffers,
+                     const BroadcastLoops::Rectangle& rectangle) const {
     const auto operand = [&](size_t i) {
-      return kernels::BinaryOperand{
-          static_cast<const std::byte*>(buffers.inputs[i]) + offsets[i] * input_bytes_[i],
-          rows.strides[i], columns.strides[i] == 0};
+      return loops.operand(i, buffers.inputs[i], input_bytes_[i], rectangle);
     };
-    const size_t width = std::min(columns.size - begin % columns.size, end - begin);
-    const size_t rows_left = rows.size - begin / columns.size % rows.size;
-    const size_t height = width < columns.size ? 1 : std::min(rows_left, (end - begin) / width);
-    spec_.rows({.a = operand(input_bytes_.size() - 2),
-                .b = operand(input_bytes_.size() - 1),
-                .output = static_cast<std::byte*>(buffers.outputs[0]) + begin * output_bytes_,
-                .rows = height,
-                .columns = width,
-                .condition = operand(0)});
-    return height * width;
+    spec_.rows(
+        {.a = operand(input_bytes_.size() - 2),
+         .b = operand(input_bytes_.size() - 1),
+         .output = static_cast<std::byte*>(buffers.outputs[0]) + rectangle.first * output_bytes_,
+         .rows = rectangle.rows,
+         .columns = rectangle.columns,
+         .condition = operand(0)});
   }
 
   BroadcastSpec spec_;
@@ -116,6 +65,49 @@ class Broadcast final : public Prepared {
 };
 
 }  // namespace
+
+BroadcastLoops::BroadcastLoops(std::span<const Shape> inputs)
+    : output_(inputs[0]), inputs_(inputs.size()) {
+  for (const Shape& other : inputs.subspan(1)) output_ = broadcast_shapes(output_, other);
+  size_ = static_cast<size_t>(element_count(output_));
+  std::vector<size_t> passed(inputs_, 1);
+  strides_.reserve(std::max<size_t>(output_.size(), 2) * inputs_);
+  for (size_t back = 1; back <= output_.size(); ++back) {
+    const auto size = static_cast<size_t>(output_[output_.size() - back]);
+    if (size == 1) continue;
+    bool continues = !sizes_.empty();
+    for (size_t i = 0; i < inputs_; ++i) {
+      const bool varies = back <= inputs[i].size() && inputs[i][inputs[i].size() - back] != 1;
+      const size_t stride = varies ? std::exchange(passed[i], passed[i] * size) : 0;
+      continues = continues && stride == strides_[strides_.size() - inputs_] * sizes_.back();
+      strides_.push_back(stride);
+    }
+    if (continues) {
+      sizes_.back() *= size;
+    } else {
+      sizes_.push_back(size);
+    }
+    strides_.resize(sizes_.size() * inputs_);
+  }
+  if (sizes_.size() < 2) sizes_.resize(2, 1);
+  strides_.resize(sizes_.size() * inputs_);
+}
+
+kernels::BinaryOperand BroadcastLoops::operand(size_t input, const void* data, size_t element_bytes,
+                                               const Rectangle& rectangle) const {
+  size_t offset = 0;
+  for (size_t axis = 0, rest = rectangle.first; rest > 0; rest /= sizes_[axis++]) {
+    offset += rest % sizes_[axis] * strides_[axis * inputs_ + input];
+  }
+  return {static_cast<const std::byte*>(data) + offset * element_bytes, strides_[inputs_ + input],
+          strides_[input] == 0};
+}
+
+BroadcastLoops::Rectangle BroadcastLoops::largest_rectangle(size_t begin, size_t end) const {
+  const size_t width = std::min(sizes_[0] - begin % sizes_[0], end - begin);
+  const size_t rows_left = sizes_[1] - begin / sizes_[0] % sizes_[1];
+  return {begin, width < sizes_[0] ? 1 : std::min(rows_left, (end - begin) / width), width};
+}
 
 Strides broadcast_strides(const Shape& shape, size_t rank) {
   Strides strides = row_major_strides(shape);

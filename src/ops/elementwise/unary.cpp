@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/math/functions.h"
-#include "kernels/unary/unary.h"
 #include "ops/elementwise/cast.h"
 #include "tensor/dtype.h"
 
@@ -127,6 +126,19 @@ ElementMap unary_map(UnaryFormula formula, DType type, const kernels::Table& tab
                       formula.alpha, formula.beta);
   };
   return {text(definition.name, "/", table.isa), type, type, run, kVectorGrain};
+}
+
+kernels::FloatUnary* unary_kernel(UnaryFunction function, const kernels::Table& table) {
+  return definition_of(function, table.unary).kernel;
+}
+
+std::optional<UnaryFunction> power_function(double exponent) {
+  using enum UnaryFunction;
+  for (const auto& [known, function] :
+       {std::pair(2.0, square), {3.0, cube}, {0.5, half_power}, {-1.0, reciprocal}}) {
+    if (known == exponent) return function;
+  }
+  return {};
 }
 
 ElementMap look_up_map(const ByteTable& entries, const kernels::Table& table) {

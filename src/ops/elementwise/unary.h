@@ -3,8 +3,10 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 
 #include "kernels/dispatch.h"
+#include "kernels/unary/unary.h"
 #include "ops/elementwise/map.h"
 
 namespace lowbit::ops {
@@ -31,6 +33,13 @@ struct UnaryFormula {
 /// cast. `type` is not a packed one.
 ElementMap unary_map(UnaryFormula formula, DType type,
                      const kernels::Table& table = kernels::active());
+
+/// The kernel for f32, or null if there is none.
+kernels::FloatUnary* unary_kernel(UnaryFunction function,
+                                  const kernels::Table& table = kernels::active());
+
+/// The function that gives this power faster than `pow`, where there is one.
+std::optional<UnaryFunction> power_function(double exponent);
 
 /// The result for each value of a byte.
 using ByteTable = std::array<uint8_t, 256>;

@@ -14,6 +14,7 @@ using Outside = GridSampleSpec::Outside;
 constexpr size_t kMostAxes = 3;
 constexpr size_t kMostAxisTaps = 4;
 constexpr size_t kGrainValues = 4096;
+constexpr size_t kBatchPoints = 64;
 
 template <typename T>
 struct GridSample {
@@ -31,12 +32,16 @@ struct GridSample {
     return reflect_index(cell, length, !spec.align_corners);
   }
 
-  size_t axis_taps(T coordinate, size_t axis, Tap<T>* taps) const {
+  double position_of(T coordinate, size_t axis) const {
     constexpr double kFar = 0x1p40;
     const auto length = static_cast<double>(image[axis]);
-    double at = spec.align_corners ? (coordinate + 1.0) / 2 * (length - 1)
-                                   : ((coordinate + 1.0) * length - 1) / 2;
-    at = at > -kFar ? std::min(at, kFar) : -kFar;
+    const double at = spec.align_corners ? (coordinate + 1.0) / 2 * (length - 1)
+                                         : ((coordinate + 1.0) * length - 1) / 2;
+    return at > -kFar ? std::min(at, kFar) : -kFar;
+  }
+
+  size_t axis_taps(T coordinate, size_t axis, Tap<T>* taps) const {
+    double at = position_of(coordinate, axis);
     // Round to the grid's type first, so that a position meant as a tie, such as 2.5, is exactly
     // one.
     if (spec.filter == Filter::nearest) at = std::nearbyint(static_cast<T>(at));
@@ -53,27 +58,72 @@ struct GridSample {
     return count;
   }
 
-  void operator()(const Buffers& buffers, Executor& executor) const {
+  void sample_point(const Buffers& buffers, size_t point) const {
     const size_t rank = image.size() - 2;
     const auto channels = static_cast<size_t>(image.back());
-    const auto sample = [&](size_t point, size_t end, int) {
-      std::array<Tap<T>, kMostAxisTaps * kMostAxisTaps * kMostAxisTaps> taps{};
-      std::array<Tap<T>, kMostAxisTaps> along{};
-      for (; point < end; ++point) {
-        const T* coordinates = static_cast<const T*>(buffers.inputs[1]) + point * rank;
-        taps[0] = {static_cast<ptrdiff_t>(point / points) * strides[0], 1};
-        size_t count = 1;
-        for (size_t axis = 1; axis <= rank; ++axis) {
-          const size_t found = axis_taps(coordinates[rank - axis], axis, along.data());
-          count = cross_taps(taps.data(), count, {along.data(), found});
-        }
-        T* to = static_cast<T*>(buffers.outputs[0]) + point * channels;
-        blend_pixels(kernels, static_cast<const T*>(buffers.inputs[0]), {taps.data(), count}, to,
-                     channels, false);
+    std::array<Tap<T>, kMostAxisTaps * kMostAxisTaps * kMostAxisTaps> taps;
+    std::array<Tap<T>, kMostAxisTaps> along;
+    const T* coordinates = static_cast<const T*>(buffers.inputs[1]) + point * rank;
+    taps[0] = {static_cast<ptrdiff_t>(point / points) * strides[0], 1};
+    size_t count = 1;
+    for (size_t axis = 1; axis <= rank; ++axis) {
+      const size_t found = axis_taps(coordinates[rank - axis], axis, along.data());
+      count = cross_taps(taps.data(), count, {along.data(), found});
+    }
+    blend_pixels(kernels, static_cast<const T*>(buffers.inputs[0]), {taps.data(), count},
+                 static_cast<T*>(buffers.outputs[0]) + point * channels, channels, false);
+  }
+
+  // Bilinear points of one item, in one call. Those that lack any of their four taps, as on an
+  // edge, are then sampled again alone.
+  void sample_batch(const Buffers& buffers, size_t first, size_t count) const {
+    std::array<ptrdiff_t, 4 * kBatchPoints> offsets;
+    std::array<float, 4 * kBatchPoints> weights;
+    std::array<bool, kBatchPoints> is_whole;
+    const float* grid = static_cast<const float*>(buffers.inputs[1]) + 2 * first;
+    for (size_t i = 0; i < count; ++i) {
+      std::array<std::array<float, 2>, 2> shares;
+      ptrdiff_t offset = 0;
+      bool is_inside = true;
+      for (size_t axis = 1; axis <= 2; ++axis) {
+        const double at = position_of(grid[2 * i + 2 - axis], axis);
+        const auto cell = static_cast<int64_t>(at);
+        const double before = linear_weight(static_cast<double>(cell) - at);
+        const double after = linear_weight(static_cast<double>(cell + 1) - at);
+        is_inside &= at > 0 && cell + 1 < image[axis] && before != 0 && after != 0;
+        shares[axis - 1] = {static_cast<float>(before), static_cast<float>(after)};
+        offset += is_inside ? cell * strides[axis] : 0;
       }
+      is_whole[i] = is_inside;
+      for (size_t tap = 0; tap < 4; ++tap) {
+        const ptrdiff_t from_corner = (tap >= 2 ? strides[1] : 0) + (tap % 2 == 1 ? strides[2] : 0);
+        offsets[tap * count + i] = is_inside ? offset + from_corner : 0;
+        weights[tap * count + i] = shares[0][tap / 2] * shares[1][tap % 2];
+      }
+    }
+    const auto channels = static_cast<size_t>(image.back());
+    kernels.pixels.f32({static_cast<const float*>(buffers.inputs[0]) +
+                            static_cast<ptrdiff_t>(first / points) * strides[0],
+                        offsets.data(), weights.data(), 4, count, channels,
+                        static_cast<float*>(buffers.outputs[0]) + first * channels});
+    for (size_t i = 0; i < count; ++i) {
+      if (!is_whole[i]) sample_point(buffers, first + i);
+    }
+  }
+
+  void operator()(const Buffers& buffers, Executor& executor) const {
+    const bool is_bilinear =
+        std::is_same_v<T, float> && image.size() == 4 && spec.filter == Filter::linear;
+    const auto sample = [&](size_t point, size_t end, int) {
+      while (is_bilinear && point < end) {
+        const size_t count = std::min({kBatchPoints, end - point, points - point % points});
+        sample_batch(buffers, point, count);
+        point += count;
+      }
+      for (; point < end; ++point) sample_point(buffers, point);
     };
     parallel_ranges(executor, static_cast<size_t>(image[0]) * points,
-                    kGrainValues / (channels + 16), sample);
+                    kGrainValues / (static_cast<size_t>(image.back()) + 16), sample);
   }
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory_account.h"
+#include "kernels/expression/expression.h"
 #include "ops/element_types.h"
 #include "ops/elementwise/cast.h"
 #include "tensor/dtype.h"
@@ -88,7 +89,7 @@ kernels::OutputStage::Write choose_writer(const ProductSpec& spec, bool is_plain
   switch (spec.output.type) {
     case DType::f32:
       if (spec.input_scale == InputScale::each_row) return writers.scaled_rows_to_f32[variant];
-      if (!spec.scales.empty()) {
+      if (spec.map.size() > 0) {
         return (is_integer ? writers.integer_to_mapped : writers.float_to_mapped)[variant];
       }
       return (is_integer ? writers.integer_to_f32 : writers.float_to_f32)[variant];
@@ -139,6 +140,15 @@ ProductArithmetic::ProductArithmetic(const ProductSpec& spec, const FilterShape&
   stage_.write = choose_writer(spec, plain, false, table.output_stage);
   residual_stage_ = stage_;
   residual_stage_.write = choose_writer(spec, plain, true, table.output_stage);
+  if (!spec.activation.empty()) add_activation(spec, table);
+}
+
+void ProductArithmetic::add_activation(const ProductSpec& spec, const kernels::Table& table) {
+  activation_.emplace(spec.activation, table);
+  kernels::OutputStage& last = spec.residual ? residual_stage_ : stage_;
+  last.activation = {activation_->program(), activation_->lists().data(),
+                     activation_->lists().size(), last.write};
+  last.write = table.expression.write_activated;
 }
 
 std::vector<int64_t> ProductArithmetic::prepare_sums(const ProductSpec& spec,
@@ -199,13 +209,10 @@ void ProductArithmetic::prepare_factors(const ProductSpec& spec, const FilterSha
   }
   stage_.multipliers = multipliers_.data();
   stage_.offsets = offsets_.data();
-  if (spec.scales.empty()) return;
-  scales_ = spec.scales;
-  shifts_ = spec.shifts;
-  scales_.resize(offsets_.size());
-  shifts_.resize(offsets_.size());
-  stage_.scales = scales_.data();
-  stage_.shifts = shifts_.data();
+  if (spec.map.size() == 0) return;
+  map_ = spec.map;
+  for (auto* list : {&map_.offset, &map_.scale, &map_.shift}) list->resize(offsets_.size());
+  stage_.map = {map_.offset.data(), map_.scale.data(), map_.shift.data()};
 }
 
 void ProductArithmetic::prepare_ranges(const ProductSpec& spec) {

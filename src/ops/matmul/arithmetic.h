@@ -53,6 +53,7 @@ class ProductArithmetic {
                                     const std::vector<FilterSums>& filter_sums);
   void prepare_factors(const ProductSpec& spec, const FilterShape& shape);
   void prepare_ranges(const ProductSpec& spec);
+  void add_activation(const ProductSpec& spec, const kernels::Table& table);
   bool is_plain(const std::vector<int64_t>& largest_sums) const;
 
   DType input_type_;
@@ -66,8 +67,8 @@ class ProductArithmetic {
   std::vector<int32_t> late_bias_;
   std::vector<float> multipliers_;
   std::vector<float> offsets_;
-  std::vector<float> scales_;
-  std::vector<float> shifts_;
+  ChannelConstants map_;
+  std::optional<CompiledExpression> activation_;
   kernels::OutputStage stage_{};
   kernels::OutputStage residual_stage_{};
 };

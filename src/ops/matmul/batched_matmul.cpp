@@ -4,6 +4,7 @@
 
 #include "base/memory_account.h"
 #include "base/parallel.h"
+#include "kernels/vector_product/vector_product.h"
 #include "ops/elementwise/broadcast.h"
 #include "ops/matmul/gemm_schedule.h"
 #include "ops/matmul/matmul.h"
@@ -16,8 +17,8 @@ namespace {
 
 struct Dimensions {
   Shape batch;
-  Strides a_steps;  // For each batch axis, in matrices; 0 where it is broadcast.
-  Strides b_steps;
+  Strides a_strides;  // For each batch axis, in matrices; 0 where it is broadcast.
+  Strides b_strides;
   size_t b_count;
   size_t rows;
   size_t depth;
@@ -48,6 +49,47 @@ Dimensions match_shapes(const Shape& a, const Shape& b, bool transpose_b) {
           static_cast<size_t>(columns),
           output};
 }
+
+// The numbers of the left and the right matrix of a product.
+std::pair<size_t, size_t> matrices_of(const Dimensions& dimensions, size_t product) {
+  size_t a = 0;
+  size_t b = 0;
+  auto rest = static_cast<int64_t>(product);
+  for (size_t axis = dimensions.batch.size(); axis-- > 0; rest /= dimensions.batch[axis]) {
+    a += static_cast<size_t>(rest % dimensions.batch[axis] * dimensions.a_strides[axis]);
+    b += static_cast<size_t>(rest % dimensions.batch[axis] * dimensions.b_strides[axis]);
+  }
+  return {a, b};
+}
+
+// Each left matrix is one row of f32, as in a decoder's step, and each right one is read once.
+struct VectorProducts {
+  Dimensions dimensions;
+  bool is_transposed;
+  const kernels::VectorProductKernels& kernels;
+
+  void operator()(const Buffers& buffers, Executor& executor) const {
+    constexpr size_t kTaskOutputs = 512;
+    constexpr size_t kLeastTaskWeights = 16384;
+    const size_t depth = dimensions.depth;
+    const size_t columns = dimensions.columns;
+    const size_t pieces = ceil_div(columns, kTaskOutputs);
+    const auto run = [&](size_t task, size_t end, int /*thread*/) {
+      for (; task < end; ++task) {
+        const auto [a, b] = matrices_of(dimensions, task / pieces);
+        const size_t first = task % pieces * kTaskOutputs;
+        (is_transposed ? kernels.by_transposed : kernels.by_matrix)(
+            {static_cast<const float*>(buffers.inputs[0]) + a * depth,
+             static_cast<const float*>(buffers.inputs[1]) + b * depth * columns +
+                 first * (is_transposed ? depth : 1),
+             is_transposed ? depth : columns, depth, std::min(kTaskOutputs, columns - first),
+             static_cast<float*>(buffers.outputs[0]) + task / pieces * columns + first});
+      }
+    };
+    parallel_ranges(executor, static_cast<size_t>(element_count(dimensions.batch)) * pieces,
+                    ceil_div(kLeastTaskWeights, depth * std::min(columns, kTaskOutputs)), run);
+  }
+};
 
 ProductSpec product_spec(const BatchedMatMulSpec& spec) {
   return {.input = spec.a,
@@ -130,13 +172,7 @@ class BatchedProduct {
   }
 
   GemmOperands operands(const Buffers& buffers, size_t product) const {
-    size_t a = 0;
-    size_t b = 0;
-    auto rest = static_cast<int64_t>(product);
-    for (size_t axis = dimensions_.batch.size(); axis-- > 0; rest /= dimensions_.batch[axis]) {
-      a += static_cast<size_t>(rest % dimensions_.batch[axis] * dimensions_.a_steps[axis]);
-      b += static_cast<size_t>(rest % dimensions_.batch[axis] * dimensions_.b_steps[axis]);
-    }
+    const auto [a, b] = matrices_of(dimensions_, product);
     const size_t a_bytes = dimensions_.rows * dimensions_.depth * element_size(spec_.a.type);
     const size_t output_bytes =
         dimensions_.rows * dimensions_.columns * element_size(spec_.output.type);
@@ -177,6 +213,13 @@ class PreparedBatchedMatMul final : public Prepared {
         .run = [](const Buffers&, Executor&) {}};
     if (results == 0) return step;
     check_product(product_spec(spec_), spec_.b.type, {1, dimensions.columns, 1, dimensions.depth});
+    const bool is_f32 =
+        spec_.a.type == DType::f32 && spec_.b.type == DType::f32 && spec_.output.type == DType::f32;
+    if (is_f32 && dimensions.rows == 1 && dimensions.depth > 0) {
+      step.kernel = text("vector-product/", table_.isa);
+      step.run = VectorProducts{std::move(dimensions), spec_.transpose_b, table_.vector_product};
+      return step;
+    }
     // The workspace will hold a right matrix, and the schedule's lists grow with its depth.
     check_memory_limit(checked_mul(dimensions.depth, dimensions.columns),
                        element_size(spec_.b.type));

@@ -45,7 +45,8 @@ class DynamicMatMul final : public PreparedProduct {
         arithmetic_(spec, shape, zero_points, sums, table),
         padded_(outputs() + kernels::kChannelSlack),
         panels_(shape, 1, DType::s8, table.gemm),
-        packed_(panels_.pack(filters)) {
+        packed_(panels_.pack(filters)),
+        norm_limits_(panels_.norm_limits(filters, packed_, table.gemm)) {
     for (const FilterSums& filter : sums) totals_.push_back(static_cast<int32_t>(filter.total));
     totals_.resize(padded_);
     if (side_weights) pack_side(*side_weights);
@@ -92,7 +93,8 @@ class DynamicMatMul final : public PreparedProduct {
                                        .output = buffers.outputs[0],
                                        .weights = packed_.data(),
                                        .initial_sums = arithmetic_.initial_sums(),
-                                       .stage = &stage};
+                                       .stage = &stage,
+                                       .norm_limits = norm_limits_.as<int16_t>()};
               if (scales_rows_) {
                 stage.rows = row_stage(buffers);
               } else {
@@ -135,6 +137,7 @@ class DynamicMatMul final : public PreparedProduct {
   size_t padded_;
   PanelLayout panels_;
   WeightBuffer packed_;
+  WeightBuffer norm_limits_;
   std::vector<int32_t> totals_;
   WeightBuffer side_weights_;
   size_t side_depth_ = 0;

@@ -20,8 +20,6 @@ constexpr int64_t kUsualBoxPixels = 192;
 constexpr int64_t kLeastBoxPixels = 48;
 // So many steps of products of bytes, each at most 255 x 255, sum to less than 2^31.
 constexpr size_t kMostIntegerSteps = 8192;
-// Beyond one hot step in this many, repairs cost more than the exact loop.
-constexpr size_t kStepsPerRepair = 16;
 
 // Each box streams through all the weights, so large weights call for large boxes.
 int64_t box_pixels(const WindowGeometry& geometry, const PanelLayout& panels) {
@@ -53,7 +51,7 @@ constexpr size_t kNone = ~size_t{0};
 struct ThreadState {
   size_t product = kNone;
   size_t scanned_rows = kNone;
-  kernels::HotRows hot = {};
+  kernels::PackedRows packed = {};
 };
 
 }  // namespace
@@ -105,6 +103,17 @@ class GemmSchedule::Task {
     }
   }
 
+  // Takes the next few panels along.
+  void run_single_row() {
+    job_.vectors *= kernels::kRowPanels;
+    job_.output.channels *= kernels::kRowPanels;
+    job_.initial_sums = operands_.initial_sums + panel_.first_output;
+    job_.stage = &stage_;
+    select_block(0);
+    scan_rows(0);
+    schedule_.panels_.single_row_kernel(schedule_.gemm_)(job_);
+  }
+
  private:
   template <typename T>
   T* part(size_t offset) const {
@@ -141,7 +150,7 @@ class GemmSchedule::Task {
     stage_.write(stage_, job_.output);
   }
 
-  void multiply(size_t block_index) {
+  void select_block(size_t block_index) {
     const Block& block = schedule_.blocks_[block_index];
     job_.rows.runs = block.runs.data();
     job_.rows.run_count = block.runs.size();
@@ -151,14 +160,18 @@ class GemmSchedule::Task {
     const size_t bytes = block.steps * step_bytes;
     job_.weights = operands_.weights + start;
     schedule_.panels_.prefetch_after(operands_.weights, start, bytes, job_);
-
-    const kernels::GemmKernels& gemm = schedule_.gemm_;
-    if (!arithmetic_.is_integer()) return schedule_.panels_.float_kernel(gemm)(job_);
-    (scan_rows(block_index) ? gemm.multiply_and_repair : gemm.multiply_integers)(job_);
   }
 
-  // Finds what depends on the rows alone. Returns whether their hot steps are all listed.
-  bool scan_rows(size_t block_index) {
+  void multiply(size_t block_index) {
+    select_block(block_index);
+    const kernels::GemmKernels& gemm = schedule_.gemm_;
+    if (!arithmetic_.is_integer()) return schedule_.panels_.float_kernel(gemm)(job_);
+    scan_rows(block_index);
+    (schedule_.packs_rows() ? gemm.multiply_packed : gemm.multiply_integers)(job_);
+  }
+
+  // Finds what depends on the rows alone.
+  void scan_rows(size_t block_index) {
     const size_t rows_key =
         (box_index_ * schedule_.panels_.shape().groups + panel_.group) * schedule_.blocks_.size() +
         block_index;
@@ -169,18 +182,15 @@ class GemmSchedule::Task {
       job_.row_sums = row_sums;
       job_.weight_zero_points = &arithmetic_.weight_zero_points()[panel_.first_output];
     }
-    if (!schedule_.looks_for_hot_steps()) return false;
-    kernels::HotRows& hot = state().hot;
-    if (is_fresh) {
-      const Scratch& scratch = schedule_.scratch_;
-      hot = {.steps = part<kernels::HotStep>(scratch.hot_steps),
-             .capacity = job_.rows.count * job_.rows.steps / kStepsPerRepair,
-             .lowered = part<std::byte>(scratch.lowered),
-             .lowered_offsets = part<size_t>(scratch.lowered_offsets)};
-      schedule_.gemm_.find_hot_steps(job_.rows, hot);
-    }
-    job_.hot = &hot;
-    return hot.count <= hot.capacity;
+    job_.packed = &state().packed;
+    if (!is_fresh || !schedule_.packs_rows()) return;
+    const Scratch& scratch = schedule_.scratch_;
+    state().packed = {part<std::byte>(scratch.packed_rows), part<size_t>(scratch.packed_offsets),
+                      part<kernels::Outlier>(scratch.outliers)};
+    const int16_t* limits = schedule_.blocks_.size() == 1 ? operands_.norm_limits : nullptr;
+    schedule_.gemm_.pack_rows(job_.rows, limits,
+                              schedule_.panels_.count() / schedule_.panels_.shape().groups,
+                              state().packed);
   }
 
   const GemmSchedule& schedule_;
@@ -204,8 +214,15 @@ GemmSchedule::GemmSchedule(const WindowGeometry& geometry, const PanelLayout& pa
       pixel_offsets_(boxes_.pixel_offsets()) {
   const size_t cached_steps = kBlockBytes / (gemm_.panel_columns * kStepBytes);
   // Integer panels are split later, because each block's rows would be scanned for every panel.
-  split_into_blocks(arithmetic.is_integer() ? std::min(4 * cached_steps, kMostIntegerSteps)
-                                            : cached_steps);
+  const bool is_one_row = boxes_.count() == 1 && boxes_.most_pixels() == 1;
+  const size_t most_steps =
+      arithmetic.is_integer() ? std::min(4 * cached_steps, kMostIntegerSteps) : cached_steps;
+  // A single row reads each weight once, so nothing is gained by keeping a block in the cache.
+  split_into_blocks(is_one_row ? kMostIntegerSteps : most_steps);
+  if (is_one_row && blocks_.size() == 1 && panels.shape().groups == 1 &&
+      !arithmetic.needs_wide_sums()) {
+    row_tasks_ = panels.shape().outputs() / (kernels::kRowPanels * gemm_.panel_columns);
+  }
   lay_out_scratch();
 }
 
@@ -229,8 +246,8 @@ void GemmSchedule::split_into_blocks(size_t most_steps) {
   }
 }
 
-bool GemmSchedule::looks_for_hot_steps() const {
-  return arithmetic_.is_integer() && gemm_.multiply_and_repair != nullptr;
+bool GemmSchedule::packs_rows() const {
+  return arithmetic_.is_integer() && gemm_.multiply_packed != nullptr && row_tasks_ == 0;
 }
 
 void GemmSchedule::lay_out_scratch() {
@@ -243,16 +260,19 @@ void GemmSchedule::lay_out_scratch() {
   const size_t sums = rows * gemm_.panel_columns;
   const size_t steps = blocks_.empty() ? 0 : blocks_.front().steps;
   reserve(true, sizeof(ThreadState));
-  scratch_.widened =
-      reserve(panels_.entry_bytes() < kStepBytes, steps * gemm_.panel_columns * sizeof(float));
+  scratch_.widened = reserve(panels_.entry_bytes() < kStepBytes || packs_rows(),
+                             2 * steps * gemm_.panel_columns * panels_.entry_bytes());
   scratch_.kept_sums =
       reserve(blocks_.size() > 1 || arithmetic_.needs_wide_sums(), sums * sizeof(int32_t));
   scratch_.wide_sums = reserve(arithmetic_.needs_wide_sums(), sums * sizeof(int64_t));
   scratch_.row_sums = reserve(arithmetic_.has_weight_zero_points(), rows * sizeof(int32_t));
-  scratch_.hot_steps =
-      reserve(looks_for_hot_steps(), rows * steps / kStepsPerRepair * sizeof(kernels::HotStep));
-  scratch_.lowered = reserve(looks_for_hot_steps(), rows * steps * kStepBytes);
-  scratch_.lowered_offsets = reserve(looks_for_hot_steps(), rows * sizeof(size_t));
+  const size_t packed_steps = rows * round_up(steps, kernels::kGroupSteps);
+  scratch_.outliers =
+      reserve(packs_rows(), (packed_steps / kernels::kStepsPerOutlier + kernels::kPackingSlack) *
+                                sizeof(kernels::Outlier));
+  scratch_.packed_rows =
+      reserve(packs_rows(), 2 * (packed_steps * kStepBytes + kernels::kPackingSlack));
+  scratch_.packed_offsets = reserve(packs_rows(), rows * sizeof(size_t));
   scratch_.staging = reserve(true, boxes_.staging_size());
 }
 
@@ -262,7 +282,8 @@ void GemmSchedule::run(size_t count, const std::function<GemmOperands(size_t)>& 
     return workspace + static_cast<size_t>(thread) * scratch_.size;
   };
   for (int thread = 0; thread < executor.threads(); ++thread) new (scratch_of(thread)) ThreadState;
-  const size_t tasks = boxes_.count() * panels_.count();
+  const size_t joined_panels = row_tasks_ * kernels::kRowPanels;
+  const size_t tasks = boxes_.count() * panels_.count() - joined_panels + row_tasks_;
   parallel_for(executor, count * tasks, [&](size_t index, int thread) {
     const size_t product = index / tasks;
     auto& state = *reinterpret_cast<ThreadState*>(scratch_of(thread));
@@ -270,7 +291,13 @@ void GemmSchedule::run(size_t count, const std::function<GemmOperands(size_t)>& 
       state = {.product = product};
       Boxes::clear(scratch_of(thread) + scratch_.staging);
     }
-    Task(*this, operands(product), index % tasks, scratch_of(thread)).run();
+    const size_t task = index % tasks;
+    if (task < row_tasks_) {
+      Task(*this, operands(product), task * kernels::kRowPanels, scratch_of(thread))
+          .run_single_row();
+    } else {
+      Task(*this, operands(product), task - row_tasks_ + joined_panels, scratch_of(thread)).run();
+    }
   });
 }
 

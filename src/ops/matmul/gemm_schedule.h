@@ -22,6 +22,7 @@ struct GemmOperands {
   const int32_t* initial_sums;
   const int64_t* wide_initial_sums;
   const kernels::OutputStage* stage = nullptr;  ///< In place of the arithmetic's.
+  const int16_t* norm_limits = nullptr;         ///< From `PanelLayout::norm_limits`.
 };
 
 class GemmSchedule {
@@ -51,9 +52,9 @@ class GemmSchedule {
     size_t kept_sums = 0;
     size_t wide_sums = 0;
     size_t row_sums = 0;
-    size_t hot_steps = 0;
-    size_t lowered = 0;
-    size_t lowered_offsets = 0;
+    size_t outliers = 0;
+    size_t packed_rows = 0;
+    size_t packed_offsets = 0;
     size_t size = 0;
   };
 
@@ -61,7 +62,7 @@ class GemmSchedule {
 
   void split_into_blocks(size_t most_steps);
   void lay_out_scratch();
-  bool looks_for_hot_steps() const;
+  bool packs_rows() const;
 
   const ProductArithmetic& arithmetic_;
   const kernels::GemmKernels& gemm_;
@@ -69,6 +70,7 @@ class GemmSchedule {
   Boxes boxes_;
   std::vector<size_t> pixel_offsets_;
   std::vector<Block> blocks_;
+  size_t row_tasks_ = 0;  // For a single row, the first tasks take several panels each.
   Scratch scratch_;
 };
 

@@ -46,14 +46,16 @@ void move_panel(const PanelLayout& layout, const Panel& panel, const Tensor& fil
 
 }  // namespace
 
+std::string PanelLayout::recipe() const {
+  return text("panels ", shape_.groups, " ", run_taps_, " ", lanes_, " ", panel_columns_);
+}
+
 WeightBuffer PanelLayout::pack(const Tensor& filters) const {
-  return memoized(
-      {filters}, text("panels ", shape_.groups, " ", run_taps_, " ", lanes_, " ", panel_columns_),
-      [&] {
-        const bool has_columns = is_float(type_) && shape_.taps == 1 && filters.strides()[0] == 1;
-        if (has_columns) return pack_columns(filters);
-        return pack([&](const Panel& panel) { return filters_of(panel, filters); });
-      });
+  return memoized({filters}, recipe(), [&] {
+    const bool has_columns = is_float(type_) && shape_.taps == 1 && filters.strides()[0] == 1;
+    if (has_columns) return pack_columns(filters);
+    return pack([&](const Panel& panel) { return filters_of(panel, filters); });
+  });
 }
 
 // A float matrix that is stored as [depth, outputs] already has each step's entries side by side.
@@ -88,6 +90,31 @@ WeightBuffer PanelLayout::pack(const Source& source) const {
     move_panel(*this, panel, source(panel), packed.as<uint8_t>(), Direction::pack);
   }
   return WeightBuffer(std::move(packed));
+}
+
+WeightBuffer PanelLayout::norm_limits(const Tensor& filters, const WeightBuffer& packed,
+                                      const kernels::GemmKernels& gemm) const {
+  if (type_ != DType::s8 || gemm.raise_norms == nullptr || size_ == 0) return {};
+  return memoized({filters}, "norm limits of " + recipe(), [&] {
+    const size_t groups = ceil_div(steps_, kernels::kGroupSteps);
+    AlignedBuffer norms = AlignedBuffer::zeroed(groups * 2 * lanes_ * sizeof(int32_t));
+    for (size_t index = 0; index < count(); ++index) {
+      const Panel panel = (*this)[index];
+      gemm.raise_norms(packed.data() + panel.offset, steps_, panel.columns / lanes_,
+                       norms.as<int32_t>());
+    }
+    const size_t period = 2 * groups * kernels::kGroupSteps;
+    AlignedBuffer table(period * sizeof(int16_t) + 2 * kernels::kPackingSlack);
+    auto* limits = table.as<int16_t>();
+    for (size_t i = 0; i < table.size() / sizeof(int16_t); ++i) {
+      const size_t group = i % period / (2 * kernels::kGroupSteps);
+      const int32_t* lanes = norms.as<int32_t>() + (2 * group + i % 2) * lanes_;
+      const int32_t largest = std::max(*std::max_element(lanes, lanes + lanes_), 1);
+      limits[i] =
+          static_cast<int16_t>(std::min(INT16_MAX * INT16_MAX / largest / 4 - 3, INT16_MAX));
+    }
+    return WeightBuffer(std::move(table));
+  });
 }
 
 Tensor PanelLayout::unpack(const WeightBuffer& packed) const {

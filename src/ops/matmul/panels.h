@@ -72,10 +72,20 @@ class PanelLayout {
   WeightBuffer pack(const Tensor& filters) const;
   Tensor unpack(const WeightBuffer& packed) const;
 
+  /// What `GemmKernels::pack_rows` needs to know of the weights; empty where it is not used.
+  WeightBuffer norm_limits(const Tensor& filters, const WeightBuffer& packed,
+                           const kernels::GemmKernels& gemm) const;
+
   /// The kernel for float weights.
   kernels::GemmKernels::Multiply float_kernel(const kernels::GemmKernels& gemm) const {
     if (type_ == DType::f32) return gemm.multiply_floats;
     return type_ == DType::f16 ? gemm.multiply_by_f16 : gemm.multiply_by_bf16;
+  }
+
+  kernels::GemmKernels::Multiply single_row_kernel(const kernels::GemmKernels& gemm) const {
+    if (type_ == DType::s8) return gemm.single_row.integers;
+    if (type_ == DType::f32) return gemm.single_row.floats;
+    return type_ == DType::f16 ? gemm.single_row.by_f16 : gemm.single_row.by_bf16;
   }
 
   /// Has `job`, which reads `bytes` from `start` on, fetch what follows them. Jobs run in the order
@@ -88,6 +98,7 @@ class PanelLayout {
   }
 
  private:
+  std::string recipe() const;
   WeightBuffer pack_columns(const Tensor& filters) const;
 
   FilterShape shape_;

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "lowbit/tensor.h"
+#include "ops/channel_constants.h"
+#include "ops/elementwise/expression.h"
 #include "ops/encoding.h"
 #include "ops/step.h"
 
@@ -42,16 +44,17 @@ struct ProductSpec {
   /// One value an output channel: s32 in units of `input.scale * weight_scale`, or real values as
   /// f32 or f16.
   std::optional<Tensor> bias = {};
-  /// f32 output only: one of each an output channel, or none. After the bias the result is
-  /// multiplied by the first, rounded, and added to the second.
-  std::vector<float> scales = {};
-  std::vector<float> shifts = {};
+  /// f32 output only: follows the bias. It has all three lists, or none.
+  ChannelConstants map = {};
   /// In real units; for s32 output, in units of the sums.
   Bounds bounds = {};
   /// s32 output only: give `sum(x * w)`, with no zero point subtracted. Padding is still the
   /// input's zero point.
   bool plain_sums = false;
   std::optional<Residual> residual = {};
+  /// f32 output only: comes last, after any residual. Its one input is the result so far, and each
+  /// of its constants has one value, or one an output channel.
+  Expression activation = {};
   InputScale input_scale = InputScale::fixed;
 };
 

@@ -1,6 +1,8 @@
 // The variance is taken in a second pass, around the mean: `E[x^2] - E[x]^2` would cancel.
 #include "ops/reduce/normalization.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/error.h"
@@ -13,6 +15,9 @@ namespace lowbit::ops {
 namespace {
 
 constexpr size_t kGrain = 8192;
+// A batch of rows stays in the first-level cache.
+constexpr size_t kBatchElements = 2048;
+constexpr size_t kMostBatchRows = 16;
 
 struct Statistics {
   float mean;
@@ -54,17 +59,26 @@ class Normalization final : public Prepared {
   void run(size_t rows, size_t length, const Buffers& buffers, Executor& executor) const {
     const size_t row_bytes = length * element_size(spec_.type);
     parallel_ranges(executor, rows, kGrain / (length + 1), [&](size_t begin, size_t end, int) {
-      for (size_t row = begin; row < end; ++row) {
-        const void* input = static_cast<const std::byte*>(buffers.inputs[0]) + row * row_bytes;
-        void* output = static_cast<std::byte*>(buffers.outputs[0]) + row * row_bytes;
-        const Statistics statistics =
-            spec_.type == DType::f64
-                ? normalize_in_f64<double>({static_cast<const double*>(input), length},
-                                           static_cast<double*>(output))
-                : normalize(static_cast<const float*>(input), static_cast<float*>(output), length);
-        if (!spec_.writes_statistics) continue;
-        static_cast<float*>(buffers.outputs[1])[row] = statistics.mean;
-        static_cast<float*>(buffers.outputs[2])[row] = statistics.factor;
+      const size_t batch = std::clamp<size_t>(kBatchElements / (length + 1), 1, kMostBatchRows);
+      for (size_t first = begin; first < end; first += batch) {
+        const size_t count = std::min(batch, end - first);
+        const void* input = static_cast<const std::byte*>(buffers.inputs[0]) + first * row_bytes;
+        void* output = static_cast<std::byte*>(buffers.outputs[0]) + first * row_bytes;
+        std::array<Statistics, kMostBatchRows> statistics;
+        if (spec_.type == DType::f32) {
+          normalize(static_cast<const float*>(input), static_cast<float*>(output), length,
+                    std::span(statistics).first(count));
+        }
+        for (size_t row = 0; row < count; ++row) {
+          if (spec_.type == DType::f64) {
+            statistics[row] =
+                normalize_in_f64<double>({static_cast<const double*>(input) + row * length, length},
+                                         static_cast<double*>(output) + row * length);
+          }
+          if (!spec_.writes_statistics) continue;
+          static_cast<float*>(buffers.outputs[1])[first + row] = statistics[row].mean;
+          static_cast<float*>(buffers.outputs[2])[first + row] = statistics[row].factor;
+        }
       }
     });
   }
@@ -73,20 +87,33 @@ class Normalization final : public Prepared {
     return 1 / std::sqrt(squares / static_cast<double>(length) + spec_.epsilon);
   }
 
-  Statistics normalize(const float* input, float* output, size_t length) const {
+  // Each pass takes all the rows, so that their divisions and roots overlap.
+  void normalize(const float* input, float* output, size_t length,
+                 std::span<Statistics> rows) const {
     const kernels::NormalizationKernels& kernels = table_.normalization;
-    const double sum = spec_.centers ? kernels.sum(input, length) : 0;
-    const auto mean = static_cast<float>(sum / static_cast<double>(length));
-    const auto factor =
-        static_cast<float>(factor_of(kernels.sum_squares(input, length, mean), length));
-    if (!suits_f32({mean, factor})) return normalize_in_f64<float>({input, length}, output);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const double sum = spec_.centers ? kernels.sum(input + i * length, length) : 0;
+      rows[i].mean = static_cast<float>(sum / static_cast<double>(length));
+    }
+    std::array<double, kMostBatchRows> squares;
+    for (size_t i = 0; i < rows.size(); ++i)
+      squares[i] = kernels.sum_squares(input + i * length, length, rows[i].mean);
+    for (size_t i = 0; i < rows.size(); ++i)
+      rows[i].factor = static_cast<float>(factor_of(squares[i], length));
     const bool has_scale = !spec_.scale.empty();
     const size_t piece = has_scale ? spec_.scale.size() : length;
-    for (size_t at = 0; at < length; at += piece) {
-      kernels.write({input + at, output + at, piece, mean, factor,
-                     has_scale ? spec_.scale.data() : nullptr, spec_.shift.data()});
+    for (Statistics& row : rows) {
+      if (suits_f32(row)) {
+        for (size_t at = 0; at < length; at += piece) {
+          kernels.write({input + at, output + at, piece, row.mean, row.factor,
+                         has_scale ? spec_.scale.data() : nullptr, spec_.shift.data()});
+        }
+      } else {
+        row = normalize_in_f64<float>({input, length}, output);
+      }
+      input += length;
+      output += length;
     }
-    return {mean, factor};
   }
 
   template <typename T>

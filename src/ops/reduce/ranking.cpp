@@ -76,16 +76,15 @@ class KeyReader {
     if (!screens()) return scan(input, line, body);
     const auto find = ranking_.table.reduction.find_contenders;
     uint32_t places[kChunk];
-    for (size_t first = 0; first < lines_.length; first += kChunk) {
+    // The chunks start small, while the bar is still low.
+    for (size_t first = 0, size = kFew; first < lines_.length;
+         first += size, size = std::min(first, kChunk)) {
       const float* chunk = static_cast<const float*>(input) + line * lines_.length + first;
       // The lowest key reads as NaN, which lets everything pass.
-      const size_t found = find(chunk, std::min(kChunk, lines_.length - first),
-                                float_of(bar ^ flip_), ranking_.seeks_greatest, places);
-      for (const uint32_t place : std::span(places, found)) {
-        uint64_t key = 0;
-        read_(chunk, place, 1, 1, &key);
-        body(key ^ flip_, first + place);
-      }
+      const size_t found = find(chunk, std::min(size, lines_.length - first), float_of(bar ^ flip_),
+                                ranking_.seeks_greatest, places);
+      for (const uint32_t place : std::span(places, found))
+        body(key_of(chunk[place]) ^ flip_, first + place);
     }
   }
 
@@ -112,7 +111,7 @@ class KeyReader {
 
   /// Whether `scan_above`, and whether `for_each_extreme`, can use a vector kernel.
   bool screens() const {
-    return ranking_.type == DType::f32 && lines_.stride == 1 && lines_.length > kChunk;
+    return ranking_.type == DType::f32 && lines_.stride == 1 && lines_.length > 2 * kFew;
   }
   bool searches() const {
     return ranking_.type == DType::f32 && lines_.length <= kernels::kLongestSearch;

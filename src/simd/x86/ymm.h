@@ -120,7 +120,10 @@ LOWBIT_INLINE U8 zip_in_blocks(U8 a, U8 b) {
 
 LOWBIT_INLINE bool any(I32 mask) { return _mm256_movemask_epi8(raw(mask)) != 0; }
 
-// For simd/x86/pair_dot.h.
+// For simd/x86/pair_dot.h, and the kernels that build on it.
+LOWBIT_INLINE uint32_t nonzero_lanes(I32 values) {
+  return static_cast<uint32_t>(_mm256_movemask_ps(as<F32>(values == 0))) ^ 0xFF;
+}
 LOWBIT_INLINE I32 multiply_pairs(I16 a, I16 b) {
   return as<I32>(_mm256_madd_epi16(raw(a), raw(b)));
 }

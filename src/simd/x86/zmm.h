@@ -113,7 +113,10 @@ LOWBIT_INLINE U8 zip_in_blocks(U8 a, U8 b) {
 
 LOWBIT_INLINE bool any(I32 mask) { return _mm512_test_epi32_mask(raw(mask), raw(mask)) != 0; }
 
-// For simd/x86/pair_dot.h.
+// For simd/x86/pair_dot.h, and the kernels that build on it.
+LOWBIT_INLINE uint32_t nonzero_lanes(I32 values) {
+  return _mm512_test_epi32_mask(raw(values), raw(values));
+}
 LOWBIT_INLINE I32 multiply_pairs(I16 a, I16 b) {
   return as<I32>(_mm512_madd_epi16(raw(a), raw(b)));
 }

@@ -68,7 +68,7 @@ TEST_P(RandomConvolutions, DepthwiseWithAnyMultiplier) {
 TEST_P(RandomConvolutions, CommonDepthwiseWindows) {
   Random random(11);
   for (int round = 0; round < 60; ++round) {
-    const int64_t kernel = 3 + round % 3 * 2;
+    const int64_t kernel = 3 + round / 2 % 6 * 2;
     const int64_t channels = random_int(random, 2, round % 5 == 0 ? 600 : 100);
     const ops::Window window = {
         .strides = Shape(2, 1 + round % 2), .dilations = {1, 1}, .padding = Shape(4, kernel / 2)};

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
+
 #include "ops/elementwise/cast.h"
 #include "support/product_reference.h"
 #include "tensor/dtype.h"
@@ -78,7 +80,8 @@ TEST(MatMul, HalfWeightsGiveTheBitsOfWidenedOnes) {
                                                                                  {6, 16, 64},
                                                                                  {7, 3, 23},
                                                                                  {33, 2500, 9},
-                                                                                 {200, 5, 33}}) {
+                                                                                 {200, 5, 33},
+                                                                                 {1, 11, 300}}) {
       const Tensor input = random_tensor(random, DType::f32, {rows, depth});
       const Tensor values = random_tensor(random, DType::f32, {depth, columns});
       *values.data<float>() = 0x1p-24F;  // Subnormal in f16.
@@ -99,7 +102,7 @@ TEST(MatMul, LargestPairDoesNotSaturate) {
                 {64770});
 }
 
-// The quick dot product is safe up to a pair sum of 256, and must be repaired from 257 on.
+// The quick dot product is safe up to a pair sum of 256, and must leave the step out from 257 on.
 TEST(MatMul, PairsAroundTheSaturationBound) {
   for (const double weight : {-128.0, 127.0}) {
     for (const int second : {0, 1, 2, 3, 4, 255}) {
@@ -161,6 +164,77 @@ TEST(MatMul, ActivationsGatheredAroundAnyLevel) {
 }
 
 // 255 x 255 x 33025 is the last such sum that fits 32 bits.
+// Equal activations against equal weights meet the bound of Cauchy-Schwarz, so at some level eight
+// products first leave 16 bits. Each level is tried in each group of steps, from several centres.
+TEST(MatMul, GroupsAroundTheBoundOf16BitSums) {
+  for (const double weight : {-128.0, -33.0, 32.0, 33.0, 64.0, 127.0}) {
+    for (const int centre : {0, 40, 128, 200}) {
+      const Tensor input = filled(DType::u8, {256, 1000}, centre);
+      for (int level = 0; level < 256; ++level) {
+        std::fill_n(input[level].data<uint8_t>() + ptrdiff_t{level % 62} * 16, 16,
+                    static_cast<uint8_t>(level));
+      }
+      const std::vector<double> values = values_of(input);
+      std::vector<double> expected;
+      for (auto row = values.begin(); row != values.end(); row += 1000) {
+        expected.insert(expected.end(), 33, weight * std::accumulate(row, row + 1000, 0.0));
+      }
+      expect_values(multiply(input, filled(DType::s8, {33, 1000}, weight), kSums), expected);
+    }
+  }
+}
+
+// One large group of weights must set the limit for its own activations, in whichever panel it is.
+TEST(MatMul, EachGroupOfWeightsHasItsOwnLimit) {
+  for (const int64_t depth : {16, 43, 80}) {
+    for (int64_t first = 0; first + 16 <= depth; first += 16) {
+      for (const int64_t pair : {0, 2}) {
+        const Tensor weights = filled(DType::s8, {70, depth}, 1);
+        const Tensor input = filled(DType::u8, {64, depth}, 0);
+        for (int64_t at = first + pair; at < first + 16; at += 4) {
+          std::fill_n(weights[69 - first / 2].data<int8_t>() + at, 2, int8_t{-128});
+          std::fill_n(input[5].data<uint8_t>() + at, 2, uint8_t{33});
+          std::fill_n(input[63].data<uint8_t>() + at, 2, uint8_t{100});
+        }
+        check_product(input, weights, kSums);
+      }
+    }
+  }
+}
+
+TEST(MatMul, OneRowTakesSeveralPanelsAtOnce) {
+  Random random(6);
+  for (const bool is_integer : {false, true}) {
+    for (const int64_t columns : {64, 255, 256, 600}) {
+      for (const int64_t depth : {1, 7, 130}) {
+        check_convolution(
+            random_case(random, is_integer, {1, 1, depth}, {columns, 1, depth}, kOneTap, 1));
+      }
+    }
+  }
+}
+
+TEST(BatchedMatMul, OneRowReadsItsMatrixInPlace) {
+  Random random(7);
+  const ops::ProductSpec spec = {.input = {DType::f32}, .output = {DType::f32}};
+  for (const bool is_transposed : {false, true}) {
+    for (const int64_t columns : {1, 9, 64, 205, 530}) {
+      for (const int64_t depth : {1, 4, 23}) {
+        const Tensor row = random_tensor(random, DType::f32, {1, depth});
+        const Tensor weights = random_tensor(random, DType::f32, {columns, depth});
+        const auto prepare = [&](const kernels::Table& table) {
+          return ops::prepare_batched_matmul({spec.input, spec.input, spec.output, is_transposed},
+                                             table);
+        };
+        expect_values(run_everywhere(
+                          prepare, {row, is_transposed ? weights : weights.permute({1, 0}).clone()},
+                          DType::f32),
+                      reference_convolution(as_convolution(row, weights, spec)));
+      }
+    }
+  }
+}
+
 TEST(MatMul, SumsBeyondInt32AreWidenedOrWrap) {
   for (const int64_t depth : {33025, 33026, 100001}) {
     const Tensor input = filled(DType::u8, {2, depth}, 255);

@@ -1,4 +1,4 @@
-// The values are tested against ONNX Runtime in tests/python/models/test_recurrent.py.
+// The values are tested against ONNX Runtime in tests/python/models/nodes/test_recurrent.py.
 #include "ops/recurrent/recurrent.h"
 
 #include <gtest/gtest.h>

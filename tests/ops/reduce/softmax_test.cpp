@@ -85,6 +85,34 @@ TEST(Softmax, ItsLogarithmKeepsSmallResultsAndTies) {
   expect_near(columns.permute({1, 0}), expected, 1e-6);
 }
 
+// Many short rows go side by side, and a row of a narrow range takes a quicker exponential.
+TEST(Softmax, ARowDoesNotDependOnItsNeighbours) {
+  Random random(3);
+  for (const int64_t length : {1, 2, 7, 15, 17, 24, 40}) {
+    std::vector<double> values(static_cast<size_t>(75 * length));
+    for (double& value : values) value = random_float(random, -46, 46);
+    values[5] = -INFINITY;
+    const Tensor input = tensor_of(DType::f32, {75, length}, values);
+    for (const bool takes_log : {false, true}) {
+      const Tensor all = run_everywhere(softmax(DType::f32, -1, takes_log), {input}, DType::f32);
+      for (int64_t row = 0; row < 75; row += 5) {
+        expect_values(run_everywhere(softmax(DType::f32, -1, takes_log), {input[row]}, DType::f32),
+                      values_of(all[row]));
+      }
+    }
+  }
+}
+
+TEST(Softmax, KeepsSubnormalResults) {
+  for (const double gap : {85.0, 86.5, 88.0, 100.0}) {
+    std::vector<double> values(64, -gap);
+    values[0] = 0;
+    const Tensor output =
+        run_everywhere(softmax(DType::f32, 0), {tensor_of(DType::f32, {64}, values)}, DType::f32);
+    EXPECT_NEAR(values_of(output)[1], std::exp(-gap), 1e-6 * std::exp(-gap) + 0x1p-149);
+  }
+}
+
 TEST(Softmax, AColumnDoesNotDependOnItsNeighbours) {
   Random random(2);
   const Tensor input = random_tensor(random, DType::f32, {100, 5});

@@ -20,6 +20,10 @@ LEFT_OUT_OPERATORS = {
     "others": "ImageDecoder|TfIdfVectorizer|DeformConv|Det|MaxUnpool|Col2Im|AffineGrid|Scan|Unique",
 }
 LEFT_OUT_TYPES = "STRING|FLOAT8.*|FLOAT4.*"
+# Their Scan is in a branch that an empty input does not take.
+NEVER_REACHING_SCAN = (
+    r"test_(linear_attention_state_trajectory_\w+_length_0|logcumsumexp_empty_axis_-?1)_expanded"
+)
 
 # Cases that are in scope and fail.
 EXCEPTIONS = {
@@ -68,6 +72,8 @@ def refusal(case):
 
     The scope is the default domain, so the cases of ai.onnx.ml and ai.onnx.preview are outside it.
     """
+    if re.fullmatch(NEVER_REACHING_SCAN, case.name):
+        return ""
     graph = case.model.graph
     operators = "|".join(LEFT_OUT_OPERATORS.values())
     names = {

@@ -94,3 +94,31 @@ def test_attention_scales_huge_operands_before_it_multiplies_them(form):
     else:
         y = net.Attention(q, k, v, scale=2**-126)
     net.check(y, expected=[expected], tolerance=2e-6)
+
+
+@pytest.mark.parametrize("host", [None, "Conv"])
+def test_a_factor_after_batch_normalization_does_not_join_its_shift(host):
+    net = Net()
+    x = net.input(np.full((1, CHANNELS, 2, 2), 7, f32))
+    x = net.Conv(x, IDENTITY[..., None, None]) if host else x
+    ones = np.ones(CHANNELS, f32)
+    y = net.BatchNormalization(x, 3 * ones, -21 * ones, 0 * ones, ones, epsilon=0.0)
+    y = net.Mul(y, np.linspace(0.1, 0.9, CHANNELS, dtype=f32)[:, None, None])
+    net.check(y, expected=[np.zeros((1, CHANNELS, 2, 2), f32)])
+
+
+def test_a_bias_does_not_swallow_the_mean_of_batch_normalization():
+    net = Net()
+    ones = np.ones(CHANNELS, f32)
+    x = net.input(np.full((1, CHANNELS, 1, 1), 1e6, f32))
+    x = net.Conv(x, IDENTITY[..., None, None], -1e6 * ones)
+    y = net.BatchNormalization(x, ones, 0 * ones, ones / 128, ones, epsilon=0.0)
+    assert len(ops(net.check(y, expected=[np.full((1, CHANNELS, 1, 1), -1 / 128, f32)]))) == 1
+
+
+@pytest.mark.parametrize(("scale", "level", "factor"), [(1e-23, 200, 1e30), (1e22, 0, 1)])
+def test_scales_whose_product_leaves_f32_keep_a_layer_in_float(scale, level, factor):
+    net = Net()
+    x = net.DequantizeLinear(net.input(np.full((1, CHANNELS), level, np.uint8)), f32(scale))
+    weights = net.DequantizeLinear((IDENTITY * 100).astype(np.int8), f32(scale))
+    net.check(net.Mul(net.MatMul(x, weights), f32(factor)), tolerance=1e-3)

@@ -160,10 +160,11 @@ def test_a_gated_value_is_one_node_with_the_same_bits(gate):
     assert ops(net.check(product, expected=[separate])) == [f"{gate}+Mul"]
 
 
-def test_a_gate_of_another_value_is_left_alone():
+def test_a_gate_of_another_value_is_no_swish():
     net = Net()
     x, y = net.input(net.values(50)), net.input(net.values(50))
-    assert ops(net.check(net.Mul(net.Sigmoid(x), y), tolerance=1e-6)) == ["Sigmoid", "Mul"]
+    (node,) = net.check(net.Mul(net.Sigmoid(x), y), tolerance=1e-6)
+    assert node.kernel.startswith("expression/")
 
 
 def test_squeeze_and_excite_stays_channels_last():

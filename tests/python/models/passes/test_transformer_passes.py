@@ -74,7 +74,7 @@ def test_gelu(form, last, real, tolerance):
     factors = [x, real(0.5), net.Add(gate(net, x, form, real), real(1))]
     outer = factors.pop(last)
     nodes = ran(net, net.Mul(net.Mul(*factors), outer), tolerance=tolerance)
-    assert nodes == (["Mul", "Gelu"] if real is f32 else ["Cast", "Mul", "Gelu", "Cast"])
+    assert nodes == (["Mul+Gelu"] if real is f32 else ["Cast", "Mul+Gelu", "Cast"])
 
 
 @pytest.mark.parametrize("form", ["erf", "cube"])
@@ -83,7 +83,7 @@ def test_near_gelu(form, slope, half):
     net = Net()
     x = tokens(net, 2, 3, 20)
     y = net.Mul(net.Mul(x, net.Add(gate(net, x, form, f32, slope), f32(1))), f32(half))
-    assert "Gelu" not in ran(net, y)
+    assert "Gelu" not in "+".join(ran(net, y))
 
 
 @pytest.mark.parametrize(("peak_axis", "is_softmax"), [(1, True), (2, False)])

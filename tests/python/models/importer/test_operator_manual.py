@@ -7,7 +7,7 @@ import onnx
 from conformance import LEFT_OUT_OPERATORS, collect, exception_for, refusal
 from importer_tables import REGISTRY
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 STANDARD = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
 
 

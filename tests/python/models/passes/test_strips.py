@@ -54,3 +54,16 @@ def test_a_residual_may_turn_out_to_broadcast():
     addend = net.Relu(net.conv(net.input(net.values(1, 4, 1, 3), free), 4, 4))
     result = net.Add(net.conv(net.conv(x, 4, 8), 8, 4), addend)
     assert convolutions(net.check(result, tolerance=1e-5)) == [1, 2]
+
+
+@pytest.mark.parametrize(("kernel", "strides"), [((2, 2), (2, 2)), ((3, 4), (3, 2))])
+def test_a_large_transposed_convolution_goes_by_strips_of_rows(kernel, strides):
+    net = Net()
+    # Small whole numbers, so that every sum is exact.
+    x = net.random.integers(-4, 5, (3, 2, 67, 90)).astype(np.float32)
+    weights = net.random.integers(-4, 5, (2, 7, *kernel)).astype(np.float32)
+    expected = np.zeros((3, 7, 67 * strides[0], 89 * strides[1] + kernel[1]), np.float32)
+    for row, column in np.ndindex(kernel):
+        places = expected[:, :, row :: strides[0], column :: strides[1]]
+        places[..., :90] += np.einsum("nchw,co->nohw", x, weights[:, :, row, column])
+    net.check(net.ConvTranspose(net.input(x), weights, strides=strides), expected=[expected])
