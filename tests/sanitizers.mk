@@ -44,7 +44,7 @@ check-asan-python: $(call environment,test)
 	cp -R python/lowbit tests/sanitized/sitecustomize.py $(SANITIZED)
 	cp build/asan-brief/python/_core.*.so $(SANITIZED)/lowbit
 	$(UNDER_ASAN) "$(PYTHON)" -c "from lowbit import _core; assert '$(SANITIZED)' in _core.__file__"
-	$(UNDER_ASAN) $(PYTEST) -o pythonpath=$(SANITIZED) --capture=sys \
+	$(UNDER_ASAN) $(PYTEST) -o pythonpath="$(SANITIZED) tests/python/models" --capture=sys \
 	  -m "not pytorch and not resident_memory" tests/python/models $(ARGS)
 
 check-tsan: $(call environment,test)

@@ -52,8 +52,8 @@ def quantize_model(
     `calibration`, a layer stays in float if its weights show that rounding would lose an input
     channel. If no layer can be quantized, `BudgetError` is raised and nothing is written.
 
-    `threads` counts the caller; 0 means every core. `progress(stage, done, total)` is called as each
-    stage of the work advances; `total` is None while it is not known.
+    `threads` counts the caller; 0 means every core. `progress(stage, done, total)` is called as
+    each stage of the work advances; `total` is None while it is not known.
     """
     from .pipeline import quantize  # It imports onnx, which is slow.
 
