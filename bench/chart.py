@@ -23,7 +23,7 @@ BAR = 0.38
 
 def _label(stem: str) -> str:
     bits = ", 4-bit" if stem.endswith(".int4") else ""
-    return targets.title_of(stem) + bits + ("*" if "-random" in stem else "")
+    return targets.title_of(stem) + bits
 
 
 def _ratios(model: Measurement) -> dict[str, float]:
@@ -77,6 +77,5 @@ def draw(results: Results, path: Path) -> None:
         handles, names = grid.flat[0].get_legend_handles_labels()
         names = [f"lowbit's speed {name}" for name in names]
         figure.legend(handles, names, loc="outside upper center", ncols=2, frameon=False)
-        random = "  * Random weights." if any("-random" in stem for stem in results.cases) else ""
-        figure.supxlabel(f"One thread, batch 1. {results.machine}.{random}", fontsize=9)
+        figure.supxlabel(f"One thread, batch 1. {results.machine}.", fontsize=9)
         figure.savefig(path, transparent=True, metadata={"Date": None})

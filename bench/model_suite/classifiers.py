@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, ImageNetInfo
 
 import exporting
@@ -26,22 +25,6 @@ def write_labels_and_photograph(folder: Path) -> None:
     photographs.cat().save(folder / "cat.png")
 
 
-def _with_random_weights(architecture: str, images: np.ndarray) -> torch.nn.Module:
-    """A seeded network whose BatchNorm statistics fit `images`, so that no layer fades away."""
-    torch.manual_seed(0)
-    module = timm.create_model(architecture)
-    for layer in module.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = None
-            # ResNets start each branch at 0. Positive shifts keep rounding errors from growing
-            # layer by layer, as they do not in a trained network.
-            layer.weight.data.clamp_(min=0.25)
-            layer.bias.data.uniform_(0, 1).mul_(layer.weight.data)
-    with torch.no_grad():
-        module.train()(torch.from_numpy(images))
-    return module
-
-
 def _classifier(
     name: str, module: torch.nn.Module, *normalisation: Sequence[float], convolutional: bool
 ) -> Original:
@@ -52,13 +35,7 @@ def _classifier(
 
 
 def cnn(name: str, weights: str) -> Original:
-    """A timm model. If its weights cannot be had they are random, and its name says so."""
-    try:
-        module = timm.create_model(f"hf-hub:timm/{weights}", pretrained=True)
-    except (HfHubHTTPError, LocalEntryNotFoundError):
-        print(f"timm/{weights} cannot be downloaded, so {name} gets random weights")
-        images = np.stack([batch[0] for batch in photographs.calibration_batches(*IMAGENET)])
-        module, name = _with_random_weights(weights.split(".")[0], images), f"{name}-random"
+    module = timm.create_model(f"hf-hub:timm/{weights}", pretrained=True)
     return _classifier(name, module, *IMAGENET, convolutional=True)
 
 

@@ -11,6 +11,9 @@ TITLES = {
     "resnet50": "ResNet-50",
     "resnext50": "ResNeXt-50",
     "mobilenetv2": "MobileNetV2",
+    "mobilenetv3": "MobileNetV3",
+    "efficientnet-b0": "EfficientNet-B0",
+    "convnext-atto": "ConvNeXt-atto",
     "minilm": "MiniLM-L6",
     "vit-base": "ViT-B/16",
     "distilgpt2": "distilgpt2",
@@ -22,6 +25,9 @@ TARGETS = {
     "resnet50.qdq-u8": 1.15,
     "resnext50.qdq-u8": 1.6,
     "mobilenetv2.qdq-u8": 1.3,
+    "mobilenetv3.qdq-u8": 1.2,
+    "efficientnet-b0.qdq-u8": 1.2,
+    "convnext-atto.qdq-u8": 1.2,
     "minilm.dynamic": 1.25,
     "vit-base.dynamic": 1.15,
     "distilgpt2.int4": 1.2,
@@ -29,17 +35,20 @@ TARGETS = {
     "resnet50.f32": 1.15,
     "resnext50.f32": 1.1,
     "mobilenetv2.f32": 1.1,
+    "mobilenetv3.f32": 1.05,
+    "efficientnet-b0.f32": 1.05,
+    "convnext-atto.f32": 1.05,
     "minilm.f32": 1.05,
     "vit-base.f32": 1.05,
 }
 
 
 def target_of(stem: str) -> float | None:
-    return TARGETS.get(stem.replace("-random", ""))
+    return TARGETS.get(stem)
 
 
 def title_of(stem: str) -> str:
-    return TITLES[files.name_of(Path(stem)).removesuffix("-random")]
+    return TITLES[files.name_of(Path(stem))]
 
 
 def choose(args: Arguments) -> list[str]:
@@ -48,4 +57,4 @@ def choose(args: Arguments) -> list[str]:
     stems = [Path(name).stem for name in matching(names, args)]
     if args.patterns:
         return stems
-    return [stem for name in TARGETS for stem in stems if stem.replace("-random", "") == name]
+    return [stem for stem in TARGETS if stem in stems]

@@ -99,7 +99,7 @@ Node& Graph::insert(Node& next, const Origin& origin, NewOp op, const std::vecto
   is_order_stale_ = true;
   node.position_ = position;
   node.origin = origin;
-  node.label = op.label.empty() ? origin.op : std::move(op.label);
+  node.label = op.label.empty() ? origin.op : op.label;
   node.op = std::move(op.op);
   for (size_t i = 0; i < inputs.size(); ++i) node.set_input(i, inputs[i]);
   for (TensorType& type : node.op->infer(node)) {

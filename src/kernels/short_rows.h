@@ -6,7 +6,7 @@
 namespace lowbit::kernels {
 namespace {
 
-constexpr size_t kLongestShortRow = 24;
+constexpr size_t kLongestShortRow = min<size_t>(2 * kLanes - 1, 24);
 
 /// Many vectors' worth of rows, so that the single stores have landed before vectors read them.
 struct ShortRows {

@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "ops/weight_buffer.h"
 #include "ops/packing_memo.h"
+#include "ops/weight_buffer.h"
 
 namespace lowbit::runtime {
 namespace {

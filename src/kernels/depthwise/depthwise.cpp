@@ -50,8 +50,9 @@ void resolve_entries(const DepthwiseJob& job) {
   const size_t offset = job.input_offset;
   size_t i = 0;
   for (; i + kWidth <= count; i += kWidth) {
-    const auto some = load<Addresses>(entries + i);
-    store(addresses + i, some == reinterpret_cast<uintptr_t>(padding) ? some : some + offset);
+    const auto some = load<Addresses>(static_cast<const void*>(entries + i));
+    store(static_cast<void*>(addresses + i),
+          some == reinterpret_cast<uintptr_t>(padding) ? some : some + offset);
   }
   for (; i < count; ++i) addresses[i] = entries[i] == padding ? padding : entries[i] + offset;
   for (; i < filled; ++i) addresses[i] = padding;

@@ -60,7 +60,7 @@ void search_columns(const ExtremeSearch& search) {
 void find_extremes(const ExtremeSearch& search) {
   if (search.stride != 1) return search_columns(search);
   const float* input = search.input;
-  if (search.length < 2 * kLanes && search.length <= kLongestShortRow) {
+  if (search.length <= kLongestShortRow) {
     ShortRows rows;
     for (size_t first = 0; first < search.lines; first += ShortRows::kRows) {
       const size_t count = min(ShortRows::kRows, search.lines - first);

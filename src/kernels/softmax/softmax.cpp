@@ -132,7 +132,7 @@ void softmax_short_rows(const float* from, float* to, size_t length, size_t rows
 
 template <typename Passes>
 void softmax_rows(const float* from, float* to, size_t length, size_t rows) {
-  if (length <= kLongestShortRow && length < 2 * kLanes && rows >= kLanes)
+  if (length <= kLongestShortRow && rows >= kLanes)
     return softmax_short_rows<Passes>(from, to, length, rows);
   const size_t batch = length <= kShortRow ? kLanes : 1;
   for (size_t first = 0; first < rows; first += batch) {

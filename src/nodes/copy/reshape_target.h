@@ -5,12 +5,12 @@
 
 #include <optional>
 
-#include "graph/graph.h"
+#include "nodes/checks.h"
 
 namespace lowbit::nodes {
 
 /// The target as a list in which 0 keeps the input's size, if every element of it is either fixed
 /// or that size.
-std::optional<Shape> fixed_target(const graph::Node& reshape, bool allow_zero);
+std::optional<Shape> fixed_target(const Node& reshape, bool allow_zero);
 
 }  // namespace lowbit::nodes

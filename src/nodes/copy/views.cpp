@@ -1,6 +1,7 @@
 // Reshape, Flatten, Squeeze and Unsqueeze, whose output is the input's memory under a new shape.
 #include "graph/equivalence.h"
 #include "nodes/copy/copy.h"
+#include "nodes/copy/reshape_target.h"
 #include "nodes/shaping.h"
 
 namespace lowbit::nodes {

@@ -25,7 +25,7 @@ class Clip final : public ParameterizedOp,
 
   std::optional<ops::Bounds> bounds(const Node& node) const {
     const std::optional<Values> values = constant_values(node);
-    if (!values || !(node.output_encoding || node.output().type.dtype == DType::f32)) return {};
+    if (!values || (!node.output_encoding && node.output().type.dtype != DType::f32)) return {};
     return bounds_of(*values);
   }
 

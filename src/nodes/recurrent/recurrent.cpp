@@ -9,7 +9,6 @@ namespace lowbit::nodes {
 namespace {
 
 using enum RecurrentInput::Index;
-using ops::Activation;
 using ops::Cell;
 
 class Recurrent final : public Op {

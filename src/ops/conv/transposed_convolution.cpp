@@ -15,6 +15,7 @@
 #include "ops/matmul/matmul.h"
 #include "ops/packing_memo.h"
 #include "ops/run_once.h"
+#include "tensor/dtype.h"
 #include "tensor/strided.h"
 
 namespace lowbit::ops {

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "kernels/block_product/block_product.h"
-#include "ops/weight_buffer.h"
+#include "kernels/table.h"
 #include "ops/quantize/quantized_matrix.h"
+#include "ops/weight_buffer.h"
 
 namespace lowbit::ops {
 

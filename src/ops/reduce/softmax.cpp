@@ -7,6 +7,7 @@
 #include "base/math/functions.h"
 #include "base/parallel.h"
 #include "kernels/softmax/softmax.h"
+#include "tensor/dtype.h"
 #include "tensor/shape.h"
 
 namespace lowbit::ops {

@@ -7,7 +7,6 @@
 #include <cstring>
 #include <utility>
 
-#include "ops/elementwise/binary.h"
 #include "support/reference.h"
 #include "tensor/shape.h"
 

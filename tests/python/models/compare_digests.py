@@ -21,8 +21,8 @@ import numpy as np
 import lowbit
 
 REAL_MODELS = [
-    "mobilenetv2-random.f32",
-    "mobilenetv2-random.qdq-u8",
+    "mobilenetv2.f32",
+    "mobilenetv2.qdq-u8",
     "minilm.f32",
     "minilm.dynamic",
 ]
