@@ -1,4 +1,4 @@
-"""Runs every benchmark, and draws the tables and the chart. It takes about ten minutes.
+"""Runs every benchmark, and draws the tables and the chart. It takes a quarter of an hour.
 
 Each part is a script of its own, and saves its raw results case by case as PART.json in the results
 folder. The tables are drawn from all the files there, so one part can be run again alone. So can
