@@ -31,7 +31,8 @@ KERNELS = {
     "GEMM f16, bf16": ("gemm.cpp", r"accumulate<.*Widening"),
     "GEMM int8": ("gemm.cpp", r"accumulate<.*Integer"),
     "GEMM int8, quick": ("gemm.cpp", r"accumulate<.*Quick"),
-    "GEMM int16": ("gemm.cpp", r"accumulate<.*Short"),
+    "GEMM int8, 16-bit sums": ("gemm.cpp", r"accumulate<.*ShortSums"),
+    "GEMM int16": ("gemm.cpp", r"accumulate<.*ShortDot"),
     "grouped f32": ("float_grouped.cpp", r"accumulate<"),
     "grouped int8": ("grouped.cpp", r"accumulate<"),
     "depthwise f32": ("depthwise.cpp", r"sum_sliding<float"),
@@ -40,7 +41,7 @@ KERNELS = {
     "4-bit blocks": ("block_product.cpp", r"multiply_tile<4"),
     "8-bit blocks": ("block_product.cpp", r"multiply_tile<8"),
 }
-ONLY_ON = {"GEMM int8, quick": ("avx2", "avx512")}
+ONLY_ON = dict.fromkeys(["GEMM int8, quick", "GEMM int8, 16-bit sums"], ("avx2", "avx512"))
 # The products that an instruction adds for each 16 bytes of its result.
 PRODUCTS = {
     r"vfmadd\d+ps|fmla": 4,

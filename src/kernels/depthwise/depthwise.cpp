@@ -146,7 +146,8 @@ void sum_multiplied(const DepthwiseJob& job, const Tile& tile) {
 template <typename Element, size_t Width, size_t Stride>
 void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
   using V = Sum<Element>;
-  constexpr size_t kColumns = (kTilePixels - 1) * Stride + Width;
+  // The registers hold seven taps beside the sums, so a wider row goes in two halves.
+  constexpr size_t kFirstTaps = Width <= 7 ? Width : Width / 2;
   const size_t height = job.kernel_height;
 
   // Large layers are limited by memory. So the next input is prefetched while this one is computed:
@@ -167,22 +168,28 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
     LOWBIT_UNROLL
     for (V& sum : sums) sum = load<V>(job.initial_sums + channel);
     const int32_t* weights = job.weights + channel;
-    for (size_t y = 0; y < height; ++y) {
-      V taps[Width];
+    const auto add_taps = [&]<size_t Count>(const std::byte* const* entry) LOWBIT_INLINE_LAMBDA {
+      V taps[Count];
       LOWBIT_UNROLL
-      for (size_t x = 0; x < Width; ++x, weights += weights_stride) taps[x] = load<V>(weights);
-      const std::byte* const* entry = tile.entries + y;
+      for (size_t x = 0; x < Count; ++x, weights += weights_stride) taps[x] = load<V>(weights);
       LOWBIT_UNROLL
-      for (size_t column = 0; column < kColumns; ++column, entry += height) {
+      for (size_t column = 0; column < (kTilePixels - 1) * Stride + Count;
+           ++column, entry += height) {
         asm("" : "+r"(entry));  // One running address, where the compiler would keep them all.
         const V input = read<Element>(*entry, channel, kLanes);
         LOWBIT_UNROLL
-        for (size_t x = 0; x < Width; ++x) {
+        for (size_t x = 0; x < Count; ++x) {
           const size_t p = (column - x) / Stride;
           if (p < kTilePixels && p * Stride + x == column) {
             sums[p] = add_product<Element>(sums[p], input, taps[x]);
           }
         }
+      }
+    };
+    for (size_t y = 0; y < height; ++y) {
+      add_taps.template operator()<kFirstTaps>(tile.entries + y);
+      if constexpr (kFirstTaps < Width) {
+        add_taps.template operator()<Width - kFirstTaps>(tile.entries + kFirstTaps * height + y);
       }
     }
     LOWBIT_UNROLL

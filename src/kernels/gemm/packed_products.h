@@ -69,9 +69,13 @@ LOWBIT_INLINE void accumulate_tile(ShortSums<HasCentre> /*kind*/, const PanelJob
   };
   const auto finish_group = [&]() LOWBIT_INLINE_LAMBDA {
     starts += Vectors * kBytes;
+    static constexpr int32_t kOnes = 0x10001;
+    const int32_t* address = &kOnes;
+    asm volatile("" : "+r"(address));  // Read anew each time, since no register is free to keep it.
+    const auto ones = as<I16>(splat(*address));
     each_sum([&](size_t r, size_t v) LOWBIT_INLINE_LAMBDA {
       int32_t* total = out + r * kPanelColumns + v * kLanes;
-      store(total, dot(load<I32>(total), as<I16>(sums[r][v]), splat(int16_t{1})));
+      store(total, dot(load<I32>(total), as<I16>(sums[r][v]), ones));
     });
   };
   size_t at = 0;
