@@ -28,7 +28,7 @@ struct TextPart {
   explicit TextPart(const char* literal) : value(literal) {}
   template <typename T>
   explicit TextPart(const T& part)
-      : value(&part), append([](std::string& out, const void* address) {
+      : value(static_cast<const void*>(&part)), append([](std::string& out, const void* address) {
           append_text(out, *static_cast<const T*>(address));
         }) {}
 
