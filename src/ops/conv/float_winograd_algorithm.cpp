@@ -47,7 +47,7 @@ class FloatWinogradAlgorithm final : public ConvolutionAlgorithm {
 // The time of a layer, in multiply-adds of the GEMM. The choice changes rounding, so these figures
 // are the same on every machine.
 double estimated_cost(const Layer& layer, size_t tile) {
-  // For each position and channel. It is about 15 with AVX2, and twice that or more with AVX-512.
+  // For each position and channel. Measured at about 15 with AVX2; wider vectors would raise it.
   constexpr double kTransformCost = 20;
   constexpr double kWeightCost = 16;  // For each weight that streams in from beyond the cache.
   const double tiles = expected_tiles(layer, tile);
