@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "import/onnx/formula.h"
-#include "import/onnx/operators/operators.h"
+#include "import/onnx/operators/ort_operators.h"
 #include "nodes/attention/attention.h"
 #include "nodes/elementwise/elementwise.h"
 

@@ -1,7 +1,7 @@
 // The fused operators of ONNX Runtime's transformer optimiser, taken apart. Passes fuse the parts
 // in their own way.
 #include "import/onnx/formula.h"
-#include "import/onnx/operators/operators.h"
+#include "import/onnx/operators/ort_operators.h"
 #include "nodes/elementwise/elementwise.h"
 #include "nodes/reduce/reduce.h"
 

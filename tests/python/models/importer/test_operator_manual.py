@@ -11,15 +11,16 @@ ROOT = Path(__file__).parents[4]
 STANDARD = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
 
 
-def listed(heading, column):
-    section = (ROOT / "docs/operators.md").read_text().split(f"## {heading}")[1].split("\n## ")[0]
+def listed(heading, column, page="operators.md"):
+    section = (ROOT / "docs" / page).read_text().split(f"## {heading}")[1].split("\n## ")[0]
     cells = [line.split("|")[column] for line in section.splitlines() if line.startswith("| ")]
     return sorted(name for cell in cells for name in re.findall(r"`(\w+)`", cell))
 
 
 def test_the_supported_operators_are_the_registrys():
     assert len(set(REGISTRY)) == len(REGISTRY)
-    assert listed("Supported", 1) == sorted({name for _, name in REGISTRY})
+    assert listed("Supported", 1) == sorted(name for domain, name in REGISTRY if not domain)
+    assert listed("Supported", 1, "ort-operators.md") == sorted(n for d, n in REGISTRY if d)
 
 
 def test_the_rest_of_the_default_domain_is_listed_as_refused():
