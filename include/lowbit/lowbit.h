@@ -25,7 +25,7 @@ typedef int32_t lowbit_status;
 enum {
   LOWBIT_OK = 0,
   LOWBIT_ERROR_INVALID_ARGUMENT = 1,  ///< A pointer, an option or a tensor does not suit the call.
-  LOWBIT_ERROR_INVALID_MODEL = 2,     ///< The model is damaged or breaks the ONNX specification.
+  LOWBIT_ERROR_INVALID_MODEL = 2,     ///< The model is damaged or breaks its format's rules.
   LOWBIT_ERROR_UNSUPPORTED = 3,       ///< Valid, but this release does not implement it.
   LOWBIT_ERROR_IO = 4,                ///< A file could not be read.
   LOWBIT_ERROR_LIMIT_EXCEEDED = 5,    ///< A size overflows, or memory or another limit ran out.
@@ -153,7 +153,7 @@ LOWBIT_API lowbit_status lowbit_requantize(const lowbit_tensor* input, lowbit_te
 
 // ---- Sessions ----
 
-/// An ONNX model, optimised and ready to run. Many threads may run one session at once.
+/// An ONNX or TFLite model, optimised and ready to run. Many threads may run one session at once.
 typedef struct lowbit_session lowbit_session;
 
 typedef struct lowbit_session_options {
@@ -166,6 +166,8 @@ typedef struct lowbit_session_options {
   size_t memory_limit;
   /// If set, runs the work in place of the shared workers, and `threads` must be 0 or its count.
   lowbit_executor* executor;
+  const char*
+      signature;  ///< Which of a TFLite model's signatures to load; NULL means its main one.
 } lowbit_session_options;
 
 typedef struct lowbit_session_info {
@@ -184,6 +186,10 @@ typedef struct lowbit_value_info {
   size_t rank;
   const int64_t* shape;           ///< Negative for a free axis.
   const char* const* axis_names;  ///< "" for an axis without a name.
+  /// Its integers stand for `(element - zero_point) * scale`. Both are 0 if the file does not say
+  /// so.
+  float scale;
+  int32_t zero_point;
 } lowbit_value_info;
 
 typedef struct lowbit_named_tensor {

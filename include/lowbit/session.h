@@ -39,6 +39,8 @@ struct SessionOptions {
   size_t memory_limit = 0;
   /// If set, runs the work in place of the shared workers, and `threads` must be 0 or its count.
   std::shared_ptr<Executor> executor = {};
+  /// Which of a TFLite model's signatures to load; empty means its main one.
+  std::string signature = {};
 };
 
 struct RunOptions {
@@ -49,7 +51,7 @@ struct RunOptions {
 
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
-/// An ONNX model, optimised and ready to run. Many threads may call one session at once.
+/// An ONNX or TFLite model, optimised and ready to run. Many threads may call one session at once.
 class LOWBIT_API Session {
  public:
   explicit Session(const std::filesystem::path& path, const SessionOptions& options = {});

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lowbit/dtype.h"
+#include "lowbit/quant_params.h"
 
 namespace lowbit {
 
@@ -19,6 +20,8 @@ struct ValueInfo {
   std::string name;
   DType type = DType::f32;
   std::optional<std::vector<Dimension>> shape;  ///< Absent if the rank is not known.
+  /// The scale and zero point, if the file says that its integers stand for real numbers.
+  std::optional<Encoding> quantization = {};
 };
 
 }  // namespace lowbit

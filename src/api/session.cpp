@@ -84,7 +84,8 @@ class Session::Impl {
       const ChargeTo session(std::make_shared<MemoryAccount>(limit));
       PageRecycler pages;
       const ops::WeightStore weights;
-      return std::make_unique<Impl>(file, optimized(read_model(from)), std::move(threads));
+      const ReadOptions reading = {.signature = options.signature};
+      return std::make_unique<Impl>(file, optimized(read_model(from, reading)), std::move(threads));
     });
   }
 

@@ -27,15 +27,16 @@ const Format& format_of(std::span<const std::byte> start) {
 
 }  // namespace
 
-graph::Model read_model(const std::filesystem::path& path) {
+graph::Model read_model(const std::filesystem::path& path, const ReadOptions& options) {
   const InputFile file(path);
   std::vector<std::byte> start(std::min<uint64_t>(file.size(), Format::kStartBytes));
   file.read(0, start);
-  return format_of(start).from_file(path);
+  return format_of(start).from_file(path, options);
 }
 
-graph::Model read_model(std::span<const std::byte> bytes) {
-  return format_of(bytes.first(std::min(bytes.size(), Format::kStartBytes))).from_bytes(bytes);
+graph::Model read_model(std::span<const std::byte> bytes, const ReadOptions& options) {
+  return format_of(bytes.first(std::min(bytes.size(), Format::kStartBytes)))
+      .from_bytes(bytes, options);
 }
 
 }  // namespace lowbit

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string_view>
 
 #include "graph/model.h"
 
@@ -13,18 +14,22 @@ namespace lowbit {
 
 enum class Likeness : uint8_t { none, possible, certain };
 
+struct ReadOptions {
+  std::string_view signature = {};  ///< Which of several entry points; empty means the main one.
+};
+
 struct Format {
   /// Judges by the first `kStartBytes` of a model, or all if it has fewer.
   Likeness (*likeness)(std::span<const std::byte> start);
   /// The model needs neither the file nor the bytes afterwards.
-  graph::Model (*from_file)(const std::filesystem::path& path);
-  graph::Model (*from_bytes)(std::span<const std::byte> bytes);
+  graph::Model (*from_file)(const std::filesystem::path& path, const ReadOptions& options);
+  graph::Model (*from_bytes)(std::span<const std::byte> bytes, const ReadOptions& options);
 
   static constexpr size_t kStartBytes = 16;
 };
 
 /// Both hand the model to the format that it is most like.
-graph::Model read_model(const std::filesystem::path& path);
-graph::Model read_model(std::span<const std::byte> bytes);
+graph::Model read_model(const std::filesystem::path& path, const ReadOptions& options);
+graph::Model read_model(std::span<const std::byte> bytes, const ReadOptions& options);
 
 }  // namespace lowbit

@@ -32,7 +32,9 @@ class Values {
             .has_shape = value.shape.has_value(),
             .rank = axes_[index].sizes.size(),
             .shape = axes_[index].sizes.data(),
-            .axis_names = axes_[index].names.data()};
+            .axis_names = axes_[index].names.data(),
+            .scale = value.quantization ? value.quantization->scale : 0,
+            .zero_point = value.quantization ? value.quantization->zero_point : 0};
   }
 
   std::string name_of(const lowbit_named_tensor& given, size_t position) const {
@@ -70,7 +72,8 @@ SessionOptions options_from(const lowbit_session_options* options) {
   const lowbit_session_options given = read_struct(options, "options");
   return {.threads = thread_count(given.threads),
           .memory_limit = given.memory_limit,
-          .executor = given.executor != nullptr ? given.executor->executor : nullptr};
+          .executor = given.executor != nullptr ? given.executor->executor : nullptr,
+          .signature = given.signature != nullptr ? given.signature : ""};
 }
 
 RunOptions options_from(const lowbit_run_options* options) {

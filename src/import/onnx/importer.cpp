@@ -8,7 +8,9 @@ namespace lowbit::onnx {
 namespace {
 
 template <typename From>
-graph::Model import_model(From from) {
+graph::Model import_model(From from, const ReadOptions& options) {
+  require(options.signature.empty(), "the signature \"", options.signature,
+          "\" is asked for, but an ONNX model has none");
   Source source(from);
   const ModelProto proto = parse_model(source.model());
   const std::string missing_operators = survey(proto);
