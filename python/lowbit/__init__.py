@@ -12,6 +12,10 @@ from ._errors import (
     LimitExceededError,
     UnsupportedError,
 )
+from ._language.context import Context
+from ._language.generation import Generation
+from ._language.model import LanguageModel
+from ._language.sampling import Sampler
 from ._operators import ChannelAffine, Operator, Plan, Reduction
 from ._options import (
     ExecutionMode,
@@ -50,6 +54,7 @@ __all__ = [
     "BudgetError",
     "CancelledError",
     "ChannelAffine",
+    "Context",
     "Convolution",
     "CpuInfo",
     "Encoding",
@@ -57,10 +62,12 @@ __all__ = [
     "ExecutionMode",
     "ExecutionOrder",
     "FileError",
+    "Generation",
     "GraphOptimizationLevel",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidModelError",
+    "LanguageModel",
     "LimitExceededError",
     "MatMul",
     "ModelMetadata",
@@ -74,6 +81,7 @@ __all__ = [
     "QuantizedTensor",
     "Reduction",
     "RunOptions",
+    "Sampler",
     "SessionOptions",
     "ThreadPool",
     "UnsupportedError",

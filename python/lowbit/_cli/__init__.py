@@ -1,6 +1,7 @@
 """The `lowbit` command: a module for each subcommand, with its `add_parser` and `execute`."""
 
 import argparse
+import importlib
 import io
 import os
 import signal
@@ -11,30 +12,32 @@ from typing import NoReturn
 
 from .. import __version__
 from .._errors import Error
-from . import bench, compare, demo, inspect, quantize, run
 from .arguments import Parser, UsageError
 from .display import printable
 
+_COMMANDS = ("run", "chat", "generate", "bench", "inspect", "quantize", "compare", "demo")
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 _STOPPING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(names: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
     parser = Parser(
         prog="lowbit",
-        description="Quantizes ONNX models, and runs them on the CPU.",
+        description="Quantizes ONNX models, and runs them and language models on the CPU.",
         epilog="Start with `lowbit demo`. `lowbit COMMAND --help` has options and examples.",
     )
     parser.add_argument("--version", action="version", version=f"lowbit {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (run, bench, inspect, quantize, compare, demo):
+    for name in names:
+        command = importlib.import_module(f".{name}", __name__)
         command.add_parser(commands).set_defaults(execute=command.execute)
     return parser
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = _parser()
+    # Importing the other commands would delay the one that is asked for.
+    parser = _parser(argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS)
     # argparse takes a list of positionals in one piece, so inputs that follow an option are left.
     args, rest = parser.parse_known_args(argv)
     if rest and ("inputs" not in args or any(word.startswith("-") for word in rest)):

@@ -13,14 +13,17 @@ from .._errors import Error, InvalidArgumentError
 from .._random_feeds import random_feeds
 from .._session import InferenceSession, NodeReport
 from .._timing import Timing, cosine, describe_machine, race
-from . import arguments, display, files, hub, images, trace
+from . import arguments, display, files, hub, images, language, trace
 from .batches import Batches
 from .feeds import Feeds, InputFiles, add_inputs, images_of
 from .inspect import NODE_HEADINGS, node_cells
+from .language import bench as language_bench
 
 Run = Callable[[], list[NDArray[Any]]]
 
 _LOWBIT = f"lowbit {__version__}"
+_ROUNDS = 15
+_ROUNDS_HELP = f"default: {_ROUNDS}, and 3 for a language model"
 _TRACE_HELP = "write each node's median time, laid end to end, as JSON for ui.perfetto.dev"
 
 
@@ -45,20 +48,27 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "lowbit bench resnet18.onnx cat.jpg --profile",
         "lowbit bench model.onnx --shape 8x3x224x224 --trace profile.json",
     )
-    arguments.add_model(parser)
+    language.add_any_model(parser)
     add_inputs(parser)
     arguments.add_shapes(parser)
     add = parser.add_argument
     add("--against", choices=["onnxruntime"], help="time this runtime too, and compare outputs")
     add("--profile", action="store_true", help="show each node's time and GOP/s")
     add("--trace", type=Path, metavar="FILE", help=_TRACE_HELP)
-    add("--rounds", type=arguments.positive_int, default=15, metavar="N", help="default: 15")
+    add("--rounds", type=arguments.positive_int, metavar="N", help=_ROUNDS_HELP)
+    language_bench.add_options(parser)
     arguments.add_json(parser)
     arguments.add_threads(parser)
     return parser
 
 
 def execute(args: argparse.Namespace) -> None:
+    if language.is_language_model(args.model):
+        if nodes := language_bench.show(args):
+            _show_profile(nodes)
+        return
+    language_bench.check_unused(args)
+    args.rounds = args.rounds or _ROUNDS
     model = hub.fetch(args.model, args.cleanup)
     sources = InputFiles(args.inputs)
     if args.trace:

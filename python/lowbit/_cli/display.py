@@ -5,10 +5,9 @@ import json
 import math
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from .._quantizer.report import Progress, no_progress
+from .._progress import progress_bar as progress_bar
 from .._timing import describe_machine
 
 # Wide enough that no piped line is folded.
@@ -25,6 +24,11 @@ _UNSAFE = re.compile(
 def printable(text: str) -> str:
     """Escapes the characters with which a name in a model could drive or deceive the terminal."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def printable_lines(text: str) -> str:
+    """Like `printable`, for a text whose lines and tabs are meant."""
+    return re.sub(r"[^\n\t]+", lambda match: printable(match[0]), text)
 
 
 def line(text: str = "") -> None:
@@ -50,34 +54,6 @@ def _with_finite_numbers(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_with_finite_numbers(item) for item in value]
     return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """Shows the current stage on standard error, if nothing is piped, and clears it afterwards."""
-    if not (sys.stdout.isatty() and sys.stderr.isatty()):
-        yield no_progress
-        return
-    from rich import progress
-    from rich.console import Console
-
-    with progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        console=Console(stderr=True),
-        transient=True,
-    ) as bars:
-
-        def show(stage: str, done: int, total: int | None) -> None:
-            for task in bars.tasks:
-                if task.description != stage:
-                    bars.remove_task(task.id)
-            bar = bars.task_ids[0] if bars.tasks else bars.add_task(stage, total=total)
-            bars.update(bar, completed=done, total=total)
-
-        yield show
 
 
 def table(

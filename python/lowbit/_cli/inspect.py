@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._session import InferenceSession, NodeArg, NodeReport
-from . import arguments, display, hub
+from . import arguments, display, hub, language
+from .language import inspect as language_inspect
 
 NODE_HEADINGS = ("node", "operator", "precision", "kernel", "output")
 
@@ -20,13 +21,17 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "lowbit inspect model.onnx --shape image=8x3x224x224",
         "lowbit inspect hf://Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx --json",
     )
-    arguments.add_model(parser)
+    language.add_any_model(parser)
     arguments.add_shapes(parser)
     arguments.add_json(parser)
     return parser
 
 
 def execute(args: argparse.Namespace) -> None:
+    if language.is_language_model(args.model):
+        if nodes := language_inspect.show(args):
+            _show_nodes(nodes)
+        return
     session = InferenceSession(hub.fetch(args.model, args.cleanup), threads=1)
     shapes = arguments.input_shapes(session, args)
     if not args.json:
@@ -38,6 +43,10 @@ def execute(args: argparse.Namespace) -> None:
     if args.json:
         display.as_json(_report(session, nodes))
         return
+    _show_nodes(nodes)
+
+
+def _show_nodes(nodes: Sequence[NodeReport]) -> None:
     display.table(NODE_HEADINGS, map(node_cells, nodes))
     display.line()
     _show_precisions(nodes)

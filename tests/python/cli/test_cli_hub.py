@@ -137,7 +137,7 @@ def test_the_real_client_with_a_local_cache(reports, fails, split_model, monkeyp
 
 @pytest.mark.parametrize("rest", ["", "owner/repo", "owner/repo/", "a/b@/m", "a/b/../m", "a/b//m"])
 def test_a_malformed_address(fails, rest):
-    assert "hf://OWNER/REPO/PATH.onnx" in fails("inspect", f"hf://{rest}", status=2)
+    assert "hf://OWNER/REPO/PATH.onnx" in fails("run", f"hf://{rest}", status=2)
 
 
 def test_without_huggingface_hub(fails, monkeypatch):

@@ -1,0 +1,96 @@
+"""A folder of safetensors becomes a GGUF file in the user's cache, once.
+
+Each folder has a place of its own there. The file in it is named after the state of the folder's
+files, so a model that is saved again is converted again, and replaces the old result.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+from pathlib import Path
+
+from ..._errors import InvalidModelError
+from ..._files import WatchedFile, naming
+from ..._quantizer.report import Progress, no_progress
+from ..._replacing import replacing
+from .. import extras, tokenizer_files
+from ..json_files import blaming, read_object
+from .config import read_config
+
+__all__ = ["INDEX", "SINGLE", "cached_gguf", "convert", "read_config", "shard_names"]
+
+SINGLE = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+
+# Raise it when the same folder would give another file.
+_VERSION = 1
+_LOCK = "lock"
+
+
+def shard_names(index: Path) -> list[str]:
+    with blaming(index):
+        names = sorted(set(read_object(index)["weight_map"].values()))
+        if outside := [name for name in names if Path(name).name != name]:
+            raise InvalidModelError(f'"{outside[0]}" is not in the folder of the index')
+    return names
+
+
+def shards_of(folder: Path) -> list[Path]:
+    names = [SINGLE] if (folder / SINGLE).exists() else shard_names(folder / INDEX)
+    return [folder / name for name in names]
+
+
+def convert(
+    folder: Path,
+    target: Path,
+    name: str,
+    weight_type: str = "Q8_0",
+    progress: Progress = no_progress,
+) -> None:
+    """Writes `target` whole or not at all."""
+    extras.require(f"converting {name}", "gguf", "safetensors", "ml_dtypes")
+    from .writing import write_gguf
+
+    sources = _sources(folder)
+    with replacing(target) as partial:
+        write_gguf(folder, shards_of(folder), partial, name, weight_type, progress)
+        for source in sources:
+            source.check_unchanged()
+
+
+def cached_gguf(folder: Path, name: str, progress: Progress = no_progress) -> Path:
+    """The Q8_0 file of the model in `folder`, which is converted now if it was not before."""
+    label = re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[-100:]
+    place = _cache() / f"{label}-{_digest(str(folder.resolve()))}"
+    state = [(str(file.path), file.stamp.size, file.stamp.modified_ns) for file in _sources(folder)]
+    target = place / f"{_digest([_VERSION, state])}.Q8_0.gguf"
+    if target.exists():
+        return target
+    with naming(place, "write"):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.mkdir(mode=0o700, exist_ok=True)  # The weights may be private.
+        lock = (place / _LOCK).open("w")
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another process may be converting it now.
+        if not target.exists():
+            for abandoned in place.glob(".lowbit-*"):
+                shutil.rmtree(abandoned)
+            convert(folder, target, name, progress=progress)
+            for outdated in set(place.glob("*.gguf")) - {target}:
+                outdated.unlink()
+    return target
+
+
+def _sources(folder: Path) -> list[WatchedFile]:
+    settings = [folder / name for name in tokenizer_files.NAMES if (folder / name).exists()]
+    return [WatchedFile(path) for path in settings + shards_of(folder)]
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lowbit"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
