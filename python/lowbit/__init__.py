@@ -1,6 +1,9 @@
 """Quantized neural networks on CPUs: exact, fast, and the same bits everywhere."""
 
 from . import _core
+from ._compatibility.binding import IOBinding
+from ._compatibility.replacement import replace_onnxruntime
+from ._compatibility.value import OrtValue
 from ._core import ThreadPool
 from ._cpu import CpuInfo, cpu_info
 from ._errors import (
@@ -64,6 +67,7 @@ __all__ = [
     "FileError",
     "Generation",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidModelError",
@@ -74,6 +78,7 @@ __all__ = [
     "NodeArg",
     "NodeReport",
     "Operator",
+    "OrtValue",
     "Plan",
     "Quality",
     "QuantParams",
@@ -97,6 +102,7 @@ __all__ = [
     "quantize_per_channel",
     "quantize_per_tensor",
     "quantize_value",
+    "replace_onnxruntime",
     "requantize_value",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

@@ -1,22 +1,23 @@
 """ONNX Runtime as a peer to compare with. It is optional, and imported on first use."""
 
+import contextlib
+import importlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ._compatibility.replacement import without_stand_in
 from ._errors import Error
 
 
 def module() -> ModuleType:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        import onnxruntime
-    except ImportError:
-        raise Error("ONNX Runtime is not installed; run: pip install onnxruntime") from None
-    imported: ModuleType = onnxruntime
-    return imported
+    with contextlib.suppress(ImportError):
+        if real := without_stand_in(importlib.import_module("onnxruntime")):
+            return real
+    raise Error("ONNX Runtime is not installed; run: pip install onnxruntime")
 
 
 def session(

@@ -1,11 +1,16 @@
 """The options of sessions and runs, under ONNX Runtime's names."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
 from . import _core
+from ._compatibility.initializers import GivenWeights
+from ._compatibility.value import OrtValue
 from ._errors import InvalidArgumentError
 
 # Entries that promise something outside the results, and what happens in its place.
@@ -44,8 +49,8 @@ class ExecutionOrder(IntEnum):
 class SessionOptions:
     """Options for `InferenceSession`, which copies them.
 
-    Only `intra_op_num_threads` and `memory_limit` have an effect. The others are there so that code
-    for ONNX Runtime runs. A session warns of those that would mislead by being ignored.
+    The fields after `memory_limit` have no effect. They are there so that code for ONNX Runtime
+    runs. A session warns of those that would mislead by being ignored.
     """
 
     intra_op_num_threads: int = 0
@@ -73,25 +78,30 @@ class SessionOptions:
     log_verbosity_level: int = 0
     logid: str = ""
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _weights: GivenWeights = field(
+        default_factory=GivenWeights, init=False, repr=False, compare=False
+    )
 
     def __hash__(self) -> int:
         """Code for ONNX Runtime keeps options in sets. They may change there, so all hash alike."""
         return 0
 
     def __getstate__(self) -> dict[str, Any]:
-        """Built-in types alone. Users store this, by itself and in a session's pickle."""
+        """No types of lowbit's. Users store this, by itself and in a session's pickle."""
         values = {
             each.name: getattr(self, each.name) for each in fields(SessionOptions) if each.init
         }
         numbers = {name: int(value) for name, value in values.items() if isinstance(value, IntEnum)}
-        return values | numbers | {"entries": dict(self._entries)}
+        weights = {"weights": vars(self._weights)} if self._weights else {}
+        return values | numbers | weights | {"entries": dict(self._entries)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An option that is newer than the state gets its default."""
         values = dict(state)
-        entries = values.pop("entries")
+        entries, weights = values.pop("entries"), values.pop("weights", {})
         SessionOptions.__init__(self, **values)
         self._entries = dict(entries)
+        self._weights = GivenWeights(**{name: each.copy() for name, each in weights.items()})
         for each in fields(SessionOptions):
             if isinstance(each.default, IntEnum):
                 try:
@@ -106,6 +116,27 @@ class SessionOptions:
     def get_session_config_entry(self, key: str) -> str:
         """The value that was stored. Raises RuntimeError if there is none, as ONNX Runtime does."""
         return _entry(self._entries, key)
+
+    def add_initializer(self, name: str, ort_value: OrtValue) -> None:
+        """Replaces the model's initializer of that name, if it has one. Loading copies it."""
+        self._weights.arrays[name] = np.asarray(ort_value)
+
+    def add_external_initializers(
+        self, names: Sequence[str], ort_values: Sequence[OrtValue]
+    ) -> None:
+        """Supplies initializers that the model must have. Their files need not exist."""
+        _check_lengths(names=names, values=ort_values)
+        for name, value in zip(names, ort_values, strict=True):
+            self.add_initializer(name, value)
+        self._weights.required.update(names)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        """Supplies files of external data, under the locations that the model gives them."""
+        _check_lengths(names=names, buffers=buffers, lengths=lengths)
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._weights.files[name] = bytes(memoryview(buffer).cast("B")[:length])
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Ignored: the axis stays free, and each run is planned for the shapes that it is given."""
@@ -140,6 +171,12 @@ class RunOptions(_core.RunOptions):
     def get_run_config_entry(self, key: str) -> str:
         """The value that was stored. Raises RuntimeError if there is none, as ONNX Runtime does."""
         return _entry(self._entries, key)
+
+
+def _check_lengths(**lists: Sequence[object]) -> None:
+    if len({len(each) for each in lists.values()}) > 1:
+        counts = ", ".join(f"{len(each)} {name}" for name, each in lists.items())
+        raise InvalidArgumentError(f"the lists must be equally long, but have {counts}")
 
 
 def _entry(entries: dict[str, str], key: str) -> str:

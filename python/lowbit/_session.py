@@ -1,12 +1,14 @@
 """Running ONNX models, through the interface of ONNX Runtime."""
 
 import contextlib
+import copy
 import importlib
 import os
 import threading
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,7 +17,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core, _options
-from ._errors import InvalidArgumentError, UnsupportedError
+from ._compatibility import background
+from ._compatibility.binding import IOBinding
+from ._compatibility.value import OrtValue, unwrapped
+from ._errors import FileError, InvalidArgumentError, UnsupportedError
 from ._options import RunOptions, SessionOptions
 from ._origin import Contents, Files
 from ._providers import Provider, get_available_providers, warn_of_other_providers
@@ -91,6 +96,13 @@ class InferenceSession:
     A session from a path reads its files again for that, and raises `FileError` if one has changed.
     """
 
+    # Private in ONNX Runtime too, but packages read them.
+    _model_path: str | None = None
+    _model_bytes: bytes | None = None
+    _providers = cached_property(lambda self: self.get_providers())
+    _provider_options = cached_property(lambda self: self.get_provider_options())
+    _sess_options = cached_property(lambda self: self.get_session_options())
+
     def __init__(
         self,
         path_or_bytes: Model,
@@ -102,30 +114,53 @@ class InferenceSession:
         disabled_optimizers: Iterable[str] | None = None,
         enable_fallback: bool = True,
         read_config_from_model: bool = False,
+        **unknown: object,
     ) -> None:
         """Loads a model from a file or from its serialised bytes.
 
         `threads` overrides `sess_options.intra_op_num_threads`. lowbit always runs on the CPU: it
         warns of any other provider, and ignores `provider_options` and the keywords that follow
-        `threads`, which are ONNX Runtime's.
+        `threads`, which are ONNX Runtime's. That takes any keyword, so others only get a warning.
         """
         self._options = _options.copy_of(sess_options)
         if threads is not None:
             self._options.intra_op_num_threads = _whole_number("the thread count", threads, bits=31)
         _options.warn_of_unkept(self._options)
         warn_of_other_providers(providers)
+        for keyword in unknown:
+            warnings.warn(f"lowbit ignores the unknown keyword {keyword!r}", stacklevel=2)
         model = _path_or_bytes(path_or_bytes)
-        self._origin = Contents(model) if isinstance(model, bytes) else Files(model)
-        self._session = _load(model, self._options)
+        self._origin: Contents | Files
+        if isinstance(model, bytes):
+            self._origin, self._model_bytes = Contents(model), model
+        else:
+            self._origin, self._model_path = Files(model), os.fsdecode(path_or_bytes)  # type: ignore[arg-type]
+        if not self._options._weights:
+            self._session = _load(model, self._options)
+            return
+        if isinstance(model, Path) and not model.is_file():
+            raise FileError(f"{model}: no such file")
+        self._origin = self._options._weights.put_into(self._origin.contents())
+        with self._origin.loadable() as changed:
+            self._session = _load(changed, self._options)
 
     def __getstate__(self) -> dict[str, Any]:
         contents = self._origin.contents()
-        own = ("_options", "_origin", "_session", "_inputs_by_name", "_scalar_inputs")
+        own: tuple[str, ...] = (
+            "_options",
+            "_origin",
+            "_session",
+            "_inputs_by_name",
+            "_scalar_inputs",
+        )
+        own += ("_model_path", "_model_bytes", "_providers", "_provider_options", "_sess_options")
+        options = self._options.__getstate__()
+        options.pop("weights", None)  # They are in the model now.
         return {
             "version": _PICKLE_VERSION,
             "model": contents.model,
             "external_data": contents.external_data,
-            "options": self._options.__getstate__(),
+            "options": options,
             "attributes": {name: value for name, value in vars(self).items() if name not in own},
         }
 
@@ -225,6 +260,40 @@ class InferenceSession:
         feeds = self._feeds(input_feed)
         return self._session.run(feeds, names, buffers, run_options, _handles_signals())
 
+    def run_async(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        callback: background.Callback,
+        user_data: object,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Returns at once. Another thread runs, then calls `callback(outputs, user_data, error)`.
+
+        `error` is the message of a failure, or else "". Keep the arrays unchanged until then.
+        """
+        run = partial(self.run, copy.copy(output_names), self._feeds(input_feed), run_options)
+        background.start(run, callback, user_data)
+
+    def run_with_ort_values(
+        self,
+        output_names: Iterable[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """Like `run`, with each result in an `OrtValue`."""
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def io_binding(self) -> IOBinding:
+        """A new binding for `run_with_iobinding`."""
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """Computes the bound outputs from the bound inputs. The binding then has the results."""
+        iobinding._run(self, run_options)
+
     def describe(self, input_shapes: Mapping[str, Sequence[int]] | None = None) -> list[NodeReport]:
         """The nodes that would run for these input shapes, in order.
 
@@ -250,7 +319,9 @@ class InferenceSession:
                 f"not {type(input_feed).__name__}"
             )
         feeds = {
-            _name(name): self._from_list(name, value) if isinstance(value, list | tuple) else value
+            _name(name): self._from_list(name, value)
+            if isinstance(value, list | tuple)
+            else unwrapped(value)
             for name, value in input_feed.items()
         }
         for name in self._scalar_inputs:  # Code for ONNX Runtime often gives them an axis.

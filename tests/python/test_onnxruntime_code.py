@@ -178,3 +178,9 @@ def test_rarer_forms_of_the_call(relu):
     session = lowbit.InferenceSession(relu, options, disabled_optimizers=["X"], enable_fallback=0)
     assert session.threads == lowbit.cpu_info().default_threads
     assert len({options, session.get_modelmeta(), *session.get_inputs() * 2}) == 3
+
+
+def test_an_unknown_keyword_gets_a_warning(relu):
+    with pytest.warns(UserWarning, match="unknown keyword 'thread'") as caught:
+        lowbit.InferenceSession(relu, thread=2)
+    assert [warning.filename for warning in caught] == [__file__]
