@@ -1,8 +1,9 @@
 """Times each model's items at batch 1, 2, 8 and 32, on one thread.
 
-A cell is the median over the rounds of the time of an item, as a share of that at batch 1. The
-exit status is 1 if one is above 110%, which allows for noise, or if an item's output in a batch of
-copies differs by a bit from its output alone.
+A cell is the median over the rounds of the time of an item, as a share of that at batch 1. A size
+that has run for three seconds takes no further rounds. Speech models are left out. The exit status
+is 1 if a cell is above 110%, which allows for noise, or if an item's output in a batch of copies
+differs by a bit from its output alone.
 """
 
 import math
@@ -18,7 +19,7 @@ from parts import Arguments, Measurement, Measurements, Part, speedup
 
 SIZES = [1, 2, 8, 32]
 MOST_GROWTH = 1.1
-TURN_SECONDS = 0.1
+TURN_SECONDS, ENOUGH_SECONDS = 0.1, 3
 
 
 def turn(step: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
@@ -41,6 +42,8 @@ def measure(stem: str, args: Arguments) -> Measurement:
     times, outputs = {size: [] for size in SIZES}, {}
     for index in range(args.rounds):
         for size in reversed(SIZES) if index % 2 else SIZES:
+            if size > 1 and sum(times[size]) * size >= ENOUGH_SECONDS:
+                continue
             seconds, output = turn(steps[size])
             times[size].append(seconds / size)
             outputs.setdefault(size, output)
@@ -49,7 +52,9 @@ def measure(stem: str, args: Arguments) -> Measurement:
 
 
 def growths(model: Measurement) -> dict[int, float]:
-    return {size: speedup(model["times"]["1"], model["times"][str(size)]) for size in SIZES[1:]}
+    alone, *batched = (model["times"][str(size)] for size in SIZES)
+    shares = (speedup(alone[: len(times)], times) for times in batched)
+    return dict(zip(SIZES[1:], shares, strict=True))
 
 
 def misses(_stem: str, model: Measurement) -> Iterator[str]:
@@ -69,7 +74,20 @@ def render(models: Measurements) -> str:
     return report.table(headings, (row(stem, model) for stem, model in models.items()))
 
 
-PART = Part(__doc__, targets.choose, measure, render, misses, rounds=3, packages=lambda _: [])
+def cases(args: Arguments) -> list[str]:
+    return [stem for stem in targets.choose(args) if not targets.is_speech(stem)]
+
+
+PART = Part(
+    __doc__,
+    cases,
+    measure,
+    render,
+    misses,
+    rounds=3,
+    packages=lambda _: [],
+    add_options=targets.add_options,
+)
 
 if __name__ == "__main__":
     PART.main()

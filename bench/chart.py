@@ -1,24 +1,24 @@
 """The README's chart: lowbit's speed over ONNX Runtime, and over the fastest peer of each model."""
 
+from functools import partial
 from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from model_suite import files, model_table, targets
-from model_suite.runtimes import PEERS
+from model_suite import model_table, targets
 from parts import Measurement, Measurements, Results
 
 # The background is the page's, so these are middle tones that show on white and on black.
-INK, BLUE, ORANGE = "#78818c", "#3b82d6", "#d9730d"
+INK, BLUE, ORANGE, GREEN = "#78818c", "#3b82d6", "#d9730d", "#2f9e6e"
 STYLE = {
     "font.size": 10.5,
     "svg.hashsalt": "lowbit",  # The same figures give the same file.
     **dict.fromkeys(["text.color", "axes.edgecolor", "xtick.color", "ytick.color"], INK),
 }
 THREADS = "1"
-BAR = 0.38
+BARS = 0.76  # Of a row's height.
 
 
 def _label(stem: str) -> str:
@@ -26,27 +26,27 @@ def _label(stem: str) -> str:
     return targets.title_of(stem) + bits
 
 
-def _ratios(model: Measurement) -> dict[str, float]:
-    peers = model_table.timed_peers(model)
-    return {peer: model_table.ratios(model, peer)[THREADS] for peer in peers}
+def _over_onnx_runtime(model: Measurement) -> tuple[float, str]:
+    return model_table.ratios(model, "onnxruntime")[THREADS], ""
 
 
-def _draw_panel(axes: Axes, title: str, models: Measurements) -> None:
-    ratios = [_ratios(model) for model in models.values()]
-    fastest = [min(each, key=each.get) for each in ratios]
+def _draw_panel(axes: Axes, title: str, models: Measurements, capped: Measurements) -> None:
+    over_fastest = partial(model_table.over_fastest, threads=THREADS)
     series = [
-        ("over ONNX Runtime", BLUE, -BAR / 2, [(each["onnxruntime"], "") for each in ratios]),
-        (
-            "over the fastest peer",
-            ORANGE,
-            BAR / 2,
-            [(each[peer], PEERS[peer].title) for each, peer in zip(ratios, fastest, strict=True)],
-        ),
+        ("over ONNX Runtime", BLUE, models, _over_onnx_runtime),
+        ("over the fastest peer", ORANGE, models, over_fastest),
     ]
-    for name, colour, offset, values in series:
-        places = [index + offset for index in range(len(values))]
-        axes.barh(places, [x for x, _ in values], BAR * 0.9, color=colour, label=name)
-        for place, (x, peer) in zip(places, values, strict=True):
+    if capped:
+        series.append(("with it and the peers held to AVX2", GREEN, capped, over_fastest))
+    height = BARS / len(series)
+    for number, (name, colour, source, ratio) in enumerate(series):
+        bars = {
+            index + height * (number + 0.5) - BARS / 2: ratio(source[stem])
+            for index, stem in enumerate(models)
+            if stem in source and model_table.timed_peers(source[stem])
+        }
+        axes.barh(list(bars), [x for x, _ in bars.values()], height * 0.9, color=colour, label=name)
+        for place, (x, peer) in bars.items():
             # A loss is written beyond the line at 1x, which would otherwise cross it.
             axes.text(max(x, 1), place, f"  {x:.2f}x  {peer}", va="center_baseline", size=9.5)
     axes.axvline(1, color=INK, linewidth=1, linestyle=(0, (3, 2)))
@@ -59,21 +59,22 @@ def _draw_panel(axes: Axes, title: str, models: Measurements) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def draw(results: Results, path: Path) -> None:
+def draw(results: Results, capped: Results | None, path: Path) -> None:
     """Draws the models that have a target and ran beside ONNX Runtime, if there are any."""
     panels: dict[str, Measurements] = {}
     for stem, model in results.cases.items():
         if targets.target_of(stem) and THREADS in model["runs"].get("onnxruntime", {}):
-            precision = "f32" if files.is_float(Path(f"{stem}.onnx")) else "int8"
+            precision = "f32" if targets.precision_of(stem) == "f32" else "int8"
             panels.setdefault(precision, {})[stem] = model
     if not panels:
         return
     heights = [len(models) for models in panels.values()]
     with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(8, 1.7 + 0.42 * sum(heights)), layout="constrained")
+        row = 0.63 if capped else 0.42
+        figure = Figure(figsize=(8, 1.7 + row * sum(heights)), layout="constrained")
         grid = figure.subplots(len(panels), sharex=True, height_ratios=heights, squeeze=False)
         for axes, (title, models) in zip(grid.flat, panels.items(), strict=True):
-            _draw_panel(axes, title, models)
+            _draw_panel(axes, title, models, capped.cases if capped else {})
         handles, names = grid.flat[0].get_legend_handles_labels()
         names = [f"lowbit's speed {name}" for name in names]
         figure.legend(handles, names, loc="outside upper center", ncols=2, frameon=False)

@@ -63,7 +63,9 @@ def render(models: Measurements) -> str:
     return report.table([" / ".join(LOADERS), *QUANTITIES.values()], rows)
 
 
-PART = Part(__doc__, targets.choose, measure, render, misses, rounds=5)
+PART = Part(
+    __doc__, targets.choose, measure, render, misses, rounds=3, add_options=targets.add_options
+)
 
 if __name__ == "__main__":
     PART.main()

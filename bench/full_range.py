@@ -16,13 +16,13 @@ import numpy as np
 
 import report
 from model_suite import runtimes, targets
-from model_suite.agreement import QUANTIZED_ERROR, relative_error
+from model_suite.agreement import relative_error
 from model_suite.workloads import feeds_of
 from operator_race.cases import Call, Int8Convolution, all_cases
 from operator_race.timing import round_times
 from parts import Arguments, Measurement, Measurements, Part, matching, speedup
 
-EXACT = {"session.x64quantprecision": "1"}
+QUANTIZED_ERROR = 0.1
 OPERATORS = [name for name, case in all_cases() if isinstance(case, Int8Convolution)]
 
 
@@ -36,7 +36,7 @@ def measure_operator(name: str, rounds: int) -> Measurement:
 
     case = dict(all_cases())[name]
     (ours,) = getattr(with_lowbit, case.kind)(case)
-    (theirs,) = getattr(with_onnxruntime, case.kind)(case, settings=EXACT)
+    (theirs,) = getattr(with_onnxruntime, case.kind)(case, settings=runtimes.EXACT_SUMS)
     return compare(ours, theirs, rounds) | {"right": case.is_right(ours.result())}
 
 
@@ -46,7 +46,7 @@ def measure_model(path: Path, rounds: int) -> Measurement:
         name: random.choice([image.min(), image.max()], image.shape)
         for name, image in feeds_of(path).items()
     }
-    runs = runtimes.with_lowbit(path, 1), runtimes.with_onnx_runtime(path, 1, EXACT)
+    runs = runtimes.with_lowbit(path, 1), runtimes.with_onnx_runtime(path, 1, runtimes.EXACT_SUMS)
     ours, theirs = (Call("", partial(run, feeds), lambda run=run: run(feeds)[0]) for run in runs)
     right = relative_error(ours.result(), theirs.result()) <= QUANTIZED_ERROR
     return compare(ours, theirs, rounds) | {"right": right}
@@ -79,7 +79,7 @@ def render(measured: Measurements) -> str:
     return report.table(headings, (row(name, case) for name, case in measured.items()))
 
 
-PART = Part(__doc__, names, measure, render, misses, rounds=15)
+PART = Part(__doc__, names, measure, render, misses, rounds=15, add_options=targets.add_options)
 
 if __name__ == "__main__":
     PART.main()

@@ -17,7 +17,7 @@ import numpy as np
 
 import conversions
 from exporting import FORMS
-from model_suite import classifiers, decoder, encoders, files
+from model_suite import classifiers, decoder, encoders, files, speech
 from model_suite.original import Original
 from model_suite.targets import TITLES
 
@@ -40,6 +40,10 @@ MODELS: dict[str, Recipe] = {
     "minilm": (encoders.minilm, encoders.export_minilm),
     "distilbert": (encoders.distilbert, encoders.export_distilbert),
     "distilgpt2": (decoder.distilgpt2, decoder.export_distilgpt2),
+    "whisper-encoder": (speech.whisper_encoder, speech.export_whisper),
+    "whisper-decoder": (speech.whisper_decoder, speech.export_whisper),
+    "wav2vec2": (speech.wav2vec2, speech.export_wav2vec2),
+    "piper": (speech.piper, speech.export_piper),
 }
 FORMATS = ["onnx", *files.PEER_SUFFIXES]
 

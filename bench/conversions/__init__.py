@@ -8,7 +8,7 @@ import traceback
 from importlib import import_module
 from pathlib import Path
 
-from model_suite import files
+from model_suite import files, targets
 from model_suite.original import Original
 
 
@@ -19,14 +19,15 @@ class NotConvertibleError(Exception):
 def convert(original: Original, folder: Path, peer: str) -> None:
     """Writes the peer's files, or in place of each the reason why there is none."""
     converter = import_module(f"{__name__}.to_{peer}")
-    # A decoder is raced only in its quantized form.
-    for precision in ["int8"] if original.has_cache else ["f32", "int8"]:
+    for precision in targets.raced_precisions(original.name):
         if not (write := getattr(converter, f"write_{precision}", None)):
             continue
         target = files.converted(original.file(folder, precision), peer)
         target.parent.mkdir(exist_ok=True)
         files.excuse_for(target).unlink(missing_ok=True)
         try:
+            if peer not in original.converted_for:
+                raise NotConvertibleError("the speech models are not converted for it")
             write(original, original.file(folder, "f32"), target)
         except NotConvertibleError as error:
             _excuse(target, str(error))

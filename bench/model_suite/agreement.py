@@ -1,17 +1,20 @@
-"""Whether a runtime's output is right."""
+"""How far a runtime's output is from the float model's, and how far it may be.
 
-from functools import cached_property
+In a quantized model, one rounding that falls the other way changes all later ones. So exact runs
+differ, and their errors too: severalfold for a model with two outputs. That spread is measured, by
+running the file again with the last bits of its floats changed.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from lowbit._timing import cosine
-
 from . import files, runtimes
 from .workloads import workload
 
-FLOAT_ERROR, QUANTIZED_ERROR = 1e-4, 0.1
-PEER_FLOAT_ERROR, PEER_COSINE = 1e-3, 0.9
+FLOAT_ERROR, MARGIN = 1e-4, 1.1
+EXACT_RUNS = 5
 
 
 def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
@@ -20,32 +23,49 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     return float(np.sqrt(np.square(actual - expected).sum() / np.square(expected).sum()))
 
 
+def most_error(exact_errors: Sequence[float]) -> float:
+    """Beyond this, a result is clearly further from the float model's than an exact one."""
+    least, most = min(exact_errors), max(exact_errors)
+    return MARGIN * most + 2 * (most - least) + FLOAT_ERROR
+
+
+def _nudged_models(path: Path) -> Iterator[bytes]:
+    """The file as it is, then with its scales and other floats a few bits smaller each time."""
+    import onnx
+
+    model = onnx.load(path)
+    floats = [each for each in model.graph.initializer if each.data_type == onnx.TensorProto.FLOAT]
+    for _ in range(EXACT_RUNS):
+        yield model.SerializeToString()
+        for tensor in floats:
+            values = onnx.numpy_helper.to_array(tensor) * np.float32(1 - 2**-22)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(np.asarray(values), tensor.name))
+
+
+def _kept(path: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """Exact runs are slow, so what they give for a file is saved beside it."""
+    kept = path.parent / "exact" / f"{path.stem}.npy"
+    sources = path, files.in_form(path, "f32"), files.inputs_of(path)
+    if not kept.exists() or any(kept.stat().st_mtime < each.stat().st_mtime for each in sources):
+        kept.parent.mkdir(exist_ok=True)
+        np.save(draft := kept.with_suffix(".draft.npy"), compute())
+        draft.replace(kept)
+    return np.load(kept)
+
+
 class Reference:
-    """A file's output in ONNX Runtime with its optimisations off."""
+    """The float model's output, and the errors of exact runs of one of its files."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._expected = workload(path, runtimes.oracle(path)).result()
+        source = files.in_form(path, "f32")
+        self._float = _kept(source, lambda: workload(source, runtimes.exact(source)).result())
+        self.exact_errors = [0.0]
+        if not files.is_float(path):
+            self.exact_errors = _kept(path, lambda: self._exact_errors(path)).tolist()
 
-    @cached_property
-    def _unquantized(self) -> np.ndarray:
-        if files.is_float(self._path):
-            return self._expected
-        return Reference(files.in_form(self._path, "f32"))._expected
+    def error(self, result: np.ndarray) -> float:
+        return relative_error(result, self._float)
 
-    def check_lowbit(self, result: np.ndarray) -> dict[str, float | bool]:
-        error = relative_error(result, self._expected)
-        right = error <= (FLOAT_ERROR if files.is_float(self._path) else QUANTIZED_ERROR)
-        if not right and files.form_of(self._path) == "dynamic":
-            cost = relative_error(self._expected, self._unquantized)
-            right = error < cost and relative_error(result, self._unquantized) <= 1.02 * cost
-        return {"error": error, "cosine": cosine(result, self._expected), "right": right}
-
-    def check_peer(self, result: np.ndarray) -> dict[str, float | bool]:
-        """A peer may have quantized the float model in a way of its own, so that counts too."""
-        near = max(cosine(result, each) for each in (self._expected, self._unquantized))
-        if files.is_float(self._path):
-            right = relative_error(result, self._expected) <= PEER_FLOAT_ERROR
-        else:
-            right = near >= PEER_COSINE
-        return {"cosine": near, "right": right}
+    def _exact_errors(self, path: Path) -> np.ndarray:
+        runs = (runtimes.exact(path, model) for model in _nudged_models(path))
+        return np.array([self.error(workload(path, run).result()) for run in runs])

@@ -7,7 +7,7 @@ from pathlib import Path
 import lowbit
 import probes
 
-from .workloads import cache_names, feeds_of
+from .workloads import cache_names, feeds_of, is_transcription
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,8 @@ class Demand:
 
 def _operations(path: Path) -> Counter[str]:
     """As a direct computation. Whatever is not int8 counts as f32."""
-    shapes = {name: array.shape for name, array in feeds_of(path).items()}
     operations: Counter[str] = Counter()
-    for node in lowbit.InferenceSession(path, threads=1).describe(shapes):
+    for node in lowbit.InferenceSession(path, threads=1).profile(feeds_of(path), runs=1):
         operations["int8" if node.precision == "int8" else "f32"] += node.operations
     return operations
 
@@ -38,8 +37,9 @@ def _weight_bytes(path: Path) -> int:
 
 
 def demands(path: Path) -> dict[str, Demand]:
-    """By resource. Empty if the probes are not built, or have no loop for this back end."""
-    if not probes.can_measure_limits():
+    """By resource. Empty if the probes are not built, or have no loop for this back end; and for a
+    merged decoder, whose file holds weights that a step does not read."""
+    if not probes.can_measure_limits() or is_transcription(feeds_of(path)):
         return {}
     if cache_names(feeds_of(path)):
         size = _weight_bytes(path)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,26 +14,38 @@ from lowbit._timing import race
 from . import files
 from .workloads import Feeds, Run, cache_names, feeds_of, workload
 
+EXACT_SUMS = {"session.x64quantprecision": "1"}
+
 
 class UnavailableError(Exception):
     """Why a peer has no way to run a model. It has no text if that needs no remark."""
 
 
-def oracle(path: Path) -> Run:
-    """ONNX Runtime, evaluating each node as the model has it."""
-    return partial(_onnxruntime.session(path, 1, optimised=False).run, None)
+def exact(path: Path, contents: bytes | None = None) -> Run:
+    """ONNX Runtime, evaluating each node as the model has it, and so Q and DQ nodes in float.
+
+    Without VNNI its integer operators saturate, unless an optimiser makes their weights unsigned.
+    """
+    if files.form_of(path) in ("dynamic", "qoperator"):
+        return with_onnx_runtime(contents or path, 1, EXACT_SUMS)
+    return partial(_onnxruntime.session(contents or path, 1, optimised=False).run, None)
 
 
 def with_lowbit(path: Path, threads: int) -> Run:
     return partial(lowbit.InferenceSession(path, threads=threads).run, None)
 
 
-def with_onnx_runtime(path: Path, threads: int, settings: dict[str, str] | None = None) -> Run:
-    return partial(_onnxruntime.session(path, threads, settings=settings).run, None)
+def with_onnx_runtime(
+    model: Path | bytes, threads: int, settings: dict[str, str] | None = None
+) -> Run:
+    return partial(_onnxruntime.session(model, threads, settings=settings).run, None)
 
 
 def _fastest(path: Path, runs: list[Run]) -> Run:
-    timings = race({run: workload(path, run).step for run in runs}, rounds=3, turn_seconds=0.01)
+    steps = {run: workload(path, run).step for run in runs}
+    for step in [*steps.values()] * 2:  # TorchScript profiles one run, and optimises in the next.
+        step()
+    timings = race(steps, rounds=2, turn_seconds=0.01, warmed=True)
     return min(runs, key=lambda run: timings[run].seconds)
 
 
@@ -77,7 +89,7 @@ def _openvino(path: Path, threads: int) -> Run:
     core, sample = openvino.Core(), feeds_of(path)
     fixed = not cache_names(sample)
     # It would run a "dynamic" file's products in float.
-    file = _own_file(path, "openvino") if files.form_of(path) == "dynamic" else path
+    file = _own_file(path, "openvino") if files.form_of(path) == "dynamic" and fixed else path
     try:
         model = core.read_model(file)
         if fixed:
@@ -85,7 +97,23 @@ def _openvino(path: Path, threads: int) -> Run:
         request = core.compile_model(model, "CPU", settings).create_infer_request()
     except RuntimeError:
         raise UnavailableError("it cannot load the file") from None
-    return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=fixed).to_tuple()
+
+    def run(feeds: Feeds) -> tuple[np.ndarray, ...]:
+        try:
+            return request.infer(feeds, share_inputs=True, share_outputs=fixed).to_tuple()
+        except RuntimeError:
+            raise UnavailableError("it loads the file, but fails to run it") from None
+
+    return run
+
+
+@cache
+def _torchscript(file: Path, *, optimised: bool) -> Callable[..., object]:
+    """One module serves every thread count."""
+    import torch
+
+    module = torch.jit.load(file)
+    return torch.jit.optimize_for_inference(module) if optimised else module
 
 
 def _pytorch(path: Path, threads: int) -> Run:
@@ -101,12 +129,10 @@ def _pytorch(path: Path, threads: int) -> Run:
         outputs = module(*(torch.from_numpy(feeds[name]) for name in names))
         return [y.numpy() for y in (outputs if isinstance(outputs, tuple) else [outputs])]
 
-    frozen = partial(run, torch.jit.load(file))
+    frozen = partial(run, _torchscript(file, optimised=False))
     if not files.is_float(path):
         return frozen
-    return _fastest(
-        path, [frozen, partial(run, torch.jit.optimize_for_inference(torch.jit.load(file)))]
-    )
+    return _fastest(path, [frozen, partial(run, _torchscript(file, optimised=True))])
 
 
 def _narrow(array: np.ndarray) -> np.ndarray:

@@ -70,6 +70,32 @@ class Decoding:
         return logits - logits.mean(axis=-1, keepdims=True)
 
 
+class Transcribing(Decoding):
+    """The same for a merged decoder, whose first run also makes the encoder's keys and values."""
+
+    def __init__(self, run: Run, feeds: Feeds) -> None:
+        self._states = feeds["encoder_hidden_states"]
+        super().__init__(run, feeds)
+
+    def _read(self, count: int) -> np.ndarray:
+        start, end = self._position, self._position + count
+        feeds = dict(zip(self._cache_names, self._cache, strict=True))
+        feeds["input_ids"] = self._ids[:, start:end]
+        feeds["encoder_hidden_states"] = self._states
+        feeds["use_cache_branch"] = np.array([start > 0])
+        logits, *outputs = self._run(feeds)
+        self._cache = [
+            feeds[name] if start and ".encoder." in name else output
+            for name, output in zip(self._cache_names, outputs, strict=False)
+        ]
+        self._position = end
+        return logits
+
+
+def is_transcription(feeds: Feeds) -> bool:
+    return "encoder_hidden_states" in feeds
+
+
 def cache_names(feeds: Feeds) -> list[str]:
     return [name for name in feeds if name.startswith("past_key_values")]
 
@@ -83,4 +109,6 @@ def feeds_of(model: Path) -> Feeds:
 def workload(model: Path, run: Run, batch: int = 1) -> Workload:
     """The work for such a file, on `batch` copies of its input."""
     feeds = {name: array.repeat(batch, axis=0) for name, array in feeds_of(model).items()}
+    if is_transcription(feeds):
+        return Transcribing(run, feeds)
     return (Decoding if cache_names(feeds) else SingleRun)(run, feeds)

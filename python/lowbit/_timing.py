@@ -19,6 +19,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 # Quick calls are timed in groups that last this long, so that reading the clock costs nothing.
 _SAMPLE_SECONDS = 1e-4
+# A call that takes this long has turned the caches over many times, whatever they held.
+_LONG_SECONDS = 0.1
 _NAP_SECONDS = 0.01
 _MOST_NAPS = 50
 
@@ -47,10 +49,12 @@ def race(
     rounds: int,
     turn_seconds: float = 0.05,
     threaded: bool = True,
+    warmed: bool = False,
 ) -> dict[Key, Timing]:
     """Times each call in turn, `rounds` times over.
 
-    If `threaded`, each turn first waits for the last contestant's spinning workers to sleep.
+    If `threaded`, each turn first waits for the last contestant's spinning workers to sleep. If
+    the calls are `warmed` by having run before, a long one is timed without a call to precede it.
     """
     times: dict[Key, list[float]] = {key: [] for key in calls}
     order = list(calls)
@@ -58,13 +62,15 @@ def race(
         for key in order:
             if threaded:
                 _wait_until_idle()
-            times[key].append(_turn(calls[key], turn_seconds))
+            times[key].append(_turn(calls[key], turn_seconds, warmed))
         order.reverse()
     return {key: Timing(values) for key, values in times.items()}
 
 
-def _turn(call: Callable[[], object], seconds: float) -> float:
-    call()  # Refills the caches and wakes the workers.
+def _turn(call: Callable[[], object], seconds: float, warmed: bool) -> float:
+    first = _sample(call, 1)  # Refills the caches and wakes the workers.
+    if warmed and first >= _LONG_SECONDS:
+        return first
     samples = [_sample(call, 1)]
     group = max(1, round(_SAMPLE_SECONDS / max(samples[0], 1e-7)))
     deadline = time.perf_counter() + seconds - samples[0]

@@ -35,3 +35,13 @@ def test_cosine():
     assert cosine(np.zeros(2), np.zeros(2)) == 1
     assert math.isnan(cosine(np.zeros(2), np.ones(2)))
     assert math.isnan(cosine(np.ones(2), np.ones(3)))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "warmed", "count"), [(1, True, 3), (1, False, 6), (0.08, True, 6)]
+)
+def test_only_a_long_warmed_call_is_timed_at_once(monkeypatch, seconds, warmed, count):
+    calls = []
+    monkeypatch.setattr(_timing.time, "perf_counter", lambda: seconds * len(calls))
+    timings = race({"one": lambda: calls.append(1)}, rounds=3, threaded=False, warmed=warmed)
+    assert (len(calls), timings["one"].seconds) == (count, pytest.approx(seconds))
