@@ -37,8 +37,11 @@ FAMILIES = {
     "image",
     "matmul",
     "quantize",
+    "random",
     "recurrent",
     "reduce",
+    "sequence",
+    "signal",
 }
 # The layer of each public header. Those that are not listed declare operators.
 PUBLIC_HEADERS = {

@@ -27,7 +27,15 @@ enum class DType : uint8_t {
   boolean,
   bf16,
   u2,
-  s2
+  s2,
+  // Floats of 8 and 4 bits, named by the bits of their exponent and mantissa. They are storage
+  // types, which models cast, quantize to and move.
+  f8e4m3fn,
+  f8e4m3fnuz,
+  f8e5m2,
+  f8e5m2fnuz,
+  f8e8m0,
+  f4e2m1
 };
 
 /// IEEE binary16, as a storage type: operators compute in f32 and round once.

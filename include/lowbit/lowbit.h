@@ -84,8 +84,14 @@ enum {
   LOWBIT_U32 = 12,
   LOWBIT_U64 = 13,
   LOWBIT_BF16 = 16,
+  LOWBIT_F8E4M3FN = 17,
+  LOWBIT_F8E4M3FNUZ = 18,
+  LOWBIT_F8E5M2 = 19,
+  LOWBIT_F8E5M2FNUZ = 20,
   LOWBIT_U4 = 21,
   LOWBIT_S4 = 22,
+  LOWBIT_F4E2M1 = 23,
+  LOWBIT_F8E8M0 = 24,
   LOWBIT_U2 = 25,
   LOWBIT_S2 = 26
 };
@@ -101,7 +107,10 @@ typedef struct lowbit_tensor_info {
   const int64_t* shape;
   const int64_t* strides;  ///< In elements.
   size_t element_count;
-  size_t byte_size;  ///< Of the elements, when stored without gaps.
+  size_t byte_size;     ///< Of the elements, when stored without gaps.
+  int32_t is_sequence;  ///< It has items, and no elements of its own.
+  int32_t is_none;      ///< It is an optional output that holds nothing.
+  size_t item_count;
 } lowbit_tensor_info;
 
 typedef int32_t lowbit_granularity;
@@ -135,6 +144,13 @@ LOWBIT_API lowbit_status lowbit_tensor_wrap(void* data, lowbit_type type, const 
                                             lowbit_tensor** tensor);
 LOWBIT_API void lowbit_tensor_destroy(lowbit_tensor* tensor);
 
+/// A list of tensors of `type`, for a model's input that is a sequence. It shares their elements.
+LOWBIT_API lowbit_status lowbit_sequence_create(lowbit_type type, lowbit_tensor* const* items,
+                                                size_t count, lowbit_tensor** sequence);
+/// A new handle to one of the items.
+LOWBIT_API lowbit_status lowbit_sequence_item(const lowbit_tensor* sequence, size_t index,
+                                              lowbit_tensor** item);
+
 LOWBIT_API lowbit_status lowbit_tensor_get_info(const lowbit_tensor* tensor,
                                                 lowbit_tensor_info* info);
 LOWBIT_API lowbit_status lowbit_tensor_get_quantization(const lowbit_tensor* tensor,
@@ -167,7 +183,8 @@ typedef struct lowbit_session_options {
   /// If set, runs the work in place of the shared workers, and `threads` must be 0 or its count.
   lowbit_executor* executor;
   const char*
-      signature;  ///< Which of a TFLite model's signatures to load; NULL means its main one.
+      signature;         ///< Which of a TFLite model's signatures to load; NULL means its main one.
+  const uint64_t* seed;  ///< For random operators that have none; NULL means one from the system.
 } lowbit_session_options;
 
 typedef struct lowbit_session_info {
@@ -175,6 +192,7 @@ typedef struct lowbit_session_info {
   size_t input_count;
   size_t output_count;
   size_t threads;
+  size_t overridable_initializer_count;
 } lowbit_session_info;
 
 /// An input or output, as the model declares it.
@@ -190,6 +208,8 @@ typedef struct lowbit_value_info {
   /// so.
   float scale;
   int32_t zero_point;
+  int32_t is_sequence;  ///< It is a list of tensors of that type and shape.
+  int32_t is_optional;  ///< It may hold nothing. Such an input need not be given.
 } lowbit_value_info;
 
 typedef struct lowbit_named_tensor {
@@ -219,11 +239,15 @@ LOWBIT_API lowbit_status lowbit_session_get_input(const lowbit_session* session,
                                                   lowbit_value_info* info);
 LOWBIT_API lowbit_status lowbit_session_get_output(const lowbit_session* session, size_t index,
                                                    lowbit_value_info* info);
+/// A constant of the model that a run may replace, by giving it as an input.
+LOWBIT_API lowbit_status lowbit_session_get_overridable_initializer(const lowbit_session* session,
+                                                                    size_t index,
+                                                                    lowbit_value_info* info);
 
-/// Runs the model. An output whose `tensor` is NULL gets a new one, which the caller destroys. Any
-/// other is a buffer to fill: it must have the output's type and shape, be contiguous, and overlap
-/// no input or other buffer. After a failure `outputs` is unchanged, but buffers' contents are not
-/// specified.
+/// Runs the nodes that `outputs` need. An output whose `tensor` is NULL gets a new one, which the
+/// caller destroys. Any other is a buffer to fill: it must have the output's type and shape, be
+/// contiguous, and overlap no input or other buffer. After a failure `outputs` is unchanged, but
+/// buffers' contents are not specified.
 LOWBIT_API lowbit_status lowbit_session_run(const lowbit_session* session,
                                             const lowbit_named_tensor* inputs, size_t input_count,
                                             lowbit_named_tensor* outputs, size_t output_count,

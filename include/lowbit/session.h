@@ -41,6 +41,12 @@ struct SessionOptions {
   std::shared_ptr<Executor> executor = {};
   /// Which of a TFLite model's signatures to load; empty means its main one.
   std::string signature = {};
+  /// For the random operators that have no seed of their own. With one, the n-th run of a session
+  /// always draws the same numbers. Without, the system supplies it.
+  std::optional<uint64_t> seed = {};
+  /// A model with overridable initializers needs its bytes after loading. If this keeps them alive
+  /// and unchanged, the session holds on to it instead of copying them.
+  std::shared_ptr<const void> bytes_owner = {};
 };
 
 struct RunOptions {
@@ -63,11 +69,15 @@ class LOWBIT_API Session {
 
   const std::vector<ValueInfo>& inputs() const noexcept;
   const std::vector<ValueInfo>& outputs() const noexcept;
+  /// The constants that a run may replace by feeding them. The first run that feeds a given set of
+  /// them loads the model again, with those as inputs.
+  const std::vector<ValueInfo>& overridable_initializers() const noexcept;
   const ModelMetadata& metadata() const noexcept;
   int threads() const noexcept;
 
   /// Runs the model on inputs of any strides. Returns the named outputs in the order asked, or all
-  /// of them in the model's order if `output_names` is empty.
+  /// of them in the model's order if `output_names` is empty. Nodes that only other outputs need do
+  /// not run.
   ///
   /// An output that is named in `buffers` is written there, and that tensor is returned for it; the
   /// others are new. A buffer must have its output's type and shape, be contiguous, and overlap no

@@ -85,7 +85,23 @@ class LOWBIT_API Tensor {
   /// A view of the stored integers, without parameters.
   Tensor int_repr() const;
 
+  // A model's input or output may also be a sequence of tensors, or an optional that holds nothing.
+  // Both have an element type, the shape {0} and no elements of their own.
+
+  /// An immutable list of tensors of `type`, whose elements it shares. Their shapes may differ.
+  static Tensor sequence(DType type, std::vector<Tensor> items);
+  /// An empty optional. One that holds a tensor or a sequence is just that value.
+  static Tensor none(DType type);
+  bool is_sequence() const noexcept { return items_ != nullptr; }
+  bool is_none() const noexcept { return is_none_; }
+  /// Empty unless this is a sequence.
+  std::span<const Tensor> items() const noexcept;
+  /// This sequence with one more item. Growing a sequence so takes constant time on average.
+  Tensor appended(Tensor item) const;
+
  private:
+  struct Items;
+
   void expect_dtype(DType type) const;
   /// Moves the first element by `distance` elements.
   void advance(int64_t distance);
@@ -95,9 +111,12 @@ class LOWBIT_API Tensor {
   std::shared_ptr<void> data_;
   DType dtype_ = DType::f32;
   uint8_t place_in_byte_ = 0;  ///< How many packed elements precede the first in its byte.
+  bool is_none_ = false;
   Shape shape_ = {0};
   Strides strides_ = {1};
   std::shared_ptr<const QuantParams> params_;
+  std::shared_ptr<Items> items_;
+  size_t item_count_ = 0;
 };
 
 }  // namespace lowbit

@@ -22,6 +22,8 @@ struct ValueInfo {
   std::optional<std::vector<Dimension>> shape;  ///< Absent if the rank is not known.
   /// The scale and zero point, if the file says that its integers stand for real numbers.
   std::optional<Encoding> quantization = {};
+  bool is_sequence = false;  ///< It is a `Tensor::sequence`, whose items have the type and shape.
+  bool is_optional = false;  ///< It may be `Tensor::none`. Such an input need not be fed.
 };
 
 }  // namespace lowbit

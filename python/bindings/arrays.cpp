@@ -13,6 +13,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "lowbit/quantize.h"
+#include "ops/elementwise/cast.h"
 #include "tensor/packed.h"
 
 namespace lowbit::python {
@@ -46,6 +47,12 @@ constexpr auto kTypes = std::to_array<TypeEntry>({
     {DType::bf16, Code::Bfloat, "bfloat16"},
     {DType::u2, Code::UInt, "uint2"},
     {DType::s2, Code::Int, "int2"},
+    {DType::f8e4m3fn, Code::Float, "float8_e4m3fn"},
+    {DType::f8e4m3fnuz, Code::Float, "float8_e4m3fnuz"},
+    {DType::f8e5m2, Code::Float, "float8_e5m2"},
+    {DType::f8e5m2fnuz, Code::Float, "float8_e5m2fnuz"},
+    {DType::f8e8m0, Code::Float, "float8_e8m0fnu"},
+    {DType::f4e2m1, Code::Float, "float4_e2m1fn"},
 });
 
 const TypeEntry& entry_of(DType type) {
@@ -74,7 +81,8 @@ std::optional<Tensor> try_view(nb::handle object) {
   Array array;
   if (!try_import(object, array)) return std::nullopt;
   for (const TypeEntry& entry : kTypes) {
-    if (is_sub_byte(entry.type) || dlpack_type(entry) != array.dtype()) continue;
+    if (is_sub_byte(entry.type) || is_minifloat(entry.type)) continue;
+    if (dlpack_type(entry) != array.dtype()) continue;
     // The deleter only holds the array, whose release takes the GIL by itself.
     return Tensor::wrap(const_cast<void*>(array.data()), entry.type,
                         Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
@@ -95,7 +103,9 @@ nb::object call_numpy(const char* function, nb::handle argument, std::string_vie
 }
 
 // NumPy itself has no such types, and its buffers cannot describe those that ml_dtypes adds.
-bool needs_ml_dtypes(DType type) { return type == DType::bf16 || is_sub_byte(type); }
+bool needs_ml_dtypes(DType type) {
+  return type == DType::bf16 || is_sub_byte(type) || is_minifloat(type);
+}
 
 nb::object ml_dtype(DType type) {
   try {
@@ -107,18 +117,34 @@ nb::object ml_dtype(DType type) {
   }
 }
 
-/// A uint16 view of an ml_dtypes.bfloat16 array; empty for anything else.
-std::optional<nb::object> bits_of_bfloat16(nb::handle array) {
-  const nb::object name = nb::getattr(nb::getattr(array, "dtype", nb::none()), "name", nb::none());
-  if (!name.equal(nb::str("bfloat16")) || !nb::hasattr(array, "view")) return std::nullopt;
-  return array.attr("view")("uint16");
+/// The unsigned type with the bits of a float that only ml_dtypes has; absent for any other type.
+std::optional<DType> bits_type(DType type) {
+  if (!needs_ml_dtypes(type) || is_sub_byte(type)) return std::nullopt;
+  return type == DType::bf16 ? DType::u16 : DType::u8;
 }
 
-/// The same integers in another type, which holds them.
-Tensor repacked(const Tensor& integers, DType type) {
+/// An unsigned view of an array of such floats; empty for anything else.
+std::optional<nb::object> bits_of(nb::handle array) {
+  const nb::object name = nb::getattr(nb::getattr(array, "dtype", nb::none()), "name", nb::none());
+  for (const TypeEntry& entry : kTypes) {
+    const std::optional<DType> bits = bits_type(entry.type);
+    if (bits && name.equal(nb::str(entry.name)) && nb::hasattr(array, "view")) {
+      return array.attr("view")(numpy_name(*bits));
+    }
+  }
+  return std::nullopt;
+}
+
+/// The same numbers in another type, which holds them.
+Tensor repacked(const Tensor& numbers, DType type) {
+  if (is_minifloat(type) || is_minifloat(numbers.dtype())) {
+    Tensor result = Tensor::empty(type, numbers.shape());
+    ops::cast_elements(numbers, type, result.raw_data());
+    return result;
+  }
   const QuantParams identity = QuantParams::per_tensor(1, 0);
   return without_gil([&] {
-    return requantize(integers.with_quant_params(identity), type, identity).int_repr().contiguous();
+    return requantize(numbers.with_quant_params(identity), type, identity).int_repr().contiguous();
   });
 }
 
@@ -148,11 +174,12 @@ Tensor tensor_from_array(nb::handle array, std::string_view what) {
   if (std::optional<Tensor> view = try_view(array)) return *std::move(view);
   const nb::object converted = call_numpy("asarray", array, what);
   const DType type = dtype_from_numpy(converted.attr("dtype"), what);
-  if (const std::optional<nb::object> view = bits_of_bfloat16(converted)) {
+  if (const std::optional<nb::object> view = bits_of(converted)) {
     const Tensor bits = tensor_from_array(*view, what);
     return reinterpreted(bits, type, bits.shape(), bits.strides());
   }
-  std::optional<Tensor> copy = try_view(converted.attr("astype")(numpy_name(unpacked_type(type))));
+  const DType plain = is_minifloat(type) ? DType::f32 : unpacked_type(type);
+  std::optional<Tensor> copy = try_view(converted.attr("astype")(numpy_name(plain)));
   if (!copy) fail(ErrorCode::invalid_argument, what, " cannot be read as an array");
   return is_sub_byte(type) ? repacked(*copy, type) : *std::move(copy);
 }
@@ -160,17 +187,19 @@ Tensor tensor_from_array(nb::handle array, std::string_view what) {
 bool is_writable_array(nb::handle array) {
   if (WritableArray view; try_import(array, view)) return true;
   // Last, because NumPy takes microseconds to spell a type's name.
-  const std::optional<nb::object> bits = bits_of_bfloat16(array);
+  const std::optional<nb::object> bits = bits_of(array);
   return bits && is_writable_array(*bits);
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  if (tensor.dtype() == DType::bf16) {
-    const Tensor bits = reinterpreted(tensor, DType::u16, tensor.shape(), tensor.strides());
+  if (const std::optional<DType> type = bits_type(tensor.dtype())) {
+    const Tensor bits = reinterpreted(tensor, *type, tensor.shape(), tensor.strides());
     return to_numpy(bits).attr("view")(ml_dtype(tensor.dtype()));
   }
   if (is_sub_byte(tensor.dtype())) {
-    return to_numpy(unpacked(tensor)).attr("astype")(ml_dtype(tensor.dtype()));
+    const bool is_real = is_minifloat(tensor.dtype());
+    return to_numpy(is_real ? repacked(tensor, DType::f32) : unpacked(tensor))
+        .attr("astype")(ml_dtype(tensor.dtype()));
   }
   check_fits_numpy(tensor);
   auto kept = std::make_unique<Tensor>(tensor);

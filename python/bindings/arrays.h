@@ -9,7 +9,7 @@
 namespace lowbit::python {
 
 /// A view that keeps `array` alive: a NumPy array, any DLPack or buffer exporter on the CPU, or
-/// whatever `numpy.asarray` takes. Only byte-swapped or unaligned data is copied, and integers of 4
+/// whatever `numpy.asarray` takes. Only byte-swapped or unaligned data is copied, and elements of 4
 /// and 2 bits, which get packed. The array may be read-only, so write through the view only if
 /// `is_writable_array`. Errors call the array `what`.
 Tensor tensor_from_array(nb::handle array, std::string_view what);
@@ -18,8 +18,8 @@ Tensor tensor_from_array(nb::handle array, std::string_view what);
 /// a copy.
 bool is_writable_array(nb::handle array);
 
-/// A NumPy array that shares the tensor's memory and keeps it alive. Packed integers are
-/// copied; they and bf16 need ml_dtypes.
+/// A NumPy array that shares the tensor's memory and keeps it alive. Packed elements are
+/// copied; they, bf16 and 8-bit floats need ml_dtypes.
 nb::object to_numpy(const Tensor& tensor);
 
 /// A tensor's memory under another type and shape. Empty strides mean row-major.

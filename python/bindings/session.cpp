@@ -2,9 +2,11 @@
 #include "lowbit/session.h"
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <utility>
@@ -34,7 +36,10 @@ nb::object from_dimension(const Dimension& dimension) {
 nb::tuple from_value(const ValueInfo& value) {
   const nb::object shape =
       value.shape ? nb::object(to_list(*value.shape, from_dimension)) : nb::none();
-  return nb::make_tuple(to_str(value.name), numpy_name(value.type), shape);
+  std::string type = numpy_name(value.type);
+  if (value.is_sequence) type = text("seq(", type, ")");
+  if (value.is_optional) type = text("optional(", type, ")");
+  return nb::make_tuple(to_str(value.name), type, shape);
 }
 
 nb::tuple from_node(const NodeReport& node) {
@@ -51,22 +56,56 @@ nb::tuple metadata_of(const Session& session) {
                         to_str(model.graph_description), properties);
 }
 
-NamedTensors to_feeds(const std::map<std::string, nb::object>& arrays) {
-  NamedTensors feeds;
-  for (const auto& [name, array] : arrays) {
-    feeds.emplace(name, tensor_from_array(array, text("input \"", name, "\"")));
+// None, a list of arrays or an array, as the model declares the input.
+Tensor to_feed(const Session& session, const std::string& name, nb::handle value) {
+  const std::string what = text("input \"", name, "\"");
+  if (!value.is_none() && !nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) {
+    return tensor_from_array(value, what);
   }
+  const auto input = std::ranges::find(session.inputs(), name, &ValueInfo::name);
+  if (input == session.inputs().end()) return tensor_from_array(value, what);
+  if (value.is_none() && input->is_optional) return Tensor::none(input->type);
+  if (value.is_none() || !input->is_sequence) return tensor_from_array(value, what);
+  std::vector<Tensor> items;
+  for (const nb::handle item : value) {
+    items.push_back(tensor_from_array(item, text("item ", items.size(), " of ", what)));
+  }
+  return with_context(what, [&] { return Tensor::sequence(input->type, std::move(items)); });
+}
+
+NamedTensors to_feeds(const Session& session, const std::map<std::string, nb::object>& arrays) {
+  NamedTensors feeds;
+  for (const auto& [name, array] : arrays) feeds.emplace(name, to_feed(session, name, array));
   return feeds;
 }
 
-Session from_path(const nb::bytes& path, int threads, size_t memory_limit) {
-  const std::filesystem::path name(std::string(path.c_str(), path.size()));
-  return without_gil([&] { return Session(name, {threads, memory_limit}); });
+nb::object from_result(const Tensor& result) {
+  if (result.is_none()) return nb::none();
+  if (!result.is_sequence()) return to_numpy(result);
+  nb::list items;
+  for (const Tensor& item : result.items()) items.append(to_numpy(item));
+  return items;
 }
 
-Session from_bytes(const nb::bytes& model, int threads, size_t memory_limit) {
+Session from_path(const nb::bytes& path, int threads, size_t memory_limit,
+                  std::optional<uint64_t> seed) {
+  const std::filesystem::path name(std::string(path.c_str(), path.size()));
+  const SessionOptions options = {.threads = threads, .memory_limit = memory_limit, .seed = seed};
+  return without_gil([&] { return Session(name, options); });
+}
+
+Session from_bytes(const nb::bytes& model, int threads, size_t memory_limit,
+                   std::optional<uint64_t> seed) {
   const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
-  return without_gil([&] { return Session(bytes, {threads, memory_limit}); });
+  const auto release = [](PyObject* held) {
+    const nb::gil_scoped_acquire gil;
+    Py_DECREF(held);
+  };
+  const SessionOptions options = {.threads = threads,
+                                  .memory_limit = memory_limit,
+                                  .seed = seed,
+                                  .bytes_owner = {model.inc_ref().ptr(), release}};
+  return without_gil([&] { return Session(bytes, options); });
 }
 
 struct Termination {
@@ -102,11 +141,11 @@ nb::list run(const Session& session, const std::map<std::string, nb::object>& ar
              const std::vector<std::string>& output_names,
              const std::map<std::string, nb::object>& out, const Termination* termination,
              bool handles_signals) {
-  const NamedTensors feeds = to_feeds(arrays);
+  const NamedTensors feeds = to_feeds(session, arrays);
   const NamedTensors buffers = to_buffers(out);
   const RunOptions options = stopped_by(termination, handles_signals);
   return to_list(without_gil([&] { return session.run(feeds, output_names, buffers, options); }),
-                 to_numpy);
+                 from_result);
 }
 
 nb::list describe(const Session& session, const std::map<std::string, Shape>& shapes,
@@ -117,7 +156,7 @@ nb::list describe(const Session& session, const std::map<std::string, Shape>& sh
 
 nb::list profile(const Session& session, const std::map<std::string, nb::object>& arrays, int runs,
                  bool handles_signals) {
-  const NamedTensors feeds = to_feeds(arrays);
+  const NamedTensors feeds = to_feeds(session, arrays);
   const RunOptions options = stopped_by(nullptr, handles_signals);
   return to_list(without_gil([&] { return session.profile(feeds, runs, options); }), from_node);
 }
@@ -132,10 +171,14 @@ void bind_session(nb::module_& module) {
           [](Termination& self, bool is_set) { self.is_set = is_set; },
           "While it is true, runs with these options stop and raise `CancelledError`.");
   nb::class_<Session>(module, "Session")
-      .def_static("from_path", from_path, "path"_a, "threads"_a, "memory_limit"_a)
-      .def_static("from_bytes", from_bytes, "model"_a, "threads"_a, "memory_limit"_a)
+      .def_static("from_path", from_path, "path"_a, "threads"_a, "memory_limit"_a,
+                  "seed"_a.none() = nb::none())
+      .def_static("from_bytes", from_bytes, "model"_a, "threads"_a, "memory_limit"_a,
+                  "seed"_a.none() = nb::none())
       .def("inputs", [](const Session& self) { return to_list(self.inputs(), from_value); })
       .def("outputs", [](const Session& self) { return to_list(self.outputs(), from_value); })
+      .def("overridable_initializers",
+           [](const Session& self) { return to_list(self.overridable_initializers(), from_value); })
       .def("metadata", metadata_of)
       .def("threads", [](const Session& self) { return self.threads(); })
       .def("run", run, "feeds"_a, "output_names"_a, "out"_a, "options"_a.none(),

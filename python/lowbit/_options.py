@@ -49,7 +49,7 @@ class ExecutionOrder(IntEnum):
 class SessionOptions:
     """Options for `InferenceSession`, which copies them.
 
-    The fields after `memory_limit` have no effect. They are there so that code for ONNX Runtime
+    The fields after `seed` have no effect. They are there so that code for ONNX Runtime
     runs. A session warns of those that would mislead by being ignored.
     """
 
@@ -58,6 +58,9 @@ class SessionOptions:
     memory_limit: int = 0
     """The most bytes for the weights and all runs under way; 0 means what the machine or cgroup
     has. It is lowbit's own option."""
+    seed: int | None = None
+    """For the random operators that have none of their own: the n-th run of a session then always
+    draws the same numbers. None takes one from the system. It is lowbit's own option too."""
 
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     """Ignored, with a warning for `ORT_DISABLE_ALL`."""

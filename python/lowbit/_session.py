@@ -371,9 +371,10 @@ def _load(model: Path | bytes, options: SessionOptions) -> _core.Session:
     is_default = isinstance(threads, Integral) and threads < 0  # As in ONNX Runtime.
     threads = 0 if is_default else _whole_number("the thread count", threads, bits=31)
     memory_limit = _whole_number("the memory limit", options.memory_limit, bits=64)
+    seed = None if options.seed is None else _whole_number("the seed", options.seed, bits=64)
     if isinstance(model, bytes):
-        return _core.Session.from_bytes(model, threads, memory_limit)
-    return _core.Session.from_path(os.fsencode(model), threads, memory_limit)
+        return _core.Session.from_bytes(model, threads, memory_limit, seed)
+    return _core.Session.from_path(os.fsencode(model), threads, memory_limit, seed)
 
 
 def _node_arg(name: str, dtype: str, shape: list[int | str | None] | None) -> NodeArg:

@@ -1,20 +1,18 @@
 #include "lowbit/session.h"
 
 #include <algorithm>
+#include <atomic>
+#include <random>
 
 #include "api/executors.h"
-#include "api/signature.h"
+#include "api/loaded_model.h"
 #include "base/cgroup.h"
 #include "base/entry_point.h"
 #include "base/float_mode.h"
 #include "base/memory_account.h"
-#include "base/page_recycler.h"
 #include "base/thread_pool.h"
 #include "import/formats.h"
 #include "kernels/dispatch.h"
-#include "ops/weight_buffer.h"
-#include "passes/passes.h"
-#include "runtime/execution_pool.h"
 
 namespace lowbit {
 namespace {
@@ -47,11 +45,22 @@ auto on_own_account(const std::shared_ptr<MemoryAccount>& session, const Body& b
   return body();
 }
 
-graph::Model optimized(graph::Model model) {
-  graph::infer_output_names(model);
-  passes::optimize(model.graph);
-  graph::infer_output_sizes(model);
-  return model;
+uint64_t seed_for(const SessionOptions& options) {
+  if (options.seed) return *options.seed;
+  std::random_device system;
+  return std::uniform_int_distribution<uint64_t>()(system);
+}
+
+// Marks the outputs that a run needs; empty if it needs all.
+std::vector<bool> wanted_outputs(const api::Signature& outputs,
+                                 const std::vector<std::string>& names,
+                                 const NamedTensors& buffers) {
+  if (names.empty()) return {};
+  std::vector<bool> wanted(outputs.values().size());
+  for (const std::string& name : names) wanted[outputs.index_of(name)] = true;
+  for (const auto& [name, buffer] : buffers) wanted[outputs.index_of(name)] = true;
+  if (std::find(wanted.begin(), wanted.end(), false) == wanted.end()) wanted.clear();
+  return wanted;
 }
 
 std::shared_ptr<Executor> executor_for(const SessionOptions& options) {
@@ -82,45 +91,43 @@ class Session::Impl {
     return guarded(file, Phase::loading, [&] {
       const size_t limit = options.memory_limit > 0 ? options.memory_limit : usable_memory();
       const ChargeTo session(std::make_shared<MemoryAccount>(limit));
-      PageRecycler pages;
-      const ops::WeightStore weights;
-      const ReadOptions reading = {.signature = options.signature};
-      return std::make_unique<Impl>(file, optimized(read_model(from, reading)), std::move(threads));
+      const ReadOptions reading = {options.signature, options.bytes_owner};
+      auto model = api::LoadedModel::load([&] { return read_model(from, reading); }, *threads);
+      return std::make_unique<Impl>(file, std::move(model), std::move(threads), seed_for(options));
     });
   }
 
-  Impl(std::string file, graph::Model model, std::shared_ptr<Executor> threads)
+  Impl(std::string file, std::shared_ptr<api::LoadedModel> model, std::shared_ptr<Executor> threads,
+       uint64_t seed)
       : file_(std::move(file)),
         memory_(current_account()),
-        inputs_("input", std::move(model.inputs)),
-        outputs_("output", std::move(model.outputs)),
-        metadata_(std::move(model.metadata)),
         threads_(std::move(threads)),
-        program_(std::move(model.graph)),
-        executions_(program_, *threads_) {}
+        model_(std::move(model)),
+        variants_(*model_, memory_, *threads_),
+        seed_(seed) {}
 
-  const std::vector<ValueInfo>& inputs() const { return inputs_.values(); }
-  const std::vector<ValueInfo>& outputs() const { return outputs_.values(); }
-  const ModelMetadata& metadata() const { return metadata_; }
+  const api::LoadedModel& model() const { return *model_; }
   int threads() const { return threads_->threads(); }
 
   std::vector<Tensor> run(const NamedTensors& feeds, const std::vector<std::string>& names,
                           const NamedTensors& buffers, const RunOptions& options) {
-    return as_call([&] {
-      for (const std::string& name : names) outputs_.index_of(name);
-      outputs_.check_buffers(buffers, feeds);
-      const auto execution = start(feeds);
-      for (const auto& [name, buffer] : buffers) execution->offer(outputs_.index_of(name), buffer);
+    const api::Signature& outputs = model_->outputs;
+    const uint64_t number = runs_.fetch_add(1, std::memory_order_relaxed);
+    return as_call(feeds, [&](api::LoadedModel& model) {
+      outputs.check_buffers(buffers, feeds);
+      const auto execution = model.start(feeds, wanted_outputs(outputs, names, buffers));
+      execution->seed(seed_, number);
+      for (const auto& [name, buffer] : buffers) execution->offer(outputs.index_of(name), buffer);
       execution->run(options);
       for (const auto& [name, buffer] : buffers) {
-        deliver(execution->output(outputs_.index_of(name)), name, buffer);
+        deliver(execution->output(outputs.index_of(name)), name, buffer);
       }
       std::vector<Tensor> results;
-      const size_t count = names.empty() ? outputs().size() : names.size();
+      const size_t count = names.empty() ? outputs.values().size() : names.size();
       results.reserve(count);
       for (size_t i = 0; i < count; ++i) {
-        const size_t index = names.empty() ? i : outputs_.index_of(names[i]);
-        const auto given = buffers.find(outputs()[index].name);
+        const size_t index = names.empty() ? i : outputs.index_of(names[i]);
+        const auto given = buffers.find(outputs.values()[index].name);
         results.push_back(given == buffers.end() ? execution->take_output(index) : given->second);
       }
       return results;
@@ -129,9 +136,10 @@ class Session::Impl {
 
   std::vector<NodeReport> describe(const std::map<std::string, Shape>& shapes,
                                    const RunOptions& options) {
-    return as_call([&] {
-      const NamedTensors feeds = inputs_.stand_ins(shapes);
-      const auto execution = start(feeds);
+    return as_call({}, [&](api::LoadedModel& model) {
+      const NamedTensors feeds = model.inputs.stand_ins(shapes);
+      const auto execution = model.start(feeds);
+      execution->seed(seed_, 0);
       execution->plan(options);
       return execution->report();
     });
@@ -139,12 +147,17 @@ class Session::Impl {
 
   std::vector<NodeReport> profile(const NamedTensors& feeds, int runs, const RunOptions& options) {
     require(runs >= 1, "the number of runs is ", runs, ", but must be at least 1");
-    return as_call([&] {
-      const auto execution = start(feeds);
-      execution->run(options);  // Plans, and touches the arena.
+    return as_call(feeds, [&](api::LoadedModel& model) {
+      const auto execution = model.start(feeds);
+      // Every run draws the same numbers, and so makes the same calls.
+      const auto run_once = [&](std::vector<double>* seconds) {
+        execution->seed(seed_, 0);
+        execution->run(options, seconds);
+      };
+      run_once(nullptr);  // Plans, and touches the arena.
       std::vector<NodeReport> reports = execution->report();
       std::vector<double> seconds;
-      for (int run = 0; run < runs; ++run) execution->run(options, &seconds);
+      for (int run = 0; run < runs; ++run) run_once(&seconds);
       std::vector<double> times(static_cast<size_t>(runs));
       for (size_t call = 0; call < reports.size(); ++call) {
         for (size_t run = 0; run < times.size(); ++run) {
@@ -160,37 +173,43 @@ class Session::Impl {
  private:
   // What earlier calls left for reuse must not be why this one runs out of memory.
   template <typename Body>
-  std::invoke_result_t<Body> as_call(const Body& body) {
+  std::invoke_result_t<Body, api::LoadedModel&> as_call(const NamedTensors& feeds,
+                                                        const Body& body) {
     return guarded(file_, Phase::running, [&] {
+      const std::shared_ptr<api::LoadedModel> variant = variant_for(feeds);
+      api::LoadedModel& model = variant ? *variant : *model_;
+      const auto call = [&] { return body(model); };
       const SharedExecutor::Caller caller(shared_);
-      const bool has_leftovers = executions_.has_idle();
+      const bool has_leftovers = model.executions.has_idle() || model_->executions.has_idle();
       try {
-        return on_own_account(memory_, body);
+        return on_own_account(memory_, call);
       } catch (const Error& error) {
         if (error.code() != ErrorCode::limit_exceeded || !has_leftovers) throw;
       }
-      executions_.drop_idle();
-      return on_own_account(memory_, body);
+      model.executions.drop_idle();
+      model_->executions.drop_idle();
+      return on_own_account(memory_, call);
     });
   }
 
-  runtime::ExecutionPool::Lease start(const NamedTensors& feeds) {
-    inputs_.check(feeds);
-    runtime::ExecutionPool::Lease execution = executions_.lease();
-    for (const auto& [name, feed] : feeds) execution->feed(inputs_.index_of(name), feed);
-    return execution;
+  // Null unless an initializer is fed.
+  std::shared_ptr<api::LoadedModel> variant_for(const NamedTensors& feeds) {
+    std::set<std::string> names;
+    for (const auto& [name, feed] : feeds) {
+      if (model_->overridable.contains(name)) names.insert(name);
+    }
+    return names.empty() ? nullptr : variants_.with_inputs(names);
   }
 
   std::string file_;
   std::shared_ptr<MemoryAccount> memory_;
-  api::Signature inputs_;
-  api::Signature outputs_;
-  ModelMetadata metadata_;
   std::shared_ptr<Executor> threads_;
   // Null if the caller gave an executor.
   const SharedExecutor* shared_ = dynamic_cast<const SharedExecutor*>(threads_.get());
-  runtime::Program program_;
-  runtime::ExecutionPool executions_;
+  std::shared_ptr<api::LoadedModel> model_;
+  api::Variants variants_;
+  uint64_t seed_;
+  std::atomic<uint64_t> runs_ = 0;
 };
 
 Session::Session(const std::filesystem::path& path, const SessionOptions& options)
@@ -203,9 +222,16 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
-const std::vector<ValueInfo>& Session::inputs() const noexcept { return impl_->inputs(); }
-const std::vector<ValueInfo>& Session::outputs() const noexcept { return impl_->outputs(); }
-const ModelMetadata& Session::metadata() const noexcept { return impl_->metadata(); }
+const std::vector<ValueInfo>& Session::inputs() const noexcept {
+  return impl_->model().inputs.values();
+}
+const std::vector<ValueInfo>& Session::outputs() const noexcept {
+  return impl_->model().outputs.values();
+}
+const std::vector<ValueInfo>& Session::overridable_initializers() const noexcept {
+  return impl_->model().overridable.values();
+}
+const ModelMetadata& Session::metadata() const noexcept { return impl_->model().metadata; }
 int Session::threads() const noexcept { return impl_->threads(); }
 
 std::vector<Tensor> Session::run(const NamedTensors& feeds,

@@ -63,13 +63,20 @@ size_t Signature::index_of(std::string_view name) const {
 void Signature::check(const NamedTensors& feeds) const {
   for (const auto& [name, feed] : feeds) {
     const ValueInfo& value = values_[index_of(name)];
+    if (feed.is_none()) {
+      require(value.is_optional, "input \"", name, "\" is none, but is not optional");
+      continue;
+    }
+    require(feed.is_sequence() == value.is_sequence, "input \"", name, "\" must be ",
+            value.is_sequence ? "a sequence of tensors" : "a tensor, and not a sequence");
     require(feed.dtype() == value.type, "input \"", name, "\" has type ", feed.dtype(),
             ", but the model expects ", value.type);
-    check_shape(value, feed.shape());
+    if (!value.is_sequence) check_shape(value, feed.shape());
   }
   if (feeds.size() == values_.size()) return;
   for (const ValueInfo& value : values_) {
-    require(feeds.contains(value.name), "input \"", value.name, "\" is missing");
+    require(value.is_optional || feeds.contains(value.name), "input \"", value.name,
+            "\" is missing");
   }
 }
 
@@ -86,7 +93,9 @@ void Signature::check_buffers(const NamedTensors& buffers, const NamedTensors& f
     const auto check = [&name = name](bool holds, const auto&... fault) {
       require(holds, "the buffer for output \"", name, "\" ", fault...);
     };
-    const DType type = values_[index_of(name)].type;
+    const ValueInfo& value = values_[index_of(name)];
+    const DType type = value.type;
+    check(!value.is_sequence && !value.is_optional, "cannot hold a sequence or an optional");
     check(buffer.dtype() == type, "has type ", buffer.dtype(), ", but the output has ", type);
     check(!buffer.is_quantized(), "has quantization parameters; pass its int_repr()");
     check(buffer.is_contiguous(), "is not contiguous");
@@ -104,7 +113,8 @@ NamedTensors Signature::stand_ins(const std::map<std::string, Shape>& shapes) co
   for (const ValueInfo& value : values_) {
     const auto given = shapes.find(value.name);
     const Shape shape = given == shapes.end() ? smallest_shape(value) : given->second;
-    tensors.emplace(value.name, ops::filled(value.type, shape, 1));
+    const Tensor ones = ops::filled(value.type, shape, 1);
+    tensors.emplace(value.name, value.is_sequence ? Tensor::sequence(value.type, {ones}) : ones);
   }
   return tensors;
 }

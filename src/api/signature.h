@@ -17,17 +17,20 @@ class Signature {
 
   const std::vector<ValueInfo>& values() const { return values_; }
 
+  bool contains(std::string_view name) const { return indices_.contains(name); }
   /// Throws, listing the names, if there is no such value.
   size_t index_of(std::string_view name) const;
 
-  /// Throws unless `feeds` has every value, with its type and shape, and no other.
+  /// Throws unless `feeds` has every value that is not optional, with its type and shape, and no
+  /// other.
   void check(const NamedTensors& feeds) const;
 
   /// Throws unless each buffer is plain, contiguous memory of a value's type, and overlaps no other
   /// and no feed.
   void check_buffers(const NamedTensors& buffers, const NamedTensors& feeds) const;
 
-  /// Tensors of ones. A value that is not in `shapes` has 1 for each free axis.
+  /// Tensors of ones. A value that is not in `shapes` has 1 for each free axis. A sequence has one
+  /// such item.
   NamedTensors stand_ins(const std::map<std::string, Shape>& shapes) const;
 
  private:

@@ -1,4 +1,4 @@
-// Operators that run other graphs.
+// Operators that run other graphs, or work on sequences and optionals.
 #pragma once
 
 #include <functional>
@@ -29,6 +29,10 @@ struct Body {
   }
 };
 
+/// A value that shares no elements with a tensor that may be handed out or written. The items of a
+/// sequence are never either, so it is not copied.
+inline Tensor detached(const Tensor& value) { return value.is_sequence() ? value : value.clone(); }
+
 /// The shapes of such a node's outputs are known only once it has run, so it is never prepared or
 /// bound: the runtime calls `run`.
 class ControlFlow : public Op {
@@ -43,7 +47,7 @@ class ControlFlow : public Op {
   std::vector<Body>& bodies() { return bodies_; }
   const std::vector<Body>& bodies() const { return bodies_; }
 
-  /// `inputs` are all contiguous; none is left out. Returns new tensors.
+  /// `inputs` are all contiguous; none is left out. Returns values that are new or `detached`.
   virtual std::vector<Tensor> run(std::span<const Tensor> inputs,
                                   const RunBody& run_body) const = 0;
 

@@ -32,7 +32,7 @@ bool is_foldable(const Node& node) {
     if (node.op->need(node, i) != Need::shape || node.input_type(i).size() == kUnknown)
       return false;
   }
-  return !node.trait<ControlFlow>();
+  return !node.trait<ControlFlow>() && !node.op->is_random();
 }
 
 std::vector<Tensor> folded(const Node& node, std::optional<size_t> most_elements) {

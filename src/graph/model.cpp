@@ -27,6 +27,7 @@ Sizes made_up_sizes(const std::vector<ValueInfo>& inputs, int64_t next) {
 
 void set_sizes(const Graph& graph, const std::vector<ValueInfo>& inputs, const Sizes& sizes) {
   for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].is_sequence) continue;
     for (size_t axis = 0; inputs[i].shape && axis < inputs[i].shape->size(); ++axis) {
       const auto& [size, name] = (*inputs[i].shape)[axis];
       if (size >= 0) continue;
@@ -57,9 +58,9 @@ std::vector<TensorType> output_types(Graph& graph, const std::vector<ValueInfo>&
 }  // namespace
 
 void infer_output_sizes(Model& model) {
-  auto& [graph, inputs, outputs, metadata] = model;
+  std::vector<ValueInfo>& outputs = model.outputs;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::optional<Shape>& inferred = graph.end().input_type(i).shape;
+    const std::optional<Shape>& inferred = model.graph.end().input_type(i).shape;
     if (!inferred) continue;
     auto& shape = outputs[i].shape;
     if (!shape || shape->size() != inferred->size()) shape.emplace(inferred->size());
@@ -71,7 +72,8 @@ void infer_output_sizes(Model& model) {
 
 void infer_output_names(Model& model) {
   infer_output_sizes(model);
-  auto& [graph, inputs, outputs, metadata] = model;
+  const std::vector<ValueInfo>& inputs = model.inputs;
+  std::vector<ValueInfo>& outputs = model.outputs;
   const auto lacks_names = [](const ValueInfo& output) {
     return output.shape && std::ranges::any_of(*output.shape, is_anonymous);
   };
@@ -80,8 +82,8 @@ void infer_output_names(Model& model) {
   if (small.empty() || std::ranges::none_of(outputs, lacks_names)) return;
   std::map<std::pair<int64_t, int64_t>, std::string> names;
   for (const auto& [name, size] : small) names.emplace(std::pair(size, large.at(name)), name);
-  const std::vector<TensorType> first = output_types(graph, inputs, small);
-  const std::vector<TensorType> second = output_types(graph, inputs, large);
+  const std::vector<TensorType> first = output_types(model.graph, inputs, small);
+  const std::vector<TensorType> second = output_types(model.graph, inputs, large);
   for (size_t i = 0; i < outputs.size(); ++i) {
     for (int64_t axis = 0; outputs[i].shape && axis < std::ssize(*outputs[i].shape); ++axis) {
       Dimension& dimension = (*outputs[i].shape)[static_cast<size_t>(axis)];

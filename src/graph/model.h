@@ -1,6 +1,9 @@
 // A graph with the names of its inputs and outputs: what every importer gives.
 #pragma once
 
+#include <functional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "graph/graph.h"
@@ -14,6 +17,10 @@ struct Model {
   std::vector<ValueInfo> inputs;   ///< In the graph's order.
   std::vector<ValueInfo> outputs;  ///< Likewise.
   ModelMetadata metadata;
+  /// Constants of the graph that the file allows to be inputs instead.
+  std::vector<ValueInfo> overridable = {};
+  /// Reads the model again, with some of those as inputs. One thread at a time may call it.
+  std::function<Model(const std::set<std::string>& names)> with_inputs = {};
 };
 
 /// Gives each output the rank and the sizes that are certain from the graph. They replace what the

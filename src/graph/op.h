@@ -71,6 +71,9 @@ class Op {
   /// True if it runs for the sake of its checks even when only the shape of its result is read.
   virtual bool always_runs() const { return false; }
 
+  /// True if its results differ from run to run, so that it is never computed ahead.
+  virtual bool is_random() const { return false; }
+
   /// True for a DequantizeLinear (DQ) node. Constant folding leaves it until the end, because a
   /// convolution or matrix product may still take the integer weights behind it.
   virtual bool is_folded_last() const { return false; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "tensor/dtype.h"
 #include "tensor/shape.h"
 
 namespace lowbit::graph {
@@ -14,6 +15,20 @@ int64_t TensorType::dimension(int64_t axis) const {
 }
 
 int64_t TensorType::size() const { return shape ? known_product(*shape) : kUnknown; }
+
+std::optional<Shape> either_shape(std::optional<Shape> a, const std::optional<Shape>& b) {
+  if (!a || !b || a->size() != b->size()) return {};
+  for (size_t axis = 0; axis < a->size(); ++axis) {
+    if ((*a)[axis] != (*b)[axis]) (*a)[axis] = kUnknown;
+  }
+  return a;
+}
+
+std::string kind_of(const TensorType& type) {
+  if (type.is_optional)
+    return text("an optional ", type.is_sequence ? "sequence of " : "", type.dtype);
+  return text(type.is_sequence ? "a sequence of " : "", type.dtype);
+}
 
 int64_t known_product(std::span<const int64_t> dimensions) {
   const bool known = std::find(dimensions.begin(), dimensions.end(), kUnknown) == dimensions.end();

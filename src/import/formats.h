@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -16,12 +17,13 @@ enum class Likeness : uint8_t { none, possible, certain };
 
 struct ReadOptions {
   std::string_view signature = {};  ///< Which of several entry points; empty means the main one.
+  std::shared_ptr<const void> bytes_owner = {};  ///< If set, it keeps the bytes alive.
 };
 
 struct Format {
   /// Judges by the first `kStartBytes` of a model, or all if it has fewer.
   Likeness (*likeness)(std::span<const std::byte> start);
-  /// The model needs neither the file nor the bytes afterwards.
+  /// The caller need keep neither the file nor the bytes afterwards.
   graph::Model (*from_file)(const std::filesystem::path& path, const ReadOptions& options);
   graph::Model (*from_bytes)(std::span<const std::byte> bytes, const ReadOptions& options);
 

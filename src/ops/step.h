@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -31,12 +32,20 @@ struct WorkspaceLayout {
   }
 };
 
+/// What decides the numbers of a random operator, besides the node itself.
+struct Draw {
+  uint64_t seed = 0;  ///< The session's.
+  uint64_t run = 0;   ///< How many runs the session began before this one.
+  uint64_t pass = 0;  ///< How often the node's graph, if it is a body, has run within this run.
+};
+
 /// Inputs and outputs are row-major without gaps, and aligned to their element size only. The
 /// workspace is aligned to `kAlignment`, and its contents are unspecified.
 struct Buffers {
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
   std::byte* workspace = nullptr;
+  const Draw* draw = nullptr;  ///< Set in a model's run.
 };
 
 struct RowRule;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "base/memory_account.h"
@@ -33,16 +34,24 @@ std::string precision_of(const graph::Node& node) {
 }
 
 // A caller's true may be any byte but 0, while operators rely on its being 1.
-void normalize_booleans(Slot& slot) {
-  const Tensor& given = *slot.tensor;
+bool has_odd_booleans(const Tensor& given) {
+  if (given.dtype() != DType::boolean) return false;
   uint8_t bits = 0;
-  for (const uint8_t byte : std::span(static_cast<uint8_t*>(slot.data), given.byte_size())) {
+  for (const uint8_t byte : std::span(static_cast<uint8_t*>(given.raw_data()), given.byte_size())) {
     bits |= byte;
   }
-  if (bits <= 1) return;
+  return bits > 1;
+}
+
+// A copy of a feed as operators read it, unless they can read the feed itself.
+std::optional<Tensor> plain_copy(const Tensor& feed, Executor& executor) {
+  std::optional<Tensor> copy;
+  if (feed.is_quantized() || !feed.is_contiguous()) copy = ops::row_major(feed, executor);
+  const Tensor& given = copy ? *copy : feed;
+  if (!has_odd_booleans(given)) return copy;
   Tensor truths = Tensor::empty(DType::boolean, given.shape());
-  ops::Converter(DType::u8, DType::boolean)(slot.data, truths.raw_data(), given.byte_size());
-  slot.own(std::move(truths));
+  ops::Converter(DType::u8, DType::boolean)(given.raw_data(), truths.raw_data(), given.byte_size());
+  return truths;
 }
 
 void check_cancellation(const RunOptions& options) {
@@ -56,17 +65,38 @@ Execution::Execution(const Program& program, Executor& executor)
     : program_(program), executor_(executor), slots_(program), plans_(program.segments().size()) {}
 
 void Execution::feed(size_t index, const Tensor& feed) {
+  set_input(index, feed);
   Slot& slot = slots_[static_cast<SlotId>(index)];
-  if (slots_.shapes()[slot.shape] != feed.shape()) {
+  if (feed.is_none()) slot.own(feed);
+  if (!feed.is_sequence()) return;
+  std::vector<Tensor> items;
+  for (const Tensor& item : feed.items())
+    items.push_back(plain_copy(item, executor_).value_or(item));
+  slot.own(Tensor::sequence(feed.dtype(), std::move(items)));
+}
+
+void Execution::set_input(size_t index, const Tensor& value) {
+  Slot& slot = slots_[static_cast<SlotId>(index)];
+  if (slots_.shapes()[slot.shape] != value.shape()) {
     drop_plans_from(0);
-    slots_.shapes().replace(slot.shape, feed.shape());
+    slots_.shapes().replace(slot.shape, value.shape());
   }
-  if (feed.is_quantized() || !feed.is_contiguous()) {
-    slot.own(ops::row_major(feed, executor_));
+  if (std::optional<Tensor> copy = plain_copy(value, executor_)) {
+    slot.own(*std::move(copy));
   } else {
-    slot.refer_to(feed);
+    slot.refer_to(value);
   }
-  if (feed.dtype() == DType::boolean) normalize_booleans(slot);
+}
+
+void Execution::select(std::vector<bool> outputs) {
+  if (outputs == selection_.outputs()) return;
+  drop_plans_from(0);
+  selection_ = Selection(program_, std::move(outputs));
+}
+
+void Execution::seed(uint64_t seed, uint64_t run) {
+  draw_ = {seed, run};
+  for (const auto& [program, body] : bodies_) body->seed(seed, run);
 }
 
 void Execution::offer(size_t index, const Tensor& buffer) {
@@ -100,16 +130,16 @@ SegmentPlan& Execution::begin_plan(size_t segment) {
 }
 
 bool Execution::has_same_keys(size_t segment) const {
-  const auto is_kept = [&](SlotId key, const Tensor& kept) {
-    return is_same(*slots_[key].tensor, kept);
+  const auto is_kept = [&](const auto& key) {
+    return is_same(*slots_[key.first].tensor, key.second);
   };
-  return std::ranges::equal(program_.segments()[segment].keys, plans_[segment].keys, is_kept);
+  return std::ranges::all_of(plans_[segment].keys, is_kept);
 }
 
 const SegmentPlan& Execution::plan_for(size_t segment) {
   if (segment >= planned_ || !has_same_keys(segment)) {
     const ChargeTo session = ChargeTo::parent();
-    plan_segment(program_, program_.segments()[segment], slots_, executor_.threads(),
+    plan_segment(program_, selection_, program_.segments()[segment], slots_, executor_.threads(),
                  begin_plan(segment));
   }
   return plans_[segment];
@@ -155,8 +185,12 @@ void Execution::run_segment(size_t segment, const RunOptions& options,
     if (seconds) seconds->push_back(std::chrono::duration<double>(Clock::now() - start).count());
   };
   if (program_.segments()[segment].control) {
-    timed(program_.instructions()[program_.segments()[segment].begin],
-          [&] { run_control(segment, options); });
+    const size_t index = program_.segments()[segment].begin;
+    if (selection_.when(program_, index) != When::skipped) {
+      timed(program_.instructions()[index], [&] { run_control(segment, options); });
+    } else if (segment >= planned_) {
+      begin_plan(segment).exports.clear();
+    }
   } else {
     const SegmentPlan& plan = plan_for(segment);
     assign_memory(plan);
@@ -171,9 +205,11 @@ void Execution::run_segment(size_t segment, const RunOptions& options,
 const SlotId* Execution::run_call(const Call& call, const SlotId* arguments) {
   pointers_.resize(call.inputs + call.outputs);
   for (void*& pointer : pointers_) pointer = slots_[*arguments++].data;
-  call.run(
-      {{pointers_.data(), call.inputs}, std::span(pointers_).last(call.outputs), arena_.data()},
-      executor_);
+  call.run({{pointers_.data(), call.inputs},
+            std::span(pointers_).last(call.outputs),
+            arena_.data(),
+            &draw_},
+           executor_);
   return arguments;
 }
 
@@ -190,7 +226,10 @@ void Execution::run_control(size_t segment, const RunOptions& options) {
     }
     const Program& body = *control.bodies[index];
     std::unique_ptr<Execution>& execution = bodies_[&body];
-    if (!execution) execution = std::make_unique<Execution>(body, executor_);
+    if (!execution) {
+      execution = std::make_unique<Execution>(body, executor_);
+      execution->seed(draw_.seed, draw_.run);
+    }
     return execution->run_as_body(feeds, options);
   };
   std::vector<Tensor> results = control.control->run(inputs, run_body);
@@ -216,10 +255,13 @@ void Execution::run_control(size_t segment, const RunOptions& options) {
 
 std::vector<Tensor> Execution::run_as_body(std::span<const Tensor> inputs,
                                            const RunOptions& options) {
-  for (size_t i = 0; i < inputs.size(); ++i) feed(i, inputs[i]);
+  for (size_t i = 0; i < inputs.size(); ++i) set_input(i, inputs[i]);
   run(options);
+  ++draw_.pass;
   std::vector<Tensor> results(program_.outputs().size());
-  for (size_t i = 0; i < results.size(); ++i) results[i] = take_output(i);
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = output(i).is_sequence() ? output(i) : take_output(i);
+  }
   release();
   return results;
 }
@@ -230,7 +272,8 @@ const Tensor& Execution::output(size_t index) const {
 
 Tensor Execution::take_output(size_t index) {
   Slot& slot = slots_[program_.outputs()[index]];
-  return std::exchange(slot.is_fresh, false) ? output(index) : output(index).clone();
+  const bool is_fresh = std::exchange(slot.is_fresh, false) && !output(index).is_sequence();
+  return is_fresh ? output(index) : output(index).clone();
 }
 
 std::vector<NodeReport> Execution::report() {

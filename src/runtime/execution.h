@@ -16,12 +16,16 @@ class Execution {
  public:
   Execution(const Program& program, Executor& executor);
 
-  /// Sets the graph's input `index`. `feed` must stay alive until `release`.
+  /// Sets the graph's input `index`. `feed` must stay alive until `release`, unless it is none.
   void feed(size_t index, const Tensor& feed);
   /// Asks this run to write the graph's output `index` straight into `buffer`, which happens if a
   /// step writes that output and the shapes agree. `buffer` is contiguous, of the output's type,
   /// and overlaps no other feed or buffer; it must stay alive until `release`.
   void offer(size_t index, const Tensor& buffer);
+  /// From now on runs only what these outputs need; an empty list means all. A change plans anew.
+  void select(std::vector<bool> outputs);
+  /// Sets what random operators draw from. Call it before each run that is to have other numbers.
+  void seed(uint64_t seed, uint64_t run);
   /// Runs the graph. If `seconds` is given, appends the time of each call.
   void run(const RunOptions& options = {}, std::vector<double>* seconds = nullptr);
   /// Plans every segment. All but the last must run for that, since later shapes depend on them.
@@ -36,6 +40,7 @@ class Execution {
   void release() noexcept;
 
  private:
+  void set_input(size_t index, const Tensor& value);
   void drop_plans_from(size_t segment);
   SegmentPlan& begin_plan(size_t segment);
   const SegmentPlan& plan_for(size_t segment);
@@ -50,6 +55,8 @@ class Execution {
   const Program& program_;
   Executor& executor_;
   Slots slots_;
+  Selection selection_;
+  ops::Draw draw_;
   std::vector<SegmentPlan> plans_;
   size_t planned_ = 0;  // The leading segments whose plans may still hold.
   std::map<const Program*, std::unique_ptr<Execution>> bodies_;  // Those that have run.

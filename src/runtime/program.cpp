@@ -198,7 +198,7 @@ std::vector<size_t> Program::schedule() {
     for (Operand& operand : instruction.operands)
       operand.is_local = segment_of[operand.slot] == segment;
 
-    bool reads_data = false;
+    bool reads_data = node.op->is_random();
     for_each_read(instruction, [&](SlotId slot) { reads_data |= is_data(slot); });
     if (reads_data) {
       for (const Result& result : instruction.results) segment_of[result.slot] = segment;

@@ -27,7 +27,8 @@ using SlotId = uint32_t;
 enum class When : uint8_t {
   reshape,  ///< Its results follow from shapes and constants alone.
   run,
-  never,  ///< Only the shapes of its results are needed.
+  never,    ///< Only the shapes of its results are needed.
+  skipped,  ///< Nothing of it is needed, for the outputs that a run asks for.
 };
 
 struct Operand {

@@ -32,8 +32,9 @@ struct Outcome {
 
 class Planner {
  public:
-  Planner(const Program& program, Slots& slots, int threads, SegmentPlan& plan)
-      : program_(program), slots_(slots), threads_(threads), plan_(plan) {}
+  Planner(const Program& program, const Selection& selection, Slots& slots, int threads,
+          SegmentPlan& plan)
+      : program_(program), selection_(selection), slots_(slots), threads_(threads), plan_(plan) {}
 
   void run(const Segment& segment) && {
     plan_.binders.clear();
@@ -46,15 +47,20 @@ class Planner {
     outcomes_.resize(segment.end - segment.begin);
     begin_ = segment.begin;
     for (index_ = segment.begin; index_ < segment.end; ++index_) {
+      if (when(index_) == When::skipped) continue;
       const Instruction& instruction = program_.instructions()[index_];
       at_node(instruction.node->origin, [&] { add(instruction); });
     }
     plan_.calls.resize(calls_);
     place_storages();
-    for (const SlotId key : segment.keys) plan_.keys.push_back(slots_[key].tensor->clone());
+    for (const SlotId key : segment.keys) {
+      if (selection_.reads(key)) plan_.keys.emplace_back(key, slots_[key].tensor->clone());
+    }
   }
 
  private:
+  When when(size_t instruction) const { return selection_.when(program_, instruction); }
+
   void add(const Instruction& instruction) {
     if (reuse_binding(instruction)) return;
     // Free the previous plan's step just before making the new one, which can then reuse its
@@ -65,8 +71,8 @@ class Planner {
     for (size_t i = 0; i < instruction.results.size(); ++i) {
       slots_[instruction.results[i].slot].shape = slots_.shapes().find_or_add(binding.shape(i));
     }
-    if (instruction.when == When::never) return;
-    if (instruction.when == When::reshape) return evaluate(instruction, binding);
+    if (when(index_) == When::never) return;
+    if (when(index_) == When::reshape) return evaluate(instruction, binding);
     Outcome& outcome = outcomes_[index_ - begin_] = {binding.is_view, binding.overwritable,
                                                      binding.step.checks_indices};
     if (!assign_memory(instruction, outcome)) return;
@@ -81,7 +87,7 @@ class Planner {
     if (!instruction.equivalent || *instruction.equivalent < begin_) return false;
     const Instruction& equivalent = program_.instructions()[*instruction.equivalent];
     const auto shape_of = [&](const Operand& operand) { return slots_[operand.slot].shape; };
-    if (instruction.when != When::run || equivalent.when != When::run ||
+    if (when(index_) != When::run || when(*instruction.equivalent) != When::run ||
         !std::ranges::equal(instruction.operands, equivalent.operands, {}, shape_of, shape_of)) {
       return false;
     }
@@ -217,6 +223,7 @@ class Planner {
   }
 
   const Program& program_;
+  const Selection& selection_;
   Slots& slots_;
   int threads_;
   SegmentPlan& plan_;
@@ -231,9 +238,9 @@ class Planner {
 
 }  // namespace
 
-void plan_segment(const Program& program, const Segment& segment, Slots& slots, int threads,
-                  SegmentPlan& plan) {
-  Planner(program, slots, threads, plan).run(segment);
+void plan_segment(const Program& program, const Selection& selection, const Segment& segment,
+                  Slots& slots, int threads, SegmentPlan& plan) {
+  Planner(program, selection, slots, threads, plan).run(segment);
 }
 
 }  // namespace lowbit::runtime

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <forward_list>
+#include <utility>
 #include <vector>
 
+#include "runtime/selection.h"
 #include "runtime/slots.h"
 
 namespace lowbit::runtime {
@@ -40,15 +42,15 @@ struct SegmentPlan {
   std::vector<SlotId> arguments;  ///< The inputs and then the outputs of each call.
   std::vector<Placement> placements;
   std::vector<Export> exports;
-  size_t arena_size = 0;           ///< The steps' workspace is at its start.
-  std::vector<Tensor> keys;        ///< Copies of the segment's keys.
+  size_t arena_size = 0;                        ///< The steps' workspace is at its start.
+  std::vector<std::pair<SlotId, Tensor>> keys;  ///< Copies of the segment's keys.
   ShapeTable::Id first_shape = 0;  ///< The shapes from here on are this segment's or later ones'.
 };
 
-/// Binds the segment's nodes, evaluates those that follow from shapes, and plans the memory of the
-/// rest. `slots` must hold all that the segment reads from outside. `plan` may be an earlier one,
-/// whose memory is reused.
-void plan_segment(const Program& program, const Segment& segment, Slots& slots, int threads,
-                  SegmentPlan& plan);
+/// Binds the segment's selected nodes, evaluates those that follow from shapes, and plans the
+/// memory of the rest. `slots` must hold all that the segment reads from outside. `plan` may be an
+/// earlier one, whose memory is reused.
+void plan_segment(const Program& program, const Selection& selection, const Segment& segment,
+                  Slots& slots, int threads, SegmentPlan& plan);
 
 }  // namespace lowbit::runtime

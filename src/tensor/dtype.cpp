@@ -15,23 +15,13 @@ struct TypeFacts {
 };
 
 // In the order of the enumerators.
-constexpr std::array<TypeFacts, 17> kTypes = {{{"f32", 32, true},
-                                               {"f16", 16, true},
-                                               {"f64", 64, true},
-                                               {"u8", 8, false},
-                                               {"s8", 8, true},
-                                               {"u16", 16, false},
-                                               {"s16", 16, true},
-                                               {"u32", 32, false},
-                                               {"s32", 32, true},
-                                               {"u64", 64, false},
-                                               {"s64", 64, true},
-                                               {"u4", 4, false},
-                                               {"s4", 4, true},
-                                               {"bool", 8, false},
-                                               {"bf16", 16, true},
-                                               {"u2", 2, false},
-                                               {"s2", 2, true}}};
+constexpr std::array<TypeFacts, 23> kTypes = {
+    {{"f32", 32, true},       {"f16", 16, true},     {"f64", 64, true},       {"u8", 8, false},
+     {"s8", 8, true},         {"u16", 16, false},    {"s16", 16, true},       {"u32", 32, false},
+     {"s32", 32, true},       {"u64", 64, false},    {"s64", 64, true},       {"u4", 4, false},
+     {"s4", 4, true},         {"bool", 8, false},    {"bf16", 16, true},      {"u2", 2, false},
+     {"s2", 2, true},         {"f8e4m3fn", 8, true}, {"f8e4m3fnuz", 8, true}, {"f8e5m2", 8, true},
+     {"f8e5m2fnuz", 8, true}, {"f8e8m0", 8, false},  {"f4e2m1", 4, true}}};
 
 const TypeFacts& facts(DType type) { return kTypes[static_cast<size_t>(type)]; }
 
@@ -52,8 +42,8 @@ size_t storage_size(DType type, int64_t count) {
 }
 
 IntegerRange range_of(DType type) {
-  require(!is_float(type) && type != DType::boolean && bit_width(type) <= 32, type,
-          " is not an integer type of at most 32 bits");
+  require(!is_float(type) && !is_minifloat(type) && type != DType::boolean && bit_width(type) <= 32,
+          type, " is not an integer type of at most 32 bits");
   const int64_t values = int64_t{1} << bit_width(type);
   const int64_t min = facts(type).is_signed ? -values / 2 : 0;
   return {min, min + values - 1};

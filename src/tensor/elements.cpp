@@ -5,6 +5,7 @@
 #include "base/float_mode.h"
 #include "lowbit/tensor.h"
 #include "tensor/dtype.h"
+#include "tensor/minifloat.h"
 #include "tensor/packed.h"
 #include "tensor/quant_params.h"
 #include "tensor/strided.h"
@@ -46,6 +47,14 @@ double stored_value(const void* data, DType type, int place_in_byte) {
       return static_cast<double>(read<uint64_t>(data));
     case DType::s64:
       return static_cast<double>(read<int64_t>(data));
+    case DType::f8e4m3fn:
+    case DType::f8e4m3fnuz:
+    case DType::f8e5m2:
+    case DType::f8e5m2fnuz:
+    case DType::f8e8m0:
+      return from_minifloat(type, read<uint8_t>(data));
+    case DType::f4e2m1:
+      return from_minifloat(type, static_cast<uint8_t>(read_packed(data, type, place_in_byte)));
     case DType::u4:
     case DType::s4:
     case DType::u2:
@@ -87,6 +96,13 @@ double Tensor::item() const {
 Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
 
 Tensor Tensor::clone() const {
+  if (is_none()) return *this;
+  if (is_sequence()) {
+    std::vector<Tensor> copies;
+    copies.reserve(item_count_);
+    for (const Tensor& each : items()) copies.push_back(each.clone());
+    return sequence(dtype_, std::move(copies));
+  }
   Tensor copy = empty(dtype_, shape_);
   copy.params_ = params_;
   copy.write_elements(*this);

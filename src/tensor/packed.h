@@ -11,11 +11,15 @@ namespace lowbit {
 /// The 8-bit type that holds the values of a packed type; any other type itself.
 constexpr DType unpacked_type(DType type) {
   if (!is_sub_byte(type)) return type;
+  if (type == DType::f4e2m1) return DType::f8e4m3fn;
   return type == DType::s4 || type == DType::s2 ? DType::s8 : DType::u8;
 }
 
+constexpr int packed_bits(DType type) { return type == DType::u2 || type == DType::s2 ? 2 : 4; }
+
+/// An integer's value, or a float's bits.
 inline int read_packed(const void* data, DType type, int64_t index) {
-  const int bits = is_4_bit(type) ? 4 : 2;
+  const int bits = packed_bits(type);
   const int sign = unpacked_type(type) == DType::s8 ? 1 << (bits - 1) : 0;
   const int64_t bit = index * bits;
   const int field = (static_cast<const uint8_t*>(data)[bit >> 3] >> (bit & 7)) & ((1 << bits) - 1);
@@ -24,7 +28,7 @@ inline int read_packed(const void* data, DType type, int64_t index) {
 
 /// Stores the low bits of `value`, and keeps the rest of the byte.
 inline void write_packed(void* data, DType type, int64_t index, int value) {
-  const int bits = is_4_bit(type) ? 4 : 2;
+  const int bits = packed_bits(type);
   const int64_t bit = index * bits;
   const int mask = ((1 << bits) - 1) << (bit & 7);
   uint8_t& byte = static_cast<uint8_t*>(data)[bit >> 3];

@@ -129,7 +129,8 @@ bool QuantParams::operator==(const QuantParams& other) const noexcept {
 }
 
 IntegerRange quantized_range(DType type) {
-  require(!is_float(type) && bit_width(type) <= 32 && type != DType::u32 && type != DType::boolean,
+  require(!is_float(type) && !is_minifloat(type) && bit_width(type) <= 32 && type != DType::u32 &&
+              type != DType::boolean,
           type, " is not a quantized type; use u8, s8, u16, s16, s32, u4, s4, u2 or s2");
   return range_of(type);
 }

@@ -8,12 +8,29 @@ namespace lowbit::capi {
 namespace {
 
 constexpr Choice<DType> kTypes[] = {
-    {LOWBIT_F32, DType::f32}, {LOWBIT_F16, DType::f16},      {LOWBIT_BF16, DType::bf16},
-    {LOWBIT_F64, DType::f64}, {LOWBIT_U2, DType::u2},        {LOWBIT_S2, DType::s2},
-    {LOWBIT_U4, DType::u4},   {LOWBIT_S4, DType::s4},        {LOWBIT_U8, DType::u8},
-    {LOWBIT_S8, DType::s8},   {LOWBIT_U16, DType::u16},      {LOWBIT_S16, DType::s16},
-    {LOWBIT_U32, DType::u32}, {LOWBIT_S32, DType::s32},      {LOWBIT_U64, DType::u64},
-    {LOWBIT_S64, DType::s64}, {LOWBIT_BOOL, DType::boolean},
+    {LOWBIT_F32, DType::f32},
+    {LOWBIT_F16, DType::f16},
+    {LOWBIT_BF16, DType::bf16},
+    {LOWBIT_F64, DType::f64},
+    {LOWBIT_U2, DType::u2},
+    {LOWBIT_S2, DType::s2},
+    {LOWBIT_U4, DType::u4},
+    {LOWBIT_S4, DType::s4},
+    {LOWBIT_U8, DType::u8},
+    {LOWBIT_S8, DType::s8},
+    {LOWBIT_U16, DType::u16},
+    {LOWBIT_S16, DType::s16},
+    {LOWBIT_U32, DType::u32},
+    {LOWBIT_S32, DType::s32},
+    {LOWBIT_U64, DType::u64},
+    {LOWBIT_S64, DType::s64},
+    {LOWBIT_BOOL, DType::boolean},
+    {LOWBIT_F8E4M3FN, DType::f8e4m3fn},
+    {LOWBIT_F8E4M3FNUZ, DType::f8e4m3fnuz},
+    {LOWBIT_F8E5M2, DType::f8e5m2},
+    {LOWBIT_F8E5M2FNUZ, DType::f8e5m2fnuz},
+    {LOWBIT_F8E8M0, DType::f8e8m0},
+    {LOWBIT_F4E2M1, DType::f4e2m1},
 };
 
 constexpr size_t kSizeField = sizeof(size_t);

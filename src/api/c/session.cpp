@@ -34,7 +34,9 @@ class Values {
             .shape = axes_[index].sizes.data(),
             .axis_names = axes_[index].names.data(),
             .scale = value.quantization ? value.quantization->scale : 0,
-            .zero_point = value.quantization ? value.quantization->zero_point : 0};
+            .zero_point = value.quantization ? value.quantization->zero_point : 0,
+            .is_sequence = value.is_sequence,
+            .is_optional = value.is_optional};
   }
 
   std::string name_of(const lowbit_named_tensor& given, size_t position) const {
@@ -64,6 +66,7 @@ struct lowbit_session {
   Session session;
   Values inputs = {"input", session.inputs()};
   Values outputs = {"output", session.outputs()};
+  Values initializers = {"overridable initializer", session.overridable_initializers()};
 };
 
 namespace {
@@ -73,7 +76,8 @@ SessionOptions options_from(const lowbit_session_options* options) {
   return {.threads = thread_count(given.threads),
           .memory_limit = given.memory_limit,
           .executor = given.executor != nullptr ? given.executor->executor : nullptr,
-          .signature = given.signature != nullptr ? given.signature : ""};
+          .signature = given.signature != nullptr ? given.signature : "",
+          .seed = given.seed != nullptr ? std::optional(*given.seed) : std::nullopt};
 }
 
 RunOptions options_from(const lowbit_run_options* options) {
@@ -143,7 +147,8 @@ lowbit_status lowbit_session_get_info(const lowbit_session* session, lowbit_sess
     const Session& held = non_null(session, "session").session;
     write_struct({.input_count = held.inputs().size(),
                   .output_count = held.outputs().size(),
-                  .threads = static_cast<size_t>(held.threads())},
+                  .threads = static_cast<size_t>(held.threads()),
+                  .overridable_initializer_count = held.overridable_initializers().size()},
                  info, "info");
   });
 }
@@ -159,6 +164,13 @@ lowbit_status lowbit_session_get_output(const lowbit_session* session, size_t in
                                         lowbit_value_info* info) {
   return guarded(__func__, [&] {
     write_struct(non_null(session, "session").outputs.info(index), info, "info");
+  });
+}
+
+lowbit_status lowbit_session_get_overridable_initializer(const lowbit_session* session,
+                                                         size_t index, lowbit_value_info* info) {
+  return guarded(__func__, [&] {
+    write_struct(non_null(session, "session").initializers.info(index), info, "info");
   });
 }
 

@@ -71,6 +71,28 @@ lowbit_status lowbit_tensor_wrap(void* data, lowbit_type type, const int64_t* sh
 
 void lowbit_tensor_destroy(lowbit_tensor* tensor) { delete tensor; }
 
+lowbit_status lowbit_sequence_create(lowbit_type type, lowbit_tensor* const* items, size_t count,
+                                     lowbit_tensor** sequence) {
+  return create(__func__, sequence, [&] {
+    std::vector<Tensor> list;
+    for (const lowbit_tensor* item : span_of(items, count, "items")) {
+      list.push_back(tensor_of(item, "an item"));
+    }
+    return Tensor::sequence(dtype_from(type, "type"), std::move(list));
+  });
+}
+
+lowbit_status lowbit_sequence_item(const lowbit_tensor* sequence, size_t index,
+                                   lowbit_tensor** item) {
+  return create(__func__, item, [&] {
+    const Tensor& held = tensor_of(sequence, "sequence");
+    require(held.is_sequence(), "the tensor is not a sequence");
+    require(index < held.items().size(), "there is no item at index ", index, "; the sequence has ",
+            held.items().size());
+    return held.items()[index];
+  });
+}
+
 lowbit_status lowbit_tensor_get_info(const lowbit_tensor* tensor, lowbit_tensor_info* info) {
   return guarded(__func__, [&] {
     const Tensor& held = tensor_of(tensor, "tensor");
@@ -81,7 +103,10 @@ lowbit_status lowbit_tensor_get_info(const lowbit_tensor* tensor, lowbit_tensor_
                   .shape = held.shape().data(),
                   .strides = held.strides().data(),
                   .element_count = static_cast<size_t>(held.size()),
-                  .byte_size = held.byte_size()},
+                  .byte_size = held.byte_size(),
+                  .is_sequence = held.is_sequence(),
+                  .is_none = held.is_none(),
+                  .item_count = held.items().size()},
                  info, "info");
   });
 }

@@ -6,7 +6,7 @@ namespace {
 
 class Cast final : public Op, public AnyLayout, public Computes {
  public:
-  explicit Cast(DType type) : type_(type) {}
+  Cast(DType type, MinifloatRounding rounding) : type_(type), rounding_(rounding) {}
 
   std::vector<TensorType> infer(const Node& node) const override {
     return {{type_, node.input_type(0).shape}};
@@ -19,11 +19,13 @@ class Cast final : public Op, public AnyLayout, public Computes {
   }
 
   Binder prepare(const Node& node, const Values& /*values*/) const override {
-    return binder_of(ops::prepare_cast(node.input_type(0).dtype, type_));
+    return binder_of(
+        ops::prepare_cast(node.input_type(0).dtype, type_, kernels::active(), rounding_));
   }
 
  private:
   DType type_;
+  MinifloatRounding rounding_;
 };
 
 class BitCast final : public Op {
@@ -48,7 +50,9 @@ class BitCast final : public Op {
 
 }  // namespace
 
-NewOp cast_op(DType type) { return {"Cast", std::make_unique<Cast>(type)}; }
+NewOp cast_op(DType type, MinifloatRounding rounding) {
+  return {"Cast", std::make_unique<Cast>(type, rounding)};
+}
 
 Value* cast(Builder& g, Value* value, DType type) {
   if (value->type.dtype == type) return value;

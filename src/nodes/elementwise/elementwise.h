@@ -8,7 +8,7 @@
 
 namespace lowbit::nodes {
 
-NewOp cast_op(DType type);
+NewOp cast_op(DType type, MinifloatRounding rounding = {});
 /// Adds no node if `value` has that type already.
 Value* cast(Builder& g, Value* value, DType type);
 NewOp bit_cast_op(DType type);

@@ -61,7 +61,21 @@ void with_type(DType type, const Body& body) {
 }
 
 template <typename Wide>
-void store(const Wide* values, size_t count, DType type, void* destination, size_t first) {
+void store(const Wide* values, size_t count, DType type, void* destination, size_t first,
+           MinifloatRounding rounding = {}) {
+  if (is_minifloat(type)) {
+    auto* codes =
+        static_cast<uint8_t*>(destination) + storage_size(type, static_cast<int64_t>(first));
+    for (size_t i = 0; i < count; ++i) {
+      const uint8_t code = to_minifloat(type, static_cast<double>(values[i]), rounding);
+      if (is_sub_byte(type)) {
+        codes[i / 2] = i % 2 == 0 ? code : static_cast<uint8_t>(codes[i / 2] | code << 4);
+      } else {
+        codes[i] = code;
+      }
+    }
+    return;
+  }
   if (is_sub_byte(type)) {
     auto* bytes =
         static_cast<uint8_t*>(destination) + storage_size(type, static_cast<int64_t>(first));
@@ -81,16 +95,23 @@ void store(const Wide* values, size_t count, DType type, void* destination, size
   });
 }
 
-void convert_by_fallback(DType from, DType to, const void* source, void* destination,
-                         size_t total) {
+void convert_by_fallback(DType from, DType to, const void* source, void* destination, size_t total,
+                         MinifloatRounding rounding) {
   const auto convert = [&](const auto& load) {
     std::array<decltype(load(0)), kChunk> wide;
     for (size_t first = 0; first < total; first += kChunk) {
       const size_t count = std::min(kChunk, total - first);
       for (size_t i = 0; i < count; ++i) wide[i] = load(first + i);
-      store(wide.data(), count, to, destination, first);
+      store(wide.data(), count, to, destination, first, rounding);
     }
   };
+  if (is_minifloat(from)) {
+    return convert([&](size_t i) {
+      const int code = is_sub_byte(from) ? read_packed(source, from, static_cast<int64_t>(i))
+                                         : static_cast<const uint8_t*>(source)[i];
+      return double{from_minifloat(from, static_cast<uint8_t>(code))};
+    });
+  }
   if (is_sub_byte(from)) {
     return convert(
         [&](size_t i) { return int64_t{read_packed(source, from, static_cast<int64_t>(i))}; });
@@ -115,7 +136,8 @@ void convert_by_fallback(DType from, DType to, const void* source, void* destina
 
 }  // namespace
 
-Converter::Converter(DType from, DType to, const kernels::Table& table) : from_(from), to_(to) {
+Converter::Converter(DType from, DType to, const kernels::Table& table, MinifloatRounding rounding)
+    : from_(from), to_(to), rounding_(rounding) {
   if (to == DType::f16 && from == DType::f32) kernel_ = table.unary.f32_to_f16;
   if (to != DType::f32) return;
   if (is_vector_float(from) || is_8_bit(from)) kernel_ = table.unary.to_f32[from];
@@ -127,12 +149,13 @@ void Converter::operator()(const void* source, void* destination, size_t count) 
   if (count == 0) return;
   if (kernel_) return kernel_(source, destination, count);
   if (from_ != to_ || is_sub_byte(to_))
-    return convert_by_fallback(from_, to_, source, destination, count);
+    return convert_by_fallback(from_, to_, source, destination, count, rounding_);
   std::memcpy(destination, source, count * element_size(to_));
 }
 
-std::unique_ptr<Prepared> prepare_cast(DType from, DType to, const kernels::Table& table) {
-  const Converter converter(from, to, table);
+std::unique_ptr<Prepared> prepare_cast(DType from, DType to, const kernels::Table& table,
+                                       MinifloatRounding rounding) {
+  const Converter converter(from, to, table, rounding);
   return prepare_map({converter.is_vectorised() ? text("cast/", table.isa) : "cast", from, to,
                       converter, kCastGrain});
 }

@@ -10,13 +10,15 @@
 
 #include "kernels/dispatch.h"
 #include "ops/step.h"
+#include "tensor/minifloat.h"
 
 namespace lowbit::ops {
 
 /// Converts runs of elements, which start at a whole byte and do not overlap.
 class Converter {
  public:
-  Converter(DType from, DType to, const kernels::Table& table = kernels::active());
+  Converter(DType from, DType to, const kernels::Table& table = kernels::active(),
+            MinifloatRounding rounding = {});
 
   DType from() const { return from_; }
   DType to() const { return to_; }
@@ -26,11 +28,13 @@ class Converter {
  private:
   DType from_;
   DType to_;
+  MinifloatRounding rounding_;
   void (*kernel_)(const void*, void*, size_t) = nullptr;
 };
 
 std::unique_ptr<Prepared> prepare_cast(DType from, DType to,
-                                       const kernels::Table& table = kernels::active());
+                                       const kernels::Table& table = kernels::active(),
+                                       MinifloatRounding rounding = {});
 
 /// Writes a tensor's elements, row-major, as `to`.
 void cast_elements(const Tensor& source, DType to, void* destination);
