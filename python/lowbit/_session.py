@@ -28,9 +28,18 @@ from ._providers import Provider, get_available_providers, warn_of_other_provide
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 # Raise it when the state gains or changes a key or an option, and go on reading the older states.
-_PICKLE_VERSION = 2
+_PICKLE_VERSION = 3
 # ONNX and NumPy agree on the names of the other types.
-_ONNX_NAMES = {"float32": "float", "float64": "double"}
+_ONNX_NAMES = {
+    "float32": "float",
+    "float64": "double",
+    "float8_e4m3fn": "float8e4m3fn",
+    "float8_e4m3fnuz": "float8e4m3fnuz",
+    "float8_e5m2": "float8e5m2",
+    "float8_e5m2fnuz": "float8e5m2fnuz",
+    "float8_e8m0fnu": "float8e8m0",
+    "float4_e2m1fn": "float4e2m1",
+}
 _NUMPY_NAMES = {onnx: numpy for numpy, onnx in _ONNX_NAMES.items()}
 
 
@@ -54,7 +63,7 @@ class NodeArg:
 
     name: str
     type: str
-    """Such as "tensor(float)" or "tensor(uint8)"."""
+    """Such as "tensor(float)", "seq(tensor(int64))" or "optional(tensor(uint8))"."""
     shape: list[int | str | None] = field(hash=False)
     """A free axis is its name, or None. Empty for a scalar, and if the model states no rank."""
 
@@ -77,12 +86,24 @@ class NodeReport:
     """Median time of a run; 0 unless it comes from `InferenceSession.profile`."""
 
 
+def check_arrays(values: Iterable[NodeArg]) -> None:
+    """Refuses sequences and optionals, for code that handles only arrays."""
+    for value in values:
+        if value.type.startswith(("seq(", "optional(")):
+            raise UnsupportedError(
+                f'"{value.name}" is {value.type}, which only InferenceSession.run handles'
+            )
+
+
 def dtype_of(value: NodeArg) -> np.dtype[Any]:
     """The NumPy type of a model's input or output."""
-    name = value.type.removeprefix("tensor(").removesuffix(")")
+    check_arrays([value])
+    name = value.type.removeprefix("tensor(").rstrip(")")
     if _NUMPY_NAMES.get(name, name) not in np.sctypeDict:
         with contextlib.suppress(ImportError):
-            importlib.import_module("ml_dtypes")  # It teaches NumPy bfloat16 and packed integers.
+            importlib.import_module(
+                "ml_dtypes"
+            )  # It teaches NumPy bfloat16 and the narrower types.
     try:
         return np.dtype(_NUMPY_NAMES.get(name, name))
     except TypeError:
@@ -165,7 +186,7 @@ class InferenceSession:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("version") not in (1, _PICKLE_VERSION):
+        if state.get("version") not in range(1, _PICKLE_VERSION + 1):
             raise UnsupportedError(
                 f"the session's pickle has version {state.get('version')}, but lowbit "
                 f"{_core.version()} reads up to version {_PICKLE_VERSION}; upgrade lowbit"
@@ -191,8 +212,8 @@ class InferenceSession:
         return [_node_arg(*value) for value in self._session.outputs()]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """Always empty: an initializer is a constant, even if the model lists it as an input."""
-        return []
+        """The constants that `run` also takes as inputs. Feeding them loads the model once more."""
+        return [_node_arg(*value) for value in self._session.overridable_initializers()]
 
     def get_modelmeta(self) -> ModelMetadata:
         """The model's producer, names, descriptions, version and properties."""
@@ -239,6 +260,7 @@ class InferenceSession:
         """Returns the named outputs, or all of them for None. Releases the GIL while it runs.
 
         Arrays may have any strides, but must have the input's type. Lists are converted to it.
+        A sequence is a list of arrays, and an empty optional is None.
 
         An output that is named in `out` is written to that array, and its result is a view of it.
         The array must have the output's type and shape, be contiguous, and overlap no other.
@@ -332,14 +354,21 @@ class InferenceSession:
 
     @cached_property
     def _scalar_inputs(self) -> list[str]:
-        return [name for name, _, shape in self._session.inputs() if shape == []]
+        values = self._session.inputs() + self._session.overridable_initializers()
+        return [name for name, _, shape in values if shape == []]
 
     @cached_property
     def _inputs_by_name(self) -> dict[str, NodeArg]:
-        return {value.name: value for value in self.get_inputs()}
+        return {
+            value.name: value for value in self.get_inputs() + self.get_overridable_initializers()
+        }
 
-    def _from_list(self, name: str, values: ArrayLike) -> NDArray[Any]:
+    def _from_list(self, name: str, values: Sequence[Any]) -> ArrayLike:
         value = self._inputs_by_name.get(_name(name))
+        if value and "seq(" in value.type:
+            return [unwrapped(item) for item in values]
+        if value:
+            value = NodeArg(value.name, value.type.removeprefix("optional("), value.shape)
         dtype = dtype_of(value) if value else None
         try:
             array = np.asarray(values, dtype)
@@ -378,7 +407,10 @@ def _load(model: Path | bytes, options: SessionOptions) -> _core.Session:
 
 
 def _node_arg(name: str, dtype: str, shape: list[int | str | None] | None) -> NodeArg:
-    return NodeArg(name, f"tensor({_ONNX_NAMES.get(dtype, dtype)})", shape or [])
+    """`dtype` is NumPy's name, which may stand inside "seq()" and "optional()"."""
+    element = dtype.rpartition("(")[2].rstrip(")")
+    kind = dtype.replace(element, f"tensor({_ONNX_NAMES.get(element, element)})")
+    return NodeArg(name, kind, shape or [])
 
 
 def _name(name: object) -> str:

@@ -29,6 +29,7 @@ class BackendRep(base.BackendRep):
     def __init__(self, model: onnx.ModelProto, threads: int | None = None) -> None:
         self._session = InferenceSession(model.SerializeToString(), threads=threads)
         constants = {tensor.name for tensor in model.graph.initializer}
+        constants |= {tensor.values.name for tensor in model.graph.sparse_initializer}
         self._inputs = [value.name for value in model.graph.input if value.name not in constants]
         self._outputs = [value.name for value in model.graph.output]
 
@@ -37,7 +38,7 @@ class BackendRep(base.BackendRep):
 
         The result is a tuple that can also be indexed by the outputs' names.
         """
-        feeds = {name: _as_array(value) for name, value in _by_name(self._inputs, inputs).items()}
+        feeds = {name: _as_feed(value) for name, value in _by_name(self._inputs, inputs).items()}
         results = self._session.run(None, feeds)
         return base.namedtupledict("Outputs", self._outputs)(*results)
 
@@ -118,3 +119,10 @@ def _by_name(names: list[str], inputs: Any) -> Mapping[str, Any]:
 
 def _as_array(value: Any) -> NDArray[Any]:
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+
+
+def _as_feed(value: Any) -> Any:
+    """A list may be a sequence, and None an empty optional; the session knows."""
+    if isinstance(value, list):
+        return [_as_feed(item) if isinstance(item, TensorProto) else item for item in value]
+    return None if value is None else _as_array(value)

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "nodes/shaping.h"
+#include "nodes/bodies.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -13,12 +13,6 @@ template <typename T>
 T only_element(const Tensor& tensor, std::string_view role) {
   require(tensor.size() == 1, role, " has shape ", tensor.shape(), ", but must have one element");
   return *static_cast<const T*>(tensor.raw_data());
-}
-
-std::vector<TensorType> output_types(const Graph& graph) {
-  std::vector<TensorType> types(graph.end().input_count());
-  for (size_t i = 0; i < types.size(); ++i) types[i] = graph.end().input_type(i);
-  return types;
 }
 
 // Its inputs are the condition, then what each branch captures.
@@ -38,12 +32,10 @@ class If final : public ControlFlow {
 
 // What is certain of a value that may come from either branch.
 TensorType either(TensorType a, const TensorType& b, size_t output) {
-  require(a.dtype == b.dtype, "output ", output, " is ", a.dtype, " in one branch and ", b.dtype,
-          " in the other");
-  if (!a.shape || !b.has_rank(a.shape->size())) return {a.dtype};
-  for (size_t axis = 0; axis < a.shape->size(); ++axis) {
-    if ((*a.shape)[axis] != (*b.shape)[axis]) (*a.shape)[axis] = kUnknown;
-  }
+  require(a.dtype == b.dtype && a.is_sequence == b.is_sequence, "output ", output, " is ",
+          kind_of(a), " in one branch and ", kind_of(b), " in the other");
+  a.shape = either_shape(a.shape, b.shape);
+  a.is_optional = a.is_optional || b.is_optional;
   return a;
 }
 
@@ -55,36 +47,9 @@ constexpr size_t kFirstCarried = 2;
 struct LoopSpec {
   std::vector<TensorType> state;  // The body's own inputs.
   std::vector<TensorType> scans;  // The outputs that stack a result of each iteration, if none ran.
+  std::vector<bool> may_end_empty = {};  // For each carried value, whether its result is optional.
 
   size_t carried() const { return state.size() - kFirstCarried; }
-};
-
-// The results of all iterations for one output, in a buffer that doubles as it fills.
-class Stack {
- public:
-  void push(const Tensor& item) {
-    if (count_ == 0) item_shape_ = item.shape();
-    require(item.shape() == item_shape_, "a scan output has shape ", item.shape(), ", but had ",
-            item_shape_, " in the first iteration");
-    if (count_ == items_.shape()[0]) {
-      Shape shape = item_shape_;
-      shape.insert(shape.begin(), std::max<int64_t>(2 * count_, 1));
-      const Tensor larger = Tensor::empty(item.dtype(), shape);
-      if (count_ > 0) larger.slice(0, 0, count_).copy_from(items_);
-      items_ = larger;
-    }
-    items_[count_++].copy_from(item);
-  }
-
-  Tensor all(const TensorType& if_empty) const {
-    if (count_ == 0) return Tensor::empty(if_empty.dtype, *if_empty.shape);
-    return count_ == items_.shape()[0] ? items_ : items_.slice(0, 0, count_).clone();
-  }
-
- private:
-  Tensor items_;
-  Shape item_shape_;
-  int64_t count_ = 0;
 };
 
 class Loop final : public ControlFlow {
@@ -95,10 +60,10 @@ class Loop final : public ControlFlow {
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunBody& run_body) const override {
     const auto trips = only_element<int64_t>(inputs[0], "the trip count");
     std::vector<Tensor> state(inputs.begin(), inputs.end());
-    state[0] = Tensor::empty(DType::s64, *spec_.state[0].shape);
     std::vector<Stack> scans(spec_.scans.size());
     int64_t trip = 0;
     for (; trip < trips && is_true(state[1]); ++trip) {
+      state[0] = Tensor::empty(DType::s64, *spec_.state[0].shape);  // A sequence may keep the last.
       *state[0].data<int64_t>() = trip;
       state[1] = state[1].reshape(*spec_.state[1].shape);
       try {
@@ -109,7 +74,9 @@ class Loop final : public ControlFlow {
     }
     std::vector<Tensor> outputs;
     for (size_t i = kFirstCarried; i < spec_.state.size(); ++i) {
-      outputs.push_back(trip == 0 ? state[i].clone() : state[i]);
+      require(!state[i].is_none() || spec_.may_end_empty[outputs.size()], "carried value ",
+              outputs.size(), " is an empty optional, and the loop made no iteration to fill it");
+      outputs.push_back(trip == 0 ? detached(state[i]) : state[i]);
     }
     for (size_t i = 0; i < scans.size(); ++i) outputs.push_back(scans[i].all(spec_.scans[i]));
     return outputs;
@@ -121,33 +88,13 @@ class Loop final : public ControlFlow {
     auto result = results.begin();
     for (size_t i = 1; i < spec_.state.size(); ++i) {
       state[i] = std::move(*result++);
-      const std::optional<Shape>& shape = spec_.state[i].shape;
-      if (i < kFirstCarried || !shape) continue;
-      require(shape->size() == state[i].shape().size(), "carried value ", i - kFirstCarried,
-              " has shape ", state[i].shape(), ", but the body declares rank ", shape->size());
+      if (i >= kFirstCarried) check_carried(state[i], spec_.state[i], i - kFirstCarried);
     }
     for (Stack& scan : scans) scan.push(*result++);
   }
 
   LoopSpec spec_;
 };
-
-TensorType with_leading_axis(TensorType type, int64_t size) {
-  if (type.shape) type.shape->insert(type.shape->begin(), size);
-  return type;
-}
-
-// The type of a stacked output if the loop ran zero times. Its sizes come from shape inference, or
-// else from the model's declaration, or else are 0.
-TensorType empty_scan(TensorType item, const std::optional<Shape>& declared) {
-  if (!item.shape) item.shape = declared.value_or(Shape{});
-  const bool has_hints = declared && item.has_rank(declared->size());
-  for (size_t axis = 0; axis < item.shape->size(); ++axis) {
-    int64_t& size = (*item.shape)[axis];
-    if (size == kUnknown) size = has_hints ? std::max<int64_t>((*declared)[axis], 0) : 0;
-  }
-  return with_leading_axis(std::move(item), 0);
-}
 
 // Completes `spec`, and gives the types of the node's outputs.
 std::vector<TensorType> loop_outputs(const std::vector<TensorType>& results,
@@ -157,14 +104,19 @@ std::vector<TensorType> loop_outputs(const std::vector<TensorType>& results,
   std::vector<TensorType> outputs;
   for (size_t i = 0; i < results.size(); ++i) {
     if (i > spec.carried()) {
-      outputs.push_back(with_leading_axis(results[i], kUnknown));
-      spec.scans.push_back(empty_scan(results[i], declared[i].shape));
+      outputs.push_back(stacked_type(results[i], kUnknown));
+      spec.scans.push_back(empty_stack_type(results[i], declared[i].shape));
       continue;
     }
-    const TensorType& state = spec.state[i + 1];
-    require(results[i].dtype == state.dtype, "the body's output ", i, " is ", results[i].dtype,
-            ", but must be ", state.dtype);
-    if (i > 0) outputs.push_back(state);
+    TensorType state = spec.state[i + 1];
+    const TensorType& result = results[i];
+    require(result.dtype == state.dtype && result.is_sequence == state.is_sequence &&
+                (state.is_optional || !result.is_optional),
+            "the body's output ", i, " is ", kind_of(result), ", but must be ", kind_of(state));
+    if (i == 0) continue;
+    state.is_optional = result.is_optional;
+    spec.may_end_empty.push_back(state.is_optional);
+    outputs.push_back(state);
   }
   return outputs;
 }
@@ -178,12 +130,6 @@ std::vector<TensorType> unreached_results(const Error& fault, const Declarations
     types.push_back({*declared[i].dtype});
   }
   return types;
-}
-
-// Moves the body to `bodies`, and what it captures to the node's `inputs`.
-void adopt(Body body, std::vector<Body>& bodies, std::vector<Value*>& inputs) {
-  inputs.insert(inputs.end(), body.captures.begin(), body.captures.end());
-  bodies.push_back(std::move(body));
 }
 
 }  // namespace
@@ -203,8 +149,8 @@ std::vector<TensorType> loop_state_types(const std::vector<Value*>& inputs,
     if (i < kFirstCarried) {
       types.push_back({given.dtype, Shape(shape ? shape->size() : 0, 1)});
     } else {
-      const bool has_rank = shape && given.has_rank(shape->size());
-      types.push_back({given.dtype, has_rank ? unknown_sizes(std::ssize(*shape)) : std::nullopt});
+      types.push_back(carried_type(given, shape));
+      types.back().is_optional |= declared[i].is_optional;
     }
   }
   return types;

@@ -285,7 +285,10 @@ std::vector<NodeReport> Execution::report() {
   };
   for (size_t index = 0; index < planned_; ++index) {
     const Segment& segment = program_.segments()[index];
-    if (segment.control) add(program_.instructions()[segment.begin], {.kernel = "graph"});
+    if (segment.control) {
+      add(program_.instructions()[segment.begin],
+          {.kernel = segment.bodies.empty() ? "direct" : "graph"});
+    }
     for (const Call& call : plans_[index].calls) {
       add(*call.instruction, (*call.binder)(slots_.shapes_of(call.instruction->operands)).step);
     }

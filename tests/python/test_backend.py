@@ -39,7 +39,7 @@ def test_four_bit_edges_leave_the_model_as_it_was():
 def test_compatibility():
     assert backend.is_compatible(model("y = Sub(a, b)"))
     assert not backend.is_compatible(model("y = Sub(a, b)"), "CUDA")
-    assert not backend.is_compatible(model("y = Unique(a)"))
+    assert not backend.is_compatible(model("y = StringSplit(a)"))
 
 
 def test_mistakes_are_named():

@@ -60,7 +60,7 @@ def contents(session):
     }
 
 
-@pytest.fixture(params=["0.1.0", "session-2", "today"])
+@pytest.fixture(params=["0.1.0", "session-2", "session-3", "today"])
 def pickled(request, split_model):
     if request.param == "today":
         return pickle.dumps(contents(lowbit.InferenceSession(split_model, options())), protocol=3)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._dtypes import plain
 from .._errors import InvalidArgumentError
-from .._session import InferenceSession
+from .._session import InferenceSession, check_arrays
 from . import arguments, classes, display, files, hub, images
 from .batches import Batches
 from .feeds import Feeds, InputFiles, add_inputs, images_of
@@ -55,6 +55,7 @@ def execute(args: argparse.Namespace) -> None:
         files.check_target(args.output, "--output", sources)
     session = InferenceSession(model, threads=args.threads)
     names = list(dict.fromkeys(args.select or (value.name for value in session.get_outputs())))
+    check_arrays(value for value in session.get_outputs() if value.name in names)
 
     summaries = {name: Summary(name) for name in names}
     ranker, has_classes = classes.Ranker(args.top or _DEFAULT_TOP), False

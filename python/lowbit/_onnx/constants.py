@@ -25,6 +25,8 @@ _WEIGHTS = {
 # Other formulas, such as that of a mask, can be far smaller than their result. It is stored only up
 # to this many elements, which is enough for a bias or a gain.
 _SMALL = 8192
+# Their results change from run to run, or are not arrays.
+_NEVER_CONSTANT = ("Bernoulli", "Multinomial", "Optional", "Random", "Sequence", "SplitToSequence")
 
 
 def fold_constants(graph: Graph) -> Graph:
@@ -103,7 +105,8 @@ def _constant_nodes(graph: Graph) -> list[NodeProto]:
     """Quantized weights stay as they are, since that decides how they are computed with."""
     fixed, nodes = set(graph.constants), []
     for node in graph.nodes():
-        if fixed.issuperset(reads(node)) and not (bodies(node) or is_quantized(node)):
+        stays = bodies(node) or is_quantized(node) or operator(node).startswith(_NEVER_CONSTANT)
+        if fixed.issuperset(reads(node)) and not stays:
             fixed.update(node.output)
             nodes.append(node)
     return nodes

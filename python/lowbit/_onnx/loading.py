@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
@@ -26,6 +27,7 @@ def load(path: Path, *, may_be_quantized: bool = False) -> tuple[Graph, set[Path
     its structure."""
     files = ModelFiles(path)
     model = _read(files, path)
+    model.graph.initializer.extend(_dense(each, files) for each in model.graph.sparse_initializer)
     nodes = resolve(model)
     if not may_be_quantized:
         _refuse_quantized(nodes, path)
@@ -130,6 +132,17 @@ def _array(tensor: TensorProto, files: ModelFiles) -> NDArray[Any]:
         return data.view(dtype).reshape(shape)
     inline = TensorProto(dims=shape, data_type=tensor.data_type, raw_data=data.tobytes())
     return numpy_helper.to_array(inline)
+
+
+def _dense(sparse: onnx.SparseTensorProto, files: ModelFiles) -> TensorProto:
+    values = _array(sparse.values, files)
+    array = np.zeros(tuple(sparse.dims), values.dtype)
+    if values.size:
+        indices = _array(sparse.indices, files)
+        array.flat[
+            indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, array.shape)
+        ] = values
+    return numpy_helper.from_array(array, sparse.values.name)
 
 
 def _without_body(model: ModelProto) -> ModelProto:

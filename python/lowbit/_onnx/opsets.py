@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from onnx import NodeProto, TypeProto, helper, numpy_helper
 
+from .._errors import UnsupportedError
 from .nodes import Names, attribute, operator, optional_input, replace_all
 
 # From this opset, CastLike gives a constant the type of a value whose type is not known.
@@ -202,6 +203,14 @@ def _scatter_elements(edit: _Edit) -> None:
     edit.node.op_type = "ScatterElements"
 
 
+def _transform_axis(edit: _Edit) -> None:
+    edit.set_input(2, edit.constant(edit.take("axis", 1)))
+
+
+def _batched_scan(edit: _Edit) -> None:
+    raise UnsupportedError("a Scan of opset 8 has no later form; export the model in a later opset")
+
+
 _Steps: TypeAlias = Sequence[tuple[int, Callable[[_Edit], object]]]
 
 _AXES = partial(_as_inputs, names=["axes"])
@@ -211,6 +220,7 @@ _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", 
 _STEPS: dict[str, _Steps] = {
     "BatchNormalization": [(9, _spatial_statistics), (14, _without_training_outputs)],
     "Clip": [(11, _clip_limits)],
+    "DFT": [(20, _transform_axis)],
     "Dropout": [(10, _boolean_mask), (12, lambda edit: edit.take("ratio"))],
     "GridSample": [(20, _grid_filter)],
     "GroupNormalization": [(21, _scales_for_each_channel)],
@@ -219,6 +229,7 @@ _STEPS: dict[str, _Steps] = {
     **{f"Reduce{kind}": [(18, _AXES)] for kind in _REDUCTIONS},
     "Resize": [*_RESIZING, (13, _resize_without_empty_inputs)],
     "RoiAlign": [(16, lambda edit: edit.set(coordinate_transformation_mode="output_half_pixel"))],
+    "Scan": [(9, _batched_scan)],
     "Scatter": [(11, _scatter_elements)],
     "Slice": [(10, partial(_as_inputs, names=["starts", "ends", "axes"]))],
     **{kind: [(13, _along_one_axis)] for kind in ("Hardmax", "LogSoftmax", "Softmax")},

@@ -17,6 +17,7 @@ from .._dtypes import plain
 from .._errors import InvalidArgumentError, InvalidModelError
 from .._files import naming
 from .._replacing import check_replaceable, move_into_place, private_folder, real_path, replacing
+from .._options import SessionOptions
 from .._session import InferenceSession
 from .graph import Graph
 
@@ -86,7 +87,7 @@ class Workspace:
     def session(self, graph: Graph) -> InferenceSession:
         with naming(self._target, "write"), private_folder(self._folder) as folder:
             files = _write(graph, folder / "trial.onnx", "trial.data", largest_file=0)
-            return InferenceSession(files[-1], threads=self._threads)
+            return InferenceSession(files[-1], SessionOptions(seed=0), threads=self._threads)
 
     def store(self, arrays: Mapping[str, NDArray[Any]]) -> int:
         """Sets arrays aside, and returns the key for `fetch`. They are the user's data, so their

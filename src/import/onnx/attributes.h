@@ -19,8 +19,9 @@ using Strings = std::vector<std::string>;
 class Subgraph;
 
 /// `std::monostate` stands for a kind that no operator reads.
-using Attribute = std::variant<std::monostate, int64_t, float, std::string, Ints,
-                               std::vector<float>, Strings, Tensor, const Subgraph*>;
+using Attribute =
+    std::variant<std::monostate, int64_t, float, std::string, Ints, std::vector<float>, Strings,
+                 Tensor, graph::TensorType, const Subgraph*>;
 
 class Attributes {
  public:

@@ -23,6 +23,12 @@ void check_switches(Attributes& attributes) {
                                       "fmod",
                                       "input_forget",
                                       "interleaved",
+                                      "inverse",
+                                      "new_axis",
+                                      "onesided",
+                                      "periodic",
+                                      "saturate",
+                                      "sorted",
                                       "is_causal",
                                       "keepdims",
                                       "largest",
@@ -60,7 +66,16 @@ Import::Import(HalfValues& halves, Origin origin, int64_t opset, std::vector<Val
       read_(inputs_.size()),
       wanted_(std::move(wanted)),
       outputs_(wanted_.size()) {
-  if (treatment != Inputs::as_stored) widen_inputs(treatment);
+  using enum Inputs;
+  if (treatment == any_kind) return;
+  for (const Value* input : inputs_) {
+    check_tensor(input);
+    const bool computes = treatment == computed || treatment == mixed || treatment == combined;
+    if (computes && input && is_minifloat(input->type.dtype)) {
+      fail(ErrorCode::unsupported, "there is no arithmetic on ", input->type.dtype, " elements");
+    }
+  }
+  if (treatment != as_stored) widen_inputs(treatment);
 }
 
 void Import::widen_inputs(Inputs treatment) {
@@ -147,15 +162,24 @@ std::vector<Value*> Import::finish() {
   return std::move(outputs_);
 }
 
+void check_tensor(const Value* input) {
+  if (!input || input->type.is_tensor()) return;
+  fail(ErrorCode::invalid_argument, "an input is ", kind_of(input->type), ", but must be a tensor");
+}
+
+std::optional<DType> read_type(Import& import, std::string_view name) {
+  const int64_t code = import.attributes.integer(name, 0);
+  return code == 0 ? std::nullopt : std::optional(dtype_from_onnx(code));
+}
+
 DType dtype_from_onnx(int64_t code) {
   using enum DType;
   // A name marks a type that lowbit lacks.
   // clang-format off
   static constexpr std::array<std::variant<DType, const char*>, 29> kTypes = {
       "undefined", f32, u8, s8, u16, s16, s32, s64, "string", boolean, f16, f64, u32, u64,
-      "complex64", "complex128", bf16, "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-      "float8e5m2fnuz", u4, s4, "float4e2m1", "float8e8m0", u2, s2, "float6e2m3",
-      "float6e3m2"};
+      "complex64", "complex128", bf16, f8e4m3fn, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, u4, s4, f4e2m1,
+      f8e8m0, u2, s2, "float6e2m3", "float6e3m2"};
   // clang-format on
   if (code < 0 || code >= std::ssize(kTypes)) {
     fail(ErrorCode::unsupported, "the element type number ", code, " is not supported");

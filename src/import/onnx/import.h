@@ -21,6 +21,7 @@ enum class Inputs : uint8_t {
   copied,     ///< Those integers as bytes; f16 and bf16 as f32 only to pass on an unrounded result.
   viewed,     ///< f16 and bf16 as for `copied`, and the rest as they are.
   as_stored,  ///< All as they are.
+  any_kind,   ///< The same, and they may be sequences and optionals, which all the others refuse.
 };
 
 class Import : public Builder {
@@ -33,6 +34,8 @@ class Import : public Builder {
          std::vector<bool> wanted, Inputs treatment);
 
   Attributes attributes;
+  /// Counts the model's random nodes, so that each draws from a stream of its own.
+  uint32_t* random_nodes = nullptr;
 
   /// The version of the operator's domain that the model imports.
   int64_t opset() const { return opset_; }
@@ -90,6 +93,12 @@ struct Operator {
 
 /// Null if the operator is not supported.
 const Operator* find_operator(std::string_view domain, std::string_view name);
+
+/// Throws if the input is there and is a sequence or an optional.
+void check_tensor(const Value* input);
+
+/// The element type that an attribute names; absent if it is left out or 0.
+std::optional<DType> read_type(Import& import, std::string_view name);
 
 /// The element type with this number in ONNX's TensorProto.DataType. Throws if there is none.
 DType dtype_from_onnx(int64_t code);

@@ -1,6 +1,7 @@
 #include "import/onnx/messages.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "import/onnx/import.h"
@@ -54,9 +55,15 @@ void for_each_read(const GraphProto& graph, const Visit& visit) {
   }
 }
 
+NameSet initializer_names(const GraphProto& graph) {
+  NameSet names;
+  for (const Bytes tensor : graph.initializers) names.insert(tensor_name(tensor));
+  for (const Bytes tensor : graph.sparse_initializers) names.insert(sparse_tensor_name(tensor));
+  return names;
+}
+
 void append_outer_names(const GraphProto& graph, std::vector<std::string_view>& names) {
-  NameSet seen;
-  for (const Bytes tensor : graph.initializers) seen.insert(tensor_name(tensor));
+  NameSet seen = initializer_names(graph);
   for (const ValueInfoProto& input : graph.inputs) seen.insert(input.name);
   for (const NodeProto& node : graph.nodes) {
     for (const std::string_view name : node.outputs) seen.insert(name);
@@ -110,13 +117,12 @@ GraphProto parse_graph(Bytes bytes, Progress progress) {
     if (field.number == kInitializer) graph.initializers.push_back(field.bytes());
     if (field.number == kInput) graph.inputs.push_back(parse_value_info(field.bytes()));
     if (field.number == kOutput) graph.outputs.push_back(parse_value_info(field.bytes()));
-    if (field.number == kSparseInitializer) {
-      fail(ErrorCode::unsupported, "sparse initializers are not supported");
-    }
+    if (field.number == kSparseInitializer) graph.sparse_initializers.push_back(field.bytes());
   });
-  NameSet constants;
-  for (const Bytes tensor : graph.initializers) constants.insert(tensor_name(tensor));
-  std::erase_if(graph.inputs, [&](const auto& input) { return constants.contains(input.name); });
+  const NameSet constants = initializer_names(graph);
+  for (const ValueInfoProto& input : std::exchange(graph.inputs, {})) {
+    (constants.contains(input.name) ? graph.initialized_inputs : graph.inputs).push_back(input);
+  }
   return graph;
 }
 
@@ -235,13 +241,20 @@ std::optional<Shape> DeclaredType::sizes() const {
   return result;
 }
 
+graph::TensorType DeclaredType::tensor_type() const {
+  require(dtype.has_value(), "it has no element type");
+  // As in ONNX Runtime, the items of a sequence need not have the shape that it declares.
+  return {*dtype, is_sequence ? std::nullopt : sizes(), is_sequence, is_optional};
+}
+
 ModelProto parse_model(Bytes bytes) {
-  enum { kGraph = 7, kOpsetImport = 8, kFunction = 25 };
+  enum { kIrVersion = 1, kGraph = 7, kOpsetImport = 8, kFunction = 25 };
   check_signature(bytes);
   ModelProto model;
   size_t nodes = 0;
   std::optional<Bytes> graph;
   for_each_field(bytes, [&](const Field& field) {
+    if (field.number == kIrVersion) model.ir_version = field.integer();
     if (field.number == kGraph) field.keep_message(graph, "the graph");
     if (field.number == kOpsetImport) add_opset(field.bytes(), model.opsets);
     if (field.number == kFunction) add_function(field.bytes(), model, {0, nodes});
@@ -255,17 +268,25 @@ ModelProto parse_model(Bytes bytes) {
 }
 
 DeclaredType parse_type(Bytes bytes) {
-  enum { kTensorType = 1, kDenotation = 6 };
-  std::optional<Bytes> tensor;
+  enum { kTensorType = 1, kSequenceType = 4, kDenotation = 6, kOptionalType = 9, kElement = 1 };
+  // Moves on to what a container of this kind holds, if the type is one.
+  const auto unwrap = [&](uint32_t kind) {
+    const std::optional<Bytes> container = message_in(bytes, kind, "a value's type");
+    if (container) bytes = message_in(*container, kElement, "a value's type").value_or(Bytes());
+    return container.has_value();
+  };
+  const bool is_optional = unwrap(kOptionalType);
+  const bool is_sequence = unwrap(kSequenceType);
   for_each_field(bytes, [&](const Field& field) {
-    if (field.number == kTensorType) {
-      field.keep_message(tensor, "a value's tensor type");
-    } else if (field.number != kDenotation) {
-      fail(ErrorCode::unsupported,
-           "sequences, maps, optionals and sparse tensors are not supported");
-    }
+    if (field.number == kTensorType || field.number == kDenotation) return;
+    fail(ErrorCode::unsupported,
+         "maps, sparse tensors and nested sequences are not supported as values");
   });
-  return parse_tensor_type(tensor.value_or(Bytes()));
+  DeclaredType type =
+      parse_tensor_type(message_in(bytes, kTensorType, "a value's tensor type").value_or(Bytes()));
+  type.is_sequence = is_sequence;
+  type.is_optional = is_optional;
+  return type;
 }
 
 }  // namespace lowbit::onnx

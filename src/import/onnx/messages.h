@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "graph/tensor_type.h"
 #include "import/onnx/name_map.h"
 #include "import/onnx/wire.h"
 #include "lowbit/tensor.h"
@@ -44,8 +45,9 @@ struct ValueInfoProto {
 struct GraphProto {
   std::vector<NodeProto> nodes;
   std::vector<Bytes> initializers;
-  /// Without the initializers, which older exporters list as inputs as well.
-  std::vector<ValueInfoProto> inputs;
+  std::vector<Bytes> sparse_initializers;
+  std::vector<ValueInfoProto> inputs;  ///< Without those that an initializer gives a value.
+  std::vector<ValueInfoProto> initialized_inputs;
   std::vector<ValueInfoProto> outputs;
 };
 
@@ -68,6 +70,7 @@ struct ModelProto {
   /// Domain, name and overload.
   using FunctionKey = std::tuple<std::string_view, std::string_view, std::string_view>;
 
+  int64_t ir_version = 0;
   GraphProto graph;
   Opsets opsets;
   std::map<FunctionKey, FunctionProto> functions;
@@ -87,13 +90,18 @@ void check_node_count(size_t count);
 /// Throws one clear error for bytes that are empty, truncated or some other kind of file.
 ModelProto parse_model(Bytes bytes);
 
-/// The element type is absent if the model leaves it out. Throws for anything but a tensor.
+/// The element type is absent if the model leaves it out. Throws for anything but a tensor, a
+/// sequence of tensors, or an optional of either.
 struct DeclaredType {
   std::optional<DType> dtype;
   std::optional<std::vector<Dimension>> shape;
+  bool is_sequence = false;
+  bool is_optional = false;
 
   /// The shape, with -1 for each free axis.
   std::optional<Shape> sizes() const;
+  /// What a value of this type is certain to be. Throws if there is no element type.
+  graph::TensorType tensor_type() const;
 };
 DeclaredType parse_type(Bytes bytes);
 

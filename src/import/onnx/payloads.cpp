@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "import/onnx/import.h"
+#include "import/onnx/messages.h"
 #include "import/onnx/metadata.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -176,7 +177,7 @@ Tensor read_tensor(Bytes message, Source& source) {
 
 Attribute read_attribute(Bytes message, Source& source) {
   enum { kFloat = 2, kInt = 3, kString = 4, kTensor = 5, kFloats = 7, kInts = 8, kStrings = 9 };
-  enum { kType = 20 };
+  enum { kTypeProto = 14, kType = 20, kSparseTensor = 22 };
   int64_t type = 0;
   float real = 0;
   int64_t integer = 0;
@@ -203,6 +204,12 @@ Attribute read_attribute(Bytes message, Source& source) {
   if (type == kIsFloats) return to_floats(floats);
   if (type == kIsInts) return integers;
   if (type == kIsStrings) return strings;
+  enum { kIsSparseTensor = 11, kIsTypeProto = 13 };
+  const auto part = [&](uint32_t number) {
+    return message_in(message, number, "an attribute").value_or(Bytes());
+  };
+  if (type == kIsSparseTensor) return read_sparse_tensor(part(kSparseTensor), source);
+  if (type == kIsTypeProto) return parse_type(part(kTypeProto)).tensor_type();
   return {};
 }
 

@@ -24,6 +24,10 @@ std::optional<ExternalRange> external_range(Bytes message);
 /// Decodes a TensorProto in any of its encodings, into memory of its own.
 Tensor read_tensor(Bytes message, Source& source);
 
+/// The same two for a SparseTensorProto, whose other elements are zeros.
+std::string_view sparse_tensor_name(Bytes message);
+Tensor read_sparse_tensor(Bytes message, Source& source);
+
 /// Decodes the value of an AttributeProto, unless it is a graph.
 Attribute read_attribute(Bytes message, Source& source);
 

@@ -1,6 +1,7 @@
 #include "import/onnx/scope.h"
 
 #include <algorithm>
+#include <array>
 #include <list>
 
 #include "base/memory_account.h"
@@ -16,14 +17,65 @@ namespace {
 constexpr int64_t kOldestOpset = 7;
 constexpr int64_t kNewestOpset = 29;
 
-int64_t opset_of(const Context& context, std::string_view domain) {
+// Whether an operator is the same in every opset up to the oldest that lowbit otherwise reads.
+bool dates_from_opset_1(std::string_view op) {
+  return std::ranges::count(std::to_array<std::string_view>({"ArgMax",
+                                                             "ArgMin",
+                                                             "Constant",
+                                                             "Conv",
+                                                             "ConvTranspose",
+                                                             "DepthToSpace",
+                                                             "Flatten",
+                                                             "Gather",
+                                                             "GlobalAveragePool",
+                                                             "GlobalMaxPool",
+                                                             "Hardmax",
+                                                             "Identity",
+                                                             "If",
+                                                             "LRN",
+                                                             "LogSoftmax",
+                                                             "Loop",
+                                                             "LpNormalization",
+                                                             "MatMul",
+                                                             "MaxPool",
+                                                             "MaxRoiPool",
+                                                             "Not",
+                                                             "RandomNormal",
+                                                             "RandomNormalLike",
+                                                             "RandomUniform",
+                                                             "RandomUniformLike",
+                                                             "ReduceL1",
+                                                             "ReduceL2",
+                                                             "ReduceLogSum",
+                                                             "ReduceLogSumExp",
+                                                             "ReduceMax",
+                                                             "ReduceMean",
+                                                             "ReduceMin",
+                                                             "ReduceProd",
+                                                             "ReduceSum",
+                                                             "ReduceSumSquare",
+                                                             "Shape",
+                                                             "Size",
+                                                             "Slice",
+                                                             "Softmax",
+                                                             "Softplus",
+                                                             "Softsign",
+                                                             "SpaceToDepth",
+                                                             "Squeeze",
+                                                             "TopK",
+                                                             "Transpose",
+                                                             "Unsqueeze"}),
+                            op) > 0;
+}
+
+int64_t opset_of(const Context& context, std::string_view domain, std::string_view op) {
   const auto opset = context.opsets.find(domain);
   if (opset == context.opsets.end()) {
     require(context.caller != nullptr, "the model imports no opset for the domain \"", domain,
             "\"");
-    return opset_of(*context.caller, domain);
+    return opset_of(*context.caller, domain, op);
   }
-  const int64_t oldest = domain.empty() ? kOldestOpset : 1;
+  const int64_t oldest = domain.empty() && !dates_from_opset_1(op) ? kOldestOpset : 1;
   const int64_t newest = domain.empty() ? kNewestOpset : 1;
   if (const int64_t version = opset->second; version < oldest || version > newest) {
     fail(ErrorCode::unsupported, "the model uses opset ", version,
@@ -47,7 +99,7 @@ nodes::Declarations declarations(const std::vector<ValueInfoProto>& values) {
   nodes::Declarations list;
   for (const ValueInfoProto& value : values) {
     const DeclaredType type = parse_type(value.type);
-    list.push_back({type.dtype, type.sizes()});
+    list.push_back({type.dtype, type.sizes(), type.is_optional});
   }
   return list;
 }
@@ -112,7 +164,8 @@ Scope::Scope(const Context& context, const GraphProto& proto, Destination& desti
       values_(proto.nodes.size()) {
   // Of several initializers with one name, the last counts, as in ONNX Runtime.
   std::for_each(proto.initializers.rbegin(), proto.initializers.rend(),
-                [this](Bytes tensor) { add_initializer(tensor); });
+                [this](Bytes tensor) { add_initializer(tensor, false); });
+  for (const Bytes tensor : proto.sparse_initializers) add_initializer(tensor, true);
 }
 
 void Scope::define(std::string_view name, Value* value) {
@@ -138,12 +191,13 @@ Value* Scope::capture(Value& outer, std::string_view name) {
   return graph_.add_input(outer.type);
 }
 
-void Scope::add_initializer(Bytes tensor) {
-  const std::string_view name = tensor_name(tensor);
+void Scope::add_initializer(Bytes tensor, bool is_sparse) {
+  const std::string_view name = is_sparse ? sparse_tensor_name(tensor) : tensor_name(tensor);
+  const auto read = is_sparse ? read_sparse_tensor : read_tensor;
   if (values_.contains(name)) return;
   with_context(text("initializer \"", name, "\""), [&] {
     const bool is_read = read_.contains(name);
-    define(name, is_read ? graph_.add_constant(read_tensor(tensor, context_.source)) : nullptr);
+    define(name, is_read ? graph_.add_constant(read(tensor, context_.source)) : nullptr);
   });
 }
 
@@ -186,8 +240,9 @@ std::vector<Value*> Scope::add_operator(const NodeProto& node, graph::Origin ori
     destination_.has_faulty_node = true;
     fail(ErrorCode::unsupported, context_.missing_operators);
   }
-  Import import(destination_.halves, std::move(origin), opset_of(context_, node.domain),
+  Import import(destination_.halves, std::move(origin), opset_of(context_, node.domain, node.op),
                 std::move(inputs), std::move(wanted), known->inputs);
+  import.random_nodes = &context_.random_nodes;
   for (const AttributeProto& attribute : node.attributes) {
     if (const std::optional<Bytes> message = resolved(attribute, context_)) {
       Attribute value = read_attribute(*message, context_.source);
@@ -219,8 +274,13 @@ std::vector<Value*> Scope::add_call(const NodeProto& node, const graph::Origin& 
   if (!node.subgraphs.empty()) {
     fail(ErrorCode::unsupported, "a graph as a function's attribute is not supported");
   }
-  Context call{context_.model,   context_.source, context_.missing_operators,
-               function.opsets,  &context_,       {},
+  Context call{context_.model,
+               context_.source,
+               context_.missing_operators,
+               context_.random_nodes,
+               function.opsets,
+               &context_,
+               {},
                origin.name + "/"};
   for (const AttributeProto& attribute : node.attributes) {
     require(function.attributes.contains(attribute.name), "the function has no attribute \"",
@@ -242,9 +302,12 @@ std::vector<Value*> Scope::add_call(const NodeProto& node, const graph::Origin& 
 Value* Scope::output(const ValueInfoProto& output) {
   Value* value = find(output.name);
   require(value != nullptr, "it is an input that is left out");
-  const DType type = value->type.dtype;
-  const DType declared = parse_type(output.type).dtype.value_or(type);
-  require(declared == type, "it is declared as ", declared, ", but the graph computes ", type);
+  const DeclaredType declared = parse_type(output.type);
+  if (declared.dtype &&
+      (*declared.dtype != value->type.dtype || declared.is_sequence != value->type.is_sequence)) {
+    fail(ErrorCode::invalid_argument, "it is declared as ", kind_of(declared.tensor_type()),
+         ", but the graph computes ", kind_of(value->type));
+  }
   return value;
 }
 

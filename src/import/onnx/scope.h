@@ -16,6 +16,7 @@ struct Context {
   const ModelProto& model;
   Source& source;
   std::string_view missing_operators;  ///< The message that lists them all.
+  uint32_t& random_nodes;              ///< How many have been imported.
   const Opsets& opsets;
   const Context* caller = nullptr;  ///< Its opsets serve the domains that a function leaves out.
   std::map<std::string_view, Bytes> attributes = {};  ///< Those of the call, and the defaults.
@@ -49,7 +50,7 @@ class Scope {
 
   graph::Value* find(std::string_view name);
   graph::Value* capture(graph::Value& outer, std::string_view name);
-  void add_initializer(Bytes tensor);
+  void add_initializer(Bytes tensor, bool is_sparse);
   void add_node(const NodeProto& node, const graph::Origin& origin);
   std::vector<graph::Value*> add_operator(const NodeProto& node, graph::Origin origin,
                                           std::vector<graph::Value*> inputs);

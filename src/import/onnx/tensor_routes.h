@@ -6,7 +6,7 @@
 
 namespace lowbit::onnx {
 
-enum class MessageKind : uint8_t { model, graph, function, node, attribute, tensor };
+enum class MessageKind : uint8_t { model, graph, function, node, attribute, sparse_tensor, tensor };
 
 /// Deeper than any model that loads. A subgraph adds three messages.
 inline constexpr int kDeepestMessage = 200;
@@ -23,6 +23,8 @@ constexpr std::optional<MessageKind> toward_tensor(MessageKind from, uint32_t nu
   if (from == node && number == 5) return attribute;
   if (from == attribute && number == 5) return tensor;
   if (from == attribute && number == 6) return graph;
+  if ((from == graph && number == 15) || (from == attribute && number == 22)) return sparse_tensor;
+  if (from == sparse_tensor && (number == 1 || number == 2)) return tensor;
   return {};
 }
 

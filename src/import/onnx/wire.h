@@ -60,4 +60,13 @@ void for_each_field(Bytes message, const Visit& visit) {
   for (Field field; reader.next(field);) visit(field);
 }
 
+/// The message in the field of this number, if there is one. `role` is as for `keep_message`.
+inline std::optional<Bytes> message_in(Bytes message, uint32_t number, std::string_view role) {
+  std::optional<Bytes> found;
+  for_each_field(message, [&](const Field& field) {
+    if (field.number == number) field.keep_message(found, role);
+  });
+  return found;
+}
+
 }  // namespace lowbit::onnx

@@ -15,4 +15,7 @@ NewOp fallback_convolution_op(ops::TransposedWindow window, bool is_transposed, 
 NewOp fallback_pool_op(ops::Window window, ops::FallbackPool function, double power);
 NewOp global_norm_pool_op(double power);
 
+/// Of the square matrices in the last two axes.
+NewOp determinant_op();
+
 }  // namespace lowbit::nodes

@@ -24,6 +24,10 @@ bool is_quantize(const Node* node);
 bool is_dequantize(const Node* node);
 Spread spread_of(const Node& dequantize);
 
+/// Its inputs are f32 scales or zero points and the data that they are for. It gives them in a
+/// shape that broadcasts to the data's.
+NewOp spread_op(Spread spread);
+
 /// Constant integers, with one scale and zero point in all or for each index along `axis`.
 struct QuantizedConstant {
   Value* integers;

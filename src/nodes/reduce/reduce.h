@@ -30,6 +30,9 @@ NewOp extreme_index_op(const ExtremeIndexOptions& options);
 /// Its inputs are the data and the count, and its outputs the sorted values and their indices.
 NewOp top_k_op(int64_t axis, bool seeks_greatest);
 
+/// Its outputs are those of `ops::unique_slices`, for an input of this type.
+NewOp unique_op(const TensorType& input, std::optional<int64_t> axis, bool is_sorted);
+
 struct SoftmaxAxes {
   int64_t axis;
   bool flattens = false;  ///< All axes from `axis` on count as one.

@@ -12,22 +12,14 @@ import lowbit.backend
 
 LEFT_OUT_OPERATORS = {
     "strings": "String.*|RegexFullMatch",
-    "sequences": ".*Sequence(?<!ReverseSequence)|Sequence.*",
-    "optionals": "Optional.*",
-    "random": "Random.*|Bernoulli|Multinomial",
-    "losses": ".*Loss",
-    "signals": "DFT|STFT|.*Window|MelWeightMatrix",
-    "others": "ImageDecoder|TfIdfVectorizer|DeformConv|Det|MaxUnpool|Col2Im|AffineGrid|Scan|Unique",
+    "others": "ImageDecoder|TfIdfVectorizer",
 }
-LEFT_OUT_TYPES = "STRING|FLOAT8.*|FLOAT4.*"
-# Their Scan is in a branch that an empty input does not take.
-NEVER_REACHING_SCAN = (
-    r"test_(linear_attention_state_trajectory_\w+_length_0|logcumsumexp_empty_axis_-?1)_expanded"
-)
+LEFT_OUT_TYPES = "STRING"
 
 # Cases that are in scope and fail.
 EXCEPTIONS = {
-    r"test_not_\dd": "the model is of opset 1, and lowbit starts at 7",
+    "test_bernoulli.*": "the expected values are NumPy's random numbers",
+    "test_dft_inverse(_opset19)?": "where the result is 0, they expect f32's rounding error, 2e-7",
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "the expected values count ceil_mode's overhang as padding, unlike ONNX Runtime's"
     ),
@@ -72,8 +64,6 @@ def refusal(case):
 
     The scope is the default domain, so the cases of ai.onnx.ml and ai.onnx.preview are outside it.
     """
-    if re.fullmatch(NEVER_REACHING_SCAN, case.name):
-        return ""
     graph = case.model.graph
     operators = "|".join(LEFT_OUT_OPERATORS.values())
     names = {
@@ -82,8 +72,6 @@ def refusal(case):
         if node.domain or re.fullmatch(operators, node.op_type)
     }
     names |= {name.lower() for name in element_types(graph) if re.fullmatch(LEFT_OUT_TYPES, name)}
-    if any(not value.type.HasField("tensor_type") for value in [*graph.input, *graph.output]):
-        names.add("sequences, maps, optionals")
     if is_training(case):
         names.add("training mode")
     return "|".join(sorted(names))
@@ -93,17 +81,31 @@ def exception_for(case):
     return next((why for names, why in EXCEPTIONS.items() if re.fullmatch(names, case.name)), None)
 
 
+def assert_agrees(actual, value, case):
+    if value is None:
+        assert actual is None
+        return
+    if isinstance(value, list):
+        assert isinstance(actual, list)
+        for pair in zip(actual, value, strict=True):
+            assert_agrees(*pair, case)
+        return
+    is_proto = isinstance(value, TensorProto)
+    expected = numpy_helper.to_array(value) if is_proto else np.asarray(value)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.name == "bfloat16":  # As in onnx.backend.test's own runner.
+        wide = actual.astype(np.float32), expected.astype(np.float32)
+        np.testing.assert_allclose(*wide, rtol=max(case.rtol, 2**-6), atol=case.atol)
+    elif expected.dtype.name.startswith(("float8", "float4")):
+        np.testing.assert_array_equal(actual.astype(np.float32), expected.astype(np.float32))
+    elif expected.dtype.kind == "f":
+        np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=case.atol)
+    else:
+        np.testing.assert_array_equal(actual, expected)
+
+
 def run_case(case):
     prepared = lowbit.backend.prepare(case.model, threads=1)
     for inputs, outputs in case.data_sets:
         for actual, value in zip(prepared.run(list(inputs)), outputs, strict=True):
-            is_proto = isinstance(value, TensorProto)
-            expected = numpy_helper.to_array(value) if is_proto else np.asarray(value)
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            if expected.dtype.name == "bfloat16":  # As in onnx.backend.test's own runner.
-                wide = actual.astype(np.float32), expected.astype(np.float32)
-                np.testing.assert_allclose(*wide, rtol=max(case.rtol, 2**-6), atol=case.atol)
-            elif expected.dtype.kind == "f":
-                np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=case.atol)
-            else:
-                np.testing.assert_array_equal(actual, expected)
+            assert_agrees(actual, value, case)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..._compare.report import Comparison
 from ..._replacing import replacing
+from ..._options import SessionOptions
 from ..._session import InferenceSession
 from ..._timing import describe_machine
 from .. import arguments, display, files, hub, samples
@@ -39,7 +40,8 @@ def execute(args: argparse.Namespace) -> None:
     paths = hub.fetch(args.reference, args.cleanup), hub.fetch(args.quantized, args.cleanup)
     if args.html:
         files.check_target(args.html, "--html", [*chain(*map(files.of_model, paths)), args.data])
-    sessions = [InferenceSession(path, threads=args.threads) for path in paths]
+    same_noise = SessionOptions(seed=0)
+    sessions = [InferenceSession(path, same_noise, threads=args.threads) for path in paths]
     data = Samples(args.data, sessions[0].get_inputs(), args, [args.reference, args.quantized])
     if args.html:
         files.check_target(args.html, "--html", data.files())

@@ -78,14 +78,21 @@ void import_pow(Import& import) {
   import_binary<power>(import);
 }
 
+// The input, which may be a float of any width, as one that can be compared.
+Value* comparable_float(Import& import) {
+  Value* x = import.widen(import.input(0));
+  if (is_minifloat(x->type.dtype)) return cast(import, x, DType::f32);
+  check_floats(x, "the input");
+  return x;
+}
+
 void import_is_nan(Import& import) {
-  check_floats(import.input(0), "the input");
-  import.set_output(0, apply(import, unordered, import.input(0), import.input(0)));
+  Value* x = comparable_float(import);
+  import.set_output(0, apply(import, unordered, x, x));
 }
 
 void import_is_inf(Import& import) {
-  Value* x = import.input(0);
-  check_floats(x, "the input");
+  Value* x = comparable_float(import);
   // Nothing equals NaN.
   const auto is = [&](std::string_view flag, double infinity) {
     const double sought = import.attributes.flag(flag, true) ? infinity : NAN;
@@ -137,8 +144,8 @@ std::vector<Operator> binary_operators() {
       {"", "Equal", import_binary<equal, check_nothing>},
       {"", "Greater", import_reversed_comparison<less>},
       {"", "GreaterOrEqual", import_reversed_comparison<less_or_equal>},
-      {"", "IsInf", import_is_inf},
-      {"", "IsNaN", import_is_nan},
+      {"", "IsInf", import_is_inf, Inputs::as_stored},
+      {"", "IsNaN", import_is_nan, Inputs::as_stored},
       {"", "Less", import_binary<less>},
       {"", "LessOrEqual", import_binary<less_or_equal>},
       {"", "Max", import_variadic<maximum>},

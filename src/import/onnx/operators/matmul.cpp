@@ -5,6 +5,7 @@
 #include "import/onnx/operators/operators.h"
 #include "nodes/copy/copy.h"
 #include "nodes/elementwise/elementwise.h"
+#include "nodes/fallback/fallback.h"
 #include "nodes/matmul/matmul.h"
 
 namespace lowbit::onnx {
@@ -74,6 +75,8 @@ void import_einsum(Import& import) {
       0, einsum(import, import.attributes.get<std::string>("equation"), import.all_inputs()));
 }
 
+void import_det(Import& import) { import.emit(determinant_op(), {import.input(0)}); }
+
 }  // namespace
 
 // Swaps the last two axes if asked to. A transpose that moves nothing still checks the rank, when
@@ -91,11 +94,9 @@ Value* gemm_operand(Import& import, Value* value, bool transpose, bool any_rank)
 
 std::vector<Operator> matmul_operators() {
   return {
-      {"", "Einsum", import_einsum},
-      {"", "Gemm", import_gemm},
-      {"", "GroupedMatMul", import_grouped_matmul},
-      {"", "MatMul", import_matmul},
-      {kMicrosoft, "FusedMatMul", import_fused_matmul},
+      {"", "Det", import_det},       {"", "Einsum", import_einsum},
+      {"", "Gemm", import_gemm},     {"", "GroupedMatMul", import_grouped_matmul},
+      {"", "MatMul", import_matmul}, {kMicrosoft, "FusedMatMul", import_fused_matmul},
   };
 }
 

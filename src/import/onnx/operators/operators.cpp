@@ -6,11 +6,13 @@ namespace lowbit::onnx {
 
 std::vector<Operator> all_operators() {
   std::vector<Operator> all;
-  for (const auto table :
-       {attention_operators, binary_operators, control_flow_operators, conv_operators,
-        copy_operators, image_operators, integer_matmul_operators, matmul_operators,
-        normalization_operators, ort_operators, quantize_operators, recurrent_operators,
-        reduce_operators, unary_operators, views_operators}) {
+  for (const auto table : {attention_operators,      binary_operators,   control_flow_operators,
+                           conv_operators,           copy_operators,     image_operators,
+                           integer_matmul_operators, loss_operators,     matmul_operators,
+                           normalization_operators,  ort_operators,      patch_operators,
+                           quantize_operators,       random_operators,   recurrent_operators,
+                           reduce_operators,         sequence_operators, signal_operators,
+                           unary_operators,          views_operators}) {
     for (const Operator& each : table()) all.push_back(each);
   }
   return all;

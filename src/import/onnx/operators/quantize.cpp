@@ -17,71 +17,105 @@ Spread read_spread(Import& import) {
   return spread;
 }
 
-std::optional<DType> read_type(Import& import, std::string_view name) {
-  const int64_t code = import.attributes.integer(name, 0);
-  return code == 0 ? std::nullopt : std::optional(dtype_from_onnx(code));
-}
-
 Value* ones_like(Import& import, Value* value, DType type) {
   const Formula f(import);
   return f("Expand", {import.constant(ops::filled(type, {}, 1)), f("Shape", {value})});
 }
 
-// `rne(data / scale)` in f32, with both operands and their quotient rounded to `precision`.
-Value* levels_in(Import& import, DType precision, Value* data, Value* scale, Spread spread) {
+// A scale or zero point in f32, in a shape that broadcasts to the data's.
+Value* spread_over(Import& import, Value* parameter, Value* data, Spread spread) {
+  return import.add(spread_op(spread), {cast(import, parameter, DType::f32), data});
+}
+
+// `data / scale`, with both operands and their quotient rounded to `precision`.
+Value* quotient_in(Import& import, DType precision, Value* data, Value* scale, Spread spread) {
   require(is_float(precision), "the precision is ", precision, ", but must be a float type");
-  const Formula f(import);
   const DType wide = precision == DType::f64 ? precision : DType::f32;
   const auto rounded = [&](Value* x) { return cast(import, cast(import, x, precision), wide); };
-  Value* divisors = import.add(dequantize_op(DType::f32, spread),
-                               {ones_like(import, data, DType::s16), scale, nullptr});
-  return cast(import, f("Round", {rounded(f("Div", {rounded(data), rounded(divisors)}))}),
-              DType::f32);
+  Value* divisors = rounded(spread_over(import, scale, data, spread));
+  return rounded(Formula(import)("Div", {rounded(data), divisors}));
+}
+
+// Input `index`, in f32 unless it is s32.
+Value* read_scale(Import& import, size_t index) {
+  Value* scale = import.input(index);
+  return scale->type.dtype == DType::f8e8m0 ? cast(import, scale, DType::f32) : import.widen(scale);
+}
+
+// What DequantizeLinear gives for small floats, in f32.
+Value* scaled_minifloats(Import& import, Spread spread) {
+  const Formula f(import);
+  Value* data = import.input(0);
+  check_type(import.input(1), {DType::f32, DType::f16, DType::bf16, DType::f8e8m0}, "the scale");
+  Value* real = cast(import, data, DType::f32);
+  if (Value* zero_point = import.optional_input(2)) {
+    check_same_type(data, zero_point, "the zero point");
+    real = f("Sub", {real, spread_over(import, zero_point, data, spread)});
+  }
+  return f("Mul", {real, spread_over(import, read_scale(import, 1), data, spread)});
 }
 
 std::vector<Value*> dequantize_inputs(Import& import, size_t first) {
   using enum DType;
   Value* data = import.input(first);
   check_type(data, {u8, s8, u16, s16, s32, u4, s4, u2, s2}, "the quantized input");
-  check_type(import.input(first + 1), {f32, f16, bf16}, "the scale");
+  check_type(import.input(first + 1), {f32, f16, bf16, f8e8m0}, "the scale");
   check_same_type(data, import.optional_input(first + 2), "the zero point");
-  return {data, import.widen(import.input(first + 1)), import.optional_input(first + 2)};
+  return {data, read_scale(import, first + 1), import.optional_input(first + 2)};
 }
 
 void import_quantize_linear(Import& import) {
   using enum DType;
-  import.attributes.ignore("saturate");  // For 8-bit floats alone.
+  const Formula f(import);
+  const bool saturates = import.attributes.flag("saturate", true);
   check_type(import.input(0), {f32, f16, bf16, s32}, "the input");
   Value* data = import.widen(import.input(0));
-  check_type(import.input(1), {f32, f16, bf16, s32}, "the scale");
-  Value* scale = import.widen(import.input(1));
+  check_type(import.input(1), {f32, f16, bf16, s32, f8e8m0}, "the scale");
+  Value* scale = read_scale(import, 1);
   const Spread spread = read_spread(import);
-  if (const DType precision = read_type(import, "precision").value_or(f32); precision != f32) {
-    data = levels_in(import, precision, data, scale, spread);
-    scale = ones_like(import, scale, f32);
-  }
-  data = cast(import, data, f32);
+  const DType precision = read_type(import, "precision").value_or(f32);
   Value* zero_point = import.optional_input(2);
-  check_type(zero_point, {u8, s8, u16, s16, s32, u4, s4, u2, s2}, "the zero point");
+  check_type(
+      zero_point,
+      {u8, s8, u16, s16, s32, u4, s4, u2, s2, f8e4m3fn, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f4e2m1},
+      "the zero point");
   const DType implied = zero_point ? zero_point->type.dtype : u8;
   const DType type = read_type(import, "output_dtype").value_or(implied);
   require(!zero_point || type == implied, "the output type is ", type, ", but the zero point is ",
           implied);
-  import.emit(quantize_op(type, spread), {data, scale, zero_point});
+  if (is_minifloat(type)) {
+    Value* levels = quotient_in(import, precision, data, scale, spread);
+    if (zero_point) {
+      // Adding a zero point of 0 would turn -0 into 0.
+      Value* negative = f(
+          "Sub", {f.scalar(levels, 0),
+                  cast(import, spread_over(import, zero_point, data, spread), levels->type.dtype)});
+      levels = f("Sub", {levels, negative});
+    }
+    return import.emit(cast_op(type, {saturates}), {levels});
+  }
+  if (precision != f32) {
+    data = f("Round", {quotient_in(import, precision, data, scale, spread)});
+    scale = ones_like(import, scale, f32);
+  }
+  import.emit(quantize_op(type, spread), {cast(import, data, f32), scale, zero_point});
 }
 
 void import_dequantize_linear(Import& import) {
-  const std::vector<Value*> inputs = dequantize_inputs(import, 0);
-  const DType type = read_type(import, "output_dtype").value_or(import.input(1)->type.dtype);
+  const DType scale_type = import.input(1)->type.dtype;
+  const DType type =
+      read_type(import, "output_dtype").value_or(is_float(scale_type) ? scale_type : DType::f32);
+  const Spread spread = read_spread(import);
+  const bool is_real = is_minifloat(import.input(0)->type.dtype);
+  const std::vector<Value*> inputs = is_real ? std::vector<Value*>() : dequantize_inputs(import, 0);
   require(is_float(type) && type != DType::f64, "the output type is ", type,
           ", but must be f32, f16 or bf16");
   // Weights are stored values of that type. Anything else is a result between nodes.
-  if (is_half(type) && !inputs[0]->constant) {
-    Value* result = import.add(dequantize_op(DType::f32, read_spread(import)), inputs);
-    return import.set_output(0, import.narrow(result, type));
-  }
-  NewOp op = dequantize_op(type == DType::bf16 ? DType::f32 : type, read_spread(import));
-  import.set_output(0, cast(import, import.add(std::move(op), inputs), type));
+  const bool is_unrounded = is_half(type) && !import.input(0)->constant;
+  const DType computed = type == DType::f16 && !is_unrounded ? type : DType::f32;
+  Value* result = is_real ? scaled_minifloats(import, spread)
+                          : import.add(dequantize_op(computed, spread), inputs);
+  import.set_output(0, is_unrounded ? import.narrow(result, type) : cast(import, result, type));
 }
 
 void import_dequantize_packed(Import& import) {

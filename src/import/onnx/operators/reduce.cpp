@@ -156,6 +156,12 @@ void import_extreme_index(Import& import) {
       {import.input(0)});
 }
 
+void import_unique(Import& import) {
+  import.emit(unique_op(import.input(0)->type, import.attributes.find<int64_t>("axis"),
+                        import.attributes.flag("sorted", true)),
+              {import.input(0)});
+}
+
 }  // namespace
 
 std::vector<Operator> reduce_operators() {
@@ -178,6 +184,7 @@ std::vector<Operator> reduce_operators() {
       {"", "ReduceSum", import_reduction<Accumulation::sum>},
       {"", "ReduceSumSquare", import_reduce_sum_square},
       {"", "TopK", import_top_k},
+      {"", "Unique", import_unique, Inputs::combined},
       {kMicrosoft, "QLinearGlobalAveragePool", import_qlinear_global_average_pool},
       {kMicrosoft, "QLinearReduceMean", import_qlinear_reduce_mean},
   };

@@ -94,12 +94,14 @@ void import_relu(Import& import) {
 }
 
 void import_conversion(Import& import, DType type) {
-  // Both are for 8-bit floats alone.
-  import.attributes.ignore("saturate");
-  import.attributes.ignore("round_mode");
+  const MinifloatRounding rounding = {import.attributes.flag("saturate", true),
+                                      import.attributes.choice<MinifloatRounding::Direction>(
+                                          "round_mode", {"up", "down", "nearest"})};
   // Converters to f16 leave casts between equal types behind, which do not ask for a rounding.
   Value* input = import.input(0);
-  import.set_output(0, input->type.dtype == type ? input : cast(import, import.widen(input), type));
+  if (input->type.dtype != type) input = import.widen(input);
+  import.set_output(
+      0, input->type.dtype == type ? input : import.add(cast_op(type, rounding), {input}));
 }
 
 DType read_target(Import& import) { return dtype_from_onnx(import.attributes.get<int64_t>("to")); }

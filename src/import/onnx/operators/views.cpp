@@ -9,6 +9,7 @@ namespace {
 
 Tensor constant_of(Attributes& attributes) {
   if (auto tensor = attributes.find<Tensor>("value")) return *tensor;
+  if (auto tensor = attributes.find<Tensor>("sparse_value")) return *tensor;
   if (auto list = attributes.find<Ints>("value_ints")) return ops::vector_tensor(*list);
   if (auto list = attributes.find<std::vector<float>>("value_floats")) {
     return ops::vector_tensor(*list);
@@ -109,7 +110,7 @@ std::vector<Operator> views_operators() {
       {"", "Dropout", import_dropout, Inputs::viewed},
       {"", "EyeLike", import_eye_like, Inputs::as_stored},
       {"", "Flatten", import_flatten, Inputs::viewed},
-      {"", "Identity", import_identity, Inputs::as_stored},
+      {"", "Identity", import_identity, Inputs::any_kind},
       {"", "OneHot", import_one_hot, Inputs::viewed},
       {"", "Range", import_range},
       {"", "Reshape", import_reshape, Inputs::viewed},

@@ -106,7 +106,7 @@ def test_calls_nest_up_to_the_limit():
             ["F (x) => (y) { y = local.G(x) }", "G (x) => (y) { y = local.F(x) }"],
             "the function local.F calls itself",
         ),
-        ("t = Unique(x) y = local.F(t)", ["F (x) => (y) { y = Det(x) }"], "Det, Unique$"),
+        ("t = Riddle(x) y = local.F(t)", ["F (x) => (y) { y = Enigma(x) }"], "Enigma, Riddle$"),
         ("y = local.Scale:other(x)", [SCALE], "unsupported operator: local.Scale"),
         ("y = local.Scale(x)", [SCALE, SCALE], "Scale is defined twice"),
         ("y = local.Scale(x, x)", [SCALE], "the function has only 1 inputs"),

@@ -198,9 +198,9 @@ def test_every_truncation_is_refused(net):
 
 
 def test_all_unsupported_operators_are_listed(net):
-    y = net.Mystery(net.DFT(net.Det(net.Det(net.y))), domain="org.example")
+    y = net.Mystery(net.Enigma(net.Riddle(net.Riddle(net.y))), domain="org.example")
     with pytest.raises(
-        lowbit.UnsupportedError, match=r"operators: DFT, Det, org\.example\.Mystery$"
+        lowbit.UnsupportedError, match=r"operators: Enigma, Riddle, org\.example\.Mystery$"
     ):
         net.session(y)
 

@@ -208,9 +208,11 @@ def test_a_condition_has_one_element():
 def test_unsupported_operators_in_subgraphs_are_listed_with_the_rest():
     net = Net()
     x = net.input(net.values(2, 2))
-    result = net.If(True, then_branch=branch("Relu", x), else_branch=branch("Det", x))
-    with pytest.raises(lowbit.UnsupportedError, match=r"unsupported operators: Det, Unique$"):
-        net.session(net.Unique(result))
+    result = net.If(True, then_branch=branch("Relu", x), else_branch=branch("ImageDecoder", x))
+    with pytest.raises(
+        lowbit.UnsupportedError, match=r"unsupported operators: ImageDecoder, StringSplit$"
+    ):
+        net.session(net.StringSplit(result))
 
 
 def faulty_branches(net, x):
@@ -225,7 +227,7 @@ def faulty_branches(net, x):
         "preparation": branch("Clip", f"{x} {matrix}"),
         "size": branch("ConstantOfShape", huge),
         "overflow": branch("Tile", f"{matrix} {net.constant(ints(1 << 62, 1 << 62))}"),
-        "operator": branch("Det", matrix),
+        "operator": branch("ImageDecoder", matrix),
     }
 
 
@@ -241,7 +243,7 @@ def test_a_faulty_branch_fails_only_if_it_is_taken(stage, is_then):
         net.If(condition, then_branch=branches[is_then], else_branch=branches[not is_then])
     )
     with pytest.raises(
-        lowbit.Error, match=r"\(If\): .*\((Reshape|Gather|Clip|ConstantOfShape|Tile|Det)\)"
+        lowbit.Error, match=r"\(If\): .*\((Reshape|Gather|Clip|ConstantOfShape|Tile|ImageDecoder)\)"
     ):
         session.run(None, net.feeds | {condition: np.array(is_then)})
     assert_same(session.run(None, net.feeds)[0], -net.feeds[x])
