@@ -16,8 +16,8 @@ from onnx import TensorProto, helper, numpy_helper
 from .._dtypes import plain
 from .._errors import InvalidArgumentError, InvalidModelError
 from .._files import naming
-from .._replacing import check_replaceable, move_into_place, private_folder, real_path, replacing
 from .._options import SessionOptions
+from .._replacing import check_replaceable, move_into_place, private_folder, real_path, replacing
 from .._session import InferenceSession
 from .graph import Graph
 

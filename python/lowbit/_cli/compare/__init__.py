@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 from ..._compare.report import Comparison
-from ..._replacing import replacing
 from ..._options import SessionOptions
+from ..._replacing import replacing
 from ..._session import InferenceSession
 from ..._timing import describe_machine
 from .. import arguments, display, files, hub, samples
