@@ -20,9 +20,11 @@ class MatMul final : public Product, public Computes {
 
   Binder prepare(const Node& node, const Values& values) const override {
     if (packs_weights(node)) return Product::prepare(node, values);
-    return binder_of(ops::prepare_batched_matmul(
-        {encoding(node, values, kDataScale), encoding(node, values, kWeightScale),
-         encoding(node, values, kOutputScale), form_.is_transposed}));
+    ops::BatchedMatMulSpec spec = {encoding(node, values, kDataScale),
+                                   encoding(node, values, kWeightScale),
+                                   encoding(node, values, kOutputScale), form_.is_transposed};
+    spec.b.scale *= take_sign(spec.a, spec.output);
+    return binder_of(ops::prepare_batched_matmul(spec));
   }
 
   std::optional<MatrixOperands> matrix_operands(const Node& node) const {

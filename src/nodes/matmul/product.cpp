@@ -164,6 +164,13 @@ Encoding Product::encoding(const Node& node, const Values& values, Input scale) 
   return encoding_of(on_edge.type, values[scale], values[scale + 1]);
 }
 
+float Product::take_sign(Encoding& data, Encoding& output) {
+  const bool differ = std::signbit(data.scale) != std::signbit(output.scale);
+  data.scale = std::abs(data.scale);
+  output.scale = std::abs(output.scale);
+  return differ ? -1.0F : 1.0F;
+}
+
 ops::ProductSpec Product::spec_of(const Node& node, const Values& values, int64_t channels) const {
   ops::ProductSpec spec{.input = encoding(node, values, kDataScale),
                         .output = encoding(node, values, kOutputScale),
@@ -180,7 +187,8 @@ ops::ProductSpec Product::spec_of(const Node& node, const Values& values, int64_
     spec.weight_zero_points =
         ops::elements_as<int32_t>(per_channel(*points, channels, "weight zero point"));
   }
-  for (float& scale : spec.weight_scales) scale *= weight_factor_;
+  const float factor = weight_factor_ * take_sign(spec.input, spec.output);
+  for (float& scale : spec.weight_scales) scale *= factor;
   if (values[kBias]) spec.bias = per_channel(*values[kBias], channels, "bias");
   if (residual_) {
     spec.residual = {node.reads(kResidual), spec.output, residual_->bounds};

@@ -73,6 +73,9 @@ class Product : public Op,
   }
   /// The one encoding of the data, the weights or the output: whichever `scale` belongs to.
   static Encoding encoding(const Node& node, const Values& values, Input scale);
+  /// Only the weights' scales may be negative. Makes the other two positive, and returns the sign
+  /// that the weights' then take.
+  static float take_sign(Encoding& data, Encoding& output);
 
  private:
   bool has_late_zero_point(const Node& node) const;

@@ -26,7 +26,7 @@ class Recurrent final : public Op {
   }
 
   Need need(const Node& /*node*/, size_t input) const override {
-    const bool is_weights = (input > kData && input < kLengths) || input == kPeepholes;
+    const bool is_weights = (input > kData && input < kLengths) || input >= kPeepholes;
     return is_weights ? Need::value : Need::data;
   }
 
@@ -45,7 +45,9 @@ class Recurrent final : public Op {
       const auto first = layout_.activations.begin() + index * functions;
       directions.push_back({index == 1 || layout_.direction == Direction::reverse,
                             *part(kInputWeights), *part(kStateWeights), part(kBias),
-                            part(kPeepholes), std::vector(first, first + functions)});
+                            part(kPeepholes), std::vector(first, first + functions),
+                            scales_of(part(kInputScales), part(kInputZeroPoints)),
+                            scales_of(part(kStateScales), part(kStateZeroPoints))});
     }
     return [this, bind = binder_of(ops::prepare_recurrent(directions, options_))](
                std::span<const Shape> shapes) {
@@ -58,6 +60,12 @@ class Recurrent final : public Op {
 
  private:
   size_t states() const { return options_.cell == Cell::lstm ? 2 : 1; }
+
+  static ops::RecurrentScales scales_of(const std::optional<Tensor>& scales,
+                                        const std::optional<Tensor>& zero_points) {
+    if (!scales || !zero_points) return {};
+    return {ops::elements_as<float>(*scales), ops::elements_as<int32_t>(*zero_points)};
+  }
 
   void check_weights(const Values& values) const {
     const auto last_size = [&](size_t input) {
@@ -76,6 +84,10 @@ class Recurrent final : public Op {
     check(kInputWeights, "W", {gates, last_size(kInputWeights)});
     check(kBias, "B", {2 * gates});
     check(kPeepholes, "P", {3 * hidden});
+    for (size_t input = kInputScales; input <= kStateZeroPoints; ++input) {
+      const bool is_list = values[input] && values[input]->rank() > 1;
+      check(input, "a scale or zero point of the weights", is_list ? Shape{gates} : Shape{});
+    }
   }
 
   ops::RecurrentOptions options_;

@@ -16,6 +16,11 @@ struct RecurrentInput {
     kInitialHidden,
     kInitialCell,
     kPeepholes,
+    /// For 8-bit weights: [directions] or [directions, gates * hidden], each with its zero points.
+    kInputScales,
+    kInputZeroPoints,
+    kStateScales,
+    kStateZeroPoints,
   };
 };
 

@@ -40,7 +40,7 @@ enum class AttentionResult : uint8_t {
 };
 
 /// The operands are Q [..., queries, depth], K [..., keys, depth], V [..., keys, value size], the
-/// masks, and then the positions and the key counts, if any. Leading axes broadcast.
+/// masks, and then the sinks, the positions and the key counts, if any. Leading axes broadcast.
 struct AttentionSpec {
   /// How to transpose Q, K and V into the above; empty for not at all. The last axis must stay
   /// last, or for K be one of the last two.
@@ -58,6 +58,8 @@ struct AttentionSpec {
   /// How many keys before and after its own position a query sees; all, if negative.
   int64_t look_back = -1;
   int64_t look_ahead = -1;
+  /// With heads: one more score for each head, which takes part in the softmax but has no value.
+  bool has_sinks = false;
   /// With heads: s64, one value or one for each item of the batch. The first query's position among
   /// the keys, which otherwise is 0; and how many of the keys are in use.
   bool has_positions = false;

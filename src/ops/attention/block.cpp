@@ -169,6 +169,7 @@ class Attender {
       return std::clamp(value, -kFar, kFar);
     };
     size_t operand = 3 + spec_.masks.size();
+    start_softmaxes(spec_.has_sinks ? operand++ : 0);
     const int64_t start = spec_.has_positions ? bounded(*input<int64_t>(operand++)) : 0;
     auto count = static_cast<int64_t>(layout_.unmasked_keys);
     if (spec_.has_key_counts) count = std::min(*input<int64_t>(operand), count);
@@ -186,8 +187,17 @@ class Attender {
       query = query + 1 == layout_.queries ? 0 : query + 1;
       head += query == 0 ? 1 : 0;
     }
-    std::fill_n(softmaxes_.begin(), block_.rows, kernels::RunningSoftmax{kLowest, 1, 0});
     std::fill_n(sums(0), round_up(layout_.value_size, panel_) * block_.rows, 0.0F);
+  }
+
+  // A sink is the first score of its rows.
+  void start_softmaxes(size_t sinks) {
+    std::fill_n(softmaxes_.begin(), block_.rows, kernels::RunningSoftmax{kLowest, 1, 0});
+    for (size_t row = 0; spec_.has_sinks && row < block_.rows; ++row) {
+      const size_t head = (block_.first_row + row) / layout_.queries;
+      const float sink = input<float>(sinks)[head * layout_.inputs[sinks].head_stride];
+      if (sink != kLowest) softmaxes_[row] = {sink, 1, std::isnan(sink) ? double{sink} : 1};
+    }
   }
 
   Range keys_of(Range rows) const {

@@ -104,7 +104,10 @@ AttentionLayout::AttentionLayout(const AttentionSpec& spec, std::span<const Shap
               " keys, but there are ", keys);
     }
   }
-  for (const Shape& list : shapes.subspan(views.size())) {
+  if (spec.has_sinks) {
+    inputs.push_back(operand_of(view_of({scores[1], 1, 1}), rank, shared_heads));
+  }
+  for (const Shape& list : shapes.subspan(inputs.size())) {
     const int64_t count = element_count(list);
     require(count == 1 || count == scores[0], "there are ", count,
             " sequence lengths for a batch of ", scores[0]);

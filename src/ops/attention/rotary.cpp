@@ -30,7 +30,7 @@ void rotate(const float* cosines, const float* sines, size_t pairs, float* first
   }
 }
 
-void rotate_head(const Extents& extents, bool interleaved, const Buffers& buffers, size_t head) {
+void copy_rotated(const Extents& extents, bool interleaved, const Buffers& buffers, size_t head) {
   const size_t place = head / extents.inner_heads;
   const size_t item = place / extents.sequence / extents.outer_heads;
   const size_t row = (item * extents.sequence + place % extents.sequence) % extents.angle_rows;
@@ -39,16 +39,17 @@ void rotate_head(const Extents& extents, bool interleaved, const Buffers& buffer
   const float* input = static_cast<const float*>(buffers.inputs[0]) + head * extents.size;
   float* output = static_cast<float*>(buffers.outputs[0]) + head * extents.size;
   if (input != output) std::copy_n(input, extents.size, output);
-  if (interleaved) return rotate<2>(cosines, sines, extents.pairs, output, output + 1);
-  rotate<1>(cosines, sines, extents.pairs, output, output + extents.pairs);
+  rotate_head(cosines, sines, extents.pairs, interleaved, output);
 }
 
 Extents extents_of(const RotarySpec& spec, std::span<const Shape> inputs) {
   Shape shape = inputs[0];
   if (shape.size() == 3) {
-    require(spec.heads > 0 && shape[2] % spec.heads == 0, "the ", shape[2],
-            " channels do not make ", spec.heads, " equal heads");
-    shape = {shape[0], 1, shape[1], spec.heads, shape[2] / spec.heads};
+    const int64_t pairs = inputs[1].empty() ? 0 : inputs[1].back();
+    const int64_t heads = spec.infers_heads && pairs > 0 ? shape[2] / pairs / 2 : spec.heads;
+    require(heads > 0 && shape[2] % heads == 0, "the ", shape[2], " channels do not make ", heads,
+            " equal heads");
+    shape = {shape[0], 1, shape[1], heads, shape[2] / heads};
   } else {
     require(shape.size() == 4, "the input has shape ", shape, ", but needs 3 or 4 axes");
     shape.insert(shape.begin() + 3, 1);
@@ -67,6 +68,12 @@ Extents extents_of(const RotarySpec& spec, std::span<const Shape> inputs) {
 
 }  // namespace
 
+void rotate_head(const float* cosines, const float* sines, size_t pairs, bool interleaved,
+                 float* head) {
+  if (interleaved) return rotate<2>(cosines, sines, pairs, head, head + 1);
+  rotate<1>(cosines, sines, pairs, head, head + pairs);
+}
+
 Step rotary_step(const RotarySpec& spec, std::span<const Shape> inputs) {
   const Extents extents = extents_of(spec, inputs);
   const auto count = static_cast<size_t>(element_count(inputs[0]));
@@ -78,7 +85,7 @@ Step rotary_step(const RotarySpec& spec, std::span<const Shape> inputs) {
             parallel_ranges(executor, count / extents.size, kGrain / extents.size,
                             [&](size_t begin, size_t end, int) {
                               for (size_t head = begin; head < end; ++head) {
-                                rotate_head(extents, spec.interleaved, buffers, head);
+                                copy_rotated(extents, spec.interleaved, buffers, head);
                               }
                             });
           }};

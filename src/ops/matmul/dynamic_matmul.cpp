@@ -1,11 +1,14 @@
 #include "ops/matmul/dynamic_matmul.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/parallel.h"
 #include "kernels/dynamic/dynamic.h"
+#include "ops/chain.h"
 #include "ops/elementwise/cast.h"
 #include "ops/matmul/gemm_schedule.h"
+#include "ops/quantize/dynamic_quantization.h"
 #include "ops/run_once.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -144,6 +147,37 @@ class DynamicMatMul final : public PreparedProduct {
   size_t side_stride_ = 0;
 };
 
+class QuantizingMatMul final : public Prepared {
+ public:
+  QuantizingMatMul(std::unique_ptr<Prepared> product, const kernels::Table& table)
+      : quantizer_(prepare_dynamic_quantize(table)), product_(std::move(product)) {}
+
+  // The workspace starts with the scale and the zero point, in a cache line, and the levels.
+  Step reshape(std::span<const Shape> inputs) const override {
+    std::vector<Shape> operands = {inputs[0], {}, {}};
+    operands.insert(operands.end(), inputs.begin() + 1, inputs.end());
+    Step step = product_->reshape(operands);
+    Step quantize = quantizer_->reshape(inputs.first(1));
+    const size_t own =
+        kAlignment + round_up(storage_size(DType::u8, element_count(inputs[0])), kAlignment);
+    step.workspace = room_for_either(step.workspace, quantize.workspace);
+    step.workspace.shared = checked_add(step.workspace.shared, own);
+    step.run = [own, quantize = std::move(quantize.run), multiply = std::move(step.run)](
+                   const Buffers& buffers, Executor& executor) {
+      std::byte* start = buffers.workspace;
+      const std::array<void*, 3> made = {start + kAlignment, start, start + sizeof(float)};
+      quantize({buffers.inputs.first(1), made, start + own}, executor);
+      const std::array<const void*, 4> read = {made[0], made[1], made[2], buffers.inputs.back()};
+      multiply({{read.data(), 2 + buffers.inputs.size()}, buffers.outputs, start + own}, executor);
+    };
+    return step;
+  }
+
+ private:
+  std::unique_ptr<Prepared> quantizer_;
+  std::unique_ptr<Prepared> product_;
+};
+
 // The product of one item of ones: what each unit of the zero point takes from each result.
 Tensor response_to_ones(const Prepared& product, DType type, Shape shape, size_t batch_axes) {
   std::fill_n(shape.begin(), batch_axes, 1);
@@ -166,6 +200,14 @@ std::unique_ptr<PreparedProduct> prepare_dynamic_matmul(const Tensor& weights,
   const std::vector<int32_t> zero_points = plain_zero_points(spec, weights.dtype(), shape);
   return std::make_unique<DynamicMatMul>(
       filters, shape, zero_points, sum_filters(filters, zero_points), spec, side_weights, table);
+}
+
+std::unique_ptr<Prepared> prepare_quantizing_matmul(const Tensor& weights, ProductSpec spec,
+                                                    const kernels::Table& table) {
+  spec.input = {DType::u8};
+  spec.input_scale = InputScale::each_run;
+  return std::make_unique<QuantizingMatMul>(prepare_dynamic_matmul(weights, spec, nullptr, table),
+                                            table);
 }
 
 Step with_late_zero_point(const Prepared& product, DType type, std::span<const Shape> inputs,

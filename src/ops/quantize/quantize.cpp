@@ -3,6 +3,8 @@
 #include "ops/quantize/quantize.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <optional>
 #include <utility>
 
@@ -128,7 +130,7 @@ class Conversion final : public Prepared {
         table_(table) {
     check(input_, "the input");
     check(output_, "the output");
-    if (output_.params) check_positive_scales(*output_.params);
+    if (output_.params) check_scales(*output_.params, scaling);
   }
 
   Step reshape(std::span<const Shape> inputs) const override {
@@ -152,6 +154,15 @@ class Conversion final : public Prepared {
     if (format.params) return check_zero_points(*format.params, format.type);
     require(is_float(format.type) && format.type != DType::f64, role, " is ", format.type,
             ", but must be f32, f16 or bf16");
+  }
+
+  // ONNX allows negative ones.
+  static void check_scales(const QuantParams& params, Scaling scaling) {
+    if (scaling == Scaling::reciprocal) return check_positive_scales(params);
+    for (const double scale : params.scales()) {
+      require(std::abs(scale) > std::numeric_limits<float>::denorm_min() / 2.0, "a scale is ",
+              scale, ", but quantizing needs one that is not zero in f32");
+    }
   }
 
   const char* name_;

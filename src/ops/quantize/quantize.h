@@ -19,7 +19,8 @@ enum class Scaling {
   reciprocal,  ///< `x * (1 / scale)`, as the tensor API.
 };
 
-/// `clamp(zero_point + rne(scaled x))`; NaN gives the zero point. Scales must be positive.
+/// `clamp(zero_point + rne(scaled x))`; NaN gives the zero point. Scales must not be zero, and for
+/// the tensor API must be positive.
 struct QuantizeSpec {
   DType input = DType::f32;
   DType output = DType::u8;

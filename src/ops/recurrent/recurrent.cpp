@@ -11,6 +11,7 @@
 #include "base/parallel.h"
 #include "ops/chain.h"
 #include "ops/fallback/matmul.h"
+#include "ops/matmul/dynamic_matmul.h"
 #include "ops/matmul/matmul.h"
 #include "ops/recurrent/cells.h"
 #include "tensor/dtype.h"
@@ -45,13 +46,17 @@ Products<std::unique_ptr<Prepared>> pack(const RecurrentDirection& direction, in
     state.bias = direction.bias->slice(0, half + first, half + end);
   }
   if (first == 0) state.residual = Residual{{DType::f32}, {DType::f32}};
-  const auto prepare = [&](const Tensor& all,
-                           const ProductSpec& spec) -> std::unique_ptr<Prepared> {
+  const auto prepare = [&](const Tensor& all, const RecurrentScales& levels,
+                           ProductSpec spec) -> std::unique_ptr<Prepared> {
     const Tensor weights = all.slice(0, first, end);
-    if (weights.dtype() != DType::f64) return prepare_matmul(weights, spec, table);
-    return prepare_fallback_layer(weights, spec.bias);
+    if (weights.dtype() == DType::f64) return prepare_fallback_layer(weights, spec.bias);
+    if (is_float(weights.dtype())) return prepare_matmul(weights, spec, table);
+    spec.weight_scales = levels.scales;
+    spec.weight_zero_points = levels.zero_points;
+    return prepare_quantizing_matmul(weights, std::move(spec), table);
   };
-  return {prepare(direction.input_weights, input), prepare(direction.state_weights, state)};
+  return {prepare(direction.input_weights, direction.input_scales, input),
+          prepare(direction.state_weights, direction.state_scales, state)};
 }
 
 // A layer bound to a sequence length and a batch.

@@ -25,8 +25,16 @@ struct Activation {
   float shift = 0;
 };
 
+/// For an 8-bit matrix: one of each, or one for each row.
+struct RecurrentScales {
+  std::vector<float> scales = {1.0F};
+  std::vector<int32_t> zero_points = {0};
+};
+
 /// One direction of a layer, with the gates in ONNX's order. The tensors are of the layer's type,
-/// but an f32 layer's two matrices may also be f16 or bf16.
+/// but an f32 layer's two matrices may also be f16 or bf16. Those of an RNN or an LSTM may also be
+/// u8 or s8; then all of the input, and the state of each step, are quantized as
+/// DynamicQuantizeLinear does.
 struct RecurrentDirection {
   bool is_reversed = false;
   Tensor input_weights;             ///< [gates * hidden, inputs]
@@ -34,6 +42,8 @@ struct RecurrentDirection {
   std::optional<Tensor> bias;       ///< [2 * gates * hidden]
   std::optional<Tensor> peepholes;  ///< [3 * hidden]
   std::vector<Activation> activations;
+  RecurrentScales input_scales = {};
+  RecurrentScales state_scales = {};
 };
 
 struct RecurrentOptions {

@@ -1,4 +1,4 @@
-// RNN, GRU and LSTM.
+// RNN, GRU and LSTM, and ONNX Runtime's LSTM with 8-bit weights.
 #include <cctype>
 
 #include "import/onnx/operators/operators.h"
@@ -66,26 +66,45 @@ RecurrentLayout read_layout(Attributes& attributes, const Strings& usual) {
   return layout;
 }
 
-std::vector<Value*> read_inputs(Import& import, Cell cell) {
+// 8-bit weights have the gates on their last axis.
+void read_quantized_weights(Import& import, std::vector<Value*>& inputs) {
+  inputs.resize(RecurrentInput::kStateZeroPoints + 1);
+  for (const auto& [weights, scales] :
+       {std::pair{RecurrentInput::kInputWeights, RecurrentInput::kInputScales},
+        {RecurrentInput::kStateWeights, RecurrentInput::kStateScales}}) {
+    inputs[scales] = import.input(scales);
+    inputs[scales + 1] = import.input(scales + 1);
+    check_type(inputs[weights], {DType::u8, DType::s8}, "the weights");
+    check_type(inputs[scales], {DType::f32}, "a scale");
+    check_same_type(inputs[weights], inputs[scales + 1], "a zero point");
+    inputs[weights] = import.add(transpose_op({0, 2, 1}), {inputs[weights]});
+  }
+  check_type(inputs[RecurrentInput::kData], {DType::f32}, "the input");
+}
+
+std::vector<Value*> read_inputs(Import& import, Cell cell, bool is_quantized) {
   Value* data = import.input(RecurrentInput::kData);
   check_floats(data, "the input");
   std::vector<Value*> inputs(RecurrentInput::kPeepholes + 1);
   for (size_t i = 0;
        i < (cell == Cell::lstm ? inputs.size() : size_t{RecurrentInput::kInitialCell}); ++i) {
-    inputs[i] = i < RecurrentInput::kBias ? import.input(i) : import.optional_input(i);
-    if (!inputs[i] || i == RecurrentInput::kLengths) continue;
+    const bool is_needed = i < RecurrentInput::kBias;
+    inputs[i] = is_needed ? import.input(i) : import.optional_input(i);
+    if (!inputs[i] || i == RecurrentInput::kLengths || (is_needed && is_quantized)) continue;
     check_same_type(data, inputs[i], text("input ", i));
   }
   check_type(inputs[RecurrentInput::kLengths], {DType::s32}, "the lengths");
+  if (is_quantized) read_quantized_weights(import, inputs);
   return inputs;
 }
 
-void import_recurrent(Import& import, ops::RecurrentOptions options, const Strings& activations) {
+void import_recurrent(Import& import, ops::RecurrentOptions options, const Strings& activations,
+                      bool is_quantized = false) {
   const bool is_batch_first = import.attributes.flag("layout");
   const auto reordered = [&](Value* value, const AxisOrder& order) {
     return value && is_batch_first ? import.add(transpose_op(order), {value}) : value;
   };
-  std::vector<Value*> inputs = read_inputs(import, options.cell);
+  std::vector<Value*> inputs = read_inputs(import, options.cell, is_quantized);
   for (const size_t i :
        {RecurrentInput::kData, RecurrentInput::kInitialHidden, RecurrentInput::kInitialCell}) {
     inputs[i] = reordered(inputs[i], {1, 0, 2});
@@ -111,10 +130,11 @@ void import_gru(Import& import) {
                    {"Sigmoid", "Tanh"});
 }
 
+template <bool IsQuantized>
 void import_lstm(Import& import) {
   const bool is_coupled = import.attributes.flag("input_forget");
   import_recurrent(import, {.cell = Cell::lstm, .couples_input_and_forget = is_coupled},
-                   {"Sigmoid", "Tanh", "Tanh"});
+                   {"Sigmoid", "Tanh", "Tanh"}, IsQuantized);
 }
 
 }  // namespace
@@ -122,8 +142,9 @@ void import_lstm(Import& import) {
 std::vector<Operator> recurrent_operators() {
   return {
       {"", "GRU", import_gru},
-      {"", "LSTM", import_lstm},
+      {"", "LSTM", import_lstm<false>},
       {"", "RNN", import_rnn},
+      {kMicrosoft, "DynamicQuantizeLSTM", import_lstm<true>},
   };
 }
 

@@ -1,28 +1,12 @@
 """What ONNX Runtime's transformer optimiser writes, against ONNX Runtime."""
 
 import numpy as np
-import onnxruntime
 import pytest
-from building import Net, s32
+from building import Net, f32, s32
+from onnx import TensorProto
+from ort_peer import MICROSOFT, check, free, run_peer
 
 import lowbit
-
-MICROSOFT = {"domain": "com.microsoft"}
-
-
-def check(net, *outputs):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    peer = onnxruntime.InferenceSession(net.model(*outputs).SerializeToString(), options)
-    return [
-        node.op for node in net.check(*outputs, expected=peer.run(None, net.feeds), tolerance=4e-6)
-    ]
-
-
-def free(net, *shape):
-    return net.input(net.values(*shape), ["batch", *[None] * (len(shape) - 1)])
-
 
 MASKS = {
     "none": lambda keys: None,
@@ -169,3 +153,97 @@ def test_an_attention_mask_of_one_column_hides_nothing(mask, shape):
     net = Net()
     inputs = [free(net, 2, 5, 8), net.values(8, 24) / 2, net.values(24)]
     check(net, net.Attention(*inputs, net.input(s32(mask), shape), num_heads=2, **MICROSOFT))
+
+
+def test_multi_head_attention_returns_its_scores():
+    net = Net()
+    inputs = [free(net, 2, 5, 8), free(net, 2, 2, 7, 4), free(net, 2, 2, 7, 4)]
+    outputs = net.MultiHeadAttention(*inputs, num_heads=2, outputs=4, **MICROSOFT)
+    net.nodes[-1].output[1:3] = ["", ""]
+    # ONNX Runtime cannot infer the scores' type.
+    model = net.model(outputs[0], outputs[3])
+    model.graph.output[1].type.tensor_type.elem_type = TensorProto.FLOAT
+    net.check(outputs[0], outputs[3], expected=run_peer(model, net.feeds), tolerance=4e-6)
+
+
+@pytest.mark.parametrize("beams", [False, True])
+@pytest.mark.parametrize("op", ["MultiHeadAttention", "DecoderMaskedMultiHeadAttention"])
+def test_a_cache_with_room_for_new_tokens(op, beams):
+    net = Net()
+    new = [free(net, 4, 1, 8) for _ in range(3)]
+    cache = [*(free(net, 4, 2, 6, 4) for _ in range(2)), net.input(s32([3]))]
+    sources = net.input(net.random.integers(0, 2 if beams else 1, (2, 2, 6), s32))
+    if op == "MultiHeadAttention":
+        if not beams:
+            sources = net.input(np.zeros((4, 1, 6), s32))
+        inputs, options = [*new, net.values(24), "", "", *cache, sources], {}
+    else:
+        search = [s32([2]), sources] if beams else ["", ""]
+        inputs = [*new, "", "", *cache, *search, net.values(24)]
+        options = {"past_present_share_buffer": 1}
+    check(net, *getattr(net, op)(*inputs, num_heads=2, outputs=3, **options, **MICROSOFT))
+
+
+def test_decoder_masked_cross_attention():
+    net = Net()
+    inputs = [free(net, 2, 1, 8), free(net, 2, 2, 7, 4), free(net, 2, 2, 7, 4)]
+    y = net.DecoderMaskedMultiHeadAttention(*inputs, num_heads=2, **MICROSOFT)
+    check(net, y)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 1.0}])
+def test_quick_gelu(options):
+    net = Net()
+    assert len(check(net, net.QuickGelu(free(net, 3, 9), **options, **MICROSOFT))) == 1
+
+
+@pytest.mark.parametrize(
+    ("activation", "numbers"),
+    [
+        ("Relu", []),
+        ("Tanh", []),
+        ("LeakyRelu", [0.2]),
+        ("HardSigmoid", [0.3, 0.4]),
+        ("Clip", [-1.0, 0.5]),
+    ],
+)
+@pytest.mark.parametrize("adds", [False, True])
+def test_fused_conv(activation, numbers, adds):
+    net = Net()
+    inputs = [net.image(2, 4, 6, 6), net.values(6, 2, 3, 3) / 4, net.values(6)]
+    inputs += [net.image(2, 6, 3, 3)] * adds
+    options = {"activation": activation, "group": 2, "pads": [1] * 4, "strides": [2, 2]}
+    options |= {"activation_params": numbers} if numbers else {}
+    check(net, net.FusedConv(*inputs, **options, **MICROSOFT))
+
+
+@pytest.mark.parametrize(
+    ("activation", "numbers"),
+    [
+        ("Relu", {}),
+        ("Softplus", {}),
+        ("LeakyRelu", {"alpha": 0.2}),
+        ("Selu", {"alpha": 1.2, "gamma": 0.7}),
+        ("ScaledTanh", {"alpha": 1.2, "beta": 0.7}),
+        ("ParametricSoftplus", {"alpha": 1.2, "beta": 0.7}),
+    ],
+)
+def test_fused_gemm(activation, numbers):
+    net = Net()
+    inputs = [free(net, 3, 8), net.values(5, 8), net.values(5)]
+    options = {f"activation_{name}": value for name, value in numbers.items()}
+    options |= {"activation": activation, "transB": 1, "alpha": 0.5, "beta": 2.0}
+    check(net, net.FusedGemm(*inputs, **options, **MICROSOFT))
+
+
+def test_standard_operators_under_other_names():
+    net = Net()
+    x = free(net, 2, 3, 4, 4)
+    check(
+        net,
+        net.ExpandDims(x, s32(-2), **MICROSOFT),
+        net.GatherND(x, s32([[1, 2], [0, 1]]), **MICROSOFT),
+        net.GridSample(x, net.values(2, 3, 3, 2) / f32(2), mode="bilinear", **MICROSOFT),
+        net.TransposeMatMul(x, x, transA=1, **MICROSOFT),
+        net.Trilu(x, upper=0, **MICROSOFT),
+    )

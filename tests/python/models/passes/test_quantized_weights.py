@@ -92,7 +92,7 @@ def test_matmul_n_bits_agrees_with_onnx_runtime_and_absorbs_a_residual():
         ({"block_size": 16}, "the weights have shape"),
         ({"block_size": 0}, "block size is 0"),
         ({"accuracy_level": 5}, "accuracy level is 5"),
-        ({"bits": 2}, "2 bits"),
+        ({"bits": 3}, "3 bits"),
     ],
 )
 def test_bad_matmul_n_bits(attributes, message):
