@@ -1,6 +1,7 @@
 """Addresses on Hugging Face, and downloads into huggingface_hub's cache."""
 
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,15 +50,15 @@ def download(model: HubFile, name: str, bucket_folder: Path | None = None) -> Pa
     from huggingface_hub.errors import EntryNotFoundError
     from huggingface_hub.utils import disable_progress_bars
 
-    if not (sys.stdout.isatty() and sys.stderr.isatty()):
-        disable_progress_bars()
+    is_piped = not (sys.stdout.isatty() and sys.stderr.isatty())
     try:
-        if bucket_folder:
-            wanted = [(name, bucket_folder / name)]
-            hub.download_bucket_files(model.repository, wanted, raise_on_missing_files=True)
-            return bucket_folder / name
-        place = {"repo_type": model.kind, "revision": model.revision}
-        return Path(hub.hf_hub_download(model.repository, name, **place))
+        with disable_progress_bars() if is_piped else nullcontext():
+            if bucket_folder:
+                wanted = [(name, bucket_folder / name)]
+                hub.download_bucket_files(model.repository, wanted, raise_on_missing_files=True)
+                return bucket_folder / name
+            place = {"repo_type": model.kind, "revision": model.revision}
+            return Path(hub.hf_hub_download(model.repository, name, **place))
     except Exception as error:  # Those of its HTTP client pass through, and have no common base.
         kind = AbsentError if isinstance(error, EntryNotFoundError) else FileError
         raise kind(f"{model}: cannot download {name}: {_one_line(error)}") from None

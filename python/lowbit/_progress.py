@@ -33,3 +33,9 @@ def progress_bar() -> Iterator[Progress]:
             bars.update(bar, completed=done, total=total)
 
         yield show
+
+
+def in_lines(stage: str, done: int, total: int | None) -> None:
+    """A line on standard error for each quarter of the work, where a bar cannot be drawn."""
+    if total and 4 * done // total != 4 * (done - 1) // total:
+        print(f"lowbit: {stage}: {done / total:.0%}", file=sys.stderr)

@@ -11,7 +11,8 @@ from .. import _hub
 from .._errors import FileError, InvalidArgumentError, UnsupportedError
 from .._files import WatchedFile, naming
 from .._onnx.external_data import external_locations
-from .._progress import progress_bar
+from .._progress import in_lines, progress_bar
+from .._quantizer.report import no_progress
 from . import conversion, tokenizer_files
 from .json_files import blaming, read_object
 
@@ -58,7 +59,8 @@ def is_gguf(path: Path) -> bool:
 def _of_file(path: Path, name: str) -> Located:
     if _is_safetensors(path.name):
         with progress_bar() as progress:
-            return Located(conversion.cached_gguf(path.parent, name, progress))
+            shown = in_lines if progress is no_progress else progress
+            return Located(conversion.cached_gguf(path.parent, name, shown))
     if path.name == _GENAI:
         path = path.parent / _genai_decoder(path)
     if is_gguf(path):

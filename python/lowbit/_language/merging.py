@@ -18,7 +18,7 @@ from .._errors import InvalidModelError
 from . import splitting
 from .vocabulary import BYTE_CHARACTERS, SPACE, Kind, Vocabulary
 
-_CALLS_BEFORE_THE_WHOLE = 16
+_CALLS_BEFORE_THE_WHOLE = 64
 _LONG_TEXT = 20_000
 _KEY_LENGTH = 4
 # Bounds the work on a damaged vocabulary. Real tokens have a few dozen characters at most.
@@ -60,6 +60,14 @@ class Merger:
         """At least those tokens, and each that a merge on the way to one of them reads."""
         if self._splitting:
             text = text.encode().decode("latin-1").translate(BYTE_CHARACTERS)
+        found = self._substrings_of(text)
+        # A vocabulary may lack rare bytes. They are dropped, and their neighbours can then merge.
+        lacking = set(text) - {self._vocabulary.tokens[token] for token in found}
+        if lacking and not self._fallbacks:
+            return self._substrings_of(text.translate(dict.fromkeys(map(ord, lacking))))
+        return found
+
+    def _substrings_of(self, text: str) -> list[int]:
         lengths = range(1, _KEY_LENGTH + 1)
         keys = {text[start : start + n] for start in range(len(text)) for n in lengths}
         names = self._vocabulary.tokens
@@ -83,7 +91,8 @@ class Merger:
                 by_name["<unknown token>"] = vocabulary.unknown  # No text here has a space.
                 model |= {"unk_token": "<unknown token>", "fuse_unk": True}
         model["vocab"] = dict(zip(by_name, itertools.count()))
-        description = {"version": "1.0", "added_tokens": [], "pre_tokenizer": words, "model": model}
+        description: dict[str, Any] = {"version": "1.0", "added_tokens": []}
+        description |= {"pre_tokenizer": words, "model": model}
         try:
             tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(description))
             # Version 1 needs this step, and transformers still asks for a version before it.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _core
-from .._errors import Error, InvalidArgumentError
+from .._errors import InvalidArgumentError
 from . import rendering
 from .chat_template import ChatTemplate
 from .json_files import blaming
@@ -24,11 +24,11 @@ class Text:
         self._located = located
 
     def prepare(self) -> None:
-        """Does ahead what the first text would wait for."""
-        with contextlib.suppress(Error):
+        """Does ahead what the first text would wait for. What fails here fails again then."""
+        with contextlib.suppress(Exception):
             if self.vocabulary.template:
                 rendering.prepare()
-        with contextlib.suppress(Error):
+        with contextlib.suppress(Exception):
             _ = self.tokenizer
 
     @property

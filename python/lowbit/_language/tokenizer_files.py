@@ -121,7 +121,7 @@ def _marks(
     def found(mark: str) -> list[int]:
         name = settings.get(f"{mark}_token")
         name = name["content"] if isinstance(name, dict) else name
-        results = [tokens.index(name)] if name in tokens else []
+        results: list[Any] = [tokens.index(name)] if name in tokens else []
         for config in configs:
             value = config.get(f"{mark}_token_id")
             results += value if isinstance(value, list) else [value]

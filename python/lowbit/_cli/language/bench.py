@@ -45,7 +45,9 @@ def show(args: argparse.Namespace) -> list[NodeReport]:
         "prompt": args.prompt_tokens or min(_PROMPT_TOKENS, max(model.context_length // 2, 1)),
         "generation": args.new_tokens or min(_NEW_TOKENS, model.context_length // 2),
     }
-    rates = dict(zip(counts, _measure(model, *counts.values(), rounds), strict=True))
+    rates = dict(
+        zip(counts, _measure(model, counts["prompt"], counts["generation"], rounds), strict=True)
+    )
     nodes = model.profile(1, rounds) if args.profile or args.trace else None
     if args.trace and nodes:
         title = f"{model.path.name}, lowbit {__version__}, {display.machine_text(model.threads)}"
@@ -55,7 +57,7 @@ def show(args: argparse.Namespace) -> list[NodeReport]:
             phase: {"tokens": counts[phase], "tokens_per_second": statistics.median(x), "rounds": x}
             for phase, x in rates.items()
         }
-        listed = nodes and list(map(dataclasses.asdict, nodes))
+        listed = [dataclasses.asdict(node) for node in nodes] if nodes else None
         setting = {"machine": describe_machine(), "threads": model.threads}
         display.as_json({**setting, **phases, "nodes": listed})
         return []

@@ -77,7 +77,7 @@ def cached_gguf(folder: Path, name: str, progress: Progress = no_progress) -> Pa
         if not target.exists():
             for abandoned in place.glob(".lowbit-*"):
                 shutil.rmtree(abandoned)
-            convert(folder, target, name, progress=progress)
+            convert(folder, target, label, progress=progress)
             for outdated in set(place.glob("*.gguf")) - {target}:
                 outdated.unlink()
     return target

@@ -38,7 +38,10 @@ def write_gguf(
         **{f"{config.architecture}.{key}": value for key, value in own.items()},
         **tokenizer_metadata(folder, size),
     }
-    types = {key: _type_of(weight, _Type[weight_type]) for key, weight in weights.items()}
+    types = {
+        key: _type_of(weight, gguf.GGMLQuantizationType[weight_type])
+        for key, weight in weights.items()
+    }
     writer = gguf.GGUFWriter(target, config.architecture)
     try:
         for key, value in metadata.items():
