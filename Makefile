@@ -108,7 +108,7 @@ EDITABLE := $(PIP) --no-build-isolation -Cwheel.cmake=false -Ceditable.mode=inpl
 	touch $@
 
 .venv/pytorch.stamp: .venv/test.stamp
-	$(PIP) torch
+	$(PIP) torch transformers
 	touch $@
 
 .venv/bench.stamp: .venv/test.stamp bench/requirements.txt
