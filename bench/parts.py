@@ -23,7 +23,7 @@ Measurements = dict[str, Measurement]
 
 MODELS = Path(__file__).parent / "models"
 # The module to import, for each package whose name differs.
-_MODULES = {"ai-edge-litert": "ai_edge_litert.interpreter"}
+_MODULES = {"ai-edge-litert": "ai_edge_litert.interpreter", "llama_cpp_python": "llama_cpp"}
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""The files, the peers and the rows of language.py."""
