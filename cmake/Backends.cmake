@@ -7,7 +7,8 @@ file(GLOB lowbit_kernel_bodies CONFIGURE_DEPENDS ${lowbit_kernels}/*/*.cpp)
 
 # The families that call a dot product, each in a source of its name. In any other body, such a call
 # does not compile.
-set(lowbit_dot_families block_product depthwise dynamic gemm grouped interleaved_depthwise)
+set(lowbit_dot_families
+  block_product depthwise dynamic gemm gguf_product grouped interleaved_depthwise)
 
 list(JOIN lowbit_dot_families "|" names)
 set(lowbit_dot_bodies ${lowbit_kernel_bodies})

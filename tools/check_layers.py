@@ -16,6 +16,7 @@ LAYERS = (
     "nodes",
     "passes",
     "runtime",
+    "language",
     "import",
     "api",
 )
@@ -25,7 +26,8 @@ UNKNOWN_TO = {
     "nodes": r"simd/|calibration/",
     "passes": r"kernels/|simd/|calibration/",
     "runtime": r"nodes/|passes/|kernels/|simd/|calibration/",
-    "import": r"runtime/|passes/|kernels/|simd/|calibration/",
+    "language": r"nodes/|passes/|simd/|calibration/",
+    "import": r"language/|runtime/|passes/|kernels/|simd/|calibration/",
 }
 FAMILIES = {
     "attention",
@@ -55,6 +57,8 @@ PUBLIC_HEADERS = {
     "tensor.h": "tensor",
     "value_info.h": "tensor",
     "session.h": "runtime",
+    "sampling.h": "language",
+    "language_model.h": "language",
     "lowbit.hpp": "api",
     "lowbit.h": "api",
 }

@@ -7,25 +7,17 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <atomic>
-#include <chrono>
 #include <utility>
 
 #include "arrays.h"
 #include "base/error.h"
 #include "module.h"
+#include "runs.h"
 
 namespace lowbit::python {
 namespace {
 
 using namespace nb::literals;
-
-template <typename Item, typename Convert>
-nb::list to_list(const std::vector<Item>& items, const Convert& convert) {
-  nb::list list;
-  for (const Item& item : items) list.append(convert(item));
-  return list;
-}
 
 nb::object from_dimension(const Dimension& dimension) {
   if (dimension.size >= 0) return nb::int_(dimension.size);
@@ -40,11 +32,6 @@ nb::tuple from_value(const ValueInfo& value) {
   if (value.is_sequence) type = text("seq(", type, ")");
   if (value.is_optional) type = text("optional(", type, ")");
   return nb::make_tuple(to_str(value.name), type, shape);
-}
-
-nb::tuple from_node(const NodeReport& node) {
-  return nb::make_tuple(to_str(node.name), to_str(node.op), node.precision, node.kernel,
-                        nb::tuple(nb::cast(node.output_shape)), node.operations, node.seconds);
 }
 
 nb::tuple metadata_of(const Session& session) {
@@ -106,25 +93,6 @@ Session from_bytes(const nb::bytes& model, int threads, size_t memory_limit,
                                   .seed = seed,
                                   .bytes_owner = {model.inc_ref().ptr(), release}};
   return without_gil([&] { return Session(bytes, options); });
-}
-
-struct Termination {
-  std::atomic<bool> is_set = false;
-};
-
-// Python's signal handlers run only when its main thread lets them. Taking the GIL for that can
-// take milliseconds, so it is done rarely.
-RunOptions stopped_by(const Termination* termination, bool handles_signals) {
-  using Clock = std::chrono::steady_clock;
-  static constexpr std::chrono::milliseconds kInterval{200};
-  return {[termination, handles_signals, due = Clock::now() + kInterval]() mutable {
-    if (handles_signals && Clock::now() >= due) {
-      const nb::gil_scoped_acquire gil;
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      due = Clock::now() + kInterval;
-    }
-    return termination != nullptr && termination->is_set;
-  }};
 }
 
 NamedTensors to_buffers(const std::map<std::string, nb::object>& arrays) {

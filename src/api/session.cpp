@@ -4,46 +4,14 @@
 #include <atomic>
 #include <random>
 
-#include "api/executors.h"
+#include "api/calls.h"
 #include "api/loaded_model.h"
-#include "base/cgroup.h"
-#include "base/entry_point.h"
-#include "base/float_mode.h"
-#include "base/memory_account.h"
-#include "base/thread_pool.h"
+#include "base/call_account.h"
 #include "import/formats.h"
-#include "kernels/dispatch.h"
+#include "runtime/profile.h"
 
 namespace lowbit {
 namespace {
-
-enum class Phase : uint8_t { loading, running };
-
-// Every entry point: the default floating-point mode, and errors that name the model's file.
-template <typename Body>
-auto guarded(const std::string& file, Phase phase, const Body& body) {
-  const DefaultFloatMode mode;
-  const char* separator = file.empty() ? "" : ": ";
-  try {
-    return body();
-  } catch (const std::exception&) {
-    const Error error = caught_error();
-    // While loading, the model is where every argument of an operator comes from.
-    const bool blames_model =
-        phase == Phase::loading && error.code() == ErrorCode::invalid_argument;
-    fail(blames_model ? ErrorCode::invalid_model : error.code(), file, separator, error.what());
-  }
-}
-
-// The account is closed on return, so that the results are no longer the session's concern.
-template <typename Body>
-auto on_own_account(const std::shared_ptr<MemoryAccount>& session, const Body& body) {
-  const auto account = std::make_shared<MemoryAccount>(session);
-  const auto close = [](MemoryAccount* open) { open->close(); };
-  const std::unique_ptr<MemoryAccount, decltype(close)> closes(account.get(), close);
-  const ChargeTo call(account);
-  return body();
-}
 
 uint64_t seed_for(const SessionOptions& options) {
   if (options.seed) return *options.seed;
@@ -63,15 +31,6 @@ std::vector<bool> wanted_outputs(const api::Signature& outputs,
   return wanted;
 }
 
-std::shared_ptr<Executor> executor_for(const SessionOptions& options) {
-  if (!options.executor) return std::make_shared<SharedExecutor>(options.threads);
-  api::check_executor(*options.executor);
-  require(options.threads == 0 || options.threads == options.executor->threads(),
-          "the thread count is ", options.threads, ", but the executor has ",
-          options.executor->threads(), "; leave it at 0");
-  return options.executor;
-}
-
 // Copies only an output that no step wrote in its buffer.
 void deliver(const Tensor& output, const std::string& name, const Tensor& buffer) {
   require(buffer.shape() == output.shape(), "the buffer for output \"", name, "\" has shape ",
@@ -86,11 +45,9 @@ class Session::Impl {
   template <typename From>
   static std::unique_ptr<Impl> load(const std::string& file, const From& from,
                                     const SessionOptions& options) {
-    kernels::active();  // A bad LOWBIT_ISA is no fault of the model or of any node.
-    auto threads = guarded("", Phase::running, [&] { return executor_for(options); });
-    return guarded(file, Phase::loading, [&] {
-      const size_t limit = options.memory_limit > 0 ? options.memory_limit : usable_memory();
-      const ChargeTo session(std::make_shared<MemoryAccount>(limit));
+    auto threads =
+        api::running([&] { return api::executor_for(options.threads, options.executor); });
+    return api::loading(file, options.memory_limit, [&] {
       const ReadOptions reading = {options.signature, options.bytes_owner};
       auto model = api::LoadedModel::load([&] { return read_model(from, reading); }, *threads);
       return std::make_unique<Impl>(file, std::move(model), std::move(threads), seed_for(options));
@@ -149,24 +106,7 @@ class Session::Impl {
     require(runs >= 1, "the number of runs is ", runs, ", but must be at least 1");
     return as_call(feeds, [&](api::LoadedModel& model) {
       const auto execution = model.start(feeds);
-      // Every run draws the same numbers, and so makes the same calls.
-      const auto run_once = [&](std::vector<double>* seconds) {
-        execution->seed(seed_, 0);
-        execution->run(options, seconds);
-      };
-      run_once(nullptr);  // Plans, and touches the arena.
-      std::vector<NodeReport> reports = execution->report();
-      std::vector<double> seconds;
-      for (int run = 0; run < runs; ++run) run_once(&seconds);
-      std::vector<double> times(static_cast<size_t>(runs));
-      for (size_t call = 0; call < reports.size(); ++call) {
-        for (size_t run = 0; run < times.size(); ++run) {
-          times[run] = seconds.at(run * reports.size() + call);
-        }
-        std::nth_element(times.begin(), times.begin() + runs / 2, times.end());
-        reports[call].seconds = times[times.size() / 2];
-      }
-      return reports;
+      return runtime::profile(*execution, runs, seed_, options);
     });
   }
 
@@ -175,21 +115,25 @@ class Session::Impl {
   template <typename Body>
   std::invoke_result_t<Body, api::LoadedModel&> as_call(const NamedTensors& feeds,
                                                         const Body& body) {
-    return guarded(file_, Phase::running, [&] {
+    const auto call = [&] {
       const std::shared_ptr<api::LoadedModel> variant = variant_for(feeds);
       api::LoadedModel& model = variant ? *variant : *model_;
-      const auto call = [&] { return body(model); };
+      const auto attempt = [&] {
+        const CallAccount account(memory_);
+        return body(model);
+      };
       const SharedExecutor::Caller caller(shared_);
       const bool has_leftovers = model.executions.has_idle() || model_->executions.has_idle();
       try {
-        return on_own_account(memory_, call);
+        return attempt();
       } catch (const Error& error) {
         if (error.code() != ErrorCode::limit_exceeded || !has_leftovers) throw;
       }
       model.executions.drop_idle();
       model_->executions.drop_idle();
-      return on_own_account(memory_, call);
-    });
+      return attempt();
+    };
+    return api::running(call, file_);
   }
 
   // Null unless an initializer is fed.

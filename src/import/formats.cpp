@@ -25,13 +25,22 @@ const Format& format_of(std::span<const std::byte> start) {
   return **std::ranges::max_element(kFormats, {}, likeness);
 }
 
-}  // namespace
-
-graph::Model read_model(const std::filesystem::path& path, const ReadOptions& options) {
+const Format& format_of(const std::filesystem::path& path) {
   const InputFile file(path);
   std::vector<std::byte> start(std::min<uint64_t>(file.size(), Format::kStartBytes));
   file.read(0, start);
-  return format_of(start).from_file(path, options);
+  return format_of(start);
+}
+
+}  // namespace
+
+graph::Model read_model(const std::filesystem::path& path, const ReadOptions& options) {
+  return format_of(path).from_file(path, options);
+}
+
+std::optional<graph::Decoder> read_decoder(const std::filesystem::path& path, Executor& executor) {
+  const auto read = format_of(path).decoder_from_file;
+  return read ? std::optional(read(path, executor)) : std::nullopt;
 }
 
 graph::Model read_model(std::span<const std::byte> bytes, const ReadOptions& options) {

@@ -6,9 +6,11 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
+#include "graph/decoder.h"
 #include "graph/model.h"
 
 namespace lowbit {
@@ -26,6 +28,9 @@ struct Format {
   /// The caller need keep neither the file nor the bytes afterwards.
   graph::Model (*from_file)(const std::filesystem::path& path, const ReadOptions& options);
   graph::Model (*from_bytes)(std::span<const std::byte> bytes, const ReadOptions& options);
+  /// Set if the format holds language models. It may read on the executor's threads.
+  graph::Decoder (*decoder_from_file)(const std::filesystem::path& path,
+                                      Executor& executor) = nullptr;
 
   static constexpr size_t kStartBytes = 16;
 };
@@ -33,5 +38,7 @@ struct Format {
 /// Both hand the model to the format that it is most like.
 graph::Model read_model(const std::filesystem::path& path, const ReadOptions& options);
 graph::Model read_model(std::span<const std::byte> bytes, const ReadOptions& options);
+/// Absent if the file's format has only models.
+std::optional<graph::Decoder> read_decoder(const std::filesystem::path& path, Executor& executor);
 
 }  // namespace lowbit

@@ -31,6 +31,8 @@
   FAMILY(GemmKernels, gemm) \
   FAMILY(VectorProductKernels, vector_product) \
   FAMILY(BlockProductKernels, block_product) \
+  FAMILY(GgufProductKernels, gguf_product) \
+  FAMILY(CachedAttentionKernels, cached_attention) \
   FAMILY(DynamicKernels, dynamic) \
   FAMILY(OutputStageKernels, output_stage) \
   FAMILY(StagingKernels, staging) \

@@ -10,6 +10,7 @@ void optimize(Graph& graph) {
   // that leaves some. DQ nodes of weights are folded only after `lower_to_integers`, which takes
   // the integers behind them.
   remove_dead_nodes(graph, Dead::all);
+  keep_blocks_packed(graph);
   fold_constants(graph, Fold::all_but_dequantize);
   graph.for_each([](Node& node) {
     node.infer();
@@ -44,6 +45,7 @@ void optimize(Graph& graph) {
   fuse_transposes(graph);
   fuse_expressions(graph);
   fuse_strips(graph);
+  join_products(graph);
 
   graph.for_each([](Node& node) {
     if (auto* control = node.trait<ControlFlow>()) {

@@ -50,6 +50,10 @@ void fuse_padding(Graph& graph);
 void fuse_gates(Graph& graph);
 /// Gives float products and tables the 4- or 8-bit constants behind their DQ nodes.
 void keep_weights_quantized(Graph& graph);
+/// Does the same for the blocks behind a DequantizePacked node.
+void keep_blocks_packed(Graph& graph);
+/// Makes one node of the products of one value with several matrices of such blocks.
+void join_products(Graph& graph);
 
 /// Joins an integer product with the Cast and the Mul that scale its sums.
 void fuse_dynamic_products(Graph& graph);

@@ -1,5 +1,6 @@
 #include "kernels/block_product/block_product.h"
 
+#include "kernels/block_scale.h"
 #include "kernels/body.h"
 #include "kernels/gemm/panel_width.h"
 #include "kernels/output_stage/prefetch.h"
@@ -85,7 +86,10 @@ void multiply_row(const BlockFormat& format, const std::byte* panel, const float
 
 void multiply_any_row(const BlockFormat& format, const std::byte* panel, const float* row,
                       float* sums) {
-  (format.bits == 4 ? multiply_row<4> : multiply_row<8>)(format, panel, row, sums);
+  const auto multiply = format.bits == 2   ? multiply_row<2>
+                        : format.bits == 4 ? multiply_row<4>
+                                           : multiply_row<8>;
+  multiply(format, panel, row, sums);
 }
 
 template <size_t Bits>
@@ -98,71 +102,53 @@ void dequantize(const BlockFormat& format, const std::byte* records, size_t dept
 
 void dequantize_any(const BlockFormat& format, const std::byte* records, size_t depth,
                     bool rounds_to_f16, float* to) {
-  (format.bits == 4 ? dequantize<4> : dequantize<8>)(format, records, depth, to);
+  const auto write = format.bits == 2   ? dequantize<2>
+                     : format.bits == 4 ? dequantize<4>
+                                        : dequantize<8>;
+  write(format, records, depth, to);
   for (size_t at = 0; rounds_to_f16 && at < depth * kPanelColumns; at += kLanes) {
     store(to + at, from_halves(to_halves(load<F32>(to + at))));
   }
 }
 
-// Every lane gets the result.
-template <typename Combine>
-LOWBIT_INLINE I32 combine_lanes(I32 values, const Combine& combine) {
-  I32 lanes{};
-  LOWBIT_UNROLL
-  for (size_t lane = 0; lane < kLanes; ++lane) lanes[lane] = static_cast<int32_t>(lane);
-  LOWBIT_UNROLL
-  for (int32_t distance = 1; distance < int32_t{kLanes}; distance *= 2) {
-    values = combine(values, permute_lanes(values, lanes ^ distance));
-  }
-  return values;
-}
-
-// As integers, magnitudes keep their order and a NaN is the largest.
-LOWBIT_INLINE F32 largest_magnitude(const float* values, size_t count) {
-  I32 bits{};
-  for_each_piece<kLanes>(count, [&](size_t at, size_t lanes) LOWBIT_INLINE_LAMBDA {
-    bits = max(bits, as<I32>(load_lanes(values + at, lanes)) & INT32_MAX);
-  });
-  return as<F32>(combine_lanes(bits, [](I32 a, I32 b) LOWBIT_INLINE_LAMBDA { return max(a, b); }));
-}
-
-// The low halves of a 4-bit word's bytes are its even levels, so a row has those first too.
-LOWBIT_INLINE U8 level_order(size_t bits) {
+// A row has a word's levels in the order in which shifts of its bytes give them: the lowest field
+// of each byte first.
+template <size_t Bits>
+LOWBIT_INLINE U8 level_order() {
+  constexpr size_t kPerWord = 32 / Bits;
   U8 order{};
-  U8 evens_first{};
   LOWBIT_UNROLL
   for (size_t i = 0; i < kBytes; ++i) {
-    order[i] = static_cast<uint8_t>(i % 16);
-    evens_first[i] = static_cast<uint8_t>((i & 8) + i % 4 * 2 + i / 4 % 2);
+    order[i] =
+        static_cast<uint8_t>(i % 16 / kPerWord * kPerWord + i % 4 * (8 / Bits) + i % kPerWord / 4);
   }
-  return bits == 4 ? evens_first : order;
+  return order;
 }
 
 void quantize_row(const BlockFormat& shared_format, const float* row, std::byte* to) {
   const BlockFormat format = shared_format;  // A copy that stores cannot alias.
-  constexpr size_t kPiece = 2 * kLanes;
-  const U8 order = level_order(format.bits);
+  const U8 order = format.bits == 2   ? level_order<2>()
+                   : format.bits == 4 ? level_order<4>()
+                                      : level_order<8>();
   for (size_t first = 0; first < format.depth; first += format.block_size) {
     const size_t count = min(format.block_size, format.depth - first);
-    const F32 largest = largest_magnitude(row + first, count);
-    const F32 factor = splat(min(127.0F / largest[0], __FLT_MAX__));
-    const auto levels_at = [&](size_t at) LOWBIT_INLINE_LAMBDA {
-      if (at + kLanes <= count) return round_to_int(load_lanes(row + first + at) * factor);
-      return at < count ? round_to_int(load_lanes(row + first + at, count - at) * factor) : I32{};
-    };
+    const BlockScale block = block_scale(row + first, count);
     std::byte* levels = to + sizeof(RowBlockHead);
     I32 total{};
-    for_each_piece<kPiece>(format.padded_size, [&](size_t at, size_t bytes) LOWBIT_INLINE_LAMBDA {
-      const I32 a = levels_at(at);
-      const I32 b = levels_at(at + kLanes);
-      total = wrapping_add(total, wrapping_add(a, b));
-      const U8 narrowed = narrow(a, b, a, b, splat(int16_t{128})) ^ 0x80;
+    const auto levels_at = [&](size_t at) LOWBIT_INLINE_LAMBDA {
+      if (at >= count) return I32{};
+      const F32 values = at + kLanes <= count ? load_lanes(row + first + at)
+                                              : load_lanes(row + first + at, count - at);
+      const I32 rounded = round_to_int(values * block.factor);
+      total = wrapping_add(total, rounded);
+      return rounded;
+    };
+    for_each_piece<kBytes>(format.padded_size, [&](size_t at, size_t bytes) LOWBIT_INLINE_LAMBDA {
+      const U8 narrowed = narrow_levels(levels_at(at), levels_at(at + kLanes),
+                                        levels_at(at + 2 * kLanes), levels_at(at + 3 * kLanes));
       store_bytes(levels + at, shuffle_in_blocks(narrowed, order), bytes);
     });
-    total =
-        combine_lanes(total, [](I32 a, I32 b) LOWBIT_INLINE_LAMBDA { return wrapping_add(a, b); });
-    const float nan_unless_finite = largest[0] * 0.0F;
-    store(to, RowBlockHead{largest[0] / 127.0F + nan_unless_finite, static_cast<float>(total[0])});
+    store(to, RowBlockHead{block.scale, static_cast<float>(add_across(total)[0])});
     to = levels + format.padded_size;
   }
 }
@@ -174,21 +160,27 @@ constexpr size_t kTileRows =
 // What `add_flip` would add for all of a block's levels.
 template <size_t Bits>
 LOWBIT_INLINE I32 block_flip(const std::byte* head) {
-  if constexpr (Bits == 4 || kDotFlip == 0) return I32{};
+  if constexpr (Bits < 8 || kDotFlip == 0) return I32{};
   const auto level_sum = load<float>(head + offsetof(RowBlockHead, level_sum));
   return splat(static_cast<int32_t>(level_sum) * kDotFlip);
 }
 
-// Adds the eight products of a word of 4-bit weights. They read the same as signed bytes.
-LOWBIT_INLINE I32 add_nibbles(I32 sums, U8 word, S8 even_levels, S8 odd_levels) {
-  const U8 even = word & 0x0F;
-  const U8 odd = as<U8>(as<U32>(word) >> 4) & 0x0F;
+// Adds the products of a word of 4- or 2-bit weights. They read the same as signed bytes.
+template <size_t Bits, typename Levels>
+LOWBIT_INLINE I32 add_fields(I32 sums, U8 word, const Levels& four_levels) {
+  const auto field = [&](size_t i) LOWBIT_INLINE_LAMBDA {
+    return as<U8>(as<U32>(word) >> i * Bits) & static_cast<uint8_t>((1 << Bits) - 1);
+  };
 #if LOWBIT_HAS_QUICK_DOT
-  // Four such products fit 16 bits.
-  const I16 fours = multiply_pairs(even, even_levels) + multiply_pairs(odd, odd_levels);
-  return dot(sums, fours, splat(int16_t{1}));
+  // All of them fit 16 bits.
+  I16 pairs{};
+  LOWBIT_UNROLL
+  for (size_t i = 0; i < 8 / Bits; ++i) pairs += multiply_pairs(field(i), four_levels(4 * i));
+  return dot(sums, pairs, splat(int16_t{1}));
 #else
-  return dot_flipped(dot_flipped(sums, even, even_levels), odd, odd_levels);
+  LOWBIT_UNROLL
+  for (size_t i = 0; i < 8 / Bits; ++i) sums = dot_flipped(sums, field(i), four_levels(4 * i));
+  return sums;
 #endif
 }
 
@@ -203,8 +195,8 @@ LOWBIT_INLINE void add_word(const std::byte* words, const std::byte* levels, siz
     LOWBIT_UNROLL
     for (size_t v = 0; v < kPanelVectors; ++v) {
       const U8 word = load<U8>(words + v * kBytes);
-      dots[r][v] = Bits == 4 ? add_nibbles(dots[r][v], word, four(0), four(4))
-                             : dot_flipped(dots[r][v], word ^ kDotFlip, four(0));
+      dots[r][v] = Bits < 8 ? add_fields<Bits>(dots[r][v], word, four)
+                            : dot_flipped(dots[r][v], word ^ kDotFlip, four(0));
     }
   }
 }
@@ -274,8 +266,9 @@ void multiply_quantized(const BlockFormat& format, const QuantizedRowsJob& job) 
     block.rows = min(kTileRows, job.output.rows - row);
     block.first_output = job.output.first_output + row * block.output_stride;
     prefetch_output(*job.stage, block);
-    const auto multiply =
-        format.bits == 4 ? tile_kernel<4>(block.rows) : tile_kernel<8>(block.rows);
+    const auto multiply = format.bits == 2   ? tile_kernel<2>(block.rows)
+                          : format.bits == 4 ? tile_kernel<4>(block.rows)
+                                             : tile_kernel<8>(block.rows);
     multiply(format, job.panel, job.rows + row * job.row_bytes, job.row_bytes, sums);
     job.stage->write(*job.stage, block);
   }

@@ -1,8 +1,8 @@
-// Products of floats with 4- or 8-bit weights that have a scale for each block of a column.
+// Products of floats with 2-, 4- or 8-bit weights that have a scale for each block of a column.
 //
 // The weights are packed in panels as wide as those of kernels/gemm. A panel has a record for each
 // block: the columns' scales, their zero points, and then [word][column][4 bytes]. A word holds
-// eight or four unsigned levels, the first in its lowest bits.
+// as many unsigned levels as fit, the first in its lowest bits.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@
 
 namespace lowbit::kernels {
 
-/// Blocks are padded to a multiple of this many levels.
+/// Blocks are padded to whole words, and to a multiple of this many levels.
 inline constexpr size_t kBlockGrain = 8;
 /// The sums of longer blocks could overflow 32 bits.
 inline constexpr size_t kLongestIntegerBlock = 65536;

@@ -14,6 +14,8 @@ class DequantizePacked final : public Op {
             "the shape is ", shape_, ", but must end in a multiple of ", format.elements);
   }
 
+  const ops::GgufFormat& format() const { return format_; }
+
   std::vector<TensorType> infer(const Node& /*node*/) const override {
     return {{DType::f32, shape_}};
   }
@@ -37,6 +39,11 @@ class DequantizePacked final : public Op {
 
 NewOp dequantize_blocks_op(const ops::GgufFormat& format, Shape shape) {
   return make_op<DequantizePacked>(format, std::move(shape));
+}
+
+const ops::GgufFormat* dequantized_format(const Node& node) {
+  const auto* op = node.trait<DequantizePacked>();
+  return op ? &op->format() : nullptr;
 }
 
 }  // namespace lowbit::nodes

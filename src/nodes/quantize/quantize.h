@@ -58,6 +58,8 @@ bool is_row_quantize(const Node* node);
 
 /// Its input is the blocks' bytes, and its output f32.
 NewOp dequantize_blocks_op(const ops::GgufFormat& format, Shape shape);
+/// Null unless `node` is such a one.
+const ops::GgufFormat* dequantized_format(const Node& node);
 /// Packs u8 digits into words. It unpacks them if it has a second input, the number of digits.
 NewOp packing_op(const ops::DigitCode& code, int64_t axis, DType word);
 

@@ -117,7 +117,13 @@ class QuantizedGather final : public Prepared {
 std::unique_ptr<Prepared> prepare_quantized_gather(const QuantizedMatrix& matrix, DType index_type,
                                                    DType output, const kernels::Table& table) {
   check_matrix(matrix);
-  return std::make_unique<QuantizedGather>(matrix, index_type, output, table);
+  QuantizedMatrix readable = matrix;
+  if (bit_width(matrix.levels.dtype()) ==
+      2) {  // Only wider levels have a kernel that unpacks them.
+    readable.levels = Tensor::empty(DType::s4, matrix.levels.shape());
+    cast_elements(matrix.levels, DType::s4, readable.levels.raw_data());
+  }
+  return std::make_unique<QuantizedGather>(readable, index_type, output, table);
 }
 
 }  // namespace lowbit::ops

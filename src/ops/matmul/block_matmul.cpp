@@ -7,6 +7,7 @@
 #include "kernels/staging/staging.h"
 #include "ops/matmul/arithmetic.h"
 #include "ops/matmul/block_panels.h"
+#include "ops/matmul/slab_product.h"
 #include "ops/packing_memo.h"
 
 namespace lowbit::ops {
@@ -167,27 +168,17 @@ class BlockMatMul final : public PreparedProduct {
 
   void multiply_slabs(const Plan& plan, const std::byte* rows, size_t panel,
                       const kernels::SumBlock& block, float* sums) const {
-    static constexpr float kZeros[kernels::kChannelSlack] = {};
-    float* slab = sums + plan.box_rows * panels_.width();
-    for (size_t first = 0; first < panels_.blocks(); first += slab_blocks_) {
-      const size_t done = first * format_.block_size;
-      const size_t steps = std::min(slab_blocks_ * format_.block_size, format_.depth - done);
-      table_.block_product.dequantize(format_, panels_.record(panel, first), steps, rounds_weights_,
-                                      slab);
-      const kernels::Run run = {done * sizeof(float), steps * sizeof(float)};
-      const size_t next = std::min(first + slab_blocks_, panels_.blocks());
-      table_.gemm.multiply_floats({
-          .rows = {rows, plan.row_offsets.data(), block.rows, &run, 1, steps},
-          .weights = reinterpret_cast<const std::byte*>(slab),
-          .vectors = panels_.width() / table_.gemm.lanes,
-          .initial_sums = first == 0 ? kZeros : nullptr,
-          .kept_sums = reinterpret_cast<int32_t*>(sums),
-          .stage = next == panels_.blocks() ? stage_of(block) : nullptr,
-          .output = block,
-          .upcoming = panels_.record(panel, next),
-          .upcoming_bytes = slab_blocks_ * format_.record_bytes,
-      });
-    }
+    const size_t size = format_.block_size;
+    multiply_by_slabs(table_,
+                      {rows, plan.row_offsets.data(), format_.depth, slab_blocks_ * size, sums,
+                       *stage_of(block), block},
+                      [&](size_t first, size_t steps, float* slab) {
+                        table_.block_product.dequantize(format_,
+                                                        panels_.record(panel, first / size), steps,
+                                                        rounds_weights_, slab);
+                        return std::span(panels_.record(panel, ceil_div(first + steps, size)),
+                                         slab_blocks_ * format_.record_bytes);
+                      });
   }
 
   const kernels::Table& table_;

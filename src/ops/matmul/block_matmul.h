@@ -1,4 +1,4 @@
-// The product of floats with weights that stay in 4 or 8 bits.
+// The product of floats with weights that stay in 2, 4 or 8 bits.
 #pragma once
 
 #include "kernels/dispatch.h"

@@ -50,10 +50,11 @@ BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size,
   const bool is_shared = zero_points.size() == 1;
   const bool are_floats = !is_shared && is_float(matrix.zero_points->dtype());
   const size_t zero_point_bytes = is_shared ? 0 : width_ * (are_floats ? sizeof(float) : 1);
-  format_ = {.bits = bit_width(matrix.levels.dtype()),
+  const size_t bits = bit_width(matrix.levels.dtype());
+  format_ = {.bits = bits,
              .depth = static_cast<size_t>(matrix.columns),
              .block_size = block_size,
-             .padded_size = round_up(block_size, kernels::kBlockGrain),
+             .padded_size = round_up(block_size, std::max(kernels::kBlockGrain, 32 / bits)),
              .zero_points = is_shared    ? ZeroPoints::shared
                             : are_floats ? ZeroPoints::floats
                                          : ZeroPoints::bytes,
@@ -99,8 +100,8 @@ void BlockPanels::pack_params(const QuantizedMatrix& matrix, const std::vector<f
 void BlockPanels::pack_levels(const QuantizedMatrix& matrix, std::byte* packed) const {
   const size_t bits = format_.bits;
   const size_t row_bits = static_cast<size_t>(matrix.levels.shape()[1]) * bits;
-  const auto offsets = static_cast<uint32_t>(level_offset(matrix.levels.dtype())) *
-                       (bits == 4 ? 0x11111111U : 0x01010101U);
+  const auto offsets =
+      static_cast<uint32_t>(level_offset(matrix.levels.dtype())) * (~0U / ((1U << bits) - 1));
   const auto rows = static_cast<size_t>(matrix.rows());
   for (size_t panel = 0; panel < count_; ++panel) {
     const size_t first_row = panel * width_;

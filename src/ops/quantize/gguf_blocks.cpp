@@ -15,6 +15,7 @@ namespace lowbit::ops {
 namespace {
 
 using Block = const uint8_t*;
+using kernels::GgufType;
 
 template <typename T>
 T stored(Block bytes) {
@@ -124,24 +125,39 @@ float nvfp4(Block b, size_t i) {
 }
 
 constexpr auto kFormats = std::to_array<GgufFormat>({
-    {"gguf:q1_0", 128, 18, q1_0},    {"gguf:q2_0", 64, 18, q2_0},
-    {"gguf:q4_0", 32, 18, q4_0},     {"gguf:q4_1", 32, 20, q4_1},
-    {"gguf:q5_0", 32, 22, q5_0},     {"gguf:q5_1", 32, 24, q5_1},
-    {"gguf:q8_0", 32, 34, q8_0},     {"gguf:q8_1", 32, 36, q8_1},
-    {"gguf:q2_k", 256, 84, q2_k},    {"gguf:q3_k", 256, 110, q3_k},
-    {"gguf:q4_k", 256, 144, q4_k},   {"gguf:q5_k", 256, 176, q5_k},
-    {"gguf:q6_k", 256, 210, q6_k},   {"gguf:q8_k", 256, 292, q8_k},
-    {"gguf:iq4_nl", 32, 18, iq4_nl}, {"gguf:iq4_xs", 256, 136, iq4_xs},
-    {"gguf:tq1_0", 256, 54, tq1_0},  {"gguf:tq2_0", 256, 66, tq2_0},
-    {"gguf:mxfp4", 32, 17, mxfp4},   {"gguf:nvfp4", 64, 36, nvfp4},
+    {"gguf:q1_0", 128, 18, q1_0},
+    {"gguf:q2_0", 64, 18, q2_0},
+    {"gguf:q4_0", 32, 18, q4_0, GgufType::q4_0},
+    {"gguf:q4_1", 32, 20, q4_1, GgufType::q4_1},
+    {"gguf:q5_0", 32, 22, q5_0, GgufType::q5_0},
+    {"gguf:q5_1", 32, 24, q5_1, GgufType::q5_1},
+    {"gguf:q8_0", 32, 34, q8_0, GgufType::q8_0},
+    {"gguf:q8_1", 32, 36, q8_1},
+    {"gguf:q2_k", 256, 84, q2_k, GgufType::q2_k},
+    {"gguf:q3_k", 256, 110, q3_k, GgufType::q3_k},
+    {"gguf:q4_k", 256, 144, q4_k, GgufType::q4_k},
+    {"gguf:q5_k", 256, 176, q5_k, GgufType::q5_k},
+    {"gguf:q6_k", 256, 210, q6_k, GgufType::q6_k},
+    {"gguf:q8_k", 256, 292, q8_k},
+    {"gguf:iq4_nl", 32, 18, iq4_nl, GgufType::iq4_nl},
+    {"gguf:iq4_xs", 256, 136, iq4_xs, GgufType::iq4_xs},
+    {"gguf:tq1_0", 256, 54, tq1_0},
+    {"gguf:tq2_0", 256, 66, tq2_0},
+    {"gguf:mxfp4", 32, 17, mxfp4},
+    {"gguf:nvfp4", 64, 36, nvfp4},
 });
 
 }  // namespace
 
-const GgufFormat& gguf_format(std::string_view name) {
+const GgufFormat* find_gguf_format(std::string_view name) {
   for (const GgufFormat& format : kFormats) {
-    if (format.name == name) return format;
+    if (format.name == name) return &format;
   }
+  return nullptr;
+}
+
+const GgufFormat& gguf_format(std::string_view name) {
+  if (const GgufFormat* format = find_gguf_format(name)) return *format;
   fail(ErrorCode::unsupported, "the format \"", name, "\" is not supported");
 }
 

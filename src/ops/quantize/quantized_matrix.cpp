@@ -7,10 +7,10 @@ namespace lowbit::ops {
 
 void check_matrix(const QuantizedMatrix& matrix) {
   const Tensor& levels = matrix.levels;
-  require((is_4_bit(levels.dtype()) || is_8_bit(levels.dtype())) && levels.rank() == 2 &&
+  require((is_sub_byte(levels.dtype()) || is_8_bit(levels.dtype())) && levels.rank() == 2 &&
               matrix.columns >= 0 && matrix.columns <= levels.shape()[1],
           "the levels are ", levels.dtype(), " ", levels.shape(),
-          ", but must be a 4- or 8-bit matrix of ", matrix.columns, " columns");
+          ", but must be a 2-, 4- or 8-bit matrix of ", matrix.columns, " columns");
   require(matrix.tile_rows > 0 && matrix.tile_columns > 0, "a block size is not positive");
   require(matrix.scales.shape() == matrix.tiles(), "the scales have shape ", matrix.scales.shape(),
           ", but the blocks make ", matrix.tiles());

@@ -1,4 +1,4 @@
-// A constant matrix of 4- or 8-bit levels with a scale for each tile.
+// A constant matrix of 2-, 4- or 8-bit levels with a scale for each tile.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@ namespace lowbit::ops {
 /// Element (r, c) is `(levels(r, c) - zero_points(i, j)) * scales(i, j)` in f32, with
 /// `i = r / tile_rows` and `j = c / tile_columns`. All three are matrices with any strides.
 struct QuantizedMatrix {
-  Tensor levels;  ///< u4, s4, u8 or s8. Its rows may go on past `columns`.
+  Tensor levels;  ///< Signed or unsigned. Its rows may go on past `columns`.
   int64_t columns;
   int64_t tile_rows;
   int64_t tile_columns;

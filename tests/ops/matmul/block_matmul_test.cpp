@@ -128,7 +128,8 @@ TEST(BlockMatMul, FollowsItsFormulasInEveryFormat) {
   using enum DType;
   Random random(1);
   const std::vector<std::pair<DType, std::optional<DType>>> formats = {
-      {u4, {}}, {u4, u4}, {u4, f32}, {s4, s4}, {u8, {}}, {u8, u8}, {u8, f16}, {s8, s8}};
+      {u2, {}}, {u2, u2}, {s2, s2}, {u4, {}},  {u4, u4}, {u4, f32},
+      {s4, s4}, {u8, {}}, {u8, u8}, {u8, f16}, {s8, s8}};
   for (const auto& [type, zero_type] : formats) {
     for (const int64_t block : {3, 16, 32, 256, 1000}) {
       const Weights weights(random, type, zero_type,
@@ -169,7 +170,7 @@ TEST(BlockMatMul, IntegerSumsDoNotSaturateAndKeepZerosAndNans) {
 
 TEST(QuantizedGather, DequantizesTheListedRows) {
   Random random(3);
-  for (const DType type : {DType::u4, DType::s4, DType::u8, DType::s8}) {
+  for (const DType type : {DType::u2, DType::s2, DType::u4, DType::s4, DType::u8, DType::s8}) {
     for (const int64_t block : {1, 3, 32, 400}) {
       const DType output = block == 32 ? DType::f16 : DType::f32;
       const Weights weights(random, type, block == 3 ? std::nullopt : std::optional(type), {4, 301},
