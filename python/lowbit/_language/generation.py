@@ -65,7 +65,7 @@ class Generation:
         self.reused_tokens = _common_length(context.tokens(), prompt[:-1])
         context.rewind(self.reused_tokens)
         generator = start(prompt[self.reused_tokens :])
-        for token in self._tokens_of(generator):
+        for token in Generation._tokens_of(self, generator):
             self.tokens.append(token)
             if piece := stops.add(decoder.add(token)):
                 yield piece

@@ -21,6 +21,7 @@ _SAFETENSORS = (conversion.SINGLE, conversion.INDEX)
 # Optimum's names, the present one first.
 _USUAL_ONNX = ("model.onnx", "decoder_model_merged.onnx", "onnx/model.onnx")
 _GGUF_PART = re.compile(r"-(\d{5})(-of-\d{5}\.gguf)$")
+_SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
 _MOST_LISTED = 30
 
 
@@ -70,7 +71,11 @@ def _of_file(path: Path, name: str) -> Located:
 
 
 def _is_safetensors(name: str) -> bool:
-    return name.endswith((".safetensors", conversion.INDEX))
+    """Whether the file stands for the safetensors model of its folder."""
+    is_usual = name in _SAFETENSORS or _SHARD.fullmatch(name) is not None
+    if name.endswith(".safetensors") and not is_usual:
+        raise UnsupportedError(f"{name}: a model's weights must be named {conversion.SINGLE}")
+    return is_usual
 
 
 def _first_part(name: str) -> str:

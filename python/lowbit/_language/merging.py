@@ -32,12 +32,14 @@ class Merger:
         if vocabulary.byte_level:
             self._splitting = splitting.named(vocabulary.field("pre", str, "default"))
             self._merges = vocabulary.texts("merges", may_be_empty=True)
+            self._merged = [merge.replace(" ", "") for merge in self._merges]
         else:
             self._scores = vocabulary.numbers("scores", 0)
         # No merge may give a special token, whose name would then not stay text.
         is_plain = vocabulary.kinds == Kind.NORMAL
         is_plain[list(vocabulary.special.values())] = False
         self._plain: list[int] = np.flatnonzero(is_plain).tolist()
+        self._keys = [vocabulary.tokens[token][:_KEY_LENGTH] for token in self._plain]
         self._fallbacks: list[int] = np.flatnonzero(vocabulary.kinds == Kind.BYTE).tolist()
         self._calls = itertools.count()
         self._whole: tuple[Any, list[int]] | None = None
@@ -71,7 +73,7 @@ class Merger:
         lengths = range(1, _KEY_LENGTH + 1)
         keys = {text[start : start + n] for start in range(len(text)) for n in lengths}
         names = self._vocabulary.tokens
-        likely = [token for token in self._plain if names[token][:_KEY_LENGTH] in keys]
+        likely = itertools.compress(self._plain, map(keys.__contains__, self._keys))
         return [token for token in likely if names[token] in text]
 
     def _build(self, plain: list[int]) -> tuple[Any, list[int]]:
@@ -102,7 +104,8 @@ class Merger:
         return tokenizer, list(by_name.values())
 
     def _listed(self, names: dict[str, int]) -> list[list[str]]:
-        pairs = (merge.split(" ") for merge in self._merges if merge.replace(" ", "") in names)
+        merges = itertools.compress(self._merges, map(names.__contains__, self._merged))
+        pairs = (merge.split(" ") for merge in merges)
         return [pair for pair in pairs if len(pair) == 2 and pair[0] in names and pair[1] in names]
 
     def _ranked(self, names: dict[str, int]) -> list[list[str]]:

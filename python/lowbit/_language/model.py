@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -197,7 +198,9 @@ class LanguageModel:
         if max_tokens == 0:
             generation.ending = "length"
         else:
-            generation._pieces = generation._run(engine, tokens, start, decoder, stops)
+            # A cycle would keep the cache of an abandoned stream until the collector runs.
+            unowned = weakref.proxy(generation)
+            generation._pieces = Generation._run(unowned, engine, tokens, start, decoder, stops)
         return generation
 
     def _prompt_tokens(

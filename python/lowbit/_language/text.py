@@ -26,8 +26,7 @@ class Text:
     def prepare(self) -> None:
         """Does ahead what the first text would wait for. What fails here fails again then."""
         with contextlib.suppress(Exception):
-            if self.vocabulary.template:
-                rendering.prepare()
+            rendering.prepare()  # It takes the longest, so it does not wait to see a template.
         with contextlib.suppress(Exception):
             _ = self.tokenizer
 

@@ -165,6 +165,12 @@ def test_an_unknown_pre_tokenizer(folder):
         converted(write_folder(folder, CONFIG, tokenizer=tokenizer))
 
 
+def test_other_weights_are_not_taken_for_those_of_the_folder(folder):
+    shutil.copy(folder / "model.safetensors", folder / "tuned.safetensors")
+    with pytest.raises(lowbit.UnsupportedError, match=r"tuned\.safetensors"):
+        converted(folder / "tuned.safetensors")
+
+
 def test_an_index_stays_in_its_folder(folder):
     (folder / "model.safetensors").rename(folder.parent / "other.safetensors")
     (folder / conversion.INDEX).write_text('{"weight_map": {"a": "../other.safetensors"}}')

@@ -1,5 +1,7 @@
 """The stream of text."""
 
+import weakref
+
 import pytest
 from tiny_language_models import write_reciter
 
@@ -92,6 +94,9 @@ def test_an_abandoned_stream_leaves_the_context_usable(reciter):
     context = reciter.context()
     abandoned = reciter.generate("\n", context=context)
     assert next(abandoned) == "a"
+    watcher = weakref.ref(abandoned)
+    del abandoned
+    assert watcher() is None
     assert "".join(reciter.generate("\n", context=context)) == TEXT
 
 

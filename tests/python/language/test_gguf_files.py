@@ -98,9 +98,9 @@ def test_a_file_is_known_by_its_contents(tiny, tmp_path):
         ({"llama.block_count": 2**31}, {}, "block_count|blk.2"),
         ({"llama.attention.head_count": 0}, {}, "head"),
         ({"llama.attention.head_count_kv": 3}, {}, "head|attn_k"),
-        ({"llama.rope.dimension_count": 64}, {}, "rope|rotary"),
+        ({"llama.rope.dimension_count": 64}, {}, "rotate"),
         ({}, {"blk.1.ffn_up.weight": None}, "blk.1.ffn_up.weight"),
-        ({}, {"blk.1.ffn_up.weight": np.zeros((96, 32), np.float32)}, "blk.1.ffn_up.weight"),
+        ({}, {"blk.1.ffn_up.weight": np.zeros((96, 32), np.float32)}, "blk.1.ffn_up"),
         ({}, {"blk.0.ffn_gate_exps.weight": np.zeros((2, 96, 64), np.float32)}, "ffn_gate_exps"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tiny_language_models import CONFIGS, random_weights, some_tokens, write_gguf
+from tiny_language_models import CONFIGS, some_tokens, write_gguf
 
 import lowbit
 
@@ -125,8 +125,9 @@ def test_guesses_are_made_and_both_kept_and_dropped(tiny, model, draft):
 
 def test_a_draft_with_another_vocabulary_or_a_shorter_context(model, tiny, tmp_path):
     config = CONFIGS["llama"] | {"vocab_size": 300}
-    other = lowbit.LanguageModel(write_gguf(tmp_path / "m", config, weights=random_weights(config)))
-    with pytest.raises(lowbit.InvalidArgumentError, match="vocabulary"):
-        tokens_of(model, [1, 399], draft=other)
+    other = lowbit.LanguageModel(write_gguf(tmp_path / "m", config))
+    # The sizes of one family pad their vocabularies differently.
+    assert tokens_of(model, [1, 399], draft=other) == tokens_of(model, [1, 399])
+    assert tokens_of(other, [1, 2], draft=model) == tokens_of(other, [1, 2])
     short = lowbit.LanguageModel(tiny(), context_length=8)
     assert tokens_of(model, "a", draft=short) == tokens_of(model, "a")

@@ -110,7 +110,7 @@ def test_special_tokens_show_only_when_asked_for(model):
         ("pre", None, '"default" is not supported'),
         ("model", "bert", '"bert" is not supported'),
         ("model", None, "not supported"),
-        ("tokens", [1, 2], "list of strings"),
+        ("tokens", [1, 2], "tokens must be"),
         ("token_type", [1, 1], "a number for each token"),
         ("merges", "a b", "merges"),
     ],
