@@ -8,6 +8,7 @@
 #include "import/formats.h"
 #include "language/generation.h"
 #include "ops/weight_buffer.h"
+#include "passes/decoder/as_decoder.h"
 #include "passes/passes.h"
 
 namespace lowbit {
@@ -15,11 +16,12 @@ namespace {
 
 using language::Sequence;
 
-graph::Decoder decoder_of(const std::filesystem::path& path, Executor& executor) {
-  if (std::optional<graph::Decoder> decoder = read_decoder(path, executor))
-    return *std::move(decoder);
-  read_model(path, {});
-  fail(ErrorCode::unsupported, "this model is not a decoder");
+graph::Decoder decoder_of(const std::filesystem::path& path, size_t context_length,
+                          Executor& executor) {
+  std::optional<graph::Decoder> decoder = read_decoder(path, executor);
+  if (!decoder) return passes::as_decoder(read_model(path, {}), context_length);
+  if (context_length > 0) decoder->context_length = context_length;
+  return *std::move(decoder);
 }
 
 std::shared_ptr<language::Engine> load_engine(const std::filesystem::path& path,
@@ -32,8 +34,7 @@ std::shared_ptr<language::Engine> load_engine(const std::filesystem::path& path,
   return api::loading(path.string(), options.memory_limit, [&] {
     PageRecycler pages;
     const ops::WeightStore weights;
-    graph::Decoder decoder = decoder_of(path, *executor);
-    if (options.context_length > 0) decoder.context_length = options.context_length;
+    graph::Decoder decoder = decoder_of(path, options.context_length, *executor);
     passes::optimize(decoder.graph);
     return std::make_shared<language::Engine>(std::move(decoder), options.cache_type, executor);
   });

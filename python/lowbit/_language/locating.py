@@ -14,7 +14,7 @@ from .._onnx.external_data import external_locations
 from .._progress import in_lines, progress_bar
 from .._quantizer.report import no_progress
 from . import conversion, tokenizer_files
-from .json_files import blaming, read_object
+from .json_files import blaming, read_object, read_optional
 
 _GENAI = "genai_config.json"
 _SAFETENSORS = (conversion.SINGLE, conversion.INDEX)
@@ -31,6 +31,17 @@ class Located:
     """GGUF or ONNX."""
     tokenizer_folder: Path | None = None
     """For ONNX, which has no tokenizer inside."""
+
+    def stated_context_length(self) -> int:
+        """What the folder of an ONNX file says, or 0. A graph need not have a limit of its own."""
+        if self.tokenizer_folder is None:
+            return 0
+        genai = read_optional(self.tokenizer_folder / _GENAI).get("model")
+        config = read_optional(self.tokenizer_folder / "config.json")
+        length = config.get("max_position_embeddings")
+        if isinstance(genai, dict):
+            length = genai.get("context_length", length)
+        return length if type(length) is int and 0 < length < 1 << 31 else 0
 
 
 def locate(model: str | os.PathLike[str]) -> Located:

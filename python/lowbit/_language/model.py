@@ -51,15 +51,16 @@ class LanguageModel:
         limits = (
             _whole_number("the thread count", threads or 0, bits=31),
             _whole_number("the memory limit", memory_limit or 0, bits=63),
-            _whole_number("the context length", context_length or 0, bits=31),
         )
+        length = _whole_number("the context length", context_length or 0, bits=31)
         located = locate(model)
+        length = length or located.stated_context_length()
         self._path = located.file
         self._text = Text(located)
         preparing = threading.Thread(target=self._text.prepare)
         preparing.start()
         try:
-            self._engine = _core.LanguageModel(os.fsencode(located.file), *limits, cache)
+            self._engine = _core.LanguageModel(os.fsencode(located.file), *limits, length, cache)
         finally:
             preparing.join()
 

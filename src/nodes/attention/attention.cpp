@@ -65,12 +65,17 @@ class Attention final : public Op, public Comparable {
     return spec_ == that.spec_ && divides_ == that.divides_;
   }
 
-  Binder prepare(const Node& node, const Values& values) const override {
+  ops::AttentionSpec scaled_spec(const Node& node, const Values& values) const {
     ops::AttentionSpec spec = spec_;
     for (size_t i = 0; i < divides_.size(); ++i) {
       const double factor = values[node.input_count() - divides_.size() + i]->item();
       spec.scale = static_cast<float>(divides_[i] ? *spec.scale / factor : *spec.scale * factor);
     }
+    return spec;
+  }
+
+  Binder prepare(const Node& node, const Values& values) const override {
+    ops::AttentionSpec spec = scaled_spec(node, values);
     if (node.writes().type == DType::f32) return binder_of(ops::prepare_attention(std::move(spec)));
     return [spec](std::span<const Shape> shapes) {
       return Binding{ops::fallback_attention_step(spec, shapes)};
@@ -94,6 +99,12 @@ class Attention final : public Op, public Comparable {
 
 NewOp attention_op(ops::AttentionSpec spec, std::vector<bool> divides) {
   return {"Attention", std::make_unique<Attention>(std::move(spec), std::move(divides))};
+}
+
+bool is_attention(const Node* node) { return op_as<Attention>(node) != nullptr; }
+
+ops::AttentionSpec attention_spec(const Node& node, const Values& values) {
+  return op_as<Attention>(&node)->scaled_spec(node, values);
 }
 
 void HeadAttention::prepend(Builder& g, Value* past_keys, Value* past_values) {

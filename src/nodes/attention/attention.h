@@ -13,6 +13,9 @@ namespace lowbit::nodes {
 /// Its inputs are the operands of `spec`, in f32 or f64, and then one scalar for each item of
 /// `divides`. The scale is divided by that scalar if the item is true, and otherwise multiplied.
 NewOp attention_op(ops::AttentionSpec spec, std::vector<bool> divides = {});
+bool is_attention(const Node* node);
+/// The spec of such a node, with the scalars in `values` taken into its scale.
+ops::AttentionSpec attention_spec(const Node& node, const Values& values);
 
 /// Whether a factor can be applied after the scores are summed, with no risk of overflow or
 /// underflow.

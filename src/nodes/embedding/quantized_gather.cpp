@@ -1,10 +1,11 @@
 #include "ops/embedding/quantized_gather.h"
+#include "graph/line_wise.h"
 #include "nodes/embedding/embedding.h"
 
 namespace lowbit::nodes {
 namespace {
 
-class QuantizedGather final : public ParameterizedOp {
+class QuantizedGather final : public ParameterizedOp, public LineWise {
  public:
   QuantizedGather(DType type, int64_t columns, MatrixReader read)
       : type_(type), columns_(columns), read_(std::move(read)) {}
@@ -17,6 +18,7 @@ class QuantizedGather final : public ParameterizedOp {
   }
 
   bool always_runs() const override { return true; }
+  size_t mixed_axes(size_t /*rank*/) const override { return 0; }
 
   Binder prepare(const Node& node, const Values& values) const override {
     return binder_of(ops::prepare_quantized_gather(read_(*values[1], *values[2], values[3]),

@@ -1,13 +1,14 @@
 // The normalisations that take their statistics from the input.
 #include <algorithm>
 
+#include "graph/line_wise.h"
 #include "nodes/elementwise/elementwise.h"
 #include "nodes/reduce/reduce.h"
 
 namespace lowbit::nodes {
 namespace {
 
-class Normalization final : public Op, public AbsorbsChannelMap {
+class Normalization final : public Op, public AbsorbsChannelMap, public LineWise {
  public:
   explicit Normalization(ops::NormalizationSpec spec) : spec_(std::move(spec)) {}
 
@@ -19,6 +20,8 @@ class Normalization final : public Op, public AbsorbsChannelMap {
     if (input.shape) statistics.shape = statistics_shape(*input.shape);
     return {input, statistics, statistics};
   }
+
+  size_t mixed_axes(size_t rank) const override { return rank - normalize_axis(spec_.axis, rank); }
 
   bool absorb_channel_map(const Node& node, const ChannelMap& map) override {
     const TensorType& type = node.input_type(0);

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from building import Net, f32, ops, s8, s32, u8
+from onnx import TensorProto, helper
 from ort_peer import MICROSOFT, check, free, peer_results
 
 import lowbit
@@ -182,3 +183,38 @@ def test_channels_last_forms_need_no_transpose():
     y = net.QLinearConv(*inputs, channels_last=1, pads=[1] * 4, **MICROSOFT)
     y = net.NhwcMaxPool(y, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1, **MICROSOFT)
     assert "Transpose" not in check(net, y)
+
+
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize(("level", "tolerance"), [(0, 1e-6), (4, 2e-2)])
+def test_two_bit_weights(has_zero_points, level, tolerance):
+    net = Net()
+    x, stored, factors = free(net, 3, 80), net.values(5, 3, 8, dtype=u8), scales(net, 5, 3)
+    points = net.values(5, 1, dtype=u8) if has_zero_points else np.full((5, 1), 0b10101010, u8)
+
+    def unpacked(packed):
+        return (packed[..., None] >> u8([0, 2, 4, 6]) & 3).reshape(5, -1).astype(float)
+
+    blocks = np.arange(80) // 32
+    weights = (unpacked(stored)[:, :80] - unpacked(points)[:, blocks]) * factors[:, blocks]
+    options = {"K": 80, "N": 5, "block_size": 32, "bits": 2, "accuracy_level": level}
+    y = net.MatMulNBits(x, stored, factors, *[points] * has_zero_points, **options, **MICROSOFT)
+    net.check(y, expected=[f32(net.feeds[x] @ weights.T)], tolerance=tolerance)
+    if level == 0:
+        check(net, y)
+
+
+def test_a_table_of_two_bits():
+    net = Net()
+    inputs = [net.values(6, 16, dtype=u8), net.input(s32([[5, 0, 2]])), scales(net, 6, 4)]
+    check(net, net.GatherBlockQuantized(*inputs, bits=2, block_size=16, **MICROSOFT))
+
+
+def test_gathering_columns_of_a_quantized_table():
+    net = Net()
+    table = net.random.integers(-8, 8, (32, 6)).astype(
+        helper.tensor_dtype_to_np_dtype(TensorProto.INT4)
+    )
+    inputs = [table, net.input(s32([[5, 0, 2]])), scales(net, 2, 6)]
+    options = {"gather_axis": 1, "quantize_axis": 0, "block_size": 16}
+    check(net, net.GatherBlockQuantized(*inputs, **options, **MICROSOFT))
