@@ -53,8 +53,8 @@ class Case:
             arguments += [",".join(map(str, feeds[info.name].shape)), str(file)]
         names = [info.name for info in session.get_outputs()]
         expected = dict(zip(names, map(digest, session.run(None, feeds)), strict=True))
-        # DynamicQuantizeLinear takes its range from the whole batch.
-        if model.stem.endswith("dynamic"):
+        # DynamicQuantizeLinear takes its range from the whole batch, and each run has new noise.
+        if model.stem.endswith("dynamic") or model.stem.startswith("noise"):
             runs = [run for run in runs if not run.endswith("r")]
         return cls(model.stem, runs, arguments, expected)
 

@@ -5,6 +5,7 @@ The first axis of each input and output is the batch.
 
 import numpy as np
 from building import Net, f32, ints, s8, u8
+from onnx import helper
 
 f16 = np.float16
 ACTIVATION_SCALE = 0.037
@@ -150,11 +151,65 @@ def functions(net):
     return *results, net.LRN(y, size=3, beta=0.6)
 
 
+def signals(net):
+    """Lengths that take each radix, the pairing of real samples, and the convolution."""
+    x = net.input(net.real(2, 600, 1), ["batch", 600, 1])
+    code = helper.np_dtype_to_tensor_dtype(np.dtype(net.float))
+    results = []
+    for window, length in [
+        (net.HannWindow, 20),
+        (net.HammingWindow, 400),
+        (net.BlackmanWindow, 77),
+    ]:
+        results.append(
+            net.STFT(x, np.int64(length // 4), window(np.int64(length), output_datatype=code))
+        )
+    spectrum = net.DFT(x, onesided=1)
+    results += [spectrum, net.DFT(spectrum, inverse=1), net.DFT(spectrum, inverse=1, onesided=1)]
+    mel = net.MelWeightMatrix(*ints(40, 600, 16000), f32(0), f32(8000), output_datatype=code)
+    return *results, net.MatMul(net.Transpose(spectrum, perm=[0, 2, 1]), mel)
+
+
+def noise(net):
+    """Enough numbers to reach the tail of the normal density."""
+    x = net.input(net.real(2, 20_001), ["batch", 20_001])
+    results = [
+        net.RandomNormalLike(x, seed=1.0, scale=0.3),
+        net.RandomUniformLike(x, seed=2.0, low=-3.0),
+    ]
+    return (
+        *results,
+        net.Bernoulli(net.Sigmoid(x), seed=3.0),
+        net.Multinomial(x, seed=4.0, sample_size=99),
+    )
+
+
+def geometry(net):
+    """The rarer operators that compute, and casts to small floats."""
+    x = net.input(net.real(2, 6, 7, 7), ["batch", 6, 7, 7])
+    offsets = net.input(net.real(2, 36, 5, 5), ["batch", 36, 5, 5])
+    matrices = net.input(net.real(2, 2, 3), ["batch", 2, 3])
+    labels = net.input(net.random.integers(6, size=(2, 7, 7)), ["batch", 7, 7])
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    return (
+        net.DeformConv(x, net.real(4, 6, 3, 3), offsets, offset_group=2),
+        net.Col2Im(net.Reshape(offsets, ints(0, 36, 25)), ints(7, 7), ints(3, 3)),
+        net.AffineGrid(matrices, net.Shape(x)),
+        net.MaxUnpool(*net.MaxPool(x, outputs=2, **window), net.Shape(x), **window),
+        net.Det(x),
+        net.SoftmaxCrossEntropyLoss(x, labels, net.real(6), reduction="none"),
+        *(net.Cast(net.Cast(x, to=code), to=1) for code in (17, 18, 19, 20, 23, 24)),
+    )
+
+
 PRECISIONS = {
     cnn: ["f32", "f16", "int8"],
     transformer: ["f32", "f16", "int8", "dynamic", "w4", "w8"],
     odd: ["f32", "f16", "int8"],
     functions: ["f64", "f32", "f16"],
+    signals: ["f64", "f32"],
+    noise: ["f64", "f32"],
+    geometry: ["f64", "f32"],
 }
 
 

@@ -61,9 +61,11 @@ def run(model, feeds):
 
 
 def takes_bf16(case):
-    """BitCast depends on the width, and a subgraph declares its own types."""
+    """BitCast depends on the width, a subgraph declares its types, and a sequence is no array."""
     op = case.model.graph.node[0].op_type
-    return op not in ("BitCast", "If", "Loop") and any(convertible(case, "bfloat16"))
+    return op not in ("BitCast", "If", "Loop", "Scan", "SplitToSequence") and any(
+        convertible(case, "bfloat16")
+    )
 
 
 @pytest.mark.parametrize("case", list(filter(takes_bf16, cases_of())), ids=lambda case: case.name)

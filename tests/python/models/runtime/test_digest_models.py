@@ -57,6 +57,16 @@ def test_each_function_gives_varied_results(name):
         assert len(np.unique(output[np.isfinite(output)])) > 30
 
 
+@pytest.mark.parametrize(
+    "name", [n for n in MODELS if n.startswith(("signals", "noise", "geometry"))]
+)
+def test_the_rarer_operators_give_varied_results(name):
+    session, feeds = load(name)
+    for output in session.run(None, feeds):
+        assert np.isfinite(output).all()
+        assert len(np.unique(output)) > 1
+
+
 def test_the_comparison_finds_other_bytes_and_other_back_ends():
     case = compare_digests.Case("model", ["1"], [], {"y": "0a", "z": "0b"})
 
