@@ -223,6 +223,8 @@ typedef struct lowbit_run_options {
   /// returns non-zero, the run ends with LOWBIT_ERROR_CANCELLED.
   int (*is_cancelled)(void* context);
   void* context;
+  /// If set, the run draws the random numbers of the first run of a session with this seed.
+  const uint64_t* seed;
 } lowbit_run_options;
 
 LOWBIT_API lowbit_status lowbit_session_load(const char* path,

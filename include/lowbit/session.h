@@ -53,6 +53,9 @@ struct RunOptions {
   /// If set, the calling thread asks it before each node and each iteration of a Loop. Once it
   /// returns true, the call throws `ErrorCode::cancelled`. It may also throw an error of its own.
   std::function<bool()> is_cancelled = {};
+  /// If set, `run` draws the random numbers of the first run of a session with this seed, and does
+  /// not count among this session's runs.
+  std::optional<uint64_t> seed = {};
 };
 
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;

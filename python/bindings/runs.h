@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <optional>
 
 #include "lowbit/session.h"
 #include "module.h"
@@ -24,22 +25,23 @@ inline nb::tuple from_node(const NodeReport& node) {
                         nb::tuple(nb::cast(node.output_shape)), node.operations, node.seconds);
 }
 
-struct Termination {
-  std::atomic<bool> is_set = false;
+struct RunSettings {
+  std::atomic<bool> terminate = false;
+  std::optional<uint64_t> seed;
 };
 
 // Python's signal handlers run only when its main thread lets them. Taking the GIL for that can
 // take milliseconds, so it is done rarely.
-inline RunOptions stopped_by(const Termination* termination, bool handles_signals) {
+inline RunOptions stopped_by(const RunSettings* settings, bool handles_signals) {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kInterval{200};
-  return {[termination, handles_signals, due = Clock::now() + kInterval]() mutable {
+  return {[settings, handles_signals, due = Clock::now() + kInterval]() mutable {
     if (handles_signals && Clock::now() >= due) {
       const nb::gil_scoped_acquire gil;
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
       due = Clock::now() + kInterval;
     }
-    return termination != nullptr && termination->is_set;
+    return settings != nullptr && settings->terminate;
   }};
 }
 

@@ -107,11 +107,12 @@ NamedTensors to_buffers(const std::map<std::string, nb::object>& arrays) {
 
 nb::list run(const Session& session, const std::map<std::string, nb::object>& arrays,
              const std::vector<std::string>& output_names,
-             const std::map<std::string, nb::object>& out, const Termination* termination,
+             const std::map<std::string, nb::object>& out, const RunSettings* settings,
              bool handles_signals) {
   const NamedTensors feeds = to_feeds(session, arrays);
   const NamedTensors buffers = to_buffers(out);
-  const RunOptions options = stopped_by(termination, handles_signals);
+  RunOptions options = stopped_by(settings, handles_signals);
+  if (settings != nullptr) options.seed = settings->seed;
   return to_list(without_gil([&] { return session.run(feeds, output_names, buffers, options); }),
                  from_result);
 }
@@ -132,12 +133,15 @@ nb::list profile(const Session& session, const std::map<std::string, nb::object>
 }  // namespace
 
 void bind_session(nb::module_& module) {
-  nb::class_<Termination>(module, "RunOptions", "Options for `InferenceSession.run`.")
+  nb::class_<RunSettings>(module, "RunOptions", "Options for `InferenceSession.run`.")
       .def(nb::init<>())
       .def_prop_rw(
-          "terminate", [](const Termination& self) { return self.is_set.load(); },
-          [](Termination& self, bool is_set) { self.is_set = is_set; },
-          "While it is true, runs with these options stop and raise `CancelledError`.");
+          "terminate", [](const RunSettings& self) { return self.terminate.load(); },
+          [](RunSettings& self, bool is_set) { self.terminate = is_set; },
+          "While it is true, runs with these options stop and raise `CancelledError`.")
+      .def_rw(
+          "seed", &RunSettings::seed, "seed"_a.none(),
+          "If set, a run draws the random numbers of the first run of a session with this seed.");
   nb::class_<Session>(module, "Session")
       .def_static("from_path", from_path, "path"_a, "threads"_a, "memory_limit"_a,
                   "seed"_a.none() = nb::none())

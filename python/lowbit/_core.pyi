@@ -25,6 +25,8 @@ class RunOptions:
 
     terminate: bool
     """While it is true, runs with these options stop and raise `CancelledError`."""
+    seed: int | None
+    """If set, a run draws the random numbers of the first run of a session with this seed."""
     def __init__(self) -> None: ...
 
 class Session:

@@ -149,7 +149,7 @@ class SessionOptions:
 
 
 class RunOptions(_core.RunOptions):
-    """Options for `InferenceSession.run`. Only `terminate` has an effect."""
+    """Options for `InferenceSession.run`. Only `terminate` and `seed` have an effect."""
 
     __slots__ = (
         "_entries",

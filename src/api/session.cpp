@@ -69,11 +69,11 @@ class Session::Impl {
   std::vector<Tensor> run(const NamedTensors& feeds, const std::vector<std::string>& names,
                           const NamedTensors& buffers, const RunOptions& options) {
     const api::Signature& outputs = model_->outputs;
-    const uint64_t number = runs_.fetch_add(1, std::memory_order_relaxed);
+    const uint64_t number = options.seed ? 0 : runs_.fetch_add(1, std::memory_order_relaxed);
     return as_call(feeds, [&](api::LoadedModel& model) {
       outputs.check_buffers(buffers, feeds);
       const auto execution = model.start(feeds, wanted_outputs(outputs, names, buffers));
-      execution->seed(seed_, number);
+      execution->seed(options.seed.value_or(seed_), number);
       for (const auto& [name, buffer] : buffers) execution->offer(outputs.index_of(name), buffer);
       execution->run(options);
       for (const auto& [name, buffer] : buffers) {

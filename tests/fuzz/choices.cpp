@@ -10,7 +10,7 @@ namespace lowbit::fuzz {
 namespace {
 
 constexpr int kFirstOdd = 256 - std::size(kOddIntegers);
-constexpr int kTypeCount = static_cast<int>(DType::s2) + 1;
+constexpr int kTypeCount = static_cast<int>(DType::f4e2m1) + 1;
 constexpr int64_t kMostElements = 1 << 16;
 
 void fill(const Tensor& tensor, uint8_t seed) {

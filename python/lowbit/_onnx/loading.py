@@ -146,7 +146,7 @@ def _dense(sparse: onnx.SparseTensorProto, files: ModelFiles) -> TensorProto:
 
 
 def _without_body(model: ModelProto) -> ModelProto:
-    """An input that has an initializer is a constant, as in the runtime."""
+    """An input that has an initializer becomes a constant, which can then be quantized."""
     header = ModelProto()
     for field, value in model.ListFields():
         if field.name != "graph":

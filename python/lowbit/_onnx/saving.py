@@ -16,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 from .._dtypes import plain
 from .._errors import InvalidArgumentError, InvalidModelError
 from .._files import naming
-from .._options import SessionOptions
+from .._repeatable import RepeatableSession
 from .._replacing import check_replaceable, move_into_place, private_folder, real_path, replacing
 from .._session import InferenceSession
 from .graph import Graph
@@ -87,7 +87,7 @@ class Workspace:
     def session(self, graph: Graph) -> InferenceSession:
         with naming(self._target, "write"), private_folder(self._folder) as folder:
             files = _write(graph, folder / "trial.onnx", "trial.data", largest_file=0)
-            return InferenceSession(files[-1], SessionOptions(seed=0), threads=self._threads)
+            return RepeatableSession(files[-1], threads=self._threads)
 
     def store(self, arrays: Mapping[str, NDArray[Any]]) -> int:
         """Sets arrays aside, and returns the key for `fetch`. They are the user's data, so their

@@ -13,8 +13,8 @@ from .._files import naming
 from .._onnx import loading, saving
 from .._onnx.graph import Graph
 from .._onnx.nodes import operator
-from .._options import SessionOptions
-from .._session import InferenceSession, check_arrays
+from .._repeatable import RepeatableSession
+from .._session import check_arrays
 from .budget import layers_to_keep
 from .coverage import unsupported_layers
 from .equivalence import check_equivalence
@@ -45,7 +45,7 @@ def quantize(
 ) -> QuantizationReport:
     source, target = _path(source, "source"), _path(target, "target")
     progress("Loading", 0, 1)
-    reference = InferenceSession(source, SessionOptions(seed=0), threads=options.threads)
+    reference = RepeatableSession(source, threads=options.threads)
     check_arrays(reference.get_inputs() + reference.get_outputs())
     graph, files = loading.load(source)
     mode = _mode(graph, options, budget, has_samples=calibration is not None)

@@ -71,19 +71,24 @@ struct lowbit_session {
 
 namespace {
 
+std::optional<uint64_t> seed_from(const uint64_t* seed) {
+  return seed != nullptr ? std::optional(*seed) : std::nullopt;
+}
+
 SessionOptions options_from(const lowbit_session_options* options) {
   const lowbit_session_options given = read_struct(options, "options");
   return {.threads = thread_count(given.threads),
           .memory_limit = given.memory_limit,
           .executor = given.executor != nullptr ? given.executor->executor : nullptr,
           .signature = given.signature != nullptr ? given.signature : "",
-          .seed = given.seed != nullptr ? std::optional(*given.seed) : std::nullopt};
+          .seed = seed_from(given.seed)};
 }
 
 RunOptions options_from(const lowbit_run_options* options) {
   const lowbit_run_options given = read_struct(options, "options");
-  if (given.is_cancelled == nullptr) return {};
-  return {[ask = given.is_cancelled, context = given.context] { return ask(context) != 0; }};
+  if (given.is_cancelled == nullptr) return {.seed = seed_from(given.seed)};
+  return {[ask = given.is_cancelled, context = given.context] { return ask(context) != 0; },
+          seed_from(given.seed)};
 }
 
 NamedTensors feeds_from(const Values& declared, std::span<const lowbit_named_tensor> inputs) {

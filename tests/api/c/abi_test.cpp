@@ -48,10 +48,14 @@ TEST(CAbi, TensorsAndSessionsKeepTheirFields) {
   using V = lowbit_value_info;
   EXPECT_EQ(offsets(&V::name, &V::type, &V::has_shape, &V::rank, &V::shape, &V::axis_names),
             (Sizes{8, 16, 20, 24, 32, 40, 48}));
+  EXPECT_EQ(offsets(&T::is_sequence, &T::is_none, &T::item_count), (Sizes{64, 68, 72, 80}));
+  EXPECT_EQ(offsets(&O::seed), (Sizes{40, 48}));
+  EXPECT_EQ(offsets(&S::overridable_initializer_count), (Sizes{32, 40}));
+  EXPECT_EQ(offsets(&V::is_sequence, &V::is_optional), (Sizes{56, 60, 64}));
   using N = lowbit_named_tensor;
   EXPECT_EQ(offsets(&N::name, &N::tensor), (Sizes{0, 8, 16}));
   using R = lowbit_run_options;
-  EXPECT_EQ(offsets(&R::is_cancelled, &R::context), (Sizes{8, 16, 24}));
+  EXPECT_EQ(offsets(&R::is_cancelled, &R::context, &R::seed), (Sizes{8, 16, 24, 32}));
 }
 
 TEST(CAbi, OperatorsKeepTheirFields) {
@@ -112,7 +116,7 @@ TEST(CAbi, ANewerStructWorksUnlessItSetsAnUnknownField) {
   options.known.threads = 3;
   EXPECT_EQ(threads_with(options.known), 3U);
   options.added[1] = uint64_t{1} << 56;
-  EXPECT_TRUE(refused(load_with(options.known), "field at byte 47", LOWBIT_ERROR_UNSUPPORTED));
+  EXPECT_TRUE(refused(load_with(options.known), "field at byte 63", LOWBIT_ERROR_UNSUPPORTED));
 }
 
 TEST(CAbi, EveryStructThatIsReadRefusesUnknownFields) {

@@ -7,12 +7,29 @@ namespace {
 
 TEST(CTensor, HasEachTypeUnderItsOnnxNumber) {
   const std::tuple<lowbit_type, int, size_t, std::string> types[] = {
-      {LOWBIT_F32, 1, 32, "f32"},    {LOWBIT_U8, 2, 8, "u8"},     {LOWBIT_S8, 3, 8, "s8"},
-      {LOWBIT_U16, 4, 16, "u16"},    {LOWBIT_S16, 5, 16, "s16"},  {LOWBIT_S32, 6, 32, "s32"},
-      {LOWBIT_S64, 7, 64, "s64"},    {LOWBIT_BOOL, 9, 8, "bool"}, {LOWBIT_F16, 10, 16, "f16"},
-      {LOWBIT_F64, 11, 64, "f64"},   {LOWBIT_U32, 12, 32, "u32"}, {LOWBIT_U64, 13, 64, "u64"},
-      {LOWBIT_BF16, 16, 16, "bf16"}, {LOWBIT_U4, 21, 4, "u4"},    {LOWBIT_S4, 22, 4, "s4"},
-      {LOWBIT_U2, 25, 2, "u2"},      {LOWBIT_S2, 26, 2, "s2"}};
+      {LOWBIT_F32, 1, 32, "f32"},
+      {LOWBIT_U8, 2, 8, "u8"},
+      {LOWBIT_S8, 3, 8, "s8"},
+      {LOWBIT_U16, 4, 16, "u16"},
+      {LOWBIT_S16, 5, 16, "s16"},
+      {LOWBIT_S32, 6, 32, "s32"},
+      {LOWBIT_S64, 7, 64, "s64"},
+      {LOWBIT_BOOL, 9, 8, "bool"},
+      {LOWBIT_F16, 10, 16, "f16"},
+      {LOWBIT_F64, 11, 64, "f64"},
+      {LOWBIT_U32, 12, 32, "u32"},
+      {LOWBIT_U64, 13, 64, "u64"},
+      {LOWBIT_BF16, 16, 16, "bf16"},
+      {LOWBIT_U4, 21, 4, "u4"},
+      {LOWBIT_S4, 22, 4, "s4"},
+      {LOWBIT_U2, 25, 2, "u2"},
+      {LOWBIT_S2, 26, 2, "s2"},
+      {LOWBIT_F8E4M3FN, 17, 8, "f8e4m3fn"},
+      {LOWBIT_F8E4M3FNUZ, 18, 8, "f8e4m3fnuz"},
+      {LOWBIT_F8E5M2, 19, 8, "f8e5m2"},
+      {LOWBIT_F8E5M2FNUZ, 20, 8, "f8e5m2fnuz"},
+      {LOWBIT_F4E2M1, 23, 4, "f4e2m1"},
+      {LOWBIT_F8E8M0, 24, 8, "f8e8m0"}};
   const auto sum = make<lowbit_operator>(lowbit_reduction_create, LOWBIT_REDUCE_SUM, nullptr);
   for (const auto& [type, number, bits, name] : types) {
     EXPECT_EQ(type, number);

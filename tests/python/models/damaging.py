@@ -123,12 +123,16 @@ def damaged(random, original, inputs):
     """A serialised model and its feeds. An input becomes constant, or of free or fixed size."""
     model = ModelProto()
     model.CopyFrom(original)
-    feeds = {
-        declared.name: numpy_helper.to_array(value)
-        if isinstance(value, TensorProto)
-        else np.asarray(value)
-        for declared, value in zip(model.graph.input, inputs, strict=False)
-    }
+    feeds = {}
+    for declared, value in zip(model.graph.input, inputs, strict=False):
+        if isinstance(value, list):  # The items of a sequence are damaged one by one.
+            items = {f"{declared.name}.{index}": item for index, item in enumerate(value)}
+            model.graph.node.append(helper.make_node("SequenceConstruct", items, [declared.name]))
+            feeds |= {name: np.asarray(item) for name, item in items.items()}
+        elif isinstance(value, TensorProto):
+            feeds[declared.name] = numpy_helper.to_array(value)
+        elif value is not None:
+            feeds[declared.name] = np.asarray(value)
     constants = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
     feeds |= constants
     with np.errstate(all="ignore"):

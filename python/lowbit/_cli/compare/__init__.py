@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from ..._compare.report import Comparison
-from ..._options import SessionOptions
+from ..._repeatable import RepeatableSession
 from ..._replacing import replacing
 from ..._session import InferenceSession
 from ..._timing import describe_machine
@@ -40,8 +40,9 @@ def execute(args: argparse.Namespace) -> None:
     paths = hub.fetch(args.reference, args.cleanup), hub.fetch(args.quantized, args.cleanup)
     if args.html:
         files.check_target(args.html, "--html", [*chain(*map(files.of_model, paths)), args.data])
-    same_noise = SessionOptions(seed=0)
-    sessions = [InferenceSession(path, same_noise, threads=args.threads) for path in paths]
+    sessions: list[InferenceSession] = [
+        RepeatableSession(path, threads=args.threads) for path in paths
+    ]
     data = Samples(args.data, sessions[0].get_inputs(), args, [args.reference, args.quantized])
     if args.html:
         files.check_target(args.html, "--html", data.files())

@@ -17,7 +17,8 @@ def valid_models():
     by_operator = defaultdict(list)
     for case in sorted(collect(), key=lambda case: case.name):
         inputs, nodes = case.data_sets[0][0], case.model.graph.node
-        if inputs and not refusal(case) and sum(getattr(x, "size", 0) for x in inputs) < 5000:
+        is_fed = any(not isinstance(x, list | None) or x for x in inputs)
+        if is_fed and not refusal(case) and sum(getattr(x, "size", 0) for x in inputs) < 5000:
             group = nodes[0].op_type if len(nodes) == 1 else "several"
             by_operator[group].append((case.name, case.model, inputs))
     nets = [RandomNet(seed, exact=False, quantized=seed % 4 > 0) for seed in range(20)]

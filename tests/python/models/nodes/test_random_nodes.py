@@ -117,6 +117,16 @@ def test_a_seed_gives_the_same_runs_whatever_else_differs():
         assert_same(other.run(["b"], ZEROS)[0], plain.run(None, ZEROS)[1])
 
 
+def test_a_runs_own_seed_neither_depends_on_other_runs_nor_disturbs_them():
+    session, plain, options = load(NOISE, seed=3), load(NOISE, seed=3), lowbit.RunOptions()
+    options.seed = 9
+    for _ in range(2):
+        assert_same(session.run(None, ZEROS, options)[0], load(NOISE, seed=9).run(None, ZEROS)[0])
+        assert_same(session.run(None, ZEROS)[0], plain.run(None, ZEROS)[0])
+    options.seed = None
+    assert_same(session.run(None, ZEROS, options)[0], plain.run(None, ZEROS)[0])
+
+
 def test_a_nodes_own_seed_overrides_the_sessions():
     graph = NOISE.replace("Like(", "Like<seed = 2.5>(")
     first, second = load(graph, seed=1), load(graph)
@@ -127,8 +137,9 @@ def test_a_nodes_own_seed_overrides_the_sessions():
 
 
 def test_each_iteration_draws_anew():
-    graph = """g (int64 n) => (float[n, 4] y) { y = Loop(n, ) <body = b (int64 i, bool c) => (c, r) {
-        r = RandomUniform<shape = [4]>() }> }"""
+    graph = """g (int64 n) => (float[n, 4] y) {
+        y = Loop(n, ) <body = b (int64 i, bool c) => (c, r) {
+            r = RandomUniform<shape = [4]>() }> }"""
     session, feeds = load(graph, seed=0), {"n": np.int64(50)}
     runs = [session.run(None, feeds)[0] for _ in range(2)]
     assert len(np.unique(runs)) == 400
@@ -146,7 +157,8 @@ def test_a_shape_that_is_drawn_is_planned_in_each_run():
     assert all(zeros.size == size + 1 for size, zeros in runs)
 
 
-def test_the_quantizer_keeps_the_noise(tmp_path):
+@pytest.mark.parametrize("mode", ["weight8", "static"])
+def test_the_quantizer_keeps_the_noise_and_counts_it_as_no_error(tmp_path, mode):
     model = parsed(
         """g (float[n, 64] x) => (float[n, 64] y) {
         noise = RandomNormal<shape = [64]>()  product = MatMul(x, w)  y = Add(product, noise) }""",
@@ -154,10 +166,8 @@ def test_the_quantizer_keeps_the_noise(tmp_path):
     )
     model.graph.initializer.append(onnx.numpy_helper.from_array(Net().values(64, 64) / 8, "w"))
     onnx.save(model, tmp_path / "a.onnx")
-    samples = [{"x": Net(seed=seed).values(2, 64)} for seed in range(3)]
-    report = lowbit.quantize_model(
-        tmp_path / "a.onnx", tmp_path / "b.onnx", samples, mode="weight8"
-    )
-    assert report.quality.sqnr > 35
+    samples = [{"x": Net(seed=seed).values(8, 64)} for seed in range(20)]
+    report = lowbit.quantize_model(tmp_path / "a.onnx", tmp_path / "b.onnx", samples, mode=mode)
+    assert report.quality.sqnr > 30
     session = lowbit.InferenceSession(tmp_path / "b.onnx", threads=1)
     assert not np.array_equal(session.run(None, samples[0]), session.run(None, samples[0]))

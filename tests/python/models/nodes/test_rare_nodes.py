@@ -55,18 +55,18 @@ def test_determinants_that_need_care():
 @pytest.mark.parametrize("image", [(9,), (7, 8), (5, 4, 6)])
 def test_columns_are_summed_into_an_image(image):
     net, axes = Net(), len(image)
-    pads = [1] * axes + [0] * axes
-    windows = np.prod([(size + 1 - 3) // 2 + 1 for size in image])
-    columns = net.image(2, 3 * 2**axes, windows)
-    y = net.Col2Im(
-        columns,
-        ints(*image),
-        ints(*[2] * axes),
-        pads=pads,
-        strides=[2] * axes,
-        dilations=[2] * axes,
-    )
-    check_with_peer(net.model(y), net.feeds, tolerance=1e-6)
+    steps = {"pads": [1] * axes + [0] * axes, "strides": [2] * axes, "dilations": [2] * axes}
+    windows = [(size + 1 - 3) // 2 + 1 for size in image]
+    columns = net.values(2, 3, *[2] * axes, *windows)
+    padded = np.zeros((2, 3, *(size + 1 for size in image)))
+    for tap in np.ndindex(*[2] * axes):
+        cells = [
+            slice(2 * at, 2 * at + 2 * count, 2) for at, count in zip(tap, windows, strict=True)
+        ]
+        padded[(..., *cells)] += columns[(slice(None), slice(None), *tap)]
+    x = net.input(columns.reshape(2, 3 * 2**axes, -1))
+    y = net.Col2Im(x, ints(*image), ints(*[2] * axes), **steps)
+    net.check(y, expected=[padded[(..., *[slice(1, None)] * axes)].astype(f32)], tolerance=1e-6)
 
 
 @pytest.mark.parametrize(("group", "offset_group"), [(1, 1), (2, 3), (3, 1), (1, 6)])
@@ -174,7 +174,7 @@ def test_sparse_constants(indices):
 @pytest.mark.parametrize("indices", [ints(6), ints(-1), np.array([[0, 3]]), ints(1, 2)])
 def test_a_sparse_index_is_checked(indices):
     net = Net()
-    with pytest.raises(lowbit.InvalidModelError, match="out of range|indices have shape"):
+    with pytest.raises(lowbit.InvalidModelError, match=r"out of range|indices have shape"):
         net.session(net.Constant(sparse_value=sparse(f32([7]), indices, [2, 3])))
 
 

@@ -14,13 +14,15 @@ from onnx import TensorProto, helper
 
 import lowbit
 
-BRANCHES = """g (float[n] x, int64[1] index, int64[1] size) => (near, picked, big, count, shape, part, fork)
+BRANCHES = """g (float[n] x, int64[1] index, int64[1] size)
+    => (near, picked, big, count, shape, part, fork)
     <float zero = {0}> {
     near = Relu(x)  far = Neg(near)  picked = Gather(far, index)
     more = Abs(size)  big = ConstantOfShape(more)  count = Size(big)
     found = NonZero(far)  shape = Shape(found)  part = Unique(far)
     sum = ReduceSum<keepdims = 0>(far)  is_low = Less(sum, zero)
-    fork = If(is_low) <then_branch = a () => (r) { r = Exp(far) }, else_branch = b () => (r) { r = Identity(x) }> }"""
+    fork = If(is_low) <then_branch = a () => (r) { r = Exp(far) }, else_branch = b ()
+        => (r) { r = Identity(x) }> }"""
 FEEDS = {"x": f32([1, -2, 3, 3]), "index": ints(2), "size": ints(5)}
 
 

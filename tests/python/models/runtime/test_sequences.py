@@ -26,7 +26,8 @@ def test_editing_a_sequence_that_is_fed(position):
 
 def test_a_sequence_that_grows_in_two_ways_keeps_them_apart():
     graph = """g (seq(float[]) s, float[6] x) => (seq(float[]) a, seq(float[]) b, seq(float[]) c) {
-        n = Neg(x)  a = SequenceInsert(s, x)  b = SequenceInsert(a, x)  c = SequenceInsert(a, n) }"""
+        n = Neg(x)  a = SequenceInsert(s, x)  b = SequenceInsert(a, x)
+        c = SequenceInsert(a, n) }"""
     check_with_peer(graph, {"s": [X], "x": X[1]})
 
 
@@ -67,7 +68,8 @@ def test_splitting_and_joining(declared, split, new_axis):
 
 
 def test_known_items_are_read_directly():
-    graph = """g (float[n, 6] x) => (float[n, 3] y) <int64 three = {3}, int64 a = {0}, int64 b = {1}> {
+    graph = """g (float[n, 6] x)
+        => (float[n, 3] y) <int64 three = {3}, int64 a = {0}, int64 b = {1}> {
         s = SplitToSequence<axis = 1>(x, three)  p = SequenceAt(s, a)  q = SequenceAt(s, b)
         y = Mul(p, q) }"""
     session = check_with_peer(graph, {"x": X})
@@ -77,7 +79,8 @@ def test_known_items_are_read_directly():
 BAGS = """g (float[9, 3] table, int64[k] indices, int64[n] starts, int64[n] ends) => (float[n, 3] y)
     <int64[1] zero = {0}> {
     count = Size(starts)  empty = SequenceEmpty()
-    bags = Loop(count, , empty) <body = bag (int64 i, bool c, seq(float[]) s) => (bool d, seq(float[]) t) {
+    bags = Loop(count, , empty) <body = bag (int64 i, bool c, seq(float[]) s)
+        => (bool d, seq(float[]) t) {
         at = Unsqueeze(i, zero)  start = Gather(starts, at)  end = Gather(ends, at)
         picked = Slice(indices, start, end)  rows = Gather(table, picked)
         sum = ReduceSum(rows, zero)  t = SequenceInsert(s, sum)  d = Identity(c) }>
@@ -96,7 +99,8 @@ def test_a_loop_collects_many_bags():
 
 def test_a_sequence_keeps_each_iteration_number():
     graph = """g (int64 n) => (seq(int64[]) y) { empty = SequenceEmpty<dtype = 7>()
-        y = Loop(n, , empty) <body = b (int64 i, bool c, s) => (c, t) { t = SequenceInsert(s, i) }> }"""
+        y = Loop(n, , empty) <body = b (int64 i, bool c, s)
+            => (c, t) { t = SequenceInsert(s, i) }> }"""
     session = load(graph)
     assert [session.run(None, {"n": np.int64(n)}) for n in (3, 0)] == [[[0, 1, 2]], [[]]]
 
@@ -112,7 +116,8 @@ def test_mapping_with_a_tensor_and_a_captured_value():
 OPTIONAL = """g (optional(float[n]) x) => (bool has, optional(float[n]) y) {
     has = OptionalHasElement(x)
     y = If(has) <
-        then_branch = a () => (optional(float[n]) r) { v = OptionalGetElement(x)  w = Neg(v)  r = Optional(w) },
+        then_branch = a ()
+        => (optional(float[n]) r) { v = OptionalGetElement(x)  w = Neg(v)  r = Optional(w) },
         else_branch = b () => (optional(float[n]) r) { r = Identity(x) }> }"""
 
 
@@ -164,15 +169,19 @@ def test_the_command_line_refuses_a_sequence(tmp_path, capsys):
     assert '"s" is seq(tensor(float))' in capsys.readouterr().err
 
 
-STEP = """body = step (float[2] h, float[2] a, float[2] b) => (float[2] next, float[2] p, float[2] q) {
+STEP = """body = step (float[2] h, float[2] a, float[2] b)
+    => (float[2] next, float[2] p, float[2] q) {
     mixed = Mul(h, a)  next = Add(mixed, b)  p = Identity(next)  q = Mul(b, k) }"""
 
 
 @pytest.mark.parametrize("directions", ["[0, 0]", "[1, 0]", "[0, 1]"])
 def test_scan_along_any_axes(directions):
-    graph = f"""g (float[2] h0, float[n, 2] x, float[2, n] y, float k) => (float[2] h, float[2, n] u, float[n, 2] v) {{
-        h, u, v = Scan(h0, x, y) <num_scan_inputs = 2, scan_input_axes = [0, -1], scan_output_axes = [1, 0],
-            scan_input_directions = {directions}, scan_output_directions = {directions}, {STEP}> }}"""
+    graph = f"""g (float[2] h0, float[n, 2] x, float[2, n] y, float k)
+        => (float[2] h, float[2, n] u, float[n, 2] v) {{
+        h, u, v = Scan(h0, x, y) <num_scan_inputs = 2, scan_input_axes = [0, -1],
+        scan_output_axes = [1, 0],
+            scan_input_directions = {directions},
+                scan_output_directions = {directions}, {STEP}> }}"""
     net = Net()
     feeds = [
         {"h0": X[0, :2], "x": net.values(n, 2), "y": net.values(2, n), "k": np.array(3, f32)}
@@ -186,7 +195,8 @@ def test_scan_along_any_axes(directions):
 
 
 def test_an_old_scan_has_a_batch_and_a_length_for_each_item():
-    graph = f"""g (int64[3] n, float[3, 2] h0, float[3, 4, 2] x, float k) => (float[3, 2] h, float[3, 4, 2] u, float[3, 4, 2] v) {{
+    graph = f"""g (int64[3] n, float[3, 2] h0, float[3, 4, 2] x, float k)
+        => (float[3, 2] h, float[3, 4, 2] u, float[3, 4, 2] v) {{
         h, u, v = Scan(n, h0, x, x) <num_scan_inputs = 2, directions = [0, 1], {STEP}> }}"""
     feeds = {
         "n": ints(4, 1, 3),
