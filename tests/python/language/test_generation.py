@@ -1,8 +1,12 @@
 """The stream of text."""
 
+import json
 import weakref
 
+import onnx
 import pytest
+import tiny_tokenizers
+from exported_decoders import GroupedQuery
 from tiny_language_models import write_reciter
 
 import lowbit
@@ -104,3 +108,18 @@ def test_an_abandoned_stream_leaves_the_context_usable(reciter):
 def test_a_bad_prompt(model, prompt):
     with pytest.raises(lowbit.InvalidArgumentError):
         model.generate(prompt)
+
+
+def test_an_onnx_model_takes_its_text_from_its_folder(tmp_path):
+    net = GroupedQuery(None)
+    onnx.save(net.exported(), tmp_path / "decoder.onnx")
+    prompt = [1, 2, 3]
+    first = int(net.expected(prompt)[-1].argmax())
+    settings = {"decoder": {"filename": "decoder.onnx"}, "eos_token_id": [first]}
+    (tmp_path / "genai_config.json").write_text(json.dumps({"model": settings}))
+    with pytest.raises(lowbit.FileError, match=r"has no tokenizer\.json"):
+        lowbit.LanguageModel(tmp_path).tokenize("a")
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tiny_tokenizers.byte_level()))
+    (tmp_path / "chat_template.jinja").write_text("\x01{{ messages[0].content }}\x03")
+    generation = lowbit.LanguageModel(tmp_path).generate([{"role": "user", "content": "\x02"}])
+    assert (list(generation), generation.prompt_tokens, generation.ending) == ([], 3, "stop")
