@@ -5,6 +5,7 @@ MAKEFLAGS += --no-print-directory
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CLANG_FORMAT ?= clang-format-14
 CLANG_TIDY ?= clang-tidy-22
+PACKAGES_ENVIRONMENT ?= build/packages
 
 ifneq ($(origin PYTHON),command line)
 PYTHON := $(CURDIR)/.venv/bin/python
@@ -29,8 +30,8 @@ DIGESTS := "$(PYTHON)" tests/python/models/compare_digests.py
 CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
   -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp')
 
-.PHONY: demo test lint check-all check-package check-wheel check-installs check-pytorch bench \
-  extension pytest configure
+.PHONY: demo test lint check-all check-package check-wheel check-installs check-pytorch \
+  check-packages bench extension pytest configure
 .NOTPARALLEL:
 
 demo: $(call environment,base)
@@ -56,8 +57,8 @@ lint: $(call environment,lint)
 	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DLOWBIT_UNITY_BUILD=OFF
 	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
 
-check-all: test lint check-package check-wheel check-installs check-pytorch check-backends \
-  check-sanitizers
+check-all: test lint check-package check-wheel check-installs check-pytorch check-packages \
+  check-backends check-sanitizers
 	build/dev/tests/lowbit_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED_*'
 
 check-package: configure
@@ -73,6 +74,9 @@ check-installs: $(call environment,test)
 
 check-pytorch: extension $(call environment,pytorch)
 	"$(PYTHON)" -m pytest -m pytorch
+
+check-packages: extension $(PACKAGES_ENVIRONMENT)/installed.stamp
+	$(PACKAGES_ENVIRONMENT)/bin/python -m pytest tests/onnxruntime_packages $(ARGS)
 
 bench: extension $(call environment,bench)
 	$(BUILD) --preset dev --target lowbit_probes
@@ -109,6 +113,12 @@ EDITABLE := $(PIP) --no-build-isolation -Cwheel.cmake=false -Ceditable.mode=inpl
 
 .venv/pytorch.stamp: .venv/test.stamp
 	$(PIP) torch transformers
+	touch $@
+
+$(PACKAGES_ENVIRONMENT)/installed.stamp: tests/onnxruntime_packages/requirements.txt \
+  | $(call environment,base)
+	"$(PYTHON)" -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
 .venv/bench.stamp: .venv/test.stamp bench/requirements.txt
