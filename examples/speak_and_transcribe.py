@@ -41,7 +41,7 @@ def transcribe(recording: Path) -> str:
         for name in ("encoder_model", "decoder_model_merged")
     )
     features = processor(audio, sampling_rate=WHISPER_RATE, return_tensors="np").input_features
-    (states,) = encoder.run(None, {"input_features": features})
+    (states,) = encoder.run(["last_hidden_state"], {"input_features": features})
 
     cache = {
         each.name: np.zeros((1, each.shape[1], 0, each.shape[3]), np.float32)
