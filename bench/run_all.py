@@ -33,6 +33,8 @@ class Run:
 
     script: str
     options: str = ""
+    needs_suite: bool = True
+    """Whether it reads the files of prepare_models.py."""
 
     @property
     def part(self) -> Part:
@@ -47,12 +49,13 @@ RUNS = {
     CAPPED: Run("models", f"{RACE} --avx2 --peers openvino pytorch"),
     "other_models": Run("models", "--suite others"),
     "sequence_lengths": Run("sequence_lengths", "--rounds 30 --runs 100"),
-    "operators": Run("operators"),
-    "sweep": Run("sweep"),
+    "language": Run("language", needs_suite=False),
+    "operators": Run("operators", needs_suite=False),
+    "sweep": Run("sweep", needs_suite=False),
     "full_range": Run("full_range", "--suite targets"),
     "footprint": Run("footprint", "--suite targets"),
     "batches": Run("batches", "--suite targets"),
-    "small_model": Run("small_model"),
+    "small_model": Run("small_model", needs_suite=False),
 }
 
 
@@ -136,7 +139,8 @@ def main() -> None:
     if {"models", CAPPED} & {*args.parts} and has_better_than_avx2(args):
         names.insert(names.count("models"), CAPPED)
     if not args.redraw:
-        prepare_models(args.folder)
+        if any(RUNS[name].needs_suite for name in names):
+            prepare_models(args.folder)
         for name in names:
             measure(name, args)
 

@@ -36,6 +36,7 @@ from ._providers import (
     get_device,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_seed,
 )
 from ._quantize import (
     dequantize_value,
@@ -106,6 +107,7 @@ __all__ = [
     "requantize_value",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 # Pickles and tracebacks name a class by its module, and the private ones may move.

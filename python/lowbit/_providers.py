@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 Provider: TypeAlias = str | tuple[str, Mapping[str, Any]]
 
 _CPU_PROVIDER = "CPUExecutionProvider"
+_default_seed: int | None = None
 
 
 def get_available_providers() -> list[str]:
@@ -34,6 +35,16 @@ def set_default_logger_verbosity(verbosity: int) -> None:
 
 def disable_telemetry_events() -> None:
     """Does nothing: lowbit has no telemetry."""
+
+
+def set_seed(seed: int | None) -> None:
+    """Sets the seed of the sessions that are made from now on, and whose options have none."""
+    global _default_seed
+    _default_seed = seed
+
+
+def default_seed() -> int | None:
+    return _default_seed
 
 
 def warn_of_other_providers(providers: Sequence[Provider] | None) -> None:

@@ -23,7 +23,7 @@ from ._compatibility.value import OrtValue, unwrapped
 from ._errors import FileError, InvalidArgumentError, UnsupportedError
 from ._options import RunOptions, SessionOptions
 from ._origin import Contents, Files
-from ._providers import Provider, get_available_providers, warn_of_other_providers
+from ._providers import Provider, default_seed, get_available_providers, warn_of_other_providers
 
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -101,9 +101,7 @@ def dtype_of(value: NodeArg) -> np.dtype[Any]:
     name = value.type.removeprefix("tensor(").rstrip(")")
     if _NUMPY_NAMES.get(name, name) not in np.sctypeDict:
         with contextlib.suppress(ImportError):
-            importlib.import_module(
-                "ml_dtypes"
-            )  # It teaches NumPy bfloat16 and the narrower types.
+            importlib.import_module("ml_dtypes")  # It teaches NumPy bfloat16 and narrower types.
     try:
         return np.dtype(_NUMPY_NAMES.get(name, name))
     except TypeError:
@@ -146,6 +144,8 @@ class InferenceSession:
         self._options = _options.copy_of(sess_options)
         if threads is not None:
             self._options.intra_op_num_threads = _whole_number("the thread count", threads, bits=31)
+        if self._options.seed is None:
+            self._options.seed = default_seed()
         _options.warn_of_unkept(self._options)
         warn_of_other_providers(providers)
         for keyword in unknown:

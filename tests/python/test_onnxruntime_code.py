@@ -184,3 +184,18 @@ def test_an_unknown_keyword_gets_a_warning(relu):
     with pytest.warns(UserWarning, match="unknown keyword 'thread'") as caught:
         lowbit.InferenceSession(relu, thread=2)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_set_seed_serves_later_sessions_without_one(write_model):
+    path = write_model("noise (float[n] x) => (float[n] y) { y = RandomNormalLike(x) }")
+
+    def noise(seed=None):
+        session = lowbit.InferenceSession(path, lowbit.SessionOptions(seed=seed))
+        return session.run(None, {"x": [0, 0, 0, 0]})[0].tolist()
+
+    lowbit.set_seed(7)
+    try:
+        assert noise() == noise(7) != noise(8)
+    finally:
+        lowbit.set_seed(None)
+    assert noise() != noise()

@@ -26,6 +26,7 @@ _SAME_NAMES = (
     "get_device",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 )
 _IGNORED_FUNCTIONS = ("enable_telemetry_events", "preload_dlls", "set_global_thread_pool_sizes")
 _RAISED_ERRORS = {
