@@ -25,6 +25,7 @@ MOST_TOKENS = 200
 def speak(text: str, output: Path) -> None:
     """The piper package is written for ONNX Runtime, and one call moves it to lowbit."""
     lowbit.replace_onnxruntime()
+    lowbit.set_seed(0)  # The voice draws random numbers, and this makes them repeat.
     voice = PiperVoice.load(*(hf_hub_download(VOICES, VOICE + end) for end in ("", ".json")))
     with wave.open(str(output), "wb") as file:
         voice.synthesize_wav(text, file)
