@@ -16,13 +16,13 @@ template <typename Element>
 using Sum = decltype(load_lanes(static_cast<const Element*>(nullptr)));
 
 template <typename Element>
-LOWBIT_INLINE Sum<Element> read(const std::byte* pixel, size_t channel, size_t count) {
-  return load_lanes(reinterpret_cast<const Element*>(pixel) + channel, count);
+LOWBIT_INLINE Sum<Element> read(const std::byte* pixel, size_t channel) {
+  return load_lanes(reinterpret_cast<const Element*>(pixel) + channel);
 }
 
 template <>
-LOWBIT_INLINE I32 read<int8_t>(const std::byte* pixel, size_t channel, size_t count) {
-  return read<uint8_t>(pixel, channel, count) ^ 0x80;
+LOWBIT_INLINE I32 read<int8_t>(const std::byte* pixel, size_t channel) {
+  return read<uint8_t>(pixel, channel) ^ 0x80;
 }
 
 template <typename Element>
@@ -35,27 +35,24 @@ LOWBIT_INLINE Sum<Element> add_product(Sum<Element> sums, Sum<Element> input,
   }
 }
 
-// Gives the job's windows their addresses. Those that fill up its last tile read the padding.
-void resolve_entries(const DepthwiseJob& job) {
+void list_cells(const std::byte* row, const CellList& cells, const std::byte* padding,
+                const std::byte** addresses) {
   using Addresses = uintptr_t __attribute__((vector_size(kBytes)));
   constexpr size_t kWidth = kBytes / sizeof(uintptr_t);
-  const auto entries_of = [&](size_t pixels) {
-    return (pixels - 1) * job.window_stride + job.kernel_height * job.kernel_width;
-  };
-  const size_t count = entries_of(job.output.rows);
-  const size_t filled = entries_of((job.output.rows + kTilePixels - 1) / kTilePixels * kTilePixels);
-  const auto* const entries = job.entries;
-  const std::byte** const addresses = job.addresses;
-  const std::byte* const padding = job.padding;
-  const size_t offset = job.input_offset;
-  size_t i = 0;
-  for (; i + kWidth <= count; i += kWidth) {
-    const auto some = load<Addresses>(static_cast<const void*>(entries + i));
-    store(static_cast<void*>(addresses + i),
-          some == reinterpret_cast<uintptr_t>(padding) ? some : some + offset);
-  }
-  for (; i < count; ++i) addresses[i] = entries[i] == padding ? padding : entries[i] + offset;
-  for (; i < filled; ++i) addresses[i] = padding;
+  const auto [count, begin, end, first_offset, step] = cells;
+  const auto fill = [=](size_t from, size_t to, Addresses some, size_t increase)
+                        LOWBIT_INLINE_LAMBDA {
+                          for (; from < to; from += kWidth, some += increase) {
+                            store(static_cast<void*>(addresses + from), some);
+                          }
+                        };
+  Addresses inside{};
+  LOWBIT_UNROLL
+  for (size_t i = 0; i < kWidth; ++i) inside[i] = i * step;
+  const Addresses outside = Addresses{} + reinterpret_cast<uintptr_t>(padding);
+  fill(0, begin, outside, 0);
+  fill(begin, end, inside + (reinterpret_cast<uintptr_t>(row) + first_offset), kWidth * step);
+  fill(end, count, outside, 0);
 }
 
 // Up to kTilePixels neighbouring windows, and the channels `[first, first + channels)`.
@@ -76,22 +73,21 @@ LOWBIT_INLINE void sum_windows(const DepthwiseJob& job, const Tile& tile, size_t
                                const Input& input) {
   using V = Sum<Element>;
   for (size_t first = 0; first < tile.pixels; first += Pixels) {
-    const std::byte* const* windows[Pixels];
     V sums[Pixels][Vectors];
     LOWBIT_UNROLL
-    for (size_t p = 0; p < Pixels; ++p) {
-      windows[p] = tile.entries + (first + p) * job.window_stride;
-      LOWBIT_UNROLL
-      for (size_t v = 0; v < Vectors; ++v) {
-        sums[p][v] = load<V>(job.initial_sums + tile.first + at + v * kLanes);
-      }
+    for (size_t i = 0; i < Pixels * Vectors; ++i) {
+      sums[i / Vectors][i % Vectors] =
+          load<V>(job.initial_sums + tile.first + at + i % Vectors * kLanes);
     }
     const int32_t* weights = job.weights + tile.first + at;
-    for (size_t y = 0; y < job.kernel_height; ++y) {
-      for (size_t x = 0; x < job.kernel_width; ++x, weights += job.weights_stride) {
+    const size_t window_stride = job.window_stride;
+    for (size_t y = 0; y < job.rows; ++y) {
+      const std::byte* const* tap = tile.entries + first * window_stride + y * job.row_stride;
+      for (size_t x = 0; x < job.kernel_width;
+           ++x, weights += job.weights_stride, tap += job.tap_stride) {
         LOWBIT_UNROLL
         for (size_t p = 0; p < Pixels; ++p) {
-          const std::byte* pixel = windows[p][x * job.kernel_height + y];
+          const std::byte* pixel = tap[p * window_stride];
           LOWBIT_UNROLL
           for (size_t v = 0; v < Vectors; ++v) {
             sums[p][v] =
@@ -113,17 +109,17 @@ LOWBIT_INLINE void sum_windows(const DepthwiseJob& job, const Tile& tile, size_t
 template <typename Element>
 void sum_any(const DepthwiseJob& job, const Tile& tile) {
   size_t at = 0;
-  const auto sum = [&]<size_t Vectors>(size_t lanes) LOWBIT_INLINE_LAMBDA {
+  const auto sum = [&]<size_t Vectors>() LOWBIT_INLINE_LAMBDA {
     const size_t channel = tile.first + at;
     sum_windows<Element, Vectors == 1 ? kTilePixels : 4, Vectors>(
         job, tile, at, [&](const std::byte* pixel, size_t v) LOWBIT_INLINE_LAMBDA {
-          return read<Element>(pixel, channel + v * kLanes, lanes);
+          return read<Element>(pixel, channel + v * kLanes);
         });
     at += Vectors * kLanes;
   };
   constexpr size_t kMostVectors = kRegisters / 8;
-  while (at + kMostVectors * kLanes <= tile.channels) sum.template operator()<kMostVectors>(kLanes);
-  while (at < tile.channels) sum.template operator()<1>(min(kLanes, tile.channels - at));
+  while (at + kMostVectors * kLanes <= tile.channels) sum.template operator()<kMostVectors>();
+  while (at < tile.channels) sum.template operator()<1>();
 }
 
 // With a channel multiplier, a vector of outputs draws on fewer inputs, which are spread over it.
@@ -133,29 +129,27 @@ void sum_multiplied(const DepthwiseJob& job, const Tile& tile) {
     const int32_t* sources = job.sources + tile.first + at;
     const auto source = static_cast<size_t>(sources[0]);
     const I32 spread = load<I32>(sources) - sources[0];
-    const size_t lanes = min(kLanes, job.input_channels - source);
     sum_windows<Element, 4, 1>(
         job, tile, at, [&](const std::byte* pixel, size_t /*v*/) LOWBIT_INLINE_LAMBDA {
-          return as<Sum<Element>>(
-              permute_lanes(as<I32>(read<Element>(pixel, source, lanes)), spread));
+          return as<Sum<Element>>(permute_lanes(as<I32>(read<Element>(pixel, source)), spread));
         });
   }
 }
 
 // Overlapping windows: each input vector is read once for all the windows of the tile that use it.
+// A `Width` of 0 stands for any.
 template <typename Element, size_t Width, size_t Stride>
 void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
   using V = Sum<Element>;
-  // The registers hold seven taps beside the sums, so a wider row goes in two halves.
-  constexpr size_t kFirstTaps = Width <= 7 ? Width : Width / 2;
-  const size_t height = job.kernel_height;
+  const size_t height = job.rows;
+  const size_t row_stride = job.row_stride;
 
   // Large layers are limited by memory. So the next input is prefetched while this one is computed:
   // every second cache line, since the hardware fetches the lines between.
   constexpr size_t kFreshBytes = Stride * Stride * sizeof(Element);
   const std::byte* upcoming = job.upcoming_input + tile.done * kFreshBytes;
   const size_t weights_stride = job.weights_stride;
-  const size_t end = tile.first + tile.channels / kLanes * kLanes;
+  const size_t end = tile.first + tile.channels;
   int32_t* out = tile.sums;
   const size_t sums_stride = tile.sums_stride;
   for (size_t channel = tile.first; channel < end; channel += kLanes, out += kLanes) {
@@ -173,10 +167,9 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
       LOWBIT_UNROLL
       for (size_t x = 0; x < Count; ++x, weights += weights_stride) taps[x] = load<V>(weights);
       LOWBIT_UNROLL
-      for (size_t column = 0; column < (kTilePixels - 1) * Stride + Count;
-           ++column, entry += height) {
-        asm("" : "+r"(entry));  // One running address, where the compiler would keep them all.
-        const V input = read<Element>(*entry, channel, kLanes);
+      for (size_t column = 0; column < (kTilePixels - 1) * Stride + Count; ++column) {
+        asm("" : "+r"(entry));  // Or the compiler reads all the addresses first, and spills them.
+        const V input = read<Element>(entry[column], channel);
         LOWBIT_UNROLL
         for (size_t x = 0; x < Count; ++x) {
           const size_t p = (column - x) / Stride;
@@ -186,38 +179,37 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
         }
       }
     };
-    for (size_t y = 0; y < height; ++y) {
-      add_taps.template operator()<kFirstTaps>(tile.entries + y);
-      if constexpr (kFirstTaps < Width) {
-        add_taps.template operator()<Width - kFirstTaps>(tile.entries + kFirstTaps * height + y);
+    const std::byte* const* row = tile.entries;
+    for (size_t y = 0; y < height; ++y, row += row_stride) {
+      if constexpr (Width > 0) {
+        add_taps.template operator()<Width>(row);
+      } else {
+        const size_t width = job.kernel_width;
+        size_t x = 0;
+        for (; x + 5 <= width; x += 5) add_taps.template operator()<5>(row + x);
+        for (; x + 2 <= width; x += 2) add_taps.template operator()<2>(row + x);
+        if (x < width) add_taps.template operator()<1>(row + x);
       }
     }
     LOWBIT_UNROLL
     for (size_t p = 0; p < kTilePixels; ++p) store(out + p * sums_stride, sums[p]);
   }
-  if (const size_t rest = tile.channels % kLanes; rest > 0) {
-    sum_any<Element>(job, {tile.entries, tile.pixels, end, rest, out, sums_stride, tile.done});
-  }
+}
+
+template <typename Element, size_t Stride>
+auto choose_sliding(size_t width) {
+  if (width == 3) return sum_sliding<Element, 3, Stride>;
+  if (width == 5) return sum_sliding<Element, 5, Stride>;
+  if (width == 7) return sum_sliding<Element, 7, Stride>;
+  return sum_sliding<Element, 0, Stride>;
 }
 
 template <typename Element>
 auto choose_sum(const DepthwiseJob& job) {
   if (job.sources != nullptr) return sum_multiplied<Element>;
-  const auto is = [&](size_t width, size_t stride) {
-    return job.kernel_width == width && job.window_stride == stride * job.kernel_height;
-  };
-  if (is(3, 1)) return sum_sliding<Element, 3, 1>;
-  if (is(3, 2)) return sum_sliding<Element, 3, 2>;
-  if (is(5, 1)) return sum_sliding<Element, 5, 1>;
-  if (is(5, 2)) return sum_sliding<Element, 5, 2>;
-  if (is(7, 1)) return sum_sliding<Element, 7, 1>;
-  if (is(7, 2)) return sum_sliding<Element, 7, 2>;
-  if constexpr (sizeof(Element) == sizeof(float)) {
-    if (is(9, 1)) return sum_sliding<Element, 9, 1>;
-    if (is(11, 1)) return sum_sliding<Element, 11, 1>;
-    if (is(13, 1)) return sum_sliding<Element, 13, 1>;
-  }
-  return sum_any<Element>;
+  if (job.tap_stride != 1 || job.window_stride > 2) return sum_any<Element>;
+  return job.window_stride == 1 ? choose_sliding<Element, 1>(job.kernel_width)
+                                : choose_sliding<Element, 2>(job.kernel_width);
 }
 
 template <typename Element>
@@ -227,7 +219,6 @@ void convolve(const DepthwiseJob& job) {
   const SumBlock& all = job.output;
   SumBlock block = all;
   block.sums = sums;
-  resolve_entries(job);
   for (size_t first = 0; first < all.channels; first += kTileChannels) {
     block.first_channel = first;
     block.channels = min(kTileChannels, all.channels - first);
@@ -251,6 +242,7 @@ void convolve(const DepthwiseJob& job) {
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(DepthwiseKernels, depthwise) = {
+    .list_cells = list_cells,
     .from_f32 = convolve<float>,
     .from_f16 = convolve<Half>,
     .from_u8 = convolve<uint8_t>,

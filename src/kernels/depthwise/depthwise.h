@@ -1,4 +1,5 @@
-// Depthwise convolution of any window, read through a table of pointers to input pixels.
+// Depthwise convolution of any window. It reads the input where it lies, through a small table of
+// addresses that each job makes for its pixels, in which padding is one shared pixel.
 #pragma once
 
 #include <cstddef>
@@ -10,16 +11,25 @@ namespace lowbit::kernels {
 
 inline constexpr size_t kDepthwiseTilePixels = 8;
 
-/// Consecutive pixels of one output row.
+/// Evenly spaced cells of an input row, of which those from `begin` up to `end` are not padding.
+struct CellList {
+  size_t count;
+  size_t begin;
+  size_t end;
+  size_t first_offset;  ///< Of the cell `begin` in its row, in bytes.
+  size_t step;          ///< Likewise.
+};
+
+/// Evenly spaced pixels of one output row, in whole tiles.
 struct DepthwiseJob {
-  const std::byte* const* entries;  ///< Each window's pixels, column by column.
-  const std::byte** addresses;      ///< Room for the entries of as many windows, in whole tiles.
+  /// [row][row_stride]. Tap `x` of pixel `p` is at `p * window_stride + x * tap_stride`. A whole
+  /// vector can be read from each channel.
+  const std::byte* const* addresses;
+  size_t row_stride;
   size_t window_stride;
-  size_t kernel_height;
+  size_t tap_stride;
+  size_t rows;
   size_t kernel_width;
-  const std::byte* padding;  ///< The entry that `input_offset` is not added to.
-  size_t input_offset;
-  size_t input_channels;
   /// For each output channel, its input channel; null if they are the same.
   const int32_t* sources;
   /// [tap][weights_stride], row-major taps: f32, or 16-bit integers zero-extended to 32 bits.
@@ -36,6 +46,9 @@ struct DepthwiseJob {
 struct DepthwiseKernels {
   using Convolve = void (*)(const DepthwiseJob&);
 
+  /// It may write up to `kDepthwiseTilePixels` more addresses.
+  void (*list_cells)(const std::byte* row, const CellList& cells, const std::byte* padding,
+                     const std::byte** addresses);
   Convolve from_f32;
   Convolve from_f16;
   Convolve from_u8;

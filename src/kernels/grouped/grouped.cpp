@@ -3,6 +3,9 @@
 #include "kernels/body.h"
 #include "kernels/output_stage/prefetch.h"
 #include "simd/flipped_dot.h"
+#if LOWBIT_HAS_QUICK_DOT
+#include "kernels/grouped/winograd_tiles.h"
+#endif
 
 namespace lowbit::kernels {
 namespace {
@@ -127,6 +130,12 @@ void convolve(const GroupedJob& job) {
 }  // namespace
 
 LOWBIT_DEFINE_KERNELS(GroupedKernels, grouped) = {
-    .chunk_channels = kBytes, .most_rounds = 4, .convolve = convolve};
+    .chunk_channels = kBytes,
+    .most_rounds = 4,
+    .convolve = convolve,
+#if LOWBIT_HAS_QUICK_DOT
+    .convolve_tiles = convolve_tiles,
+#endif
+};
 
 }  // namespace lowbit::kernels

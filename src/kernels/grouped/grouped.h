@@ -30,11 +30,27 @@ struct GroupedJob {
   SumBlock output;  ///< A row for each pixel. Its sums are not read.
 };
 
+/// A row of tiles of 2 x 2 outputs, for one chunk of a 3x3 layer whose groups are one or two
+/// vectors of sums wide. It is computed as in kernels/winograd.
+struct GroupedWinogradJob {
+  const std::byte* input;  ///< The chunk's first channel in the first tile's first pixel.
+  size_t row_stride;
+  size_t pixel_stride;
+  size_t group_vectors;
+  const int16_t* weights;  ///< [half of the chunk][position][pair of inputs][output][2].
+  const int32_t* initial_sums;
+  const OutputStage* stage;
+  SumBlock output;   ///< The upper row of pixels. Its sums are not read.
+  size_t lower_row;  ///< The results from one row to the next, or 0 if there is no lower one.
+};
+
 /// One of these serves u8 x s8 and one f32.
 struct GroupedKernels {
   size_t chunk_channels;
   size_t most_rounds;
   void (*convolve)(const GroupedJob&);
+  /// Null where the dot product of bytes is the faster.
+  void (*convolve_tiles)(const GroupedWinogradJob&) = nullptr;
 };
 
 }  // namespace lowbit::kernels

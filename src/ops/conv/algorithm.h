@@ -24,11 +24,22 @@ class ConvolutionAlgorithm {
   virtual Tensor unpack() const = 0;
 };
 
+/// `unpack` for an algorithm that keeps a copy of its 8-bit filters.
+inline Tensor copied_filters(const WeightBuffer& kept, const FilterShape& shape) {
+  Tensor filters = empty_filters(DType::s8, shape);
+  std::copy_n(kept.as<int8_t>(), filters.size(), filters.data<int8_t>());
+  return filters;
+}
+
 // Each takes what `filters_to_pack` gives, and returns null for a layer that it does not suit.
 
 /// 8-bit grouped layers whose channels all fit the sums of one vector.
 std::unique_ptr<ConvolutionAlgorithm> make_joined_groups_algorithm(const Layer& layer,
                                                                    const Tensor& filters);
+
+/// 8-bit 3x3 layers of stride 1 whose groups are one or two vectors wide, on x86 without VNNI.
+std::unique_ptr<ConvolutionAlgorithm> make_grouped_winograd_algorithm(const Layer& layer,
+                                                                      const Tensor& filters);
 
 /// 8-bit layers with 2, 4, 8 or 16 input and as many output channels in each of several groups.
 std::unique_ptr<ConvolutionAlgorithm> make_grouped_algorithm(const Layer& layer,

@@ -31,9 +31,9 @@ FilterShape filter_shape(const Tensor& weights, const Window& window, int64_t gr
 
 std::unique_ptr<ConvolutionAlgorithm> choose_algorithm(const Layer& layer, const Tensor& filters) {
   if (!layer.arithmetic.needs_wide_sums() && layer.shape.groups > 1 && filters.size() > 0) {
-    for (const auto make :
-         {make_joined_groups_algorithm, make_grouped_algorithm, make_float_grouped_algorithm,
-          make_interleaved_depthwise_algorithm, make_depthwise_algorithm}) {
+    for (const auto make : {make_joined_groups_algorithm, make_grouped_winograd_algorithm,
+                            make_grouped_algorithm, make_float_grouped_algorithm,
+                            make_interleaved_depthwise_algorithm, make_depthwise_algorithm}) {
       if (auto algorithm = make(layer, filters)) return algorithm;
     }
   }

@@ -40,11 +40,7 @@ class JoinedGroupsAlgorithm final : public ConvolutionAlgorithm {
     step.kernel = "joined-groups";
     return step;
   }
-  Tensor unpack() const override {
-    Tensor filters = empty_filters(DType::s8, shape_);
-    std::copy_n(filters_.as<int8_t>(), filters.size(), filters.data<int8_t>());
-    return filters;
-  }
+  Tensor unpack() const override { return copied_filters(filters_, shape_); }
 
  private:
   FilterShape shape_;

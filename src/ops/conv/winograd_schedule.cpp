@@ -23,15 +23,6 @@ constexpr std::array<int32_t, kernels::kChannelSlack> kZeros = {};
 // An odd number of cache lines, so that positions this far apart fall into different cache sets.
 size_t spread_out(size_t bytes) { return (ceil_div(bytes, kAlignment) | 1) * kAlignment; }
 
-WindowGeometry in_tiles(WindowGeometry geometry, size_t tile) {
-  for (WindowAxis* axis : {&geometry.height, &geometry.width}) {
-    axis->stride = static_cast<int64_t>(tile);
-    axis->kernel = axis->stride + 2;
-    axis->output = ceil_div(axis->output, axis->stride);
-  }
-  return geometry;
-}
-
 class WinogradSchedule {
  public:
   WinogradSchedule(const Layer& layer, const WinogradWeights& weights, const DirectWeights* direct,
@@ -259,12 +250,21 @@ WinogradWeights::WinogradWeights(const Layer& layer, size_t tile_size,
       panels({1, layer.shape.outputs(), positions, steps}, 1, DType::f32, layer.table.gemm),
       packed(panels.pack(transformed)) {}
 
-bool suits_winograd(const Layer& layer) {
+WindowGeometry in_tiles(WindowGeometry geometry, size_t tile) {
+  for (WindowAxis* axis : {&geometry.height, &geometry.width}) {
+    axis->stride = static_cast<int64_t>(tile);
+    axis->kernel = axis->stride + 2;
+    axis->output = ceil_div(axis->output, axis->stride);
+  }
+  return geometry;
+}
+
+bool has_winograd_window(const Layer& layer) {
   const auto all_ones = [](const std::vector<int64_t>& values) {
     return std::all_of(values.begin(), values.end(), [](int64_t value) { return value == 1; });
   };
-  return layer.shape.groups == 1 && layer.window.kernel == Shape{3, 3} &&
-         all_ones(layer.window.strides) && all_ones(layer.window.dilations);
+  return layer.window.kernel == Shape{3, 3} && all_ones(layer.window.strides) &&
+         all_ones(layer.window.dilations);
 }
 
 double expected_tiles(const Layer& layer, size_t tile) {

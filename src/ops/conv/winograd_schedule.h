@@ -37,8 +37,14 @@ struct DirectWeights {
   WinogradGuard guard;
 };
 
-/// Whether the layer is dense and 3x3, without stride or dilation.
-bool suits_winograd(const Layer& layer);
+/// Whether the layer is 3x3, without stride or dilation.
+bool has_winograd_window(const Layer& layer);
+inline bool suits_winograd(const Layer& layer) {
+  return layer.shape.groups == 1 && has_winograd_window(layer);
+}
+
+/// A geometry whose windows are the inputs of the tiles.
+WindowGeometry in_tiles(WindowGeometry geometry, size_t tile);
 
 /// The tiles of one image, from the layer's hint or else from a usual size.
 double expected_tiles(const Layer& layer, size_t tile);

@@ -81,6 +81,37 @@ TEST_P(RandomConvolutions, CommonDepthwiseWindows) {
   }
 }
 
+TEST_P(RandomConvolutions, DepthwiseWithAnyStrideAndDilation) {
+  Random random(12);
+  for (int round = 0; round < 120; ++round) {
+    const Shape kernel = {random_int(random, 1, 3), random_int(random, 1, round % 4 == 0 ? 17 : 4)};
+    const Shape dilations = {random_int(random, 1, 3),
+                             random_int(random, 1, round % 3 == 0 ? 40 : 4)};
+    const Shape reach = {(kernel[0] - 1) * dilations[0], (kernel[1] - 1) * dilations[1]};
+    const ops::Window window = {.strides = {random_int(random, 1, 2), random_int(random, 1, 6)},
+                                .dilations = dilations,
+                                .padding = {reach[0], reach[1] / 2, 1, reach[1] - reach[1] / 2}};
+    const int64_t channels = random_int(random, 2, 19);
+    const int64_t width = random_int(random, 1, round % 10 == 0 ? 1200 : 70);
+    check_convolution(random_case(random, GetParam(), {1, 2, width, channels},
+                                  {channels, kernel[0], kernel[1], 1}, window, channels));
+  }
+}
+
+TEST_P(RandomConvolutions, ThreeByThreeInNarrowGroups) {
+  Random random(13);
+  for (int round = 0; round < 24; ++round) {
+    const int64_t width = int64_t{8} << round % 3;
+    const int64_t groups = random_int(random, 2, 9);
+    ops::Window window = {.strides = {1, 1}, .dilations = {1, 1}, .padding = {0, 0, 0, 0}};
+    for (int64_t& padding : window.padding) padding = random_int(random, 0, 2);
+    const Shape image = {random_int(random, 1, 2), random_int(random, 3, 8),
+                         random_int(random, 3, round == 0 ? 300 : 21), groups * width};
+    check_convolution(
+        random_case(random, GetParam(), image, {groups * width, 3, 3, width}, window, groups));
+  }
+}
+
 TEST_P(RandomConvolutions, ManyBoxesAndBlocks) {
   Random random(4);
   const bool is_integer = GetParam();
