@@ -35,7 +35,7 @@ target_include_directories(lowbit_tests PRIVATE ${lowbit_generated})
 # A program of its own, because it replaces the allocator.
 add_executable(lowbit_allocation_tests
   allocation/c_api_test.cpp allocation/failed_allocation_test.cpp allocation/failing_allocator.cpp
-  support/model_writer.cpp)
+  allocation/language_model_test.cpp support/gguf_writer.cpp support/model_writer.cpp)
 lowbit_set_compile_options(lowbit_allocation_tests)
 target_compile_options(lowbit_allocation_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(lowbit_allocation_tests PRIVATE .)

@@ -255,6 +255,127 @@ LOWBIT_API lowbit_status lowbit_session_run(const lowbit_session* session,
                                             lowbit_named_tensor* outputs, size_t output_count,
                                             const lowbit_run_options* options);
 
+// ---- Language models ----
+// docs/language-models.md describes them. Threads may share a model. A context or a generator
+// serves one thread at a time, and keeps what it was made from alive.
+
+typedef struct lowbit_language_model lowbit_language_model;
+/// A sequence of tokens with its key-value cache.
+typedef struct lowbit_context lowbit_context;
+typedef struct lowbit_generator lowbit_generator;
+typedef int32_t lowbit_token;
+
+typedef struct lowbit_language_model_options {
+  size_t struct_size;
+  /// These three are as for a session. The memory limit includes the contexts' caches.
+  size_t threads;
+  size_t memory_limit;
+  lowbit_executor* executor;
+  size_t context_length;   ///< The most tokens of a context; 0 means the model's own limit.
+  lowbit_type cache_type;  ///< LOWBIT_F16, which is the default, or LOWBIT_S8.
+  int32_t reserved;
+} lowbit_language_model_options;
+
+typedef struct lowbit_language_model_info {
+  size_t struct_size;
+  size_t vocabulary_size;
+  size_t context_length;
+  size_t cache_bytes_per_token;
+  size_t threads;
+} lowbit_language_model_info;
+
+/// Loads a GGUF file, or an ONNX export of a decoder.
+LOWBIT_API lowbit_status lowbit_language_model_load(const char* path,
+                                                    const lowbit_language_model_options* options,
+                                                    lowbit_language_model** model);
+LOWBIT_API void lowbit_language_model_destroy(lowbit_language_model* model);
+LOWBIT_API lowbit_status lowbit_language_model_get_info(const lowbit_language_model* model,
+                                                        lowbit_language_model_info* info);
+
+LOWBIT_API lowbit_status lowbit_context_create(const lowbit_language_model* model,
+                                               lowbit_context** context);
+/// The copy shares the cache until either writes to it.
+LOWBIT_API lowbit_status lowbit_context_copy(const lowbit_context* context, lowbit_context** copy);
+LOWBIT_API void lowbit_context_destroy(lowbit_context* context);
+/// Keeps the first `length` tokens.
+LOWBIT_API lowbit_status lowbit_context_rewind(lowbit_context* context, size_t length);
+/// Sets `length`, and writes as many of the tokens as fit in `capacity`.
+LOWBIT_API lowbit_status lowbit_context_get_tokens(const lowbit_context* context,
+                                                   lowbit_token* tokens, size_t capacity,
+                                                   size_t* length);
+
+typedef struct lowbit_feed {
+  lowbit_context* context;
+  const lowbit_token* tokens;
+  size_t token_count;     ///< At least 1.
+  lowbit_tensor* logits;  ///< Gets a new f32 tensor, which the caller destroys.
+} lowbit_feed;
+
+/// Appends tokens to one context, or to several of one model in the same steps. The logits are
+/// [vocabulary] for the last token, or [tokens, vocabulary] if `every` is not 0. After a failure
+/// `feeds` and the contexts are as they were.
+LOWBIT_API lowbit_status lowbit_context_feed(lowbit_feed* feeds, size_t feed_count, int32_t every,
+                                             const lowbit_run_options* options);
+
+/// The options apply in this order, and zero turns each off.
+typedef struct lowbit_sampling {
+  size_t struct_size;
+  double repetition_penalty;
+  size_t repetition_window;  ///< How many of the latest tokens count for that; 0 means all.
+  double temperature;        ///< 0 chooses the likeliest token.
+  size_t top_k;
+  double top_p;
+  double min_p;
+  uint64_t seed;
+} lowbit_sampling;
+
+/// Chooses the token to follow `history`. The random number depends only on the seed and the
+/// history's length.
+LOWBIT_API lowbit_status lowbit_sample(const float* logits, size_t logit_count,
+                                       const lowbit_token* history, size_t history_length,
+                                       const lowbit_sampling* sampling, lowbit_token* token);
+
+typedef struct lowbit_generation_options {
+  size_t struct_size;
+  const lowbit_sampling* sampling;
+  size_t max_tokens;                ///< 0 means until the context is full.
+  const lowbit_token* stop_tokens;  ///< Each ends the text, and is not a part of it.
+  size_t stop_token_count;
+  /// If set, it makes the guesses, which otherwise come from the text so far.
+  const lowbit_language_model* draft;
+  int32_t no_speculation;
+  int32_t reserved;
+} lowbit_generation_options;
+
+typedef int32_t lowbit_ending;
+enum {
+  LOWBIT_NOT_ENDED = 0,
+  LOWBIT_ENDED_BY_STOP_TOKEN = 1,
+  LOWBIT_ENDED_BY_MAX_TOKENS = 2,
+  LOWBIT_ENDED_BY_FULL_CONTEXT = 3
+};
+
+/// The tokens of one step. There may be none, if the text ends.
+typedef struct lowbit_generated {
+  size_t struct_size;
+  const lowbit_token* tokens;  ///< Valid until the generator's next step.
+  size_t token_count;
+  lowbit_ending ending;  ///< Whether these were the last.
+  int32_t reserved;
+} lowbit_generated;
+
+/// The generator's first step appends the prompt, of one token or more, to the context. Between
+/// steps the context holds it and all generated tokens but perhaps the last, and must not be
+/// changed.
+LOWBIT_API lowbit_status lowbit_generator_create(lowbit_context* context,
+                                                 const lowbit_token* prompt, size_t prompt_length,
+                                                 const lowbit_generation_options* options,
+                                                 lowbit_generator** generator);
+LOWBIT_API lowbit_status lowbit_generator_next(lowbit_generator* generator,
+                                               const lowbit_run_options* options,
+                                               lowbit_generated* generated);
+LOWBIT_API void lowbit_generator_destroy(lowbit_generator* generator);
+
 // ---- Operators ----
 // docs/operator-api.md gives their types, layouts and options. A list in the options is a pointer
 // and a count; both are zero for its default.

@@ -88,7 +88,7 @@ Context::Context(const LanguageModel& model)
 
 Tensor Context::feed(std::span<const Token> tokens, Logits which, const RunOptions& options) {
   const Feed feed = {*this, tokens};
-  return feed_together({&feed, 1}, which, options)[0];
+  return std::move(feed_together({&feed, 1}, which, options)[0]);
 }
 
 std::vector<Tensor> Context::feed_together(std::span<const Feed> feeds, Logits which,
@@ -104,7 +104,8 @@ std::vector<Tensor> Context::feed_together(std::span<const Feed> feeds, Logits w
       claims.emplace_back(sequence);
       requests.push_back({&sequence, tokens, which == Logits::every ? tokens.size() : 1});
     }
-    const Tensor logits = engine.feed(requests, options);
+    // The views are made first, so that nothing can fail once the contexts have changed.
+    const Tensor logits = engine.logits_for(requests);
     std::vector<Tensor> results;
     int64_t row = 0;
     for (const language::Request& request : requests) {
@@ -112,6 +113,7 @@ std::vector<Tensor> Context::feed_together(std::span<const Feed> feeds, Logits w
       results.push_back(which == Logits::every ? logits.slice(0, row, end) : logits[row]);
       row = end;
     }
+    engine.feed(requests, logits, options);
     return results;
   });
 }

@@ -132,18 +132,29 @@ void Engine::run(const Batch& batch, const Tensor& logits, const RunOptions& opt
   batch.mark_cached();
 }
 
-Tensor Engine::feed(std::span<const Request> requests, const RunOptions& options) {
-  size_t all_rows = 0;
-  size_t all_wanted = 0;
-  std::vector<size_t> lengths;
+Tensor Engine::logits_for(std::span<const Request> requests) const {
+  int64_t rows = 0;
   for (const auto& [sequence, tokens, wanted] : requests) {
     check(*sequence, tokens);
-    lengths.push_back(sequence->tokens.size());
-    all_rows += tokens.size();
-    all_wanted += wanted;
+    rows += static_cast<int64_t>(wanted);
   }
-  Tensor logits = Tensor::empty(
-      DType::f32, {static_cast<int64_t>(all_wanted), static_cast<int64_t>(vocabulary_size_)});
+  return Tensor::empty(DType::f32, {rows, static_cast<int64_t>(vocabulary_size_)});
+}
+
+Tensor Engine::feed(const Request& request, const RunOptions& options) {
+  Tensor logits = logits_for({&request, 1});
+  feed({&request, 1}, logits, options);
+  return logits;
+}
+
+void Engine::feed(std::span<const Request> requests, const Tensor& logits,
+                  const RunOptions& options) {
+  size_t all_rows = 0;
+  std::vector<size_t> lengths;
+  for (const Request& request : requests) {
+    lengths.push_back(request.sequence->tokens.size());
+    all_rows += request.tokens.size();
+  }
   const size_t most_rows = all_rows <= kMostRows ? kMostRows : even_part(all_rows, kMostRows);
   const SharedExecutor::Caller caller(dynamic_cast<const SharedExecutor*>(executor_.get()));
   try {
@@ -167,7 +178,6 @@ Tensor Engine::feed(std::span<const Request> requests, const RunOptions& options
     for (size_t i = 0; i < requests.size(); ++i) requests[i].sequence->rewind(lengths[i]);
     throw;
   }
-  return logits;
 }
 
 std::vector<NodeReport> Engine::profile(Sequence& empty, size_t tokens, int runs) {

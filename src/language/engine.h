@@ -37,9 +37,11 @@ class Engine {
 
   /// Throws unless the sequence can take these tokens.
   void check(const Sequence& sequence, std::span<const Token> tokens) const;
-  /// Returns the logits of all requests in order, as [rows, vocabulary]. If it throws, the
-  /// sequences have the tokens that they had.
-  Tensor feed(std::span<const Request> requests, const RunOptions& options);
+  /// Checks the requests, and gives room for the logits of all in order, as [rows, vocabulary].
+  Tensor logits_for(std::span<const Request> requests) const;
+  /// Fills that room. If it throws, the sequences have the tokens that they had.
+  void feed(std::span<const Request> requests, const Tensor& logits, const RunOptions& options);
+  Tensor feed(const Request& request, const RunOptions& options);
   /// The nodes of one step that gives logits for the last of `tokens`, timed over `runs`.
   std::vector<NodeReport> profile(Sequence& empty, size_t tokens, int runs);
 

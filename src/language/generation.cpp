@@ -71,7 +71,7 @@ std::vector<Token> Generation::next(const RunOptions& options) {
   const Request request = {sequence_.get(), tokens, guesses.size() + 1};
   std::vector<Token> chosen;
   try {
-    chosen = accept(sequence_->engine->feed({&request, 1}, options), guesses);
+    chosen = accept(sequence_->engine->feed(request, options), guesses);
     text_.insert(text_.end(), chosen.begin(), chosen.end());
   } catch (...) {
     sequence_->rewind(fed_);

@@ -93,7 +93,7 @@ class DraftGuesser final : public Guesser {
       const Request request = {
           &draft_,
           guesses.empty() ? text.subspan(draft_.tokens.size()) : std::span(guesses).last(1), 1};
-      const Tensor row = engine.feed({&request, 1}, options);
+      const Tensor row = engine.feed(request, options);
       const std::span<const float> logits(row.data<float>(), engine.vocabulary_size());
       guesses.push_back(sampler_.choose(logits, draft_.tokens));
       chance *= sampler_.probability(logits, guesses.back());

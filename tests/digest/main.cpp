@@ -1,11 +1,12 @@
 // Runs a model on raw inputs and prints digests of its outputs, for machines without Python.
 //
 //   lowbit_digest RUNS MODEL [SHAPE FILE]...
+//   lowbit_digest RUNS MODEL.gguf
 //
 // There is a SHAPE, such as 2,3,8, and a FILE for each of the model's inputs, in order. RUNS is a
 // list such as 1,8,3f,1r of thread counts. With f the caller flushes to zero and rounds upward;
 // with r each row of the batch runs alone. Each run prints the back end and the CRC-32 of each
-// output.
+// output. A language model's are its logits with each type of cache, and then a sampled text.
 #include <cmath>
 #include <cstdio>
 #include <fstream>
@@ -84,9 +85,32 @@ uint32_t extend_crc(uint32_t crc, const Tensor& tensor) {
   return ~crc;
 }
 
-void print_digests(const std::string& run, const char* model, std::span<char*> inputs) {
-  std::optional<OddFloatMode> mode;
-  if (run.ends_with('f')) mode.emplace();
+std::vector<uint32_t> language_digests(const std::string& run, const char* path) {
+  std::vector<Token> tokens(140);
+  for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<Token>(i * i % 37);
+  const size_t piece = run.ends_with('r') ? 1 : tokens.size();
+  std::vector<uint32_t> digests;
+  uint32_t text_digest = 0;
+  for (const DType cache : {DType::f16, DType::s8}) {
+    Context context(LanguageModel(path, {.threads = std::stoi(run), .cache_type = cache}));
+    uint32_t& digest = digests.emplace_back();
+    for (size_t at = 0; at < tokens.size(); at += piece) {
+      digest = extend_crc(digest, context.feed({&tokens[at], piece}, Logits::every));
+    }
+    const Sampling sampling = {.repetition_penalty = 1.25, .temperature = 2, .top_p = 0.875};
+    Generator generator(context, {tokens.data(), 1},
+                        {.sampling = sampling, .max_tokens = 12, .speculates = piece > 1});
+    for (std::vector<Token> next; !(next = generator.next()).empty();) {
+      text_digest =
+          extend_crc(text_digest, Tensor::wrap(next.data(), DType::s32, {std::ssize(next)}));
+    }
+  }
+  digests.push_back(text_digest);
+  return digests;
+}
+
+std::vector<uint32_t> session_digests(const std::string& run, const char* model,
+                                      std::span<char*> inputs) {
   const Session session(model, {.threads = std::stoi(run)});
   const NamedTensors feeds = read_feeds(session, inputs);
   std::vector<uint32_t> digests(session.outputs().size());
@@ -97,6 +121,15 @@ void print_digests(const std::string& run, const char* model, std::span<char*> i
       digests[index] = extend_crc(digests[index], outputs[index]);
     }
   }
+  return digests;
+}
+
+void print_digests(const std::string& run, const char* model, std::span<char*> inputs) {
+  std::optional<OddFloatMode> mode;
+  if (run.ends_with('f')) mode.emplace();
+  const std::vector<uint32_t> digests = std::string_view(model).ends_with(".gguf")
+                                            ? language_digests(run, model)
+                                            : session_digests(run, model, inputs);
   std::printf("%s", cpu_info().isa.c_str());
   for (const uint32_t digest : digests) std::printf(" %08x", digest);
   std::printf("\n");

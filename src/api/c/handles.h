@@ -6,6 +6,7 @@
 #include "api/c/arguments.h"
 #include "lowbit/executor.h"
 #include "lowbit/lowbit.h"
+#include "lowbit/session.h"
 #include "lowbit/tensor.h"
 
 struct lowbit_tensor {
@@ -24,6 +25,17 @@ inline const Tensor& tensor_of(const lowbit_tensor* handle, const char* name) {
 
 inline Executor& executor_of(const lowbit_executor* handle) {
   return handle != nullptr ? *handle->executor : calling_thread();
+}
+
+inline std::optional<uint64_t> seed_from(const uint64_t* seed) {
+  return seed != nullptr ? std::optional(*seed) : std::nullopt;
+}
+
+inline RunOptions run_options_from(const lowbit_run_options* options) {
+  const lowbit_run_options given = read_struct(options, "options");
+  if (given.is_cancelled == nullptr) return {.seed = seed_from(given.seed)};
+  return {[ask = given.is_cancelled, context = given.context] { return ask(context) != 0; },
+          seed_from(given.seed)};
 }
 
 }  // namespace lowbit::capi

@@ -71,10 +71,6 @@ struct lowbit_session {
 
 namespace {
 
-std::optional<uint64_t> seed_from(const uint64_t* seed) {
-  return seed != nullptr ? std::optional(*seed) : std::nullopt;
-}
-
 SessionOptions options_from(const lowbit_session_options* options) {
   const lowbit_session_options given = read_struct(options, "options");
   return {.threads = thread_count(given.threads),
@@ -82,13 +78,6 @@ SessionOptions options_from(const lowbit_session_options* options) {
           .executor = given.executor != nullptr ? given.executor->executor : nullptr,
           .signature = given.signature != nullptr ? given.signature : "",
           .seed = seed_from(given.seed)};
-}
-
-RunOptions options_from(const lowbit_run_options* options) {
-  const lowbit_run_options given = read_struct(options, "options");
-  if (given.is_cancelled == nullptr) return {.seed = seed_from(given.seed)};
-  return {[ask = given.is_cancelled, context = given.context] { return ask(context) != 0; },
-          seed_from(given.seed)};
 }
 
 NamedTensors feeds_from(const Values& declared, std::span<const lowbit_named_tensor> inputs) {
@@ -189,7 +178,8 @@ lowbit_status lowbit_session_run(const lowbit_session* session, const lowbit_nam
     require(!wanted.empty(), "no output is asked for");
     std::vector<std::string> names(wanted.size());
     for (size_t i = 0; i < names.size(); ++i) names[i] = held.outputs.name_of(wanted[i], i);
-    hand_over(held.session.run(feeds, names, buffers_from(names, wanted), options_from(options)),
-              wanted);
+    hand_over(
+        held.session.run(feeds, names, buffers_from(names, wanted), run_options_from(options)),
+        wanted);
   });
 }

@@ -58,6 +58,32 @@ TEST(CAbi, TensorsAndSessionsKeepTheirFields) {
   EXPECT_EQ(offsets(&R::is_cancelled, &R::context, &R::seed), (Sizes{8, 16, 24, 32}));
 }
 
+TEST(CAbi, LanguageModelsKeepTheirFields) {
+  static_assert(LOWBIT_NOT_ENDED == 0 && LOWBIT_ENDED_BY_STOP_TOKEN == 1 &&
+                LOWBIT_ENDED_BY_MAX_TOKENS == 2 && LOWBIT_ENDED_BY_FULL_CONTEXT == 3);
+  using O = lowbit_language_model_options;
+  EXPECT_EQ(
+      offsets(&O::threads, &O::memory_limit, &O::executor, &O::context_length, &O::cache_type),
+      (Sizes{8, 16, 24, 32, 40, 44}));
+  using I = lowbit_language_model_info;
+  EXPECT_EQ(
+      offsets(&I::vocabulary_size, &I::context_length, &I::cache_bytes_per_token, &I::threads),
+      (Sizes{8, 16, 24, 32, 40}));
+  using F = lowbit_feed;
+  EXPECT_EQ(offsets(&F::context, &F::tokens, &F::token_count, &F::logits),
+            (Sizes{0, 8, 16, 24, 32}));
+  using S = lowbit_sampling;
+  EXPECT_EQ(offsets(&S::repetition_penalty, &S::repetition_window, &S::temperature, &S::top_k,
+                    &S::top_p, &S::min_p, &S::seed),
+            (Sizes{8, 16, 24, 32, 40, 48, 56, 64}));
+  using G = lowbit_generation_options;
+  EXPECT_EQ(offsets(&G::sampling, &G::max_tokens, &G::stop_tokens, &G::stop_token_count, &G::draft,
+                    &G::no_speculation),
+            (Sizes{8, 16, 24, 32, 40, 48, 52}));
+  using T = lowbit_generated;
+  EXPECT_EQ(offsets(&T::tokens, &T::token_count, &T::ending), (Sizes{8, 16, 24, 28}));
+}
+
 TEST(CAbi, OperatorsKeepTheirFields) {
   using E = lowbit_encoding;
   EXPECT_EQ(offsets(&E::type, &E::scale, &E::zero_point), (Sizes{0, 4, 8, 12}));

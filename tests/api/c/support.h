@@ -13,7 +13,10 @@
 namespace lowbit::test::c {
 
 struct Destroy {
+  void operator()(lowbit_context* handle) const { lowbit_context_destroy(handle); }
   void operator()(lowbit_executor* handle) const { lowbit_executor_destroy(handle); }
+  void operator()(lowbit_generator* handle) const { lowbit_generator_destroy(handle); }
+  void operator()(lowbit_language_model* handle) const { lowbit_language_model_destroy(handle); }
   void operator()(lowbit_operator* handle) const { lowbit_operator_destroy(handle); }
   void operator()(lowbit_plan* handle) const { lowbit_plan_destroy(handle); }
   void operator()(lowbit_session* handle) const { lowbit_session_destroy(handle); }

@@ -15,6 +15,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+import digest_language
 import digest_models
 import numpy as np
 
@@ -79,6 +80,9 @@ def small_cases(runs, folder):
         path = folder / f"{name}.onnx"
         path.write_bytes(model.SerializeToString())
         yield Case.prepare(path, feeds, runs, folder)
+    for path in digest_language.write_all(folder):
+        expected = {name: digest(array) for name, array in digest_language.results(path).items()}
+        yield Case(path.stem, runs, [str(path)], expected)
 
 
 def two_rows(feed):
