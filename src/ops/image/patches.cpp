@@ -68,7 +68,8 @@ struct Corners {
   void split(double position, int64_t size) {
     const Corners before = *this;
     count = 0;
-    if (!(position > -1 && position < static_cast<double>(size))) return;
+    const bool is_near = position > -1 && position < static_cast<double>(size);  // NaN is not.
+    if (!is_near) return;
     const double floor = std::floor(position);
     for (const int side : {0, 1}) {
       const int64_t cell = static_cast<int64_t>(floor) + side;
