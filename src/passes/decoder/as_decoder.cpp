@@ -107,11 +107,28 @@ void quantize_by_blocks(Graph& graph, Node& node) {
   graph.replace(node, graph.insert(node, node.origin, std::move(op), inputs).output());
 }
 
-void recognize_layers(Graph& graph) {
+// A file may leave the cache's heads and their size free. Those of the new tokens tell them.
+void infer_cache_sizes(const ExportedDecoder& model, const Node& join) {
+  const auto* moves = join.trait<MovesData>();
+  if (!moves || moves->moved_inputs(join) != 2) return;
+  const std::vector<Value*>& inputs = model.graph.inputs();
+  const auto past = std::ranges::find(inputs, before_casts(join.input(0)));
+  if (past == inputs.end() || !model.is_cache(*past) || !(*past)->type.has_rank(4)) return;
+  for (const int axis : {1, 3}) {
+    int64_t& size = (*(*past)->type.shape)[static_cast<size_t>(axis)];
+    if (size == kUnknown) size = join.input_type(1).dimension(axis);
+  }
+}
+
+void recognize_layers(const ExportedDecoder& model) {
+  Graph& graph = model.graph;
   remove_dead_nodes(graph, Dead::all);
   keep_blocks_packed(graph);
   fold_constants(graph, Fold::all_but_dequantize);
-  graph.for_each([](Node& node) { node.infer(); });
+  graph.for_each([&](Node& node) {
+    infer_cache_sizes(model, node);
+    node.infer();
+  });
   recognize_formulas(graph);
   recognize_attention(graph);
   fuse_dynamic_products(graph);
@@ -137,7 +154,7 @@ Decoder as_decoder(Model model, size_t context_length) {
     require(context_length <= std::numeric_limits<int32_t>::max(), "the context length is ",
             context_length, ", but must be below 2^31");
     const ExportedDecoder exported = cached_branch(read_signature(model));
-    recognize_layers(exported.graph);
+    recognize_layers(exported);
     const Trials trials(exported.graph, exported.feeds, static_cast<int64_t>(context_length));
     check_presents(exported, trials);
     Decoder decoder = rebuild(exported, trials);

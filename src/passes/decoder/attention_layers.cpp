@@ -58,9 +58,9 @@ Tensor score_offsets(ops::AttentionSpec spec, StepLength step, std::vector<Tenso
 size_t causal_window(const ExportedDecoder& model, const Trials& trials,
                      const std::function<Tensor(const Trial&)>& offsets_in) {
   int64_t window = 0;
-  for (const Trial* trial : {&trials.end(), &trials.token(), &trials.prompt()}) {
-    const Tensor offsets = offsets_in(*trial);
-    const auto [past, tokens] = trial->length;
+  for (size_t i = trials.all().size(); i-- > 0;) {
+    const Tensor offsets = offsets_in(trials.all()[i]);
+    const auto [past, tokens] = trials.all()[i].length;
     const int64_t total = past + tokens;
     for (int64_t row = offsets.size() / total - 1; row >= 0; --row) {
       const int64_t own = past + row % tokens;

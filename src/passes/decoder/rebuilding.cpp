@@ -1,14 +1,14 @@
 // Each value gets a counterpart in the new graph: a constant if it is the same in all trials, the
 // decoder's positions if it equals those, or else the result of its own operator, which must then
-// keep the tokens apart. Masks, lengths and the cache get none, which is an error only if the logits
-// need them other than through attention. After the last attention, only the wanted rows go on.
+// keep the tokens apart. Masks, lengths and the cache get none, which is an error only if the
+// logits need them other than through attention. After the last attention, only the wanted rows go
+// on.
 #include "passes/decoder/rebuilding.h"
 
 #include <algorithm>
 #include <map>
 
 #include "graph/control_flow.h"
-#include "graph/folding.h"
 #include "nodes/attention/attention.h"
 #include "nodes/attention/cached_attention.h"
 #include "nodes/attention/grouped_query_attention.h"
@@ -80,7 +80,8 @@ class Rebuilder {
     } catch (const Fault& inherited) {
       fault = std::make_shared<Fault>(inherited);
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::unsupported && error.code() != ErrorCode::invalid_argument) throw;
+      if (error.code() != ErrorCode::unsupported && error.code() != ErrorCode::invalid_argument)
+        throw;
       fault = std::make_shared<Fault>(node.origin, error);
     }
     for (const Value* output : node.outputs()) counterparts_[output->id].fault = fault;
@@ -127,7 +128,8 @@ class Rebuilder {
     if (!found.has_tokens || layers_left_ > 0) return found.value;
     if (found.wanted == nullptr) {
       const TokenAxis tokens = token_axis(trials_, exported);
-      if (tokens.rows != 1) fail(ErrorCode::unsupported, "an input has several rows for each token");
+      if (tokens.rows != 1)
+        fail(ErrorCode::unsupported, "an input has several rows for each token");
       found.wanted = g.add(named("Gather", gather_op(static_cast<int64_t>(tokens.axis))),
                            {found.value, inputs_.wanted});
     }
@@ -141,12 +143,14 @@ class Rebuilder {
       return constant;
     }
     if (trials_.is_evaluated(exported)) {
-      fail(ErrorCode::unsupported, "an input depends on the sequence's length, and not just on each "
-                                   "token's position");
+      fail(ErrorCode::unsupported,
+           "an input depends on the sequence's length, and not just on each "
+           "token's position");
     }
     if (const auto& fault = counterparts_[exported->id].fault) throw Fault(*fault);
-    fail(ErrorCode::unsupported, "it reads the key-value cache, but not for attention in a form that "
-                                 "was recognised");
+    fail(ErrorCode::unsupported,
+         "it reads the key-value cache, but not for attention in a form that "
+         "was recognised");
   }
 
   // A list of sizes or bounds, of which each may grow evenly with the number of new tokens.
@@ -155,31 +159,43 @@ class Rebuilder {
         trials_.invariant(exported)) {
       return counterpart(g, exported);
     }
-    const auto list = [&](const Trial& trial) { return g.constant(*trial.tensor(exported)); };
-    const auto subtract = [&](Value* a, Value* b) { return apply(g, ops::BinaryFunction::subtract, a, b); };
-    // The trials have 1, 2 and 3 tokens.
-    Value* step = subtract(list(trials_.end()), list(trials_.token()));
-    Value* next = subtract(list(trials_.prompt()), list(trials_.end()));
-    if (!fold_early(*step) || !fold_early(*next) || !are_identical(*step->constant, *next->constant)) {
-      return constant_for(g, exported);
+    const Tensor& single = *trials_.token().tensor(exported);
+    const Ints first = integers_of(&single);
+    const Ints third = integers_of(trials_.prompt().tensor(exported));
+    if (third.size() != first.size()) return constant_for(g, exported);
+    const auto list_for = [&](int64_t tokens) {
+      return tabulated(DType::s64, single.shape(), [&](size_t i) {
+        const int64_t step = checked_add(third[i], checked_mul(first[i], -1)) / 2;
+        return checked_add(first[i], checked_mul(step, tokens - 1));
+      });
+    };
+    for (const Trial& trial : trials_.all()) {
+      const bool grows_evenly =
+          are_identical(*trial.tensor(exported), list_for(trial.length.tokens));
+      if (!grows_evenly) return constant_for(g, exported);
     }
+    using enum ops::BinaryFunction;
     Value* count = layers_left_ > 0 ? g.add(shape_op(1, 2), {inputs_.tokens})
                                     : g.add(shape_op(), {inputs_.wanted});
-    return apply(g, ops::BinaryFunction::add, subtract(list(trials_.token()), step),
-                 apply(g, ops::BinaryFunction::multiply, step, count));
+    Value* start = g.constant(list_for(0));
+    return apply(g, add, start,
+                 apply(g, multiply, apply(g, subtract, g.constant(single), start), count));
   }
 
   void move_node(Builder& g, Node& node) {
     std::vector<Value*> inputs(node.input_count());
     std::vector<bool> has_tokens(inputs.size());
     const bool moves_data = node.trait<MovesData>() != nullptr;
-    const auto is_list = [&](size_t i) { return moves_data && node.op->need(node, i) == Need::value; };
+    const auto is_list = [&](size_t i) {
+      return moves_data && node.op->need(node, i) == Need::value;
+    };
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!node.input(i) || is_list(i)) continue;
       inputs[i] = counterpart(g, node.input(i));
       has_tokens[i] = counterparts_[node.input(i)->id].has_tokens;
     }
-    if (node.trait<ControlFlow>()) fail(ErrorCode::unsupported, "its bodies cannot be part of a decoder");
+    if (node.trait<ControlFlow>())
+      fail(ErrorCode::unsupported, "its bodies cannot be part of a decoder");
     const bool has_rows = std::ranges::count(has_tokens, true) > 0;
     if (has_rows) check_token_wise(trials_, node, has_tokens);
     const auto keep = [&](size_t output, Value* result) {
@@ -205,7 +221,8 @@ class Rebuilder {
   Value* rows_at_positions(Builder& g, const Value* exported) {
     Value*& rows = position_rows_[exported];
     if (rows != nullptr) return rows;
-    if (!trials_.is_evaluated(exported)) fail(ErrorCode::unsupported, "a table depends on the tokens");
+    if (!trials_.is_evaluated(exported))
+      fail(ErrorCode::unsupported, "a table depends on the tokens");
     const auto look_up = [&](const Tensor& table, Value* positions) {
       return g.add(named("Gather", gather_op(0)), {g.constant(table), positions});
     };
@@ -215,11 +232,12 @@ class Rebuilder {
       return table.rank() > 0 && longest.rank() > 0 &&
              are_identical(table, longest.slice(0, 0, table.shape()[0]));
     };
-    if (std::ranges::all_of(trials_.all(), is_start)) return rows = look_up(longest, inputs_.positions);
+    if (std::ranges::all_of(trials_.all(), is_start))
+      return rows = look_up(longest, inputs_.positions);
     const Tensor& shortest = *trials_.token().tensor(exported);
     const int64_t limit = trials_.short_length();
-    if (limit == 0 || !producer_trait<ControlFlow>(before_casts(exported)) || shortest.rank() != 2 ||
-        !are_identical(shortest, *trials_.prompt().tensor(exported))) {
+    if (limit == 0 || !producer_trait<ControlFlow>(before_casts(exported)) ||
+        shortest.rank() != 2 || !are_identical(shortest, *trials_.prompt().tensor(exported))) {
       fail(ErrorCode::unsupported, "a table of positions changes with the sequence's length");
     }
     decoder_.short_length = static_cast<size_t>(limit);
@@ -250,7 +268,8 @@ class Rebuilder {
     const ops::GroupedQuerySpec& exported = *grouped_query_spec(&node);
     std::vector<Value*> parts = {token_rows(g, node.input(kQueries), 1)};
     if (node.input(kKeys)) {
-      for (const size_t input : {kKeys, kValues}) parts.push_back(token_rows(g, node.input(input), 1));
+      for (const size_t input : {kKeys, kValues})
+        parts.push_back(token_rows(g, node.input(input), 1));
     } else {
       const auto size = static_cast<int64_t>(spec.head_size);
       const int64_t keys = exported.key_heads * size;
@@ -271,7 +290,8 @@ class Rebuilder {
     const AxisOrder& order = exported.input_orders[0];
     const size_t rank = trials_.token().shape(node.input(0)).size();
     const size_t axis = order.empty() ? rank - 2 : static_cast<size_t>(order[rank - 2]);
-    Shape shape = {1, static_cast<int64_t>(spec.heads), kUnknown, static_cast<int64_t>(spec.head_size)};
+    Shape shape = {1, static_cast<int64_t>(spec.heads), kUnknown,
+                   static_cast<int64_t>(spec.head_size)};
     Value* queries = reshaped(g, reordered(g, token_rows(g, node.input(0), axis), order), shape);
     Value* result = attend(g, spec,
                            {merge_heads(g, queries), merge_heads(g, token_rows(g, keys, 2)),

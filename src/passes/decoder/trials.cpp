@@ -16,8 +16,6 @@ constexpr StepLength kPrompt = {0, 3};
 constexpr StepLength kToken = {5, 1};
 constexpr int64_t kLeastContext = 8;
 
-StepLength ending_at(int64_t total) { return {total - 2, 2}; }
-
 Shape fed_shape(Feed feed, const TensorType& declared, StepLength step) {
   Shape shape = declared.shape.value_or(Shape());
   switch (feed) {
@@ -207,24 +205,29 @@ Tensor Trial::replay(const Node& node, std::span<const Tensor> given) const {
 Trials::Trials(Graph& graph, std::span<const Feed> feeds, int64_t context_length) {
   all_.emplace_back(graph, feeds, kPrompt);
   all_.emplace_back(graph, feeds, kToken);
-  // The graph's limit shows as an index beyond a table of positions.
-  std::optional<Trial> longest;
-  const auto fits = [&](int64_t total) {
+  std::optional<Trial> latest;
+  const auto fits = [&](int64_t total, int64_t tokens) {
     try {
-      longest = Trial(graph, feeds, ending_at(total));
+      latest = Trial(graph, feeds, {total - tokens, tokens});
       return true;
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::invalid_argument || total == kLeastContext) throw;
+      if (error.code() != ErrorCode::invalid_argument) throw;
       return false;
     }
   };
-  const int64_t wanted =
-      context_length == 0 ? kDefaultLength : std::max(context_length, kLeastContext);
-  if (!fits(wanted) && fits(kLeastContext)) last_length(kLeastContext, wanted, fits);
-  all_.push_back(*std::move(longest));
+  // Some graphs take several tokens only as a first prompt.
+  const int64_t tokens = fits(kToken.total(), 2) ? 2 : 1;
+  // The graph's limit shows as an index beyond a table of positions.
+  int64_t most = context_length == 0 ? kDefaultLength : std::max(context_length, kLeastContext);
+  if (!fits(most, tokens)) {
+    most = last_length(kLeastContext, most, [&](int64_t total) { return fits(total, tokens); });
+    latest = Trial(graph, feeds, {most - tokens, tokens});
+  }
+  if (tokens == 1) all_.emplace_back(graph, feeds, StepLength{most - 2, 1});
+  all_.push_back(*std::move(latest));
   if (end().conditions == token().conditions) return;
-  short_length_ = last_length(kToken.total(), this->context_length(), [&](int64_t total) {
-    return Trial(graph, feeds, ending_at(total)).conditions == token().conditions;
+  short_length_ = last_length(kToken.total(), most, [&](int64_t total) {
+    return Trial(graph, feeds, {total - 1, 1}).conditions == token().conditions;
   });
 }
 

@@ -51,7 +51,7 @@ class Trial {
   std::vector<Sample> samples_;  // By the values' ids.
 };
 
-/// Three trials that tell constants, positions and masks apart.
+/// A few trials that tell constants, positions and masks apart.
 class Trials {
  public:
   /// The context is as long as the graph can do, up to `context_length`, or for 0 `kDefaultLength`.
@@ -61,7 +61,9 @@ class Trials {
 
   const Trial& prompt() const { return all_[0]; }  ///< The first three tokens.
   const Trial& token() const { return all_[1]; }   ///< One token after a few.
-  const Trial& end() const { return all_[2]; }     ///< The last two tokens of a full context.
+  /// The end of a full context. It has the last two tokens, or the trial before it has the first of
+  /// those.
+  const Trial& end() const { return all_.back(); }
   std::span<const Trial> all() const { return all_; }
 
   int64_t context_length() const { return end().length.total(); }

@@ -136,6 +136,25 @@ class StandardAttention(WrittenOut):
         return y
 
 
+class PromptOrOneToken(WrittenOut):
+    """Its causal mask covers only the new tokens, and its cache leaves the head size free."""
+
+    def named(self, name, dtype, shape):
+        return super().named(name, dtype, ["size" if size == SIZE else size for size in shape])
+
+    def attend(self, q, k, v, past_keys, past_values):
+        steps = self.Range(s64(0), self.size(self.tokens, 1), s64(1))
+        causal = self.Where(
+            self.LessOrEqual(steps, self.Unsqueeze(steps, ints(1))), f32(0), f32(-1e9)
+        )
+        total = self.Add(self.Shape(past_keys, start=2, end=3), self.Shape(steps))
+        bias = self.Add(self.ConstantOfShape(self.Concat(ints(1, 1, 1), total, axis=0)), causal)
+        options = {"q_num_heads": HEADS, "kv_num_heads": KEY_HEADS}
+        y, *presents = self.Attention(q, k, v, bias, past_keys, past_values, outputs=3, **options)
+        self.presents += presents
+        return y
+
+
 class Quantized(WrittenOut):
     """As ONNX Runtime's dynamic quantizer writes it; with `is_exact`, in floats."""
 

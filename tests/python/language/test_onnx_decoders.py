@@ -17,6 +17,7 @@ from exported_decoders import (
     Merged,
     NormalizedHeads,
     PositionsFromShapes,
+    PromptOrOneToken,
     Quantized,
     StandardAttention,
     TwoTables,
@@ -64,8 +65,9 @@ def test_forms(load, form, window):
     assert_same(logits_however_cut(model), net.expected(TOKENS), F16_CACHE)
 
 
-def test_a_merged_decoder(load):
-    net = Merged()
+@pytest.mark.parametrize("form", [Merged, PromptOrOneToken])
+def test_graphs_that_continue_by_single_tokens(load, form):
+    net = form()
     assert_same(logits_however_cut(load(net)), net.expected(TOKENS), F16_CACHE)
 
 
