@@ -202,6 +202,23 @@ def geometry(net):
     )
 
 
+def ort_layers(net):
+    """A decoder's attention over a cache of bytes, or with "dynamic" a quantized LSTM."""
+    x = net.input(net.real(2, 30, 80), ["batch", 30, 80])
+    if net.precision == "dynamic":
+        weights = [net.values(1, depth, 72, dtype=s8) for depth in (80, 18)]
+        scales = [np.abs(net.real(1, 72, scale=0.003)), np.zeros((1, 72), s8)] * 2
+        inputs = [net.Transpose(x, perm=[1, 0, 2]), *weights, net.real(1, 144), *[""] * 4, *scales]
+        y = net.DynamicQuantizeLSTM(*inputs, hidden_size=18, domain="com.microsoft")
+        return (net.Transpose(y, perm=[2, 0, 1, 3]),)
+    pasts = [net.input(net.values(2, 1, 270, 16, dtype=s8), ["batch", 1, 270, 16]) for _ in "kv"]
+    inputs = [x, "", "", *pasts, net.input(np.int32([299, 40]), ["batch"]), np.int32(300)]
+    inputs += [net.real(300, 4), net.real(300, 4), "", "", net.real(3), f32([0.02]), f32([0.03])]
+    options = {"num_heads": 3, "kv_num_heads": 1, "do_rotary": 1, "kv_cache_bit_width": 8}
+    options |= dict.fromkeys(["k_quant_type", "v_quant_type"], "PER_TENSOR")
+    return net.GroupQueryAttention(*inputs, outputs=3, domain="com.microsoft", **options)
+
+
 PRECISIONS = {
     cnn: ["f32", "f16", "int8"],
     transformer: ["f32", "f16", "int8", "dynamic", "w4", "w8"],
@@ -210,6 +227,7 @@ PRECISIONS = {
     signals: ["f64", "f32"],
     noise: ["f64", "f32"],
     geometry: ["f64", "f32"],
+    ort_layers: ["f32", "dynamic"],
 }
 
 

@@ -58,7 +58,7 @@ def test_each_function_gives_varied_results(name):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in MODELS if n.startswith(("signals", "noise", "geometry"))]
+    "name", [n for n in MODELS if n.startswith(("signals", "noise", "geometry", "ort"))]
 )
 def test_the_rarer_operators_give_varied_results(name):
     session, feeds = load(name)
