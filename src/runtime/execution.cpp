@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/memory_account.h"
+#include "graph/precision.h"
 #include "ops/copy/transpose.h"
 #include "ops/elementwise/cast.h"
 #include "tensor/dtype.h"
@@ -20,17 +21,6 @@ namespace {
 bool is_same(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() &&
          (a.size() == 0 || std::memcmp(a.raw_data(), b.raw_data(), a.byte_size()) == 0);
-}
-
-// The precision that reports show: the type of the node's first input, or of its output if that
-// input holds indices.
-std::string precision_of(const graph::Node& node) {
-  const bool reads = node.input(0) && !node.trait<graph::ControlFlow>();
-  const DType output = node.output().type.dtype;
-  DType type = reads ? node.input_type(0).dtype : output;
-  if ((type == DType::s64 || type == DType::s32) && is_float(output)) type = output;
-  if (type == DType::f32) type = node.origin.half_type.value_or(type);
-  return std::string(is_8_bit(type) ? "int8" : name_of(type));
 }
 
 // A caller's true may be any byte but 0, while operators rely on its being 1.

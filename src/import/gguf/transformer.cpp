@@ -90,6 +90,10 @@ Transformer::Matrix Transformer::matrix(Builder& g, const std::string& tensor) {
 
 Value* Transformer::product(Builder& g, Value* x, const Matrix& weights) {
   return graph::at_node(g.origin(), [&] {
+    const int64_t depth = weights.layout ? static_cast<int64_t>(weights.layout->columns())
+                                         : weights.constant->type.dimension(1);
+    require(depth == x->type.dimension(-1), "the rows of its matrix have ", depth,
+            " weights, but its input has ", x->type.dimension(-1), " channels");
     if (!weights.layout) return nodes::matmul(g, x, weights.constant, /*transpose_b=*/true);
     return g.add(nodes::gguf_matmul_op(*weights.layout, ops::GgufArithmetic::integers),
                  {x, weights.constant});

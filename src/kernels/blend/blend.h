@@ -36,7 +36,23 @@ struct BlendPixels {
   ByteRange range;  ///< For 8-bit output.
 };
 
+/// Points of a grid from -1 to 1 over an image, as pairs of x and y.
+struct BilinearPoints {
+  const float* grid;
+  size_t count;
+  ptrdiff_t sizes[2];    ///< The width and the height, each below 2^31.
+  ptrdiff_t strides[2];  ///< Likewise.
+  bool aligns_corners;
+  /// The lists of `BlendPixels`, with four taps.
+  ptrdiff_t* offsets;
+  float* weights;
+  /// False for a point that lacks one of its four pixels, or has a weight of 0. Its offsets are 0.
+  bool* is_whole;
+};
+
 struct BlendKernels {
+  /// Positions and the weights along each axis are computed in f64.
+  void (*bilinear_taps)(const BilinearPoints&);
   /// By the input's type: `output[i]` is the sum of `weight * input[offset + i]`.
   ByComputeType<void(const BlendRows&)> rows;
   /// By the output's type: channel `c` of a pixel is the sum of `weight * input[offset + c]`.

@@ -21,6 +21,8 @@ constexpr size_t kShortRow = 256;
 /// keeps them in the output. `summary` and `of_rows`, or else `of_columns`, turn the sum into the
 /// value with which `finish` computes the results.
 struct Exponentials {
+  static constexpr bool kKeepsTerms = true;
+
   const float* input;
   float* output;
   F32 peak;
@@ -48,6 +50,8 @@ struct Exponentials {
 /// The same for the logarithm. Terms equal to 1 (the maxima) are counted separately: added to
 /// them, the small terms that decide the result would be rounded away.
 struct Logarithms {
+  static constexpr bool kKeepsTerms = false;
+
   const float* input;
   float* output;
   F32 peak;
@@ -146,6 +150,13 @@ void softmax_rows(const float* from, float* to, size_t length, size_t rows) {
       Passes terms = {input + row * length, output + row * length, splat(ranges[row].peak)};
       const auto sum = [&]<bool IsNear>() LOWBIT_INLINE_LAMBDA {
         return sum_row(length, [&](size_t offset, size_t count) LOWBIT_INLINE_LAMBDA {
+          // This pass computes for long enough to hide the fetching of the other two passes'
+          // memory.
+          if (offset % kPacketLanes == 0) {
+            __builtin_prefetch(input + (row + taken) * length + offset, 0, 2);
+            __builtin_prefetch(terms.output + offset + (Passes::kKeepsTerms ? taken * length : 0),
+                               0, 2);
+          }
           return terms.template start<IsNear>(offset, count);
         });
       };

@@ -1,9 +1,10 @@
+#include "graph/precision.h"
 #include "nodes/matmul/matmul.h"
 
 namespace lowbit::nodes {
 namespace {
 
-class BlockMatMul final : public Product {
+class BlockMatMul final : public Product, public QuantizesInside {
  public:
   BlockMatMul(DType type, int64_t depth, int64_t outputs, ops::BlockArithmetic arithmetic,
               MatrixReader read)
@@ -12,6 +13,10 @@ class BlockMatMul final : public Product {
         outputs_(outputs),
         arithmetic_(arithmetic),
         read_(std::move(read)) {}
+
+  bool multiplies_integers() const override {
+    return arithmetic_ == ops::BlockArithmetic::integers;
+  }
 
  private:
   size_t channel_axis() const override { return 0; }

@@ -1,5 +1,6 @@
 #include "nodes/matmul/gguf_matmul.h"
 
+#include "graph/precision.h"
 #include "nodes/matmul/product.h"
 
 namespace lowbit::nodes {
@@ -13,16 +14,18 @@ std::optional<Shape> gguf_product_shape(const TensorType& data, const ops::GgufL
                                   static_cast<int64_t>(layout.rows()));
 }
 
-class GgufMatMul final : public Product {
+class GgufMatMul final : public Product, public QuantizesInside {
  public:
   GgufMatMul(const ops::GgufLayout& layout, ops::GgufArithmetic arithmetic)
       : Product(DType::f32), layout_(layout), arithmetic_(arithmetic) {}
+
+  bool multiplies_integers() const override { return arithmetic_ == ops::GgufArithmetic::integers; }
 
   /// Absent if the node does more than a joined product can.
   std::optional<ops::JoinedProduct> as_joined(const Node& node) const {
     const Tensor* bias = node.constant(kBias);
     const bool has_plain_bias = bias ? bias->shape() == Shape{channels(node)} : !node.input(kBias);
-    if (arithmetic_ != ops::GgufArithmetic::integers || has_fusions() || !has_plain_bias) return {};
+    if (!multiplies_integers() || has_fusions() || !has_plain_bias) return {};
     return ops::JoinedProduct{{layout_, *node.constant(kWeights)},
                               bias ? std::optional(*bias) : std::nullopt};
   }
@@ -47,10 +50,12 @@ class GgufMatMul final : public Product {
   ops::GgufArithmetic arithmetic_;
 };
 
-class JoinedMatMul final : public Op {
+class JoinedMatMul final : public Op, public QuantizesInside {
  public:
   explicit JoinedMatMul(std::vector<ops::JoinedProduct> products)
       : products_(std::move(products)) {}
+
+  bool multiplies_integers() const override { return true; }
 
   std::vector<TensorType> infer(const Node& node) const override {
     std::vector<TensorType> types;

@@ -38,15 +38,20 @@ template <typename Body>
 
 // `from` moves on by `from_stride` words with each index. Returns false at one that is out of
 // range.
-bool gather_run(const std::byte* from, size_t from_stride, const int64_t* indices, size_t count,
-                size_t length, size_t stride, std::byte* to) {
-  for (size_t i = 0; i < count; ++i) {
-    auto index = static_cast<size_t>(indices[i]);
+[[gnu::noinline]] bool gather_run(const std::byte* from, size_t from_stride, const int64_t* indices,
+                                  size_t count, size_t length, size_t stride, std::byte* to) {
+  // Reads in no order hide from the hardware that the next line of the data comes next.
+  const bool reads_most_lines = from_stride == 0 && stride == 1 && length <= 16 * count;
+  for (size_t at = 0; reads_most_lines && at < 4 * length; at += kAlignment) {
+    __builtin_prefetch(from + 4 * length + at);
+  }
+  for (const int64_t* end = indices + count; indices < end; from += 4 * from_stride, to += 4) {
+    auto index = static_cast<size_t>(*indices++);
     if (index >= length) [[unlikely]] {
       index += length;
       if (index >= length) return false;
     }
-    std::memcpy(to + i * 4, from + (i * from_stride + index * stride) * 4, 4);
+    std::memcpy(to, from + index * stride * 4, 4);
   }
   return true;
 }

@@ -80,27 +80,14 @@ struct GridSample {
     std::array<ptrdiff_t, 4 * kBatchPoints> offsets;
     std::array<float, 4 * kBatchPoints> weights;
     std::array<bool, kBatchPoints> is_whole;
-    const float* grid = static_cast<const float*>(buffers.inputs[1]) + 2 * first;
-    for (size_t i = 0; i < count; ++i) {
-      std::array<std::array<float, 2>, 2> shares;
-      ptrdiff_t offset = 0;
-      bool is_inside = true;
-      for (size_t axis = 1; axis <= 2; ++axis) {
-        const double at = position_of(grid[2 * i + 2 - axis], axis);
-        const auto cell = static_cast<int64_t>(at);
-        const double before = linear_weight(static_cast<double>(cell) - at);
-        const double after = linear_weight(static_cast<double>(cell + 1) - at);
-        is_inside &= at > 0 && cell + 1 < image[axis] && before != 0 && after != 0;
-        shares[axis - 1] = {static_cast<float>(before), static_cast<float>(after)};
-        offset += is_inside ? cell * strides[axis] : 0;
-      }
-      is_whole[i] = is_inside;
-      for (size_t tap = 0; tap < 4; ++tap) {
-        const ptrdiff_t from_corner = (tap >= 2 ? strides[1] : 0) + (tap % 2 == 1 ? strides[2] : 0);
-        offsets[tap * count + i] = is_inside ? offset + from_corner : 0;
-        weights[tap * count + i] = shares[0][tap / 2] * shares[1][tap % 2];
-      }
-    }
+    kernels.bilinear_taps({.grid = static_cast<const float*>(buffers.inputs[1]) + 2 * first,
+                           .count = count,
+                           .sizes = {image[2], image[1]},
+                           .strides = {strides[2], strides[1]},
+                           .aligns_corners = spec.align_corners,
+                           .offsets = offsets.data(),
+                           .weights = weights.data(),
+                           .is_whole = is_whole.data()});
     const auto channels = static_cast<size_t>(image.back());
     kernels.pixels.f32({static_cast<const float*>(buffers.inputs[0]) +
                             static_cast<ptrdiff_t>(first / points) * strides[0],
@@ -112,8 +99,9 @@ struct GridSample {
   }
 
   void operator()(const Buffers& buffers, Executor& executor) const {
-    const bool is_bilinear =
-        std::is_same_v<T, float> && image.size() == 4 && spec.filter == Filter::linear;
+    const bool is_bilinear = std::is_same_v<T, float> && image.size() == 4 &&
+                             spec.filter == Filter::linear &&
+                             std::max(image[1], image[2]) <= INT32_MAX;
     const auto sample = [&](size_t point, size_t end, int) {
       while (is_bilinear && point < end) {
         const size_t count = std::min({kBatchPoints, end - point, points - point % points});

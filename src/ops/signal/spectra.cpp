@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "base/parallel.h"
 #include "ops/copy/copying.h"
@@ -27,6 +28,7 @@ struct SignalLines {
   LineLayout output;
   bool is_inverse = false;
   bool has_window = false;
+  bool is_short_time = false;
 };
 
 template <typename T>
@@ -81,6 +83,11 @@ class LineTransform {
           in_pairs(sample, out, data);
         } else {
           in_full(sample, out, data);
+        }
+        // The phase of a negative first bin is pi. PyTorch exports atan2 as a formula that gives
+        // -pi for an imaginary part of 0, which changes the sound of a vocoder that reads it.
+        if (lines_.is_short_time && lines_.input.parts == 1 && out[0].re < 0) {
+          out.set(0, {out[0].re, std::numeric_limits<T>::min()});
         }
       }
     };
@@ -216,7 +223,8 @@ Step stft_step(DType type, const StftSpec& spec, std::span<const Shape> inputs) 
                     .group_size = size(output[1]),
                     .input = {size(signal[2]), size(length), 1, size(spec.hop), size(signal[1])},
                     .output = {2, size(output[2]), 1, size(output[2]), size(output[1] * output[2])},
-                    .has_window = has_window},
+                    .has_window = has_window,
+                    .is_short_time = true},
                    output);
 }
 

@@ -57,6 +57,15 @@ def test_short_time_transform(length, hop, parts, onesided):
     net.check(y, expected=[as_parts(expected).astype(f32)], tolerance=1e-7)
 
 
+@pytest.mark.parametrize("length", [20, 21])
+def test_a_negative_first_bin_has_the_phase_pi_by_pytorchs_exported_formula(length):
+    net = Net()
+    x = np.full((1, length, 1), -1, np.float32)
+    real, imaginary = net.run(net.STFT(net.input(x), np.int64(1), "", np.int64(length)))[0, 0, 0]
+    assert real == -length
+    assert 0 < imaginary < 1e-37
+
+
 def test_a_nan_stays_in_its_frames():
     net = Net()
     x = net.values(1, 80, 1)
