@@ -66,6 +66,59 @@ bool replace_normalization(Graph& graph, Node& last, Value* numerator, const Val
   return false;
 }
 
+// The statistics of `x`, if `factor` is `1 / sqrt(variance + epsilon)` about this mean.
+std::optional<ops::NormalizationSpec> about_mean(const Value* x, const Value* mean, const Value* factor) {
+  const std::optional<Ints> axes = axes_of(mean, Function::mean);
+  if (!axes || axes->front() != -std::ssize(*axes) || argument_of(mean, Function::mean) != x) return {};
+  for (const auto [variance, added] : operands_of(under_inverse_root(factor), Function::add)) {
+    const std::optional<double> epsilon = constant_beside(*added, *variance);
+    const Value* deviation = squared_in(argument_of(variance, Function::mean));
+    if (epsilon && axes_of(variance, Function::mean) == axes &&
+        before_subtracting(deviation, Function::mean, *axes) == x) {
+      return {{.axis = axes->front(), .epsilon = static_cast<float>(*epsilon)}};
+    }
+  }
+  return {};
+}
+
+// `last` is `x * factor + (shift - mean * factor)`, where the factor may include a constant scale.
+bool replace_expanded_normalization(Graph& graph, Node& last, Operands scaled, Value* mean, Value* shift) {
+  const auto [x, factor] = scaled;
+  std::vector<Operands> readings = operands_of(factor, Function::multiply);
+  readings.push_back({factor, nullptr});
+  for (const auto [inverse_root, scale] : readings) {
+    const std::optional<ops::NormalizationSpec> spec = about_mean(x, mean, inverse_root);
+    if (!spec) continue;
+    Builder g(graph, last.origin);
+    const auto in_place = [&](Value* added) {
+      graph.move_before(*added->producer, last);
+      return added;
+    };
+    Value* result = in_place(g.add(normalization_op(*spec), {x}));
+    if (scale) result = in_place(apply(g, ops::BinaryFunction::multiply, result, scale));
+    if (constant_beside(*shift, *x) != 0) result = in_place(apply(g, ops::BinaryFunction::add, result, shift));
+    graph.replace(last, *result);
+    return true;
+  }
+  return false;
+}
+
+// TensorFlow's converters multiply `(x - mean) * factor + shift` out.
+bool recognize_expanded_normalization(Graph& graph, Node& last) {
+  for (const auto [product, offset] : operands_of(&last.output(), Function::add)) {
+    const Node* difference = computed_by(offset, Function::subtract);
+    if (difference == nullptr || last.output().type.dtype != DType::f32) continue;
+    for (const auto [x, factor] : operands_of(product, Function::multiply)) {
+      for (const auto [mean, other] : operands_of(difference->input(1), Function::multiply)) {
+        if (other == factor && replace_expanded_normalization(graph, last, {x, factor}, mean, difference->input(0))) {
+          return true;
+        }
+      }
+    }
+  }
+  return false;
+}
+
 bool recognize_normalization(Graph& graph, Node& last) {
   for (const auto [x, root] : operands_of(&last.output(), Function::divide)) {
     if (replace_normalization(graph, last, x, under_root(root))) return true;
@@ -196,7 +249,7 @@ void recognize_gelu(Graph& graph, Node& last) {
 
 void recognize_formulas(Graph& graph) {
   graph.for_each([&](Node& last) {
-    if (recognize_softmax(graph, last)) return;
+    if (recognize_softmax(graph, last) || recognize_expanded_normalization(graph, last)) return;
     if (!scales(&last) || last.output().type.dtype != DType::f32) return;
     if (recognize_normalization(graph, last)) return;
     recognize_gelu(graph, last);

@@ -5,28 +5,12 @@
 
 #include "base/error.h"
 #include "ops/elementwise/cast.h"
+#include "ops/image/overlap.h"
 
 namespace lowbit::ops {
 namespace {
 
-struct Box {
-  float top;
-  float left;
-  float bottom;
-  float right;
-
-  float area() const { return (bottom - top) * (right - left); }
-};
-
-// Intersection over union; zero for boxes without area.
-float overlap(const Box& a, const Box& b) {
-  const Box common{std::max(a.top, b.top), std::max(a.left, b.left), std::min(a.bottom, b.bottom),
-                   std::min(a.right, b.right)};
-  if (common.bottom <= common.top || common.right <= common.left) return 0;
-  return common.area() / (a.area() + b.area() - common.area());
-}
-
-Box box_at(const float* v, bool is_centered) {
+BoxCorners box_at(const float* v, bool is_centered) {
   if (is_centered) return {v[1] - v[3] / 2, v[0] - v[2] / 2, v[1] + v[3] / 2, v[0] + v[2] / 2};
   return {std::min(v[0], v[2]), std::min(v[1], v[3]), std::max(v[0], v[2]), std::max(v[1], v[3])};
 }
@@ -45,11 +29,13 @@ std::vector<size_t> select(const float* boxes, std::span<const float> scores,
   };
   std::make_heap(heap.begin(), heap.end(), is_worse);
   std::vector<size_t> selected;
-  std::vector<Box> kept;
+  std::vector<BoxCorners> kept;
   for (; !heap.empty() && std::ssize(kept) < spec.limit; heap.pop_back()) {
     std::pop_heap(heap.begin(), heap.end(), is_worse);
-    const Box box = box_at(boxes + 4 * heap.back(), spec.is_centered);
-    const auto hides = [&](const Box& better) { return overlap(better, box) > spec.overlap; };
+    const BoxCorners box = box_at(boxes + 4 * heap.back(), spec.is_centered);
+    const auto hides = [&](const BoxCorners& better) {
+      return overlap(better, box) > spec.overlap;
+    };
     if (std::any_of(kept.begin(), kept.end(), hides)) continue;
     kept.push_back(box);
     selected.push_back(heap.back());

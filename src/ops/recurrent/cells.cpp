@@ -119,6 +119,7 @@ void Cells<T>::lstm(T* gates, T* hidden, T* cell) const {
   multiply(input, candidate, candidate);
   multiply(forget, cell, cell);
   add(cell, candidate, cell);
+  if (options_.cell_clip != kInfinity) clamp(cell, size_, -options_.cell_clip, options_.cell_clip);
 
   peep(1, cell, output);
   clip_and_activate(0, output, size_);

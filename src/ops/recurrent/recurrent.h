@@ -51,6 +51,7 @@ struct RecurrentOptions {
   float clip = std::numeric_limits<float>::infinity();  ///< Of the gates, before activation.
   bool linear_before_reset = false;
   bool couples_input_and_forget = false;
+  float cell_clip = std::numeric_limits<float>::infinity();  ///< Of an LSTM's cell state.
   /// Which of the inputs after the first the step takes, in this order.
   bool has_lengths = false;
   bool has_initial_hidden = false;

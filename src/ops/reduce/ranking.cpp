@@ -12,7 +12,9 @@
 #include "ops/copy/copying.h"
 #include "ops/element_types.h"
 #include "ops/elementwise/cast.h"
+#include "ops/encoding.h"
 #include "ops/reduce/lines.h"
+#include "tensor/dtype.h"
 
 namespace lowbit::ops {
 namespace {
@@ -22,6 +24,8 @@ constexpr size_t kFew = 32;
 constexpr size_t kRankingGrain = 16384;
 constexpr uint64_t kTopBit = uint64_t{1} << 63;
 constexpr uint64_t kNanKey = UINT64_MAX;
+constexpr int kPlaceBits = 56;
+constexpr uint64_t kPlaceMask = (uint64_t{1} << kPlaceBits) - 1;
 
 template <typename T>
 uint64_t key_of(T value) {
@@ -118,7 +122,22 @@ class KeyReader {
   }
 
  private:
+  // A byte and its place share one integer, so the search has no branch. Quantized segmentation
+  // models end with one for each pixel.
+  size_t extreme_byte(const void* input, size_t line, bool takes_last) const {
+    const uint8_t* bytes = static_cast<const uint8_t*>(input) + lines_.start(line, lines_.length);
+    const auto flip = static_cast<uint8_t>(flip_ ^ sign_flip(ranking_.type));
+    const uint64_t place_flip = takes_last ? 0 : kPlaceMask;
+    uint64_t best = 0;
+    for (size_t i = 0; i < lines_.length; ++i) {
+      const auto byte = static_cast<uint8_t>(bytes[i * lines_.stride] ^ flip);
+      best = std::max(best, uint64_t{byte} << kPlaceBits | (i ^ place_flip));
+    }
+    return (best ^ place_flip) & kPlaceMask;
+  }
+
   size_t extreme(const void* input, size_t line, bool takes_last) const {
+    if (is_8_bit(ranking_.type)) return extreme_byte(input, line, takes_last);
     uint64_t best = 0;
     size_t place = 0;
     scan(input, line, [&](uint64_t flipped, size_t index) {
