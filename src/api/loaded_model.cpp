@@ -26,6 +26,7 @@ LoadedModel::LoadedModel(graph::Model model, Executor& executor)
       overridable("initializer", std::move(model.overridable)),
       metadata(std::move(model.metadata)),
       with_inputs(std::move(model.with_inputs)),
+      variables(std::move(model.variables), inputs.values().size(), outputs.values().size()),
       program(std::move(model.graph)),
       executions(program, executor) {}
 
@@ -33,7 +34,9 @@ runtime::ExecutionPool::Lease LoadedModel::start(const NamedTensors& feeds,
                                                  std::vector<bool> wanted) {
   inputs.check(feeds);
   runtime::ExecutionPool::Lease execution = executions.lease();
+  if (!wanted.empty()) wanted.resize(wanted.size() + variables.size(), true);
   execution->select(std::move(wanted));
+  variables.feed(*execution);
   for (size_t i = 0; i < inputs.values().size(); ++i) {
     const ValueInfo& input = inputs.values()[i];
     if (const auto feed = feeds.find(input.name); feed != feeds.end()) {

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "api/signature.h"
+#include "api/variables.h"
 #include "base/memory_account.h"
 #include "graph/model.h"
 #include "runtime/execution_pool.h"
@@ -30,6 +31,7 @@ struct LoadedModel {
   Signature overridable;
   ModelMetadata metadata;
   decltype(graph::Model::with_inputs) with_inputs;
+  Variables variables;
   runtime::Program program;
   runtime::ExecutionPool executions;
 };

@@ -87,6 +87,7 @@ class Session::Impl {
         const auto given = buffers.find(outputs.values()[index].name);
         results.push_back(given == buffers.end() ? execution->take_output(index) : given->second);
       }
+      model.variables.update(*execution);
       return results;
     });
   }
@@ -122,6 +123,7 @@ class Session::Impl {
         const CallAccount account(memory_);
         return body(model);
       };
+      const std::unique_lock turn = model.variables.take_turn();
       const SharedExecutor::Caller caller(shared_);
       const bool has_leftovers = model.executions.has_idle() || model_->executions.has_idle();
       try {

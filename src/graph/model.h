@@ -21,6 +21,9 @@ struct Model {
   std::vector<ValueInfo> overridable = {};
   /// Reads the model again, with some of those as inputs. One thread at a time may call it.
   std::function<Model(const std::set<std::string>& names)> with_inputs = {};
+  /// The first values of what one run leaves to the next. For each, the graph has one more input
+  /// and one more output, after those that are named.
+  std::vector<Tensor> variables = {};
 };
 
 /// Gives each output the rank and the sizes that are certain from the graph. They replace what the
