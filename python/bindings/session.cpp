@@ -31,7 +31,10 @@ nb::tuple from_value(const ValueInfo& value) {
   std::string type = numpy_name(value.type);
   if (value.is_sequence) type = text("seq(", type, ")");
   if (value.is_optional) type = text("optional(", type, ")");
-  return nb::make_tuple(to_str(value.name), type, shape);
+  if (!value.quantization)
+    return nb::make_tuple(to_str(value.name), type, shape, nb::none(), nb::none());
+  return nb::make_tuple(to_str(value.name), type, shape, value.quantization->scale,
+                        value.quantization->zero_point);
 }
 
 nb::tuple metadata_of(const Session& session) {
@@ -75,14 +78,15 @@ nb::object from_result(const Tensor& result) {
 }
 
 Session from_path(const nb::bytes& path, int threads, size_t memory_limit,
-                  std::optional<uint64_t> seed) {
+                  std::optional<uint64_t> seed, const std::string& signature) {
   const std::filesystem::path name(std::string(path.c_str(), path.size()));
-  const SessionOptions options = {.threads = threads, .memory_limit = memory_limit, .seed = seed};
+  const SessionOptions options = {
+      .threads = threads, .memory_limit = memory_limit, .signature = signature, .seed = seed};
   return without_gil([&] { return Session(name, options); });
 }
 
 Session from_bytes(const nb::bytes& model, int threads, size_t memory_limit,
-                   std::optional<uint64_t> seed) {
+                   std::optional<uint64_t> seed, const std::string& signature) {
   const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
   const auto release = [](PyObject* held) {
     const nb::gil_scoped_acquire gil;
@@ -90,6 +94,7 @@ Session from_bytes(const nb::bytes& model, int threads, size_t memory_limit,
   };
   const SessionOptions options = {.threads = threads,
                                   .memory_limit = memory_limit,
+                                  .signature = signature,
                                   .seed = seed,
                                   .bytes_owner = {model.inc_ref().ptr(), release}};
   return without_gil([&] { return Session(bytes, options); });
@@ -144,9 +149,9 @@ void bind_session(nb::module_& module) {
           "If set, a run draws the random numbers of the first run of a session with this seed.");
   nb::class_<Session>(module, "Session")
       .def_static("from_path", from_path, "path"_a, "threads"_a, "memory_limit"_a,
-                  "seed"_a.none() = nb::none())
+                  "seed"_a.none() = nb::none(), "signature"_a = "")
       .def_static("from_bytes", from_bytes, "model"_a, "threads"_a, "memory_limit"_a,
-                  "seed"_a.none() = nb::none())
+                  "seed"_a.none() = nb::none(), "signature"_a = "")
       .def("inputs", [](const Session& self) { return to_list(self.inputs(), from_value); })
       .def("outputs", [](const Session& self) { return to_list(self.outputs(), from_value); })
       .def("overridable_initializers",

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 # Name, NumPy's name of the type, and shape.
-_Value: TypeAlias = tuple[str, str, list[int | str | None] | None]
+_Value: TypeAlias = tuple[str, str, list[int | str | None] | None, float | None, int | None]
 # The fields of NodeReport.
 _Node: TypeAlias = tuple[str, str, str, str, tuple[int, ...], float, float]
 # Type, scale and zero point.
@@ -32,11 +32,11 @@ class RunOptions:
 class Session:
     @staticmethod
     def from_path(
-        path: bytes, threads: int, memory_limit: int, seed: int | None = None
+        path: bytes, threads: int, memory_limit: int, seed: int | None = None, signature: str = ""
     ) -> Session: ...
     @staticmethod
     def from_bytes(
-        model: bytes, threads: int, memory_limit: int, seed: int | None = None
+        model: bytes, threads: int, memory_limit: int, seed: int | None = None, signature: str = ""
     ) -> Session: ...
     def inputs(self) -> list[_Value]: ...
     def outputs(self) -> list[_Value]: ...

@@ -7,7 +7,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
-from ._errors import FileError
+from ._errors import FileError, UnsupportedError
 
 
 @contextmanager
@@ -19,6 +19,22 @@ def naming(path: Path, action: str = "read") -> Iterator[None]:
         raise
     except OSError as error:
         raise FileError(f"{path}: cannot {action} it: {error.strerror or error}") from None
+
+
+def is_tflite(model: Path) -> bool:
+    """Whether it is a file with TFLite's identifier."""
+    with naming(model):
+        if not model.is_file():
+            return False
+        with model.open("rb") as file:
+            return file.read(8)[4:] == b"TFL3"
+
+
+def require_onnx(model: Path, work: str) -> None:
+    if is_tflite(model):
+        raise UnsupportedError(
+            f"{model} is a TFLite model, which lowbit runs, but it can only {work} ONNX models"
+        )
 
 
 class Stamp(NamedTuple):

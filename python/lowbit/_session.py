@@ -66,6 +66,9 @@ class NodeArg:
     """Such as "tensor(float)", "seq(tensor(int64))" or "optional(tensor(uint8))"."""
     shape: list[int | str | None] = field(hash=False)
     """A free axis is its name, or None. Empty for a scalar, and if the model states no rank."""
+    scale: float | None = None
+    """If the file says so, its integers stand for `(element - zero_point) * scale`."""
+    zero_point: int | None = None
 
 
 @dataclass(frozen=True)
@@ -109,12 +112,13 @@ def dtype_of(value: NodeArg) -> np.dtype[Any]:
 
 
 class InferenceSession:
-    """An ONNX model, optimised and ready to run. Many threads may call one session at once.
+    """An ONNX or TFLite model, ready to run. Many threads may call one session at once.
 
     A pickle of it holds the model, its external data and the options, so it loads on any machine.
     A session from a path reads its files again for that, and raises `FileError` if one has changed.
     """
 
+    _signature = ""
     # Private in ONNX Runtime too, but packages read them.
     _model_path: str | None = None
     _model_bytes: bytes | None = None
@@ -129,6 +133,7 @@ class InferenceSession:
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
+        signature: str | None = None,
         threads: int | None = None,
         disabled_optimizers: Iterable[str] | None = None,
         enable_fallback: bool = True,
@@ -137,6 +142,7 @@ class InferenceSession:
     ) -> None:
         """Loads a model from a file or from its serialised bytes.
 
+        `signature` chooses another entry point of a TFLite model than its main one.
         `threads` overrides `sess_options.intra_op_num_threads`. lowbit always runs on the CPU: it
         warns of any other provider, and ignores `provider_options` and the keywords that follow
         `threads`, which are ONNX Runtime's. That takes any keyword, so others only get a warning.
@@ -146,6 +152,10 @@ class InferenceSession:
             self._options.intra_op_num_threads = _whole_number("the thread count", threads, bits=31)
         if self._options.seed is None:
             self._options.seed = default_seed()
+        if signature is not None:
+            if not isinstance(signature, str):
+                raise InvalidArgumentError(f"the signature must be a str, not {signature!r}")
+            self._signature = _name(signature)
         _options.warn_of_unkept(self._options)
         warn_of_other_providers(providers)
         for keyword in unknown:
@@ -157,13 +167,13 @@ class InferenceSession:
         else:
             self._origin, self._model_path = Files(model), os.fsdecode(path_or_bytes)  # type: ignore[arg-type]
         if not self._options._weights:
-            self._session = _load(model, self._options)
+            self._session = _load(model, self._options, self._signature)
             return
         if isinstance(model, Path) and not model.is_file():
             raise FileError(f"{model}: no such file")
         self._origin = self._options._weights.put_into(self._origin.contents())
         with self._origin.loadable() as changed:
-            self._session = _load(changed, self._options)
+            self._session = _load(changed, self._options, self._signature)
 
     def __getstate__(self) -> dict[str, Any]:
         contents = self._origin.contents()
@@ -196,7 +206,7 @@ class InferenceSession:
         make = Contents.from_whole_files if state["version"] == 1 else Contents
         self._origin = make(state["model"], state["external_data"])
         with self._origin.loadable() as model:
-            self._session = _load(model, self._options)
+            self._session = _load(model, self._options, self._signature)
 
     @property
     def threads(self) -> int:
@@ -355,7 +365,7 @@ class InferenceSession:
     @cached_property
     def _scalar_inputs(self) -> list[str]:
         values = self._session.inputs() + self._session.overridable_initializers()
-        return [name for name, _, shape in values if shape == []]
+        return [name for name, _, shape, *_ in values if shape == []]
 
     @cached_property
     def _inputs_by_name(self) -> dict[str, NodeArg]:
@@ -395,22 +405,28 @@ def _path_or_bytes(model: Model) -> Path | bytes:
     return Path(path)
 
 
-def _load(model: Path | bytes, options: SessionOptions) -> _core.Session:
+def _load(model: Path | bytes, options: SessionOptions, signature: str) -> _core.Session:
     threads = options.intra_op_num_threads
     is_default = isinstance(threads, Integral) and threads < 0  # As in ONNX Runtime.
     threads = 0 if is_default else _whole_number("the thread count", threads, bits=31)
     memory_limit = _whole_number("the memory limit", options.memory_limit, bits=64)
     seed = None if options.seed is None else _whole_number("the seed", options.seed, bits=64)
     if isinstance(model, bytes):
-        return _core.Session.from_bytes(model, threads, memory_limit, seed)
-    return _core.Session.from_path(os.fsencode(model), threads, memory_limit, seed)
+        return _core.Session.from_bytes(model, threads, memory_limit, seed, signature)
+    return _core.Session.from_path(os.fsencode(model), threads, memory_limit, seed, signature)
 
 
-def _node_arg(name: str, dtype: str, shape: list[int | str | None] | None) -> NodeArg:
+def _node_arg(
+    name: str,
+    dtype: str,
+    shape: list[int | str | None] | None,
+    scale: float | None,
+    zero_point: int | None,
+) -> NodeArg:
     """`dtype` is NumPy's name, which may stand inside "seq()" and "optional()"."""
     element = dtype.rpartition("(")[2].rstrip(")")
     kind = dtype.replace(element, f"tensor({_ONNX_NAMES.get(element, element)})")
-    return NodeArg(name, kind, shape or [])
+    return NodeArg(name, kind, shape or [], scale, zero_point)
 
 
 def _name(name: object) -> str:

@@ -67,9 +67,11 @@ bool replace_normalization(Graph& graph, Node& last, Value* numerator, const Val
 }
 
 // The statistics of `x`, if `factor` is `1 / sqrt(variance + epsilon)` about this mean.
-std::optional<ops::NormalizationSpec> about_mean(const Value* x, const Value* mean, const Value* factor) {
+std::optional<ops::NormalizationSpec> about_mean(const Value* x, const Value* mean,
+                                                 const Value* factor) {
   const std::optional<Ints> axes = axes_of(mean, Function::mean);
-  if (!axes || axes->front() != -std::ssize(*axes) || argument_of(mean, Function::mean) != x) return {};
+  if (!axes || axes->front() != -std::ssize(*axes) || argument_of(mean, Function::mean) != x)
+    return {};
   for (const auto [variance, added] : operands_of(under_inverse_root(factor), Function::add)) {
     const std::optional<double> epsilon = constant_beside(*added, *variance);
     const Value* deviation = squared_in(argument_of(variance, Function::mean));
@@ -82,7 +84,8 @@ std::optional<ops::NormalizationSpec> about_mean(const Value* x, const Value* me
 }
 
 // `last` is `x * factor + (shift - mean * factor)`, where the factor may include a constant scale.
-bool replace_expanded_normalization(Graph& graph, Node& last, Operands scaled, Value* mean, Value* shift) {
+bool replace_expanded_normalization(Graph& graph, Node& last, Operands scaled, Value* mean,
+                                    Value* shift) {
   const auto [x, factor] = scaled;
   std::vector<Operands> readings = operands_of(factor, Function::multiply);
   readings.push_back({factor, nullptr});
@@ -96,7 +99,8 @@ bool replace_expanded_normalization(Graph& graph, Node& last, Operands scaled, V
     };
     Value* result = in_place(g.add(normalization_op(*spec), {x}));
     if (scale) result = in_place(apply(g, ops::BinaryFunction::multiply, result, scale));
-    if (constant_beside(*shift, *x) != 0) result = in_place(apply(g, ops::BinaryFunction::add, result, shift));
+    if (constant_beside(*shift, *x) != 0)
+      result = in_place(apply(g, ops::BinaryFunction::add, result, shift));
     graph.replace(last, *result);
     return true;
   }
@@ -110,7 +114,8 @@ bool recognize_expanded_normalization(Graph& graph, Node& last) {
     if (difference == nullptr || last.output().type.dtype != DType::f32) continue;
     for (const auto [x, factor] : operands_of(product, Function::multiply)) {
       for (const auto [mean, other] : operands_of(difference->input(1), Function::multiply)) {
-        if (other == factor && replace_expanded_normalization(graph, last, {x, factor}, mean, difference->input(0))) {
+        if (other == factor &&
+            replace_expanded_normalization(graph, last, {x, factor}, mean, difference->input(0))) {
           return true;
         }
       }

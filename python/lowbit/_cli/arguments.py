@@ -79,9 +79,17 @@ def _named_shape(text: str) -> tuple[str, Shape]:
     return name, sizes(shape)
 
 
-def add_model(parser: Parser, name: str = "model", metavar: str = "MODEL", what: str = "") -> None:
-    text = f"{what}an ONNX file, or hf://OWNER/REPO/PATH.onnx"
+def add_model(
+    parser: Parser, name: str = "model", metavar: str = "MODEL", what: str = "", kinds: str = "ONNX"
+) -> None:
+    text = f"{what}an {kinds} file, or hf://OWNER/REPO/PATH.onnx"
     parser.add_argument(name, type=hub.model_argument, metavar=metavar, help=text)
+
+
+def add_signature(parser: Parser) -> None:
+    parser.add_argument(
+        "--signature", metavar="KEY", help="a TFLite model's entry point (default: its main one)"
+    )
 
 
 def add_threads(parser: Parser) -> None:

@@ -49,6 +49,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "lowbit bench model.onnx --shape 8x3x224x224 --trace profile.json",
     )
     language.add_any_model(parser)
+    arguments.add_signature(parser)
     add_inputs(parser)
     arguments.add_shapes(parser)
     add = parser.add_argument
@@ -84,7 +85,7 @@ def execute(args: argparse.Namespace) -> None:
 
 
 def _measure(model: Path, sources: InputFiles, args: argparse.Namespace) -> _Result:
-    session = InferenceSession(model, threads=args.threads)
+    session = InferenceSession(model, signature=args.signature, threads=args.threads)
     chooser = images.Chooser(args, [args.model], values_matter=False)
     _, files_given = next(sources.read(session, chooser))
     given = Batches(session, files_given).one_feed()

@@ -90,7 +90,7 @@ class InputFiles:
     ) -> Iterator[tuple[Path | None, Inputs]]:
         """The inputs with each file of a folder of arrays, or once with None if there is none."""
         values = inputs_by_name(session)
-        shared = _read_inputs(values, self._shared, chooser)
+        shared = _read_inputs(session, self._shared, chooser)
         if self.paths() and not images_of(shared) and (flags := chooser.options.flags()):
             warn([f"{flags[0]} is for images, and has no effect on arrays"])
         if not self._in_turn:
@@ -118,8 +118,9 @@ def _joined(inputs: Inputs, more: Mapping[str, NDArray[Any] | Images]) -> Inputs
 
 
 def _read_inputs(
-    values: Mapping[str, NodeArg], files: Sequence[tuple[str, Path]], chooser: images.Chooser
+    session: InferenceSession, files: Sequence[tuple[str, Path]], chooser: images.Chooser
 ) -> Inputs:
+    values = inputs_by_name(session)
     inputs: Inputs = {}
     image_paths: dict[str, list[Path]] = {}
     for name, path in files:
@@ -129,7 +130,8 @@ def _read_inputs(
             image_paths.setdefault(input_name(values, name), []).append(path)
     for name, paths in image_paths.items():
         images.read_rgb(paths[0])  # A file that is no image is the first thing to report.
-        inputs = _joined(inputs, {name: Images(paths, images.Reader(values[name], chooser))})
+        reader = images.Reader(values[name], chooser, images.stated_by_model(session, values[name]))
+        inputs = _joined(inputs, {name: Images(paths, reader)})
     return inputs
 
 

@@ -22,6 +22,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "lowbit inspect hf://Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx --json",
     )
     language.add_any_model(parser)
+    arguments.add_signature(parser)
     arguments.add_shapes(parser)
     arguments.add_json(parser)
     return parser
@@ -32,7 +33,9 @@ def execute(args: argparse.Namespace) -> None:
         if nodes := language_inspect.show(args):
             _show_nodes(nodes)
         return
-    session = InferenceSession(hub.fetch(args.model, args.cleanup), threads=1)
+    session = InferenceSession(
+        hub.fetch(args.model, args.cleanup), signature=args.signature, threads=1
+    )
     shapes = arguments.input_shapes(session, args)
     if not args.json:
         # These come first, because they help to mend a shape that `describe` refuses.
@@ -58,16 +61,25 @@ def node_cells(node: NodeReport) -> list[str]:
 
 def _report(session: InferenceSession, nodes: Sequence[NodeReport]) -> dict[str, Any]:
     return {
-        "inputs": list(map(dataclasses.asdict, session.get_inputs())),
-        "outputs": list(map(dataclasses.asdict, session.get_outputs())),
+        "inputs": list(map(_value_report, session.get_inputs())),
+        "outputs": list(map(_value_report, session.get_outputs())),
         "nodes": [dataclasses.asdict(node) | {"seconds": None} for node in nodes],
         "metadata": dataclasses.asdict(session.get_modelmeta()),
     }
 
 
+def _value_report(value: NodeArg) -> dict[str, Any]:
+    return {key: item for key, item in dataclasses.asdict(value).items() if item is not None}
+
+
 def _show_values(heading: str, values: Sequence[NodeArg]) -> None:
     rows = [[value.name, value.type, display.shape_text(value.shape)] for value in values]
-    display.table([heading, "type", "shape"], rows)
+    headings = [heading, "type", "shape"]
+    if any(value.scale for value in values):
+        headings += ["scale", "zero point"]
+        for row, value in zip(rows, values, strict=True):
+            row += [f"{value.scale:.9g}", str(value.zero_point)] if value.scale else ["", ""]
+    display.table(headings, rows)
     display.line()
 
 

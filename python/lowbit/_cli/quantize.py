@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from .._files import require_onnx
 from .._quantizer import quantize_model
 from .._quantizer.options import BLOCK_SIZES, DEFAULT_BLOCK_SIZE, MODE_NAMES, MODES, OPTION_MODES
 from .._quantizer.report import QuantizationReport
@@ -74,6 +75,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 def execute(args: argparse.Namespace) -> None:
     _check_flags(args)
     model = hub.fetch(args.model, args.cleanup)
+    require_onnx(model, "quantize")
     files.check_target(args.output, "--output", filter(None, [model, args.calibration]))
     data = None
     if args.calibration:

@@ -34,7 +34,8 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "lowbit run model.onnx x.npy --output y.npz",
         "lowbit run model.onnx ids=ids.npy mask=mask.npy --select logits",
     )
-    arguments.add_model(parser)
+    arguments.add_model(parser, kinds="ONNX or TFLite")
+    arguments.add_signature(parser)
     add_inputs(parser)
     add = parser.add_argument
     add("-o", "--output", type=_npz_path, metavar="FILE", help="write the outputs to an .npz file")
@@ -53,7 +54,7 @@ def execute(args: argparse.Namespace) -> None:
     if args.output:
         sources = [*files.of_model(model), *given.paths(), *filter(None, [args.labels])]
         files.check_target(args.output, "--output", sources)
-    session = InferenceSession(model, threads=args.threads)
+    session = InferenceSession(model, signature=args.signature, threads=args.threads)
     names = list(dict.fromkeys(args.select or (value.name for value in session.get_outputs())))
     check_arrays(value for value in session.get_outputs() if value.name in names)
 
@@ -71,7 +72,7 @@ def execute(args: argparse.Namespace) -> None:
             if (rows := _class_scores(args, part, image_count=len(paths))) is not None:
                 if labels is not None:
                     classes.check_labels(labels, args.labels, rows)
-                ranker.add(rows)
+                ranker.add(_dequantized(rows, session, names[0]))
                 has_classes = True
                 row_files += [file] * len(rows) if file else []
             if archive:
@@ -123,6 +124,11 @@ def _class_scores(
             f"shape {display.shape_text(output.shape)}"
         )
     return rows
+
+
+def _dequantized(scores: NDArray[Any], session: InferenceSession, output: str) -> NDArray[Any]:
+    value = next(each for each in session.get_outputs() if each.name == output)
+    return (scores.astype(float) - (value.zero_point or 0)) * value.scale if value.scale else scores
 
 
 def _cells(summary: dict[str, Any]) -> list[str]:

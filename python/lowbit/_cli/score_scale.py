@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._files import naming
+from .._files import is_tflite, naming
 
 _KEEPS_VALUES = {
     *("Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"),
@@ -24,6 +24,8 @@ class Ending:
 
 
 def ending_of(model: Path, output: str) -> Ending:
+    if is_tflite(model):
+        return Ending()
     import onnx
     from google.protobuf.message import DecodeError
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from .._errors import InvalidArgumentError
-from .._files import naming
+from .._files import naming, require_onnx
 from .._onnx import loading, saving
 from .._onnx.graph import Graph
 from .._onnx.nodes import operator
@@ -44,6 +44,7 @@ def quantize(
     progress: Progress,
 ) -> QuantizationReport:
     source, target = _path(source, "source"), _path(target, "target")
+    require_onnx(source, "quantize")
     progress("Loading", 0, 1)
     reference = RepeatableSession(source, threads=options.threads)
     check_arrays(reference.get_inputs() + reference.get_outputs())

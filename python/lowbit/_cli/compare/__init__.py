@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from ..._compare.report import Comparison
+from ..._files import require_onnx
 from ..._repeatable import RepeatableSession
 from ..._replacing import replacing
 from ..._session import InferenceSession
@@ -38,6 +39,8 @@ def execute(args: argparse.Namespace) -> None:
     from ..._compare.measuring import compare  # It imports onnx, which is slow.
 
     paths = hub.fetch(args.reference, args.cleanup), hub.fetch(args.quantized, args.cleanup)
+    for path in paths:
+        require_onnx(path, "compare")
     if args.html:
         files.check_target(args.html, "--html", [*chain(*map(files.of_model, paths)), args.data])
     sessions: list[InferenceSession] = [

@@ -14,9 +14,18 @@ from .choosing import Chooser
 from .decoding import SUFFIXES, read_rgb
 from .framing import Centre, Framing, ScaleThenCrop, Size, size_text, stretched
 from .options import ImageOptions, add_options
-from .recipe import DEFAULT_CROP_FRACTION
+from .recipe import DEFAULT_CROP_FRACTION, Recipe
+from .stated import stated_by_model
 
-__all__ = ["SUFFIXES", "Chooser", "ImageOptions", "Reader", "add_options", "read_rgb"]
+__all__ = [
+    "SUFFIXES",
+    "Chooser",
+    "ImageOptions",
+    "Reader",
+    "add_options",
+    "read_rgb",
+    "stated_by_model",
+]
 
 _DEFAULT_SIZE = 224, 224
 
@@ -24,22 +33,24 @@ _DEFAULT_SIZE = 224, 224
 class Reader:
     """Prepares images for one input."""
 
-    def __init__(self, value: NodeArg, chooser: Chooser) -> None:
+    def __init__(self, value: NodeArg, chooser: Chooser, own: Recipe | None = None) -> None:
+        """`own` is what the model's file says."""
         self._name, self._dtype = value.name, dtype_of(value)
-        self._is_float = plain_type(self._dtype).kind == "f"
+        self._scale, self._zero_point = value.scale, value.zero_point or 0
+        self._is_real = plain_type(self._dtype).kind == "f" or bool(value.scale)
         options = chooser.options
         self._channels_last, self._channels, fixed = _layout(value, options)
-        if not self._is_float and self._dtype != np.uint8:
+        if not self._is_real and self._dtype != np.uint8:
             raise InvalidArgumentError(
                 f'input "{value.name}" is {self._dtype}, but an image can feed only floats or uint8'
             )
-        if not self._is_float and (options.mean or options.std):
+        if not self._is_real and (options.mean or options.std):
             raise InvalidArgumentError(
                 f'input "{value.name}" is uint8: it takes no --mean or --std'
             )
-        self._recipe = chooser.recipe(value.name, self._channels, is_float=self._is_float)
+        self._recipe = chooser.recipe(value.name, self._channels, own, is_real=self._is_real)
         self._size, self._framing = self._choose_framing(fixed, options)
-        if self._is_float:
+        if self._is_real:
             self._check_values(options)
 
     @property
@@ -59,10 +70,12 @@ class Reader:
         except ValueError as error:
             raise FileError(f"{path}: {error}") from None
         pixels = np.atleast_3d(np.asarray(image))[..., :: -1 if self._recipe.bgr else 1]
-        array = self._normalised(pixels) if self._is_float else pixels
+        array = self._normalised(pixels) if self._is_real else pixels
         if self._recipe.pads and self._size:
             below, right = np.subtract(self._size, array.shape[:2]).clip(0)
-            array = np.pad(array, [(0, below), (0, right), (0, 0)])
+            array = np.pad(
+                array, [(0, below), (0, right), (0, 0)], constant_values=self._zero_point
+            )
         return np.ascontiguousarray(array if self._channels_last else array.transpose(2, 0, 1))
 
     def report(self) -> dict[str, Any]:
@@ -76,13 +89,13 @@ class Reader:
             "interpolation": recipe.interpolation,
             "channels": "grey" if self._channels == 1 else "BGR" if recipe.bgr else "RGB",
             "layout": "nhwc" if self._channels_last else "nchw",
-            **(values if self._is_float else dict.fromkeys(values)),
+            **(values if self._is_real else dict.fromkeys(values)),
         }
 
     def summary(self) -> str:
         facts = self.report()
         values = "pixels as they are"
-        if self._is_float:
+        if self._is_real:
             mean, std = (",".join(f"{each:g}" for each in facts[key]) for key in ("mean", "std"))
             values = f"pixel / {facts['divisor']:g}, mean {mean}, std {std}"
         return "{resize}, {interpolation}; {channels}, {0} ({source})".format(values, **facts)
@@ -132,7 +145,12 @@ class Reader:
                 np.array(v[: self._channels], np.float32) for v in (recipe.mean, recipe.std)
             )
             scaled = pixels.astype(np.float32) / np.float32(recipe.divisor)
-            return ((scaled - mean) / std).astype(self._dtype, copy=False)
+            values = (scaled - mean) / std
+            if self._scale:
+                limits = np.iinfo(self._dtype)
+                levels = np.rint(values / np.float32(self._scale)) + self._zero_point
+                values = levels.clip(limits.min, limits.max)
+            return values.astype(self._dtype, copy=False)
 
 
 def _layout(value: NodeArg, options: ImageOptions) -> tuple[bool, int, list[int | None]]:

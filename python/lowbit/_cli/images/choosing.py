@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..._errors import InvalidArgumentError
-from ..._files import naming
+from ..._files import is_tflite, naming
 from .. import hub
 from . import configs
 from .options import ImageOptions
@@ -29,14 +29,16 @@ class Chooser:
         self.options = ImageOptions.from_args(args)
         self._args, self._models, self._values_matter = args, models, values_matter
 
-    def recipe(self, name: str, channels: int, *, is_float: bool) -> Recipe:
+    def recipe(self, name: str, channels: int, own: Recipe | None, *, is_real: bool) -> Recipe:
         options = self.options
         recipe = self._stated()
         if recipe is None:
             # Of one channel, a mean or a deviation alone is a whole statement.
             is_given = (any if channels == 1 else all)((options.mean, options.std))
-            if is_given or not is_float:
-                recipe = Recipe("the flags" if is_float else "the input's type")
+            if is_given or not is_real:
+                recipe = Recipe("the flags" if is_real else "the input's type")
+            elif own:
+                recipe = own
             elif not self._values_matter:
                 recipe = Recipe("any range, for timing")
             elif self._models and all(map(_has_no_weights, self._models)):
@@ -67,7 +69,7 @@ class Chooser:
 
 def _has_no_weights(model: hub.ModelArgument) -> bool:
     """A graph that only pools, resizes or rearranges its input was trained on no range."""
-    if not isinstance(model, Path) or model.stat().st_size > _LARGEST_UNTRAINED:
+    if not isinstance(model, Path) or model.stat().st_size > _LARGEST_UNTRAINED or is_tflite(model):
         return False
     import onnx
     from google.protobuf.message import DecodeError

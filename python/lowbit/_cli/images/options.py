@@ -61,7 +61,8 @@ def add_options(parser: arguments.Parser) -> None:
         "images",
         "They are prepared as the model's preprocessor_config.json or timm config.json\n"
         "says. Without one, give --preprocess, or --mean and --std.\n"
-        "A float input gets (pixel / 255 - mean) / std; a uint8 input gets the pixels.",
+        "A float input gets (pixel / 255 - mean) / std, and so does one with a scale,\n"
+        "quantized. Any other uint8 input gets the pixels.",
     ).add_argument
     presets = f"{PRESETS_TEXT}; or such a JSON file"
     add("--preprocess", type=_preset_or_file, metavar="PRESET", help=presets)
