@@ -182,8 +182,8 @@ typedef struct lowbit_session_options {
   size_t memory_limit;
   /// If set, runs the work in place of the shared workers, and `threads` must be 0 or its count.
   lowbit_executor* executor;
-  const char*
-      signature;         ///< Which of a TFLite model's signatures to load; NULL means its main one.
+  /// Which of a TFLite model's signatures to load; NULL means its main one.
+  const char* signature;
   const uint64_t* seed;  ///< For random operators that have none; NULL means one from the system.
 } lowbit_session_options;
 
@@ -204,8 +204,7 @@ typedef struct lowbit_value_info {
   size_t rank;
   const int64_t* shape;           ///< Negative for a free axis.
   const char* const* axis_names;  ///< "" for an axis without a name.
-  /// Its integers stand for `(element - zero_point) * scale`. Both are 0 if the file does not say
-  /// so.
+  /// Its integers stand for `(element - zero_point) * scale`. Both are 0 if it has no scale.
   float scale;
   int32_t zero_point;
   int32_t is_sequence;  ///< It is a list of tensors of that type and shape.

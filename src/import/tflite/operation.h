@@ -62,7 +62,7 @@ class Operation : public Builder {
 
   void set(Value* stored, size_t output = 0);
   /// Quantizes or rounds the result as the output asks.
-  void set_real(Value* result, size_t output = 0);
+  void set_real(Value* real, size_t output = 0);
   void set_slot(const Slot& slot, size_t output = 0);
 
   /// Applies the fused activation that this field of the options names.

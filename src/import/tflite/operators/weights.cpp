@@ -2,7 +2,7 @@
 // convolution a row is a pixel, and for any other it is an image. With `x = level * scale +
 // offset`, the result is
 //
-//   (sum(level * w) * scale + offset * sum(w)) * w_scale
+//   sum(level * w) * w_scale * scale + offset * sum(w) * w_scale
 #include "import/tflite/operators/weights.h"
 
 #include <algorithm>
@@ -39,32 +39,30 @@ bool is_dynamic_range(Operation& op, int64_t output_axis) {
           (quantization.axis == output_axis && scales == levels->type.dimension(output_axis)));
 }
 
-// For s8 weights with the outputs along the first axis.
-std::vector<float> weight_totals(const Tensor& weights) {
+// The sum of each output's real weights, from levels with the outputs along the first axis.
+Value* weight_totals(Operation& op, Value* levels) {
+  const Tensor& weights = constant_of(levels, "the weights");
+  const Tensor& scales = op.input_info(1).quantization->scales;
   std::vector<float> totals(static_cast<size_t>(weights.shape()[0]));
   const int64_t depth = weights.size() / weights.shape()[0];
   const int8_t* row = weights.data<int8_t>();
-  for (float& total : totals) {
-    total = static_cast<float>(std::accumulate(row, row + depth, int64_t{0}));
-    row += depth;
+  for (size_t i = 0; i < totals.size(); ++i, row += depth) {
+    const float scale = scales.data<float>()[scales.size() == 1 ? 0 : i];
+    totals[i] = static_cast<float>(std::accumulate(row, row + depth, int64_t{0})) * scale;
   }
-  return totals;
+  return op.constant(ops::vector_tensor(totals).reshape({1, -1}));
 }
 
 // `rows` is [outputs, depth]. The offsets enter through the output stage's side product.
 Value* dynamic_product(Operation& op, Value* x, Value* rows) {
-  const Tensor& scales = op.input_info(1).quantization->scales;
-  std::vector<float> side = weight_totals(constant_of(rows, "the weights"));
-  for (size_t i = 0; i < side.size(); ++i)
-    side[i] *= scales.data<float>()[scales.size() == 1 ? 0 : i];
   const QuantizedItems items = quantize_items(op, x, 1);
   std::vector<Value*> inputs(Product::kInputCount);
   inputs[Product::kData] = items.levels;
   inputs[Product::kDataScale] = items.scales;
   inputs[Product::kWeights] = transpose(op, rows, {1, 0});
-  inputs[Product::kWeightScale] = op.constant(scales);
+  inputs[Product::kWeightScale] = op.constant(op.input_info(1).quantization->scales);
   inputs[Product::kSideValues] = items.offsets;
-  inputs[Product::kSideWeights] = op.constant(ops::vector_tensor(side).reshape({1, -1}));
+  inputs[Product::kSideWeights] = weight_totals(op, rows);
   return op.add({"", dynamic_matmul_op(ops::InputScale::each_row)}, inputs);
 }
 
@@ -140,23 +138,24 @@ Value* dynamic_convolution(Operation& op, const ops::Window& window, int64_t gro
   if (has_one_tap && groups == 1 && window.strides == Ints{1, 1}) {
     return dynamic_product(op, x, reshape(op, levels, {0, -1}));
   }
-  Value* totals =
-      op.constant(ops::vector_tensor(weight_totals(constant_of(levels, "the weights"))));
-  Value* filters = transpose(op, levels, {0, 3, 1, 2});
+  std::vector<Value*> inputs(Product::kInputCount);
+  inputs[Product::kWeights] = transpose(op, levels, {0, 3, 1, 2});
+  inputs[Product::kWeightScale] = op.constant(op.input_info(1).quantization->scales);
   const auto sums_of = [&](Value* image) {
-    return cast(op, op.add(convolution_op(window, groups, DType::s32), {image, filters}),
-                DType::f32);
+    inputs[Product::kData] = image;
+    return op.add(convolution_op(window, groups, DType::f32), inputs);
   };
+  // Padding has no offset, so a window at the border takes only some of the weights.
+  const auto totals_at_each_pixel = [&] {
+    const std::vector sizes = {list_of(op, {1}), size_of(op, x, 1), size_of(op, x, 2),
+                               size_of(op, x, 3)};
+    return sums_of(op.add(fill_op(ops::filled(DType::u8, {}, 1)), {settled(concat(op, sizes, 0))}));
+  };
+  const bool is_padded = !has_one_tap && window.auto_pad != ops::AutoPad::none;
+  Value* totals = is_padded ? totals_at_each_pixel() : weight_totals(op, levels);
   const QuantizedItems items = quantize_items(op, x, kImageAxes);
-  if (!has_one_tap && window.auto_pad != ops::AutoPad::none) {
-    // Padding has no offset, so a window at the border takes only some of the weights.
-    Value* one_image =
-        concat(op, {list_of(op, {1}), size_of(op, x, 1), size_of(op, x, 2), size_of(op, x, 3)}, 0);
-    totals = sums_of(op.add(fill_op(ops::filled(DType::u8, {}, 1)), {settled(one_image)}));
-  }
   Value* scaled = times(op, sums_of(items.levels), items.scales);
-  return times(op, plus(op, scaled, times(op, items.offsets, totals)),
-               op.constant(op.input_info(1).quantization->scales));
+  return plus(op, scaled, times(op, items.offsets, totals));
 }
 
 }  // namespace lowbit::tflite
