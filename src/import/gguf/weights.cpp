@@ -100,7 +100,7 @@ Weights::Weights(const Parts& parts, Executor& executor) {
   for (const TensorInfo& tensor : parts.contents().tensors) {
     const Weight& weight = unused_[tensor.name] =
         with_context(text("tensor \"", tensor.name, "\""), [&] { return allocate(tensor); });
-    const size_t unit = weight.layout ? weight.layout->offset(1) : 1;
+    const size_t unit = weight.layout ? weight.layout->panel_bytes() : 1;
     const size_t length = std::max<size_t>(kPieceBytes / unit, 1) * unit;
     for (uint64_t first = 0; first < tensor.bytes; first += length) {
       pieces.push_back({&tensor, &weight, first, std::min<size_t>(length, tensor.bytes - first)});

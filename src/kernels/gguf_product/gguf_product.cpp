@@ -10,6 +10,9 @@
 namespace lowbit::kernels {
 namespace {
 
+// How far beyond the records in hand memory is asked for.
+constexpr size_t kLookahead = 1024;
+
 // Four words of `kLanes` rows, each as a vector across the rows.
 LOWBIT_INLINE void transpose_words(const std::byte* const* rows, size_t offset, U8 (&words)[4]) {
   U8 fours[4];
@@ -54,62 +57,76 @@ void pack(const std::byte* first_row, size_t row_bytes, size_t count, std::byte*
   }
 }
 
-// Calls `use(columns, vector, run in the record, run in the slab)`, and returns the next record.
-// Memory is what a product of few rows waits for, so each run asks for its share of a later record.
-template <typename Format, typename Use>
-LOWBIT_INLINE const std::byte* for_each_run(const std::byte* record, size_t depth, const Use& use) {
-  constexpr size_t kAhead = 4096;
-  constexpr size_t kRuns = Format::kElements / Format::Sums::kRun;
+template <typename Format>
+constexpr size_t kRecordRuns = Format::kElements / Format::Sums::kRun;
+
+// The vectors of a short record are unrolled. A long one unrolls its runs instead.
+template <typename Format, typename Body>
+LOWBIT_INLINE void for_each_vector(const Body& body) {
+  if constexpr (kRecordRuns<Format> == 1) {
+    LOWBIT_UNROLL
+    for (size_t v = 0; v < kPanelVectors; ++v) body(v);
+  } else {
+    _Pragma("GCC unroll 1") for (size_t v = 0; v < kPanelVectors; ++v) body(v);
+  }
+}
+
+// Adds one vector of a record, whose first run is run `first` of the row's slab. A lone row waits
+// for memory, so each run asks for its share of a later record.
+template <typename Format, typename Sums = typename Format::Sums>
+LOWBIT_INLINE F32 add_record(F32 total, const std::byte* record, size_t v, const RowSlab<Sums>& row,
+                             size_t first) {
+  constexpr size_t kAhead = Format::kRecordBytes + kLookahead;
+  constexpr size_t kRuns = kRecordRuns<Format>;
+  constexpr size_t kSteps = Sums::kRun / kStepLevels;
   constexpr size_t kVectorBytes = Format::kRecordBytes / kPanelVectors;
   constexpr size_t kLines = (kVectorBytes + kCacheLine - 1) / kCacheLine;
-  for (size_t first = 0; first < depth / Format::Sums::kRun; first += kRuns) {
-    const auto use_vector = [&](size_t v) LOWBIT_INLINE_LAMBDA {
-      const Columns columns = Format::columns(record, v);
-      LOWBIT_UNROLL
-      for (size_t run = 0; run < kRuns; ++run) {
-        LOWBIT_UNROLL
-        for (size_t line = run * kLines / kRuns; line < (run + 1) * kLines / kRuns; ++line) {
-          prefetch(record, kAhead + v * kVectorBytes + line * kCacheLine);
-        }
-        use(columns, v, run, kRuns * Format::Sums::kRun == kSlabDepth ? run : first + run);
-      }
-    };
-    if constexpr (kRuns == 1) {
-      LOWBIT_UNROLL
-      for (size_t v = 0; v < kPanelVectors; ++v) use_vector(v);
-    } else {
-      _Pragma("GCC unroll 1") for (size_t v = 0; v < kPanelVectors; ++v) use_vector(v);
+  const Columns columns = Format::columns(record, v);
+  const std::byte* share = record + v * kVectorBytes;
+  LOWBIT_UNROLL
+  for (size_t run = 0; run < kRuns; ++run) {
+    // Or g++ issues all of a record's prefetches at once, which stalls.
+    if (kRuns > 1) asm("" : "+r"(share) : "X"(total[0]));
+    LOWBIT_UNROLL
+    for (size_t line = run * kLines / kRuns; line < (run + 1) * kLines / kRuns; ++line) {
+      prefetch(share, kAhead + line * kCacheLine);
     }
-    record += Format::kRecordBytes;
+    I32 sums = start_sum(row, first + run);
+    LOWBIT_UNROLL
+    for (size_t step = 0; step < kSteps; ++step) {
+      const U8 levels = Format::levels(columns, run * kSteps + step);
+      sums = add_step(sums, StepWeights<Sums>::of(levels), row, first + run, step);
+    }
+    total = add_run(total, sums, Format::range(columns, run), row, first + run);
   }
-  return record;
+  return total;
 }
 
 template <typename Format>
-void multiply_row(const GgufJob& job) {
+void multiply_row(const GgufJob& shared) {
   using Sums = typename Format::Sums;
-  constexpr size_t kSteps = Sums::kRun / kStepLevels;
-  F32 totals[kPanelVectors] = {};
-  const std::byte* record = job.panel;
-  for (size_t done = 0; done < job.depth; done += kSlabDepth) {
-    const std::byte* slab = job.rows + done / kSlabDepth * job.slab_stride;
-    record = for_each_run<Format>(
-        record, min(kSlabDepth, job.depth - done),
-        [&](const Columns& columns, size_t v, size_t run, size_t place) LOWBIT_INLINE_LAMBDA {
-          // Else g++ loads all of the row before the loop over vectors, and spills it.
-          if constexpr (Format::kElements == kSlabDepth) asm("" : "+r"(slab) : "r"(v));
-          const auto& row = *reinterpret_cast<const RowSlab<Sums>*>(slab);
-          I32 sums = start_sum(row, place);
-          LOWBIT_UNROLL
-          for (size_t step = 0; step < kSteps; ++step) {
-            const U8 levels = Format::levels(columns, run * kSteps + step);
-            sums = add_step(sums, StepWeights<Sums>::of(levels), row, place, step);
-          }
-          totals[v] = add_run(totals[v], sums, Format::range(columns, run), row, place);
+  const GgufJob job = shared;  // A copy that stores cannot alias.
+  const std::byte* records = job.panel;
+  const std::byte* slab = job.rows;
+  for (size_t done = 0; done < job.depth; done += kSlabDepth, slab += job.slab_stride) {
+    const size_t runs = min(kSlabDepth, job.depth - done) / Sums::kRun;
+    for (size_t first = 0; first < runs; first += kRecordRuns<Format>) {
+      for (size_t panel = 0; panel < job.panel_count; ++panel) {
+        float* totals = job.sums + panel * kPanelColumns;
+        F32 results[kPanelVectors];
+        for_each_vector<Format>([&](size_t v) LOWBIT_INLINE_LAMBDA {
+          // Or g++ loads all of the row before these loops, and spills it.
+          if (kRecordRuns < Format >> 1 || v == 0) asm volatile("" : "+r"(slab));
+          results[v] = add_record<Format>(
+              load<F32>(totals + v * kLanes), records + panel * job.panel_stride, v,
+              *reinterpret_cast<const RowSlab<Sums>*>(slab), kRecordRuns<Format> > 1 ? 0 : first);
         });
+        LOWBIT_UNROLL
+        for (size_t v = 0; v < kPanelVectors; ++v) store(totals + v * kLanes, results[v]);
+      }
+      records += Format::kRecordBytes;
+    }
   }
-  LOWBIT_UNROLL
-  for (size_t v = 0; v < kPanelVectors; ++v) store(job.sums + v * kLanes, totals[v]);
 }
 
 template <typename Sums>
@@ -129,30 +146,47 @@ struct UnpackedSlab {
 };
 
 template <typename Sums>
-using Unpack = const std::byte*(const std::byte* records, size_t depth, UnpackedRun<Sums>* to);
+using Unpack = void(const std::byte* records, size_t depth, UnpackedRun<Sums>* to);
 
 template <typename Format, typename Sums = typename Format::Sums>
-[[gnu::noinline]] const std::byte* unpack(const std::byte* records, size_t depth,
-                                          UnpackedRun<Sums>* to) {
+[[gnu::noinline]] void unpack(const std::byte* record, size_t depth, UnpackedRun<Sums>* to) {
   constexpr size_t kSteps = UnpackedRun<Sums>::kSteps;
-  return for_each_run<Format>(
-      records, depth,
-      [to](const Columns& columns, size_t v, size_t run, size_t place) LOWBIT_INLINE_LAMBDA {
+  for (size_t done = 0; done < depth; done += Format::kElements) {
+    for_each_vector<Format>([=](size_t v) LOWBIT_INLINE_LAMBDA {
+      const Columns columns = Format::columns(record, v);
+      LOWBIT_UNROLL
+      for (size_t run = 0; run < kRecordRuns<Format>; ++run) {
+        U8 levels[kSteps];
         LOWBIT_UNROLL
-        for (size_t step = 0; step < kSteps; ++step) {
-          to[place].weights[step][v] =
-              StepWeights<Sums>::of(Format::levels(columns, run * kSteps + step));
-        }
+        for (size_t i = 0; i < kSteps; ++i) levels[i] = Format::levels(columns, run * kSteps + i);
         const Range range = Format::range(columns, run);
-        to[place].ranges[v].scale = range.scale;
-        if (Sums::kHasOffset) to[place].ranges[v].offset = range.offset;
-      });
+        LOWBIT_UNROLL
+        for (size_t i = 0; i < kSteps; ++i)
+          to[run].weights[i][v] = StepWeights<Sums>::of(levels[i]);
+        to[run].ranges[v].scale = range.scale;
+        if (Sums::kHasOffset) to[run].ranges[v].offset = range.offset;
+      }
+    });
+    record += Format::kRecordBytes;
+    to += kRecordRuns<Format>;
+  }
 }
+
+// Later records are fetched evenly through the tiles. Asking for a slab at once would stall.
+struct Upcoming {
+  const std::byte* next;
+  size_t run_bytes;
+};
 
 template <typename Sums, size_t Rows>
 [[gnu::noinline]] void multiply_tile(const UnpackedRun<Sums>* unpacked, size_t runs,
-                                     const RowSlab<Sums>* rows, float* totals) {
-  for (size_t run = 0; run < runs; ++run, ++unpacked) {
+                                     const RowSlab<Sums>* rows, float* totals, Upcoming upcoming) {
+  for (size_t run = 0; run < runs; ++run, ++unpacked, upcoming.next += upcoming.run_bytes) {
+    size_t fetched = 0;
+    do {
+      prefetch(upcoming.next, fetched);
+    } while ((fetched += kCacheLine) < upcoming.run_bytes);
+    asm volatile("" ::: "memory");  // Or g++ keeps a second copy of the totals on the stack.
     I32 sums[Rows][kPanelVectors];
     LOWBIT_UNROLL
     for (size_t step = 0; step < UnpackedRun<Sums>::kSteps; ++step) {
@@ -182,33 +216,37 @@ template <typename Sums, size_t Rows>
 }
 
 template <typename Sums>
-[[gnu::noinline]] void multiply_rows(const GgufJob& job, Unpack<Sums>* unpack_slab) {
+[[gnu::noinline]] void multiply_rows(const GgufJob& job, Unpack<Sums>* unpack_slab,
+                                     size_t slab_bytes) {
   constexpr size_t kTileRows = 4;
+  const size_t tiles = (job.row_count + kTileRows - 1) / kTileRows;
+  const size_t run_bytes = (slab_bytes - 1) / (tiles * RowSlab<Sums>::kRuns) + 1;
   UnpackedSlab<Sums> slab;
-  __builtin_memset(job.sums, 0, job.row_count * kPanelColumns * sizeof(float));
-  const std::byte* record = job.panel;
-  for (size_t done = 0; done < job.depth; done += kSlabDepth) {
+  const std::byte* records = job.panel;
+  for (size_t done = 0; done < job.depth; done += kSlabDepth, records += slab_bytes) {
     const size_t depth = min(kSlabDepth, job.depth - done);
-    record = unpack_slab(record, depth, slab.runs());
+    const size_t runs = depth / Sums::kRun;
+    unpack_slab(records, depth, slab.runs());
     const auto* rows =
         reinterpret_cast<const RowSlab<Sums>*>(job.rows + done / kSlabDepth * job.slab_stride);
-    size_t row = 0;
-    const auto multiply_tiles = [&]<size_t Rows>() LOWBIT_INLINE_LAMBDA {
-      for (; row + Rows <= job.row_count; row += Rows) {
-        multiply_tile<Sums, Rows>(slab.runs(), depth / Sums::kRun, rows + row,
-                                  job.sums + row * kPanelColumns);
-      }
-    };
-    multiply_tiles.template operator()<kTileRows>();
-    multiply_tiles.template operator()<2>();
-    multiply_tiles.template operator()<1>();
+    Upcoming upcoming = {records + slab_bytes + kLookahead, run_bytes};
+    for (size_t row = 0; row < job.row_count; row += kTileRows, upcoming.next += runs * run_bytes) {
+      const size_t left = job.row_count - row;
+      const auto multiply = left >= 4   ? multiply_tile<Sums, 4>
+                            : left == 3 ? multiply_tile<Sums, 3>
+                            : left == 2 ? multiply_tile<Sums, 2>
+                                        : multiply_tile<Sums, 1>;
+      multiply(slab.runs(), runs, rows + row, job.sums + row * kPanelColumns, upcoming);
+    }
   }
 }
 
 template <typename Format>
 void multiply(const GgufJob& job) {
+  __builtin_memset(job.sums, 0, job.row_count * job.panel_count * kPanelColumns * sizeof(float));
   if (job.row_count == 1) return multiply_row<Format>(job);
-  multiply_rows<typename Format::Sums>(job, unpack<Format>);
+  multiply_rows<typename Format::Sums>(job, unpack<Format>,
+                                       kSlabDepth / Format::kElements * Format::kRecordBytes);
 }
 
 template <typename Sums>

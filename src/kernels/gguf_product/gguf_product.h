@@ -37,13 +37,18 @@ enum class GgufType : uint8_t {
 /// Rows and panels are worked through in slabs of this many elements. The last may be shorter.
 inline constexpr size_t kSlabDepth = 256;
 
+/// A lone row may take this many panels at once, since memory serves several streams faster.
+inline constexpr size_t kMostStreams = 2;
+
 struct GgufJob {
   const std::byte* panel;
+  size_t panel_count;  ///< 1 if there are several rows.
+  size_t panel_stride;
   size_t depth;
   const std::byte* rows;  ///< Quantized, as [slab][row].
   size_t slab_stride;
   size_t row_count;
-  float* sums;  ///< [row][panel columns].
+  float* sums;  ///< [row or panel][panel columns].
 };
 
 struct GgufTypeKernels {

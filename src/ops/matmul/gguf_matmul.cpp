@@ -1,4 +1,5 @@
-// A task is one box of rows times a few panels.
+// A task is one box of rows times one panel. With a lone row it takes two panels that lie far
+// apart, so that consecutive tasks read the weights in as many streams.
 #include "ops/matmul/gguf_matmul.h"
 
 #include <algorithm>
@@ -12,12 +13,13 @@
 namespace lowbit::ops {
 namespace {
 
+using kernels::kMostStreams;
 using kernels::kSlabDepth;
 
 // Enough rows to repay unpacking a panel, and few enough to stay in the second-level cache.
 constexpr size_t kGgufBoxRows = 128;
-// The least weights of a task with one row.
-constexpr size_t kTaskBytes = size_t{16} << 10;
+// With fewer, the threads would wait too long for the last task.
+constexpr size_t kLeastTasksPerThread = 12;
 // The input elements whose quantizing repays waking a thread.
 constexpr size_t kQuantizeGrain = 16384;
 
@@ -30,7 +32,7 @@ class GgufProducts {
     const DefaultFloatMode mode;
     const FilterShape shape = {1, weights.layout.rows(), 1, weights.layout.columns()};
     check_product(spec, DType::f32, shape);
-    parts_.emplace_back(weights, spec, shape, panels_);
+    parts_.emplace_back(weights, spec, shape);
     panels_ += weights.layout.panel_count();
   }
 
@@ -42,10 +44,10 @@ class GgufProducts {
     const size_t width = layout().panel_width();
     Plan plan = {.rows = rows,
                  .box_rows = std::min(rows, round_up(even_part(rows, kGgufBoxRows), 4)),
-                 .task_panels = ceil_div(kTaskBytes, rows * layout().offset(1)),
                  .slab_stride = checked_mul(rows, layout().kernels().row_slab_bytes)};
-    plan.workspace = {is_integer_ ? checked_mul(ceil_div(depth, kSlabDepth), plan.slab_stride) : 0,
-                      (plan.box_rows + (is_integer_ ? 0 : kSlabDepth)) * width * sizeof(float)};
+    plan.workspace = {
+        is_integer_ ? checked_mul(ceil_div(depth, kSlabDepth), plan.slab_stride) : 0,
+        (plan.box_rows + (is_integer_ ? kMostStreams : kSlabDepth)) * width * sizeof(float)};
     for (size_t row = 0; !is_integer_ && row < plan.box_rows; ++row) {
       plan.row_offsets.push_back(row * depth * sizeof(float));
     }
@@ -60,20 +62,27 @@ class GgufProducts {
 
  private:
   struct Part {
-    Part(GgufMatrix matrix, const ProductSpec& spec, const FilterShape& shape, size_t first)
+    Part(GgufMatrix matrix, const ProductSpec& spec, const FilterShape& shape)
         : weights(std::move(matrix)),
           arithmetic(spec, shape, {}, {}, weights.layout.table()),
-          first_panel(first) {}
+          panels(weights.layout.panel_count()) {}
 
     GgufMatrix weights;
     ProductArithmetic arithmetic;
-    size_t first_panel;
+    size_t panels;
+  };
+
+  struct Task {
+    size_t part = 0;
+    size_t panel;
+    size_t panel_step = 0;  // To its next panel, if there is one.
+    size_t row;
+    float* scratch = nullptr;
   };
 
   struct Plan {
     size_t rows;
     size_t box_rows;
-    size_t task_panels;
     size_t slab_stride;
     WorkspaceLayout workspace;
     std::vector<size_t> row_offsets;
@@ -92,55 +101,74 @@ class GgufProducts {
 
   void run(const Plan& plan, const Buffers& buffers, Executor& executor) const {
     if (is_integer_) quantize_rows(plan, buffers, executor);
-    const size_t box_tasks = ceil_div(panels_, plan.task_panels);
-    const size_t tasks = ceil_div(plan.rows, plan.box_rows) * box_tasks;
-    parallel_for(executor, tasks, [&](size_t task, int thread) {
-      auto* scratch =
-          reinterpret_cast<float*>(plan.workspace.thread_part(buffers.workspace, thread));
-      const size_t first = task % box_tasks * plan.task_panels;
-      size_t index = 0;
-      for (size_t panel = first; panel < std::min(first + plan.task_panels, panels_); ++panel) {
-        while (index + 1 < parts_.size() && parts_[index + 1].first_panel <= panel) ++index;
-        multiply(plan, buffers, index, panel - parts_[index].first_panel,
-                 task / box_tasks * plan.box_rows, scratch);
-      }
-    });
+    const size_t least_tasks = kLeastTasksPerThread * static_cast<size_t>(executor.threads());
+    const bool streams = is_integer_ && plan.rows == 1 && panels_ >= kMostStreams * least_tasks;
+    const auto tasks_of = [streams](const Part& part) {
+      return streams ? ceil_div(part.panels, kMostStreams) : part.panels;
+    };
+    size_t box_tasks = 0;
+    for (const Part& part : parts_) box_tasks += tasks_of(part);
+    parallel_for(
+        executor, ceil_div(plan.rows, plan.box_rows) * box_tasks, [&](size_t index, int thread) {
+          Task task = {.panel = index % box_tasks, .row = index / box_tasks * plan.box_rows};
+          while (task.panel >= (task.panel_step = tasks_of(parts_[task.part]))) {
+            task.panel -= task.panel_step;
+            ++task.part;
+          }
+          task.scratch =
+              reinterpret_cast<float*>(plan.workspace.thread_part(buffers.workspace, thread));
+          is_integer_ ? multiply_integers(plan, buffers, task)
+                      : multiply_floats(plan, buffers, task);
+        });
   }
 
-  void multiply(const Plan& plan, const Buffers& buffers, size_t index, size_t panel, size_t row,
-                float* scratch) const {
-    const GgufMatrix& weights = parts_[index].weights;
-    const GgufLayout& shape = weights.layout;
-    const size_t channel = panel * shape.panel_width();
-    const kernels::SumBlock block = {
-        .sums = scratch,
-        .sums_stride = shape.panel_width(),
-        .rows = std::min(plan.box_rows, plan.rows - row),
-        .first_channel = channel,
-        .channels = std::min(shape.panel_width(), shape.rows() - channel),
-        .first_output = row * shape.rows() + channel,
-        .output_stride = shape.rows(),
-        .output = buffers.outputs[index],
-        .residual = buffers.inputs.size() > 1 ? buffers.inputs[1] : nullptr};
-    const kernels::OutputStage& stage = parts_[index].arithmetic.stage(block.residual);
-    const kernels::GgufTypeKernels& kernels = shape.kernels();
-    if (is_integer_) {
-      kernels.multiply({.panel = weights.records(panel),
-                        .depth = shape.columns(),
-                        .rows = buffers.workspace + row * kernels.row_slab_bytes,
-                        .slab_stride = plan.slab_stride,
-                        .row_count = block.rows,
-                        .sums = scratch});
-      return stage.write(stage, block);
+  kernels::SumBlock output_of(const Plan& plan, const Buffers& buffers, const Task& task) const {
+    const GgufLayout& shape = parts_[task.part].weights.layout;
+    const size_t channel = task.panel * shape.panel_width();
+    return {.sums = task.scratch,
+            .sums_stride = shape.panel_width(),
+            .rows = std::min(plan.box_rows, plan.rows - task.row),
+            .first_channel = channel,
+            .channels = std::min(shape.panel_width(), shape.rows() - channel),
+            .first_output = task.row * shape.rows() + channel,
+            .output_stride = shape.rows(),
+            .output = buffers.outputs[task.part],
+            .residual = buffers.inputs.size() > 1 ? buffers.inputs[1] : nullptr};
+  }
+
+  void multiply_integers(const Plan& plan, const Buffers& buffers, Task task) const {
+    const auto& [weights, arithmetic, panels] = parts_[task.part];
+    const kernels::GgufTypeKernels& kernels = weights.layout.kernels();
+    const size_t panel_bytes = weights.layout.panel_bytes();
+    kernels.multiply({.panel = weights.records(0) + task.panel * panel_bytes,
+                      .panel_count = ceil_div(panels - task.panel, task.panel_step),
+                      .panel_stride = task.panel_step * panel_bytes,
+                      .depth = weights.layout.columns(),
+                      .rows = buffers.workspace + task.row * kernels.row_slab_bytes,
+                      .slab_stride = plan.slab_stride,
+                      .row_count = std::min(plan.box_rows, plan.rows - task.row),
+                      .sums = task.scratch});
+    for (; task.panel < panels; task.panel += task.panel_step) {
+      const kernels::SumBlock block = output_of(plan, buffers, task);
+      const kernels::OutputStage& stage = arithmetic.stage(block.residual);
+      stage.write(stage, block);
+      task.scratch += block.sums_stride;
     }
-    const auto* rows =
-        static_cast<const std::byte*>(buffers.inputs[0]) + row * shape.columns() * sizeof(float);
+  }
+
+  void multiply_floats(const Plan& plan, const Buffers& buffers, const Task& task) const {
+    const Part& part = parts_[task.part];
+    const GgufLayout& shape = part.weights.layout;
+    const kernels::SumBlock block = output_of(plan, buffers, task);
+    const auto* rows = static_cast<const float*>(buffers.inputs[0]) + task.row * shape.columns();
     multiply_by_slabs(
         shape.table(),
-        {rows, plan.row_offsets.data(), shape.columns(), kSlabDepth, scratch, stage, block},
+        {reinterpret_cast<const std::byte*>(rows), plan.row_offsets.data(), shape.columns(),
+         kSlabDepth, task.scratch, part.arithmetic.stage(block.residual), block},
         [&](size_t first, size_t steps, float* slab) {
-          kernels.dequantize(weights.records(panel, first), steps, slab);
-          return std::span<const std::byte>();  // The kernel has asked for them.
+          shape.kernels().dequantize(part.weights.records(task.panel, first), steps, slab);
+          return std::span(part.weights.records(task.panel, first + steps),
+                           shape.offset(0, kSlabDepth));
         });
   }
 

@@ -27,6 +27,7 @@ class GgufLayout {
   size_t row_bytes() const { return row_bytes_; }
   size_t panel_width() const { return panel_width_; }
   size_t panel_count() const { return ceil_div(rows_, panel_width_); }
+  size_t panel_bytes() const { return row_bytes_ * panel_width_; }
   /// Where a panel's weights for the columns from `column` on begin.
   size_t offset(size_t panel, size_t column = 0) const {
     return (panel * row_bytes_ + column / format_->elements * format_->bytes) * panel_width_;
