@@ -106,18 +106,18 @@ LOWBIT_INLINE void sum_windows(const DepthwiseJob& job, const Tile& tile, size_t
   }
 }
 
-template <typename Element>
+template <typename Element, bool IsLone>
 void sum_any(const DepthwiseJob& job, const Tile& tile) {
   size_t at = 0;
   const auto sum = [&]<size_t Vectors>() LOWBIT_INLINE_LAMBDA {
     const size_t channel = tile.first + at;
-    sum_windows<Element, Vectors == 1 ? kTilePixels : 4, Vectors>(
+    sum_windows<Element, IsLone ? 1 : kTilePixels / min<size_t>(Vectors, 2), Vectors>(
         job, tile, at, [&](const std::byte* pixel, size_t v) LOWBIT_INLINE_LAMBDA {
           return read<Element>(pixel, channel + v * kLanes);
         });
     at += Vectors * kLanes;
   };
-  constexpr size_t kMostVectors = kRegisters / 8;
+  constexpr size_t kMostVectors = IsLone ? 4 : kRegisters / 8;
   while (at + kMostVectors * kLanes <= tile.channels) sum.template operator()<kMostVectors>();
   while (at < tile.channels) sum.template operator()<1>();
 }
@@ -207,7 +207,8 @@ auto choose_sliding(size_t width) {
 template <typename Element>
 auto choose_sum(const DepthwiseJob& job) {
   if (job.sources != nullptr) return sum_multiplied<Element>;
-  if (job.tap_stride != 1 || job.window_stride > 2) return sum_any<Element>;
+  if (job.output.rows <= 2) return sum_any<Element, true>;
+  if (job.tap_stride != 1 || job.window_stride > 2) return sum_any<Element, false>;
   return job.window_stride == 1 ? choose_sliding<Element, 1>(job.kernel_width)
                                 : choose_sliding<Element, 2>(job.kernel_width);
 }

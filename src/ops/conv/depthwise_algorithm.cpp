@@ -68,6 +68,15 @@ kernels::CellList cell_list(const WindowAxis& axis, int64_t first, int64_t step,
           static_cast<size_t>(step) * pixel_bytes};
 }
 
+// Tiles run along rows. An image of one column, as sequences often are, lies in memory like a row.
+WindowGeometry with_column_as_row(WindowGeometry geometry) {
+  const WindowAxis& width = geometry.width;
+  if (width.input == 1 && width.output == 1 && width.kernel == 1 && width.pad_begin == 0) {
+    std::swap(geometry.height, geometry.width);
+  }
+  return geometry;
+}
+
 kernels::DepthwiseKernels::Convolve kernel_for(DType type, const kernels::DepthwiseKernels& all) {
   if (is_8_bit(type)) return type == DType::u8 ? all.from_u8 : all.from_s8;
   return type == DType::f32 ? all.from_f32 : all.from_f16;
@@ -101,7 +110,8 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
     }
   }
 
-  Step reshape(const WindowGeometry& geometry) const override {
+  Step reshape(const WindowGeometry& given) const override {
+    const WindowGeometry geometry = with_column_as_row(given);
     const AddressTable table(geometry.width);
     const auto entries = static_cast<size_t>(checked_mul(table.row_stride, geometry.height.kernel));
     const Plan plan = {

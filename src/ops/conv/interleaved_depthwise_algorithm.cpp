@@ -202,7 +202,9 @@ bool has_small_window(const Window& window) {
 
 std::unique_ptr<ConvolutionAlgorithm> make_interleaved_depthwise_algorithm(const Layer& layer,
                                                                            const Tensor& filters) {
-  const bool suits = layer.arithmetic.is_integer() && layer.shape.group_inputs == 1 &&
+  const bool is_column =
+      layer.image_size.size() == 2 && layer.image_size[1] == 1 && layer.window.kernel.back() == 1;
+  const bool suits = !is_column && layer.arithmetic.is_integer() && layer.shape.group_inputs == 1 &&
                      layer.shape.group_outputs == 1 && has_small_window(layer.window) &&
                      layer.weight_parts(filters.data<int8_t>()) == 1;
   if (!suits) return nullptr;
