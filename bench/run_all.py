@@ -50,6 +50,7 @@ RUNS = {
     "other_models": Run("models", "--suite others"),
     "sequence_lengths": Run("sequence_lengths", "--rounds 30 --runs 100"),
     "language": Run("language", needs_suite=False),
+    "tflite": Run("tflite", "--rounds 5"),
     "operators": Run("operators", needs_suite=False),
     "sweep": Run("sweep", needs_suite=False),
     "full_range": Run("full_range", "--suite targets"),

@@ -139,9 +139,9 @@ void sum_multiplied(const DepthwiseJob& job, const Tile& tile) {
 // Overlapping windows: each input vector is read once for all the windows of the tile that use it.
 // A `Width` of 0 stands for any.
 template <typename Element, size_t Width, size_t Stride>
-void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
+LOWBIT_INLINE void add_sliding(const DepthwiseJob& job, const Tile& tile, size_t top) {
   using V = Sum<Element>;
-  const size_t height = job.rows;
+  const size_t height = min(job.pass_rows, job.rows - top);
   const size_t row_stride = job.row_stride;
 
   // Large layers are limited by memory. So the next input is prefetched while this one is computed:
@@ -149,19 +149,26 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
   constexpr size_t kFreshBytes = Stride * Stride * sizeof(Element);
   const std::byte* upcoming = job.upcoming_input + tile.done * kFreshBytes;
   const size_t weights_stride = job.weights_stride;
+  const int32_t* first_weights = job.weights + top * job.kernel_width * weights_stride;
+  const std::byte* const* first_row = tile.entries + top * row_stride;
   const size_t end = tile.first + tile.channels;
   int32_t* out = tile.sums;
   const size_t sums_stride = tile.sums_stride;
   for (size_t channel = tile.first; channel < end; channel += kLanes, out += kLanes) {
-    LOWBIT_UNROLL
-    for (size_t at = 0; at < kTilePixels * kLanes * kFreshBytes; at += 2 * kCacheLine) {
-      __builtin_prefetch(upcoming + at, 0, 2);
-    }
-    upcoming += kTilePixels * kLanes * kFreshBytes;
     V sums[kTilePixels];
-    LOWBIT_UNROLL
-    for (V& sum : sums) sum = load<V>(job.initial_sums + channel);
-    const int32_t* weights = job.weights + channel;
+    if (top == 0) {
+      LOWBIT_UNROLL
+      for (size_t at = 0; at < kTilePixels * kLanes * kFreshBytes; at += 2 * kCacheLine) {
+        __builtin_prefetch(upcoming + at, 0, 2);
+      }
+      upcoming += kTilePixels * kLanes * kFreshBytes;
+      LOWBIT_UNROLL
+      for (V& sum : sums) sum = load<V>(job.initial_sums + channel);
+    } else {
+      LOWBIT_UNROLL
+      for (size_t p = 0; p < kTilePixels; ++p) sums[p] = load<V>(out + p * sums_stride);
+    }
+    const int32_t* weights = first_weights + channel;
     const auto add_taps = [&]<size_t Count>(const std::byte* const* entry) LOWBIT_INLINE_LAMBDA {
       V taps[Count];
       LOWBIT_UNROLL
@@ -179,7 +186,7 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
         }
       }
     };
-    const std::byte* const* row = tile.entries;
+    const std::byte* const* row = first_row;
     for (size_t y = 0; y < height; ++y, row += row_stride) {
       if constexpr (Width > 0) {
         add_taps.template operator()<Width>(row);
@@ -194,6 +201,14 @@ void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
     LOWBIT_UNROLL
     for (size_t p = 0; p < kTilePixels; ++p) store(out + p * sums_stride, sums[p]);
   }
+}
+
+template <typename Element, size_t Width, size_t Stride>
+void sum_sliding(const DepthwiseJob& job, const Tile& tile) {
+  size_t top = 0;
+  do {
+    add_sliding<Element, Width, Stride>(job, tile, top);
+  } while ((top += job.pass_rows) < job.rows);
 }
 
 template <typename Element, size_t Stride>

@@ -29,6 +29,7 @@ struct DepthwiseJob {
   size_t window_stride;
   size_t tap_stride;
   size_t rows;
+  size_t pass_rows;  ///< Overlapping windows take this many rows through all channels at a time.
   size_t kernel_width;
   /// For each output channel, its input channel; null if they are the same.
   const int32_t* sources;

@@ -4,6 +4,7 @@
 // become such when their pixels are taken in phases: with a dilation of 2, all the even ones and
 // then all the odd ones.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -77,6 +78,29 @@ WindowGeometry with_column_as_row(WindowGeometry geometry) {
   return geometry;
 }
 
+// A vector is less than a cache line, so a tile comes back to each line for the next channels. With
+// a round number of channels, its lines crowd into few sets of the first-level cache, and push each
+// other out before that. This is how many of its rows fit together.
+size_t rows_that_fit(const WindowGeometry& geometry, const AddressTable& table,
+                     size_t pixel_bytes) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kMostInSet = 5;  // Of eight; the weights and the sums need the others.
+  std::array<size_t, 64> sets = {};
+  const auto rows = static_cast<size_t>(geometry.height.kernel);
+  const auto cells =
+      static_cast<size_t>((kTilePixels - 1) * table.window_stride + geometry.width.kernel);
+  const size_t cell_bytes = pixel_bytes * static_cast<size_t>(table.cell_step);
+  const size_t row_bytes = pixel_bytes * static_cast<size_t>(geometry.width.input) *
+                           static_cast<size_t>(geometry.height.dilation);
+  for (size_t row = 0; cell_bytes >= kLine && row < rows; ++row) {
+    for (size_t cell = 0; cell < cells; ++cell) {
+      size_t& lines = sets[(row * row_bytes + cell * cell_bytes) / kLine % sets.size()];
+      if (++lines > kMostInSet) return even_part(rows, std::max<size_t>(row, 1));
+    }
+  }
+  return rows;
+}
+
 kernels::DepthwiseKernels::Convolve kernel_for(DType type, const kernels::DepthwiseKernels& all) {
   if (is_8_bit(type)) return type == DType::u8 ? all.from_u8 : all.from_s8;
   return type == DType::f32 ? all.from_f32 : all.from_f16;
@@ -114,8 +138,10 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
     const WindowGeometry geometry = with_column_as_row(given);
     const AddressTable table(geometry.width);
     const auto entries = static_cast<size_t>(checked_mul(table.row_stride, geometry.height.kernel));
-    const Plan plan = {
-        geometry, table, {2 * kAlignment + pixel_bytes_, checked_mul(entries, sizeof(void*))}};
+    const Plan plan = {geometry,
+                       table,
+                       rows_that_fit(geometry, table, pixel_bytes_),
+                       {2 * kAlignment + pixel_bytes_, checked_mul(entries, sizeof(void*))}};
     return {.kernel = "depthwise",
             .workspace = plan.workspace,
             .run = [this, plan](const Buffers& buffers, Executor& executor) {
@@ -156,6 +182,7 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
   struct Plan {
     WindowGeometry geometry;
     AddressTable table;
+    size_t pass_rows;
     WorkspaceLayout workspace;
   };
 
@@ -200,7 +227,7 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
 
   void run(const Plan& plan, const Input& input, const Buffers& buffers, const RowPiece& piece,
            int thread) const {
-    const auto& [geometry, table, workspace] = plan;
+    const auto& [geometry, table, pass_rows, workspace] = plan;
     const WindowAxis& height = geometry.height;
     const auto row_at = [&, row_bytes = geometry.width.input * pixel_bytes_](int64_t y) {
       return input.start + static_cast<size_t>(piece.image * height.input + y) * row_bytes;
@@ -232,6 +259,7 @@ class DepthwiseAlgorithm final : public ConvolutionAlgorithm {
           .window_stride = static_cast<size_t>(table.window_stride),
           .tap_stride = static_cast<size_t>(table.tap_stride),
           .rows = rows.end - rows.begin,
+          .pass_rows = pass_rows,
           .kernel_width = kernel_width,
           .sources = sources_.empty() ? nullptr : sources_.data(),
           .weights = weights_.as<int32_t>() + rows.begin * kernel_width * weights_stride_,
