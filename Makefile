@@ -6,6 +6,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CLANG_FORMAT ?= clang-format-14
 CLANG_TIDY ?= clang-tidy-22
 PACKAGES_ENVIRONMENT ?= build/packages
+MODEL ?= hf://HuggingFaceTB/SmolLM2-360M-Instruct
 
 ifneq ($(origin PYTHON),command line)
 PYTHON := $(CURDIR)/.venv/bin/python
@@ -30,15 +31,20 @@ DIGESTS := "$(PYTHON)" tests/python/models/compare_digests.py
 CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
   -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp')
 
-.PHONY: demo test lint check-all check-package check-wheel check-installs check-pytorch \
-  check-packages bench extension pytest configure
+.PHONY: demo chat release test lint check-all check-package check-wheel check-installs \
+  check-pytorch check-packages bench extension pytest configure
 .NOTPARALLEL:
 
-demo: $(call environment,base)
+demo: $(call environment,base) release
+	"$(PYTHON)" -m lowbit demo
+	$(if $(filter %.stamp,$^),@echo "For the lowbit command and the package: source .venv/bin/activate")
+
+chat: $(call environment,chat) release
+	"$(PYTHON)" -m lowbit chat "$(MODEL)"
+
+release: $(call environment,base)
 	$(CONFIGURE) --preset release
 	$(BUILD) --preset release --parallel $(JOBS) --target lowbit_python
-	"$(PYTHON)" -m lowbit demo
-	$(if $^,@echo "For the lowbit command and the package: source .venv/bin/activate")
 
 test: configure
 	$(BUILD) --preset dev --parallel $(JOBS)
@@ -101,6 +107,10 @@ EDITABLE := $(PIP) --no-build-isolation -Cwheel.cmake=false -Ceditable.mode=inpl
 	$(PIP) "pip>=23.1" "scikit-build-core>=1.0" "nanobind>=3.0,<4" \
 	  $(call missing,cmake) $(call missing,ninja)
 	$(EDITABLE) .
+	touch $@
+
+.venv/chat.stamp: .venv/base.stamp
+	$(EDITABLE) ".[chat]"
 	touch $@
 
 .venv/test.stamp: .venv/base.stamp

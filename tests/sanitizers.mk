@@ -2,11 +2,13 @@
 # CONTRIBUTING.md describes each target.
 
 .PHONY: check-sanitizers check-asan check-asan-brief check-asan-python check-tsan fuzzers fuzz \
-  fuzz-model fuzz-operator fuzz-reader
+  fuzz-language fuzz-model fuzz-operator fuzz-reader
 
 check-sanitizers: check-asan check-asan-python check-tsan
 
-FUZZERS := model operator reader
+FUZZERS := language model operator reader
+MOST_BYTES_language := 262144
+MOST_BYTES_operator := 160
 FUZZ_SECONDS ?= 1200
 # An allocation far beyond the targets' memory limit is one that nothing checked.
 fuzzer = env UBSAN_OPTIONS=print_stacktrace=1 build/asan/tests/fuzz/$(1)_fuzzer -timeout=30 \
@@ -16,6 +18,7 @@ fuzzers: extension
 	$(CMAKE) --log-level=WARNING --preset asan
 	$(BUILD) --preset asan --parallel $(JOBS) --target $(FUZZERS:=_fuzzer)
 	"$(PYTHON)" tests/fuzz/seeds.py build/seeds
+	PYTHONPATH=tests/python/language "$(PYTHON)" tests/fuzz/language_seeds.py build/seeds/language
 
 # Most nodes are tested from Python. Replaying the seeds runs those models under the sanitizers.
 check-asan: fuzzers
@@ -57,4 +60,4 @@ fuzz: $(FUZZERS:%=fuzz-%)
 $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
 	mkdir -p build/corpus/$*
 	$(call fuzzer,$*) -max_total_time=$(FUZZ_SECONDS) -len_control=0 -entropic_scale_per_exec_time=1 \
-	  -max_len=$(if $(filter operator,$*),160,16384) build/corpus/$* build/seeds/$*
+	  -max_len=$(or $(MOST_BYTES_$*),16384) build/corpus/$* build/seeds/$*
