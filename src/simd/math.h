@@ -117,40 +117,9 @@ LOWBIT_INLINE F32 tanh(F32 x) {
   return with_sign_of(x, abs(drop) / (drop + 2.0F));
 }
 
-/// 1 / (1 + e^-x), within 3 ULP; 0 from about -87.7 down.
-LOWBIT_INLINE F32 sigmoid(F32 x) {
-  const F32 small = decay(-abs(x));
+/// 1 / (1 + e^-x), given `decay(-abs(x))`.
+LOWBIT_INLINE F32 sigmoid_from(F32 x, F32 small) {
   return (x < 0.0F ? small : splat(1.0F)) / (small + 1.0F);
-}
-
-/// Where erf reaches 1 in f32.
-constexpr float kErfLimit = 4;
-
-/// log(1 - erf(t)) for t from 0 to `kErfLimit`, fitted for the least relative error in erf.
-LOWBIT_INLINE F32 log_erfc(F32 t) {
-  // With -t kept apart, the leading coefficient is small and so rounds less.
-  return fma(t,
-             polynomial(t, {-0x1.54ecacp-15F, 0x1.8efb48p-12F, -0x1.47c0e6p-10F, -0x1.b3d4f4p-13F,
-                            0x1.3c97b0p-6F, -0x1.a52152p-4F, -0x1.45f296p-1F, -0x1.06ebaep-3F}),
-             -t);
-}
-
-/// Within 3 ULP.
-LOWBIT_INLINE F32 erf(F32 x) {
-  return with_sign_of(x, abs(decay_minus_one(log_erfc(min(splat(kErfLimit), abs(x))))));
-}
-
-/// `x * (1 + erf(x / sqrt(2))) / 2`, within 2e-7 |x|.
-LOWBIT_INLINE F32 gelu(F32 x) {
-  const F32 t = abs(x) * 0.70710678F;
-  const SplitExp split = split_exp(log_erfc(min(splat(kErfLimit), t)));
-  const F32 tail = t < kErfLimit ? split.fraction() * power_of_two(split.exponent - 1) : F32{};
-  return x * (x < 0.0F ? tail : 1.0F - tail);
-}
-
-/// `x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2`, within 2e-7 |x|.
-LOWBIT_INLINE F32 gelu_tanh(F32 x) {
-  return x * sigmoid(x * fma(x * x, splat(0.0713548163F), splat(1.59576912F)));
 }
 
 }  // namespace

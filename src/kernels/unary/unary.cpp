@@ -3,6 +3,7 @@
 #include "kernels/body.h"
 #include "kernels/log1p.h"
 #include "kernels/unary/hyperbolic.h"
+#include "kernels/unary/staged.h"
 #include "simd/inverse_trigonometric.h"
 #include "simd/math.h"
 #include "simd/power.h"
@@ -11,10 +12,10 @@
 namespace lowbit::kernels {
 namespace {
 
-/// The last, partial vector is copied to a buffer and sent through the same loop, so that each
-/// function is compiled only once.
-template <F32 Function(F32, F32, F32)>
-void map(const float* input, float* output, size_t count, float alpha, float beta) {
+/// `Loop` takes whole vectors. The last, partial one is copied to a buffer and sent through the
+/// same loop, so that each function is compiled only once.
+template <FloatUnary Loop>
+void with_tail(const float* input, float* output, size_t count, float alpha, float beta) {
   const size_t tail = count % kLanes;
   const size_t whole = count - tail;
   alignas(kBytes) float last[kLanes];
@@ -22,14 +23,23 @@ void map(const float* input, float* output, size_t count, float alpha, float bet
   const float* from = input;
   float* to = output;
   for (size_t length = whole;; from = to = last, length = kLanes) {
-    for (size_t i = 0; i < length; i += kLanes) {
-      prefetch(from + i, 2 * kStoreLookahead);
-      store(to + i, Function(load<F32>(from + i), splat(alpha), splat(beta)));
-    }
+    Loop(from, to, length, alpha, beta);
     if (tail == 0) return;
     if (to == last) return store_lanes(output + whole, load<F32>(last), tail);
   }
 }
+
+template <F32 Function(F32, F32, F32)>
+LOWBIT_INLINE void in_one_pass(const float* from, float* to, size_t count, float alpha,
+                               float beta) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    prefetch(from + i, 2 * kStoreLookahead);
+    store(to + i, Function(load<F32>(from + i), splat(alpha), splat(beta)));
+  }
+}
+
+template <F32 Function(F32, F32, F32)>
+constexpr auto map = with_tail<in_one_pass<Function>>;  // NOLINT(readability-identifier-naming)
 
 /// Adapts a function that takes no parameters.
 template <F32 Function(F32)>
@@ -60,8 +70,6 @@ LOWBIT_INLINE F32 expm1(F32 x) {
   const F32 half = fma(scale * split.rest, split.slope, scale - 0.5F);
   return abs(x) < 0x1p-25F ? x : half + half;
 }
-
-LOWBIT_INLINE F32 swish(F32 x, F32 alpha, F32 /*beta*/) { return x * sigmoid(alpha * x); }
 
 LOWBIT_INLINE F32 hard_sigmoid(F32 x, F32 alpha, F32 beta) {
   return clamp(alpha * x + beta, F32{}, splat(1.0F));
@@ -148,7 +156,7 @@ LOWBIT_DEFINE_KERNELS(UnaryKernels, unary) = {
     .expm1 = map<of_x<expm1>>,
     .log = map<of_x<log>>,
     .log1p = map<of_x<log1p>>,
-    .erf = map<of_x<erf>>,
+    .erf = with_tail<in_stages<start_erf, finish_erf>>,
     .sin = map<of_x<sin>>,
     .cos = map<of_x<cos>>,
     .tan = map<of_x<tan>>,
@@ -161,12 +169,12 @@ LOWBIT_DEFINE_KERNELS(UnaryKernels, unary) = {
     .asinh = map<of_x<asinh>>,
     .acosh = map<of_x<acosh>>,
     .atanh = map<of_x<atanh>>,
-    .sigmoid = map<of_x<sigmoid>>,
-    .swish = map<swish>,
+    .sigmoid = with_tail<in_stages<decay_of_size, finish_sigmoid>>,
+    .swish = with_tail<in_stages<start_swish, finish_swish>>,
     .hard_sigmoid = map<hard_sigmoid>,
     .hard_swish = map<hard_swish>,
-    .gelu = map<of_x<gelu>>,
-    .gelu_tanh = map<of_x<gelu_tanh>>,
+    .gelu = with_tail<in_stages<start_gelu, finish_gelu>>,
+    .gelu_tanh = with_tail<in_stages<start_gelu_tanh, decay_of_size, finish_gelu_tanh>>,
     .leaky_relu = map<leaky_relu>,
     .elu = map<elu>,
     .celu = map<celu>,
