@@ -5,7 +5,9 @@ the static int8 models get images of random black and white values. The option i
 session.x64quantprecision=1. With VNNI the default is exact too, and can be faster: operators.py and
 models.py race against that.
 
-The exit status is 1 if lowbit is the slower, or if its output is wrong.
+The exit status is 1 if lowbit is the slower, or if its output is wrong. A model's is wrong if it
+is clearly further from an exact run's than those of exact runs with the last bits of the file's
+floats changed.
 """
 
 from collections.abc import Iterator
@@ -16,13 +18,12 @@ import numpy as np
 
 import report
 from model_suite import runtimes, targets
-from model_suite.agreement import relative_error
+from model_suite.agreement import most_error, nudged_models, relative_error
 from model_suite.workloads import feeds_of
 from operator_race.cases import Call, Int8Convolution, all_cases
 from operator_race.timing import round_times
 from parts import Arguments, Measurement, Measurements, Part, matching, speedup
 
-QUANTIZED_ERROR = 0.1
 OPERATORS = [name for name, case in all_cases() if isinstance(case, Int8Convolution)]
 
 
@@ -48,7 +49,9 @@ def measure_model(path: Path, rounds: int) -> Measurement:
     }
     runs = runtimes.with_lowbit(path, 1), runtimes.with_onnx_runtime(path, 1, runtimes.EXACT_SUMS)
     ours, theirs = (Call("", partial(run, feeds), lambda run=run: run(feeds)[0]) for run in runs)
-    right = relative_error(ours.result(), theirs.result()) <= QUANTIZED_ERROR
+    exact, *nudged = (runtimes.exact(path, model)(feeds)[0] for model in nudged_models(path))
+    bound = most_error([relative_error(result, exact) for result in nudged])
+    right = relative_error(ours.result(), exact) <= bound
     return compare(ours, theirs, rounds) | {"right": right}
 
 

@@ -29,7 +29,7 @@ def most_error(exact_errors: Sequence[float]) -> float:
     return MARGIN * most + 2 * (most - least) + FLOAT_ERROR
 
 
-def _nudged_models(path: Path) -> Iterator[bytes]:
+def nudged_models(path: Path) -> Iterator[bytes]:
     """The file as it is, then with its scales and other floats a few bits smaller each time."""
     import onnx
 
@@ -67,5 +67,5 @@ class Reference:
         return relative_error(result, self._float)
 
     def _exact_errors(self, path: Path) -> np.ndarray:
-        runs = (runtimes.exact(path, model) for model in _nudged_models(path))
+        runs = (runtimes.exact(path, model) for model in nudged_models(path))
         return np.array([self.error(workload(path, run).result()) for run in runs])
