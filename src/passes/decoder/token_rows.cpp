@@ -65,7 +65,8 @@ bool is_token_wise(const Trials& trials, const Node& node, const std::vector<boo
 TokenAxis token_axis(const Trials& trials, const Value* value) {
   const Shape& single = trials.token().shape(value);
   const Shape& several = trials.prompt().shape(value);
-  const auto axis = static_cast<size_t>(std::ranges::mismatch(single, several).in1 - single.begin());
+  const auto axis =
+      static_cast<size_t>(std::ranges::mismatch(single, several).in1 - single.begin());
   const auto grows = [&](const Trial& trial) {
     Shape expected = single;
     expected[axis] = checked_mul(single[axis], trial.length.tokens);
