@@ -59,7 +59,8 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     listed = ", ".join(map(str, BLOCK_SIZES))
     sizes = f"weight8, weight4: one of {listed} (default: {DEFAULT_BLOCK_SIZE})"
     add("--block-size", type=int, choices=BLOCK_SIZES, metavar="N", help=sizes)
-    add("--matmul-nbits", action="store_true", help="weight8, weight4: write MatMulNBits nodes")
+    forms = "weight8, weight4: MatMulNBits nodes (the default), or slower standard ones"
+    add("--matmul-nbits", action=argparse.BooleanOptionalAction, help=forms)
     add("--exclude", action="append", metavar="NODE", help="leave it in float; may be repeated")
 
     add = parser.add_argument_group(

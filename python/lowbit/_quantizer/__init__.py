@@ -19,7 +19,7 @@ def quantize_model(
     mode: str = "auto",
     symmetric: bool = False,
     block_size: int | None = None,
-    matmul_nbits: bool = False,
+    matmul_nbits: bool | None = None,
     exclude: Iterable[str] = (),
     min_sqnr: float | None = None,
     min_agreement: float | None = None,
@@ -39,7 +39,8 @@ def quantize_model(
       or with `symmetric`, s8 with a zero point of 0.
     - "dynamic": int8 matrix products, whose inputs get a scale for each row as the model runs.
     - "weight8", "weight4": only the weights of matrix products, in blocks of `block_size` (32 by
-      default), behind DequantizeLinear or, with `matmul_nbits`, in ONNX Runtime's MatMulNBits.
+      default), in ONNX Runtime's MatMulNBits or, if `matmul_nbits` is False, behind the standard
+      DequantizeLinear, which is slower.
     - "f16": half-precision floats.
     - "auto": static for a convolutional model, and dynamic for any other.
 

@@ -30,11 +30,10 @@ from .matrices import (
 from .mode import Mode
 from .options import Options
 from .raw_inputs import is_raw_input
+from .unsigned import ZERO_POINT, unsigned
 
 # It guards a row of zeros, and its reciprocal is finite.
 _LEAST_SCALE = np.float32(2.0**-100)
-# Activations are u8 around this level, since u8 by s8 is the product that CPUs have.
-_ZERO_POINT = np.uint8(128)
 _AXES_AS_INPUT_OPSET = 18
 # MatMulInteger's sums wrap around at 32 bits, and a runtime may add up the u8 levels as they are.
 # So the magnitudes of an output's weights may sum to this much, which so many terms never exceed.
@@ -130,14 +129,14 @@ class _Writer:
         self._weights = weights
         self._shared = Shared(graph)
         self._unit = graph.add_constant("unit_scale", np.float32(1))
-        self._zero_point = graph.add_constant("zero_point_128", _ZERO_POINT)
+        self._zero_point = graph.add_constant("zero_point_128", ZERO_POINT)
 
     def look_up(self, layer: MatrixLayer, indices: str) -> str:
         """Gathers first, as other runtimes would dequantize the whole table in each run."""
         name = layer.node.name
         levels, scales = self._stored(layer)
         rows = self._add("Gather", [levels, indices], name)
-        rows = self._add("DequantizeLinear", [rows, self._unit], f"{name}_levels")
+        rows = self._add("DequantizeLinear", [rows, self._unit, self._zero_point], f"{name}_levels")
         scales = self._add("Gather", [scales, indices], f"{name}_scales")
         return self._as_source_type(layer, self._add("Mul", [rows, scales], f"{name}_scaled"))
 
@@ -157,7 +156,7 @@ class _Writer:
 
     def _product(self, name: str, data: str, factors: Array, weights: str, scales: str) -> str:
         levels, row_scales = self._quantized(data, factors)
-        sums = self._add("MatMulInteger", [levels, weights, self._zero_point], name)
+        sums = self._add("MatMulInteger", [levels, weights, *[self._zero_point] * 2], name)
         result = self._add("Cast", [sums], f"{name}_sums", to=TensorProto.FLOAT)
         result = self._add("Mul", [result, row_scales], f"{name}_by_rows")
         return self._add("Mul", [result, scales], f"{name}_scaled")
@@ -176,7 +175,7 @@ class _Writer:
                 constant(f"{name}_part", np.array([i], np.int64)) for i in (start, span.stop, -1)
             ]
             add_inputs = partial(self._add, "Slice", [data, *limits], f"{data}_part")
-            add_weights = partial(constant, f"{layer.matrix}_quantized", levels[:, span].T)
+            add_weights = partial(self._add_levels, layer, levels[:, span].T)
             inputs = self._shared.value(("inputs", data, start), add_inputs)
             weights = self._shared.value(("weights", key, start), add_weights)
             parts.append(self._product(name, inputs, factors[span], weights, all_scales))
@@ -190,12 +189,15 @@ class _Writer:
         else:
             levels = levels.T
         key = self._weights.identities.of(layer)
-        add_levels = partial(self._graph.add_constant, f"{layer.matrix}_quantized", levels)
+        add_levels = partial(self._add_levels, layer, levels)
         add_scales = partial(self._graph.add_constant, f"{layer.matrix}_scale", scales)
         return (
             self._shared.matrix(key, add_levels, as_rows=layer.is_table),
             self._shared.value(("scales", key, layer.is_table), add_scales),
         )
+
+    def _add_levels(self, layer: MatrixLayer, levels: Array) -> str:
+        return self._graph.add_constant(f"{layer.matrix}_quantized", unsigned(levels))
 
     def _quantized(self, data: str, factors: Array) -> tuple[str, str]:
         """The levels of `data` and the scales of its rows, for all the products that read it."""

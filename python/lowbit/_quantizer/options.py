@@ -46,7 +46,8 @@ class Options:
     mode: str
     symmetric: bool
     block_size: int | None
-    matmul_nbits: bool
+    matmul_nbits: bool | None
+    """None is the default, which the modes that read it take for True."""
     threads: int
     exclude: frozenset[str]
 

@@ -1,4 +1,5 @@
-"""Weights of 4 or 8 bits, with a scale for each block along the sum. Activations stay floats."""
+"""Weights of 4 or 8 bits, with a scale for each block along the sum. Values between layers stay
+floats."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +32,10 @@ _MICROSOFT = "com.microsoft"
 _LEVEL_TYPES = {4: TensorProto.INT4, 8: TensorProto.INT8}
 # A table of positions has a smaller share of the weights than this, and one of words a larger.
 _MAJOR_TABLE = 0.05
+# With this accuracy level, MatMulNBits rounds each block of its input to 8 bits.
+_ON_INTEGERS = 4
+# An input channel whose weights are so many times below the median one's may be as much larger.
+_UNEVEN = 16
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ class WeightOnlyMode(Mode):
             blocks = self._blocks(graph, layer)
             # GatherBlockQuantized would give the padding of a short block too.
             is_ragged_table = layer.is_table and layer.rows.shape[1] % blocks.size != 0
-            if self.options.matmul_nbits and not is_ragged_table:
+            if self.options.matmul_nbits is not False and not is_ragged_table:
                 replace_layer(graph, layer, partial(_add_packed, graph, shared, layer, blocks))
             else:
                 add = partial(_add_dequantize, graph, layer, blocks)
@@ -156,6 +161,8 @@ def _add_packed(
         kind, inputs, sizes = "GatherBlockQuantized", [table, data, scales], {}
     else:
         kind, inputs, sizes = "MatMulNBits", [data, levels, scales], {"K": depth, "N": rows}
+        if not _may_have_huge_channel(graph, layer):
+            sizes["accuracy_level"] = _ON_INTEGERS
     return graph.add_node(
         kind,
         inputs,
@@ -166,3 +173,12 @@ def _add_packed(
         block_size=blocks.size,
         **sizes,
     )
+
+
+def _may_have_huge_channel(graph: Graph, layer: MatrixLayer) -> bool:
+    """A model's own input may hold a time or an identifier, which the weights all but ignore. If it
+    were rounded with its neighbours, it would leave them no level."""
+    if not is_raw_input(graph, layer.data):
+        return False
+    sizes = np.abs(layer.rows).max(axis=0).astype(np.float64)
+    return bool(_UNEVEN * sizes.min() <= np.median(sizes))

@@ -3,7 +3,6 @@
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper
 
 import lowbit
 
@@ -44,11 +43,12 @@ class Quantized:
         self.nodes = session.profile(net.feeds, runs=1)
         self.actual = session.run(None, net.feeds)
         self.expected = in_onnxruntime(source).run(None, net.feeds)
-        in_onnxruntime(self.path).run(None, net.feeds)
-        # Unfused, since its integer kernels saturate on some CPUs.
-        theirs = in_onnxruntime(_unsigned_weights(self.path), optimized=False).run(None, net.feeds)
-        for ours, other in zip(self.actual, theirs, strict=True):
-            assert np.linalg.norm(ours - other) <= 0.01 * np.linalg.norm(other)
+        self.theirs = in_onnxruntime(self.path).run(None, net.feeds)
+        unfused = in_onnxruntime(self.path, optimized=False).run(None, net.feeds)
+        # Its integer kernels saturate on some CPUs with the s8 weights of a symmetric file.
+        for theirs in [unfused] if options.get("symmetric") else [unfused, self.theirs]:
+            for ours, other in zip(self.actual, theirs, strict=True):
+                assert np.linalg.norm(ours - other) <= 0.01 * np.linalg.norm(other)
 
     def sqnr(self, where=...):
         pairs = zip(self.expected, self.actual, strict=True)
@@ -62,24 +62,11 @@ class Quantized:
         return [array for array in arrays if array.dtype == dtype]
 
 
-def _unsigned_weights(path):
-    """The same model with u8 weights for MatMulInteger, whose sums ONNX Runtime never saturates."""
-    model = onnx.load(path)
-    nodes = []
-    for node in model.graph.node:
-        if node.op_type == "MatMulInteger":
-            _, weights, zero_point = node.input
-            real, raised = f"{node.name}_real", f"{node.name}_raised"
-            nodes.append(helper.make_node("DequantizeLinear", [weights, "one"], [real]))
-            nodes.append(helper.make_node("QuantizeLinear", [real, "one", zero_point], [raised]))
-            node.input[1:] = [raised, zero_point, zero_point]
-        nodes.append(node)
-    if len(nodes) > len(model.graph.node):
-        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(1), "one"))
-        graph = model.graph
-        parts = (nodes, graph.name, graph.input, graph.output, graph.initializer)
-        graph.CopyFrom(helper.make_graph(*parts))
-    return model.SerializeToString()
+def weight_levels(model):
+    """The 8-bit weights of either type, as signed levels."""
+    arrays = map(onnx.numpy_helper.to_array, model.graph.initializer)
+    weights = [array for array in arrays if array.itemsize == 1 and array.ndim > 1]
+    return [array.astype(int) - 128 * (array.dtype == np.uint8) for array in weights]
 
 
 def in_onnxruntime(path, optimized=True):

@@ -75,7 +75,7 @@ class StaticMode(CalibratedMode):
             self._rounded.update((node.name, rounded) for node in weights.layers)
 
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
-        writer = Writer(graph)
+        writer = Writer(graph, symmetric=self.options.symmetric)
         for original in self._placement.integer_nodes(layers):
             node = graph.node(original.name)
             if rounded := self._rounded.get(node.name):

@@ -54,6 +54,12 @@ def layout_of(node: NodeProto) -> Layout:
     return Layout(0 if attribute(node, "transB") else 1, 1)
 
 
+def is_depthwise(node: NodeProto, weights: NDArray[Any]) -> bool:
+    """Whether it is a convolution with several groups, each of one input and one output."""
+    groups = attribute(node, "group", 1)
+    return node.op_type == "Conv" and groups > 1 and weights.shape[:2] == (groups, 1)
+
+
 def channels_of(graph: Graph, node: NodeProto) -> int:
     """The number of output channels."""
     channels: int = graph.constants[node.input[1]].shape[layout_of(node).axis]

@@ -8,15 +8,17 @@ from onnx import NodeProto
 
 from ..._onnx.graph import Graph
 from ..._params import Encoding
-from .products import bias_place
+from ..unsigned import ZERO_POINT, unsigned
+from .products import bias_place, is_depthwise
 from .weights import Rounded
 
 
 class Writer:
     """Only the nodes that it is given read rounded values; every other keeps the float ones."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, symmetric: bool) -> None:
         self._graph = graph
+        self._symmetric = symmetric
         self._activations: dict[str, str] = {}
         self._parameters: dict[Encoding, list[str]] = {}
         self._weights: dict[int, list[str]] = {}
@@ -32,7 +34,10 @@ class Writer:
         graph, name = self._graph, node.input[1]
         place = bias_place(graph, node)
         if id(rounded) not in self._weights:
-            self._weights[id(rounded)] = self._constants(name, rounded.levels, rounded.scales)
+            # ONNX Runtime's depthwise kernels cannot saturate, and are faster with s8.
+            is_signed = self._symmetric or is_depthwise(node, rounded.levels)
+            stored = rounded.levels if is_signed else unsigned(rounded.levels)
+            self._weights[id(rounded)] = self._constants(name, stored, rounded.scales)
         graph.set_input(node, 1, self._dequantize(name, self._weights[id(rounded)], rounded.axis))
         if place is None:
             return
@@ -68,8 +73,9 @@ class Writer:
 
     def _constants(self, hint: str, levels: NDArray[Any], scales: NDArray[Any]) -> list[str]:
         arrays = {"quantized": levels, "scale": scales}
-        if levels.dtype == np.int8:  # ONNX Runtime fuses no weights that lack a zero point.
-            arrays["zero_point"] = np.zeros(scales.size, np.int8)
+        if levels.itemsize == 1:  # ONNX Runtime fuses no weights that lack a zero point.
+            zero_point = ZERO_POINT if levels.dtype == np.uint8 else 0
+            arrays["zero_point"] = np.full(scales.size, zero_point, levels.dtype)
         return [self._graph.add_constant(f"{hint}_{part}", a) for part, a in arrays.items()]
 
     def _dequantize(self, hint: str, inputs: list[str], axis: int | None = None) -> str:

@@ -11,10 +11,10 @@ from quantizing import Quantized
 # dB under what rounding to that many bits gives.
 MODES = {
     "dynamic": ({"mode": "dynamic"}, "dynamic-rows-gemm", 1, 35),
-    "weight8": ({"mode": "weight8"}, "w8-", 1, 40),
-    "weight4": ({"mode": "weight4"}, "w4-", 0.5, 16),
-    "nbits8": ({"mode": "weight8", "matmul_nbits": True}, "w8-", 1, 40),
-    "nbits4": ({"mode": "weight4", "matmul_nbits": True}, "w4-", 0.5, 16),
+    "weight8": ({"mode": "weight8", "matmul_nbits": False}, "w8-", 1, 40),
+    "weight4": ({"mode": "weight4", "matmul_nbits": False}, "w4-", 0.5, 16),
+    "nbits8": ({"mode": "weight8"}, "w8-integer", 1, 40),
+    "nbits4": ({"mode": "weight4"}, "w4-integer", 0.5, 16),
     "f16": ({"mode": "f16"}, "gemm", 2, 60),
 }
 
@@ -98,7 +98,9 @@ def test_shared_weights_are_stored_once(case):
 @pytest.mark.parametrize("tie", ["transpose", "gemm", "copy"])
 def test_tied_weights_are_stored_once_in_at_least_8_bits(case, tie):
     if case.weight_bytes < 1:
-        _, case.kernel, case.weight_bytes, case.least_sqnr = MODES["weight8"]
+        _, case.kernel, case.weight_bytes, case.least_sqnr = MODES[
+            "nbits8" if "integer" in case.kernel else "weight8"
+        ]
     net = Net()
     matrix = net.values(1000, 64)
     table = net.constant(matrix)

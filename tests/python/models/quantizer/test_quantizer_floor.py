@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from building import Net, f32, ints, s8
+from building import Net, f32, ints
 from onnx.reference import ReferenceEvaluator
-from quantizing import Quantized, samples, save, sqnr
+from quantizing import Quantized, samples, save, sqnr, weight_levels
 
 import lowbit
 from lowbit._onnx import saving
@@ -166,7 +166,7 @@ def test_no_sum_of_a_wide_layer_can_leave_32_bits(tmp_path, mode):
         np.testing.assert_allclose(result[0], weights.sum(0, float) + f32([1, -3]), rtol=0.01)
     arrays = list(map(onnx.numpy_helper.to_array, onnx.load(target).graph.initializer))
     bias = max((abs(a).max() for a in arrays if a.dtype == np.int32), default=0)
-    sums = [abs(a.astype(np.int64)).sum(0).max() for a in arrays if a.dtype == s8 and a.ndim == 2]
+    sums = [abs(levels).sum(0).max() for levels in weight_levels(onnx.load(target))]
     assert 255 * max(sums) + int(bias) < 2**31
 
 

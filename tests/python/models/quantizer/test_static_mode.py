@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from building import Net, f32, ints, ops, s8, u8
-from quantizing import Quantized, samples, save, sqnr
+from building import Net, f32, ints, ops, u8
+from quantizing import Quantized, samples, save, sqnr, weight_levels
 
 import lowbit
 from lowbit._quantizer.static import folding
@@ -33,7 +33,7 @@ def test_a_classifier_runs_on_integers_from_end_to_end(tmp_path, mode, symmetric
     assert result.precisions() == ["int8"] * 4
     assert result.sqnr() > 35
     assert bool(result.constants(u8)) != symmetric
-    assert max(np.abs(weights).max() for weights in result.constants(s8)) == 127
+    assert max(np.abs(weights).max() for weights in weight_levels(result.model)) == 127
 
 
 def test_a_relu_still_clamps_under_symmetric_activations(tmp_path):
@@ -105,7 +105,7 @@ def test_shared_weights_are_stored_once_for_each_way_of_reading_them(tmp_path):
     x = net.Mul(net.Gemm(x, weights, bias), f32(1))
     y = net.Gemm(net.Relu(x), weights, bias, transB=1)
     result = Quantized(net, tmp_path, y, net.Gather(weights, net.input(ints(3, 1))))
-    assert [array.shape for array in result.constants(s8) if array.ndim == 2] == [(16, 16)] * 2
+    assert [array.shape for array in weight_levels(result.model)] == [(16, 16)] * 2
     assert result.precisions() == ["int8"] * 3
     np.testing.assert_array_equal(result.actual.pop(), result.expected.pop())
     assert result.sqnr() > 30

@@ -47,7 +47,7 @@ def test_both_forms_hold_the_same_weights(tmp_path, mode, block_size):
     for matmul_nbits in (False, True):
         options = {"mode": mode, "block_size": block_size, "matmul_nbits": matmul_nbits}
         result = Quantized(net, tmp_path, y, **options)
-        assert_same(result.actual[0], expected)
+        assert_same(result.actual[0], expected, 2e-7 if matmul_nbits else 0)
         assert any(node.domain for node in result.model.graph.node) == matmul_nbits
 
 
@@ -58,3 +58,13 @@ def test_a_minor_table_keeps_8_bits(tmp_path):
     result = Quantized(net, tmp_path, *tables, mode="weight4")
     major, minor = map(sqnr, result.expected, result.actual)
     assert major < 30 and minor > 40
+
+
+def test_an_input_that_the_weights_ignore_does_not_crowd_out_the_others(tmp_path):
+    net = Net()
+    x, weights = net.values(6, 64), net.values(64, 20)
+    x[:, 5], weights[5] = 1.7e9, 0
+    y = net.MatMul(net.Relu(net.MatMul(net.input(x), weights)), net.values(20, 20))
+    result = Quantized(net, tmp_path, y, mode="weight8", calibration=[net.feeds])
+    assert result.sqnr() > 35
+    assert ["integer" in node.kernel for node in result.nodes] == [False, True]
