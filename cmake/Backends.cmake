@@ -28,6 +28,9 @@ function(lowbit_add_bodies target isa flags)
   # Link-time optimisation could move wide instructions into code that every CPU runs.
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
   target_compile_options(${target} PRIVATE ${flags} -fno-lto -fno-exceptions)
+  # Nothing unwinds through a kernel, and the tables for that are 2% of the library.
+  target_compile_options(${target} PRIVATE
+    $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables -fno-unwind-tables>)
   # A fuzzer learns nothing from a kernel's comparisons, and tracing them is slow.
   target_compile_options(${target} PRIVATE
     $<$<BOOL:${LOWBIT_BUILD_FUZZERS}>:-fno-sanitize-coverage=trace-cmp>)

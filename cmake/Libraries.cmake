@@ -24,6 +24,11 @@ lowbit_set_compile_options(lowbit)
 lowbit_precompile_headers(lowbit)
 target_include_directories(lowbit PRIVATE ${lowbit_generated})
 target_compile_options(lowbit PRIVATE ${lowbit_optimize})
+# Outside the kernels, copying and padding blocks of code buys no speed for its 8% of size.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(lowbit PRIVATE
+    -freorder-blocks-algorithm=simple -fno-reorder-blocks-and-partition -falign-jumps=1)
+endif()
 target_compile_definitions(lowbit PRIVATE LOWBIT_VERSION="${PROJECT_VERSION}")
 
 # What a C compiler does not link by itself, such as stdc++ and m.

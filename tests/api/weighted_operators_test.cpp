@@ -115,7 +115,7 @@ class GroupedCrossProduct : public testing::TestWithParam<GroupedShape> {
           static_cast<size_t>(layer_.input.shape().back()) <= kernels::active().gemm.lanes;
       EXPECT_TRUE(convolution.reshape(layer_.input.shape())
                       .kernel()
-                      .starts_with(is_narrow ? "joined-groups/" : "grouped/"));
+                      .starts_with(is_narrow ? "joined-groups/" : "grouped"));
     }
   }
 

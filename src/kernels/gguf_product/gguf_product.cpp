@@ -86,7 +86,7 @@ LOWBIT_INLINE F32 add_record(F32 total, const std::byte* record, size_t v, const
   LOWBIT_UNROLL
   for (size_t run = 0; run < kRuns; ++run) {
     // Or g++ issues all of a record's prefetches at once, which stalls.
-    if (kRuns > 1) asm("" : "+r"(share) : "X"(total[0]));
+    if (kRuns > 1) asm("" : "+r"(share) : "r"(+as<I32>(total)[0]));
     LOWBIT_UNROLL
     for (size_t line = run * kLines / kRuns; line < (run + 1) * kLines / kRuns; ++line) {
       prefetch(share, kAhead + line * kCacheLine);
