@@ -10,6 +10,7 @@ from onnx import NodeProto, helper, numpy_helper
 
 from .._errors import Error
 from .._session import InferenceSession
+from .control_flow import BODY_INPUTS
 from .graph import Graph
 from .inference import infer_types
 from .nodes import attribute, bodies, is_quantized, operator, reads
@@ -18,7 +19,8 @@ _Values: TypeAlias = dict[str, NDArray[Any]]
 
 # Each layer's inputs that may be weights.
 _WEIGHTS = {
-    **dict.fromkeys(["Conv", "ConvTranspose", "Gemm", "MatMul"], slice(1, 3)),
+    **dict.fromkeys(["Conv", "ConvTranspose"], slice(1, 3)),
+    **dict.fromkeys(["Einsum", "Gemm", "MatMul", "com.microsoft.FusedMatMul"], slice(3)),
     **dict.fromkeys(["GRU", "LSTM", "RNN"], slice(1, 4)),
     "Gather": slice(1),
 }
@@ -26,7 +28,10 @@ _WEIGHTS = {
 # to this many elements, which is enough for a bias or a gain.
 _SMALL = 8192
 # Their results change from run to run, or are not arrays.
-_NEVER_CONSTANT = ("Bernoulli", "Multinomial", "Optional", "Random", "Sequence", "SplitToSequence")
+_NEVER_CONSTANT = (
+    *("Bernoulli", "Multinomial", "Optional", "Random", "Sequence", "SplitToSequence"),
+    BODY_INPUTS,
+)
 
 
 def fold_constants(graph: Graph) -> Graph:

@@ -1,4 +1,4 @@
-"""An ONNX model's main graph, in a form that is cheap to copy and to edit."""
+"""An ONNX model's graph, in a form that is cheap to copy and to edit."""
 
 import copy
 from collections import defaultdict
@@ -10,6 +10,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TypeProto, helper
 
+from .control_flow import Nester, Places, earliest_places
 from .nodes import Names, ancestors, attribute, names_in, reads
 
 
@@ -19,6 +20,8 @@ class Graph:
     Nodes may be added in any order, and left unread: `nodes` and `to_model` sort them and skip
     what no output needs. Change a node's inputs and outputs only through this class. Copies share
     their arrays, so never write into one.
+
+    After `loading.with_open_bodies`, the nodes within If, Loop and Scan are among its own.
     """
 
     def __init__(
@@ -31,6 +34,8 @@ class Graph:
         """What ONNX could infer of the values when the model was loaded."""
         self.stored_types: dict[str, np.dtype[Any]] = {}
         """The narrower type in which the file holds a constant, if it does."""
+        self.places = Places()
+        """Where nodes and values belong if the bodies are open, and else empty."""
         self._nodes: dict[str, NodeProto] = {}
         self._producers: dict[str, NodeProto] = {}
         self._consumers: defaultdict[str, dict[str, NodeProto]] = defaultdict(dict)
@@ -51,6 +56,7 @@ class Graph:
         """A copy that has these nodes in place of its own."""
         result = Graph(copy.deepcopy(self.header), nodes, dict(self.constants))
         result.types, result.stored_types = dict(self.types), dict(self.stored_types)
+        result.places = self.places.copy()
         result.names |= self.names
         result.source_nodes |= self.source_nodes
         return result
@@ -76,6 +82,37 @@ class Graph:
         live = {node.name for node in ancestors(self.outputs, self._producers)}
         roots = (node for node in self._nodes.values() if node.name in live)
         return ancestors((name for node in roots for name in node.output), self._producers)
+
+    def nested_nodes(self) -> list[NodeProto]:
+        """Those of the main graph, with their bodies filled."""
+        if not self.places.nodes:
+            return self.nodes()
+        nodes = self.nodes()
+        earliest = earliest_places(nodes, self.places)
+        if around := {shell for name in self.outputs for shell, _ in earliest.get(name, ())}:
+            results = (name for shell in sorted(around) for name in self._nodes[shell].output)
+            nodes = ancestors([*self.outputs, *results], self._producers)
+        return Nester(nodes, self.outputs, self.places, self.constants, self.names).nodes()
+
+    def closed(self, nodes: Iterable[NodeProto] | None = None) -> "Graph":
+        """A copy whose bodies hold their nodes. `nodes` replace those of `nested_nodes`."""
+        result = self.with_nodes(self.nested_nodes() if nodes is None else nodes)
+        result.places = Places()
+        return result
+
+    def inner_values(self) -> set[str]:
+        """Those that are computed within a body, if the bodies are open."""
+        nodes = self.nodes() if self.places.nodes else []
+        return {name for name, place in earliest_places(nodes, self.places).items() if place}
+
+    def is_inner(self, node: str) -> bool:
+        """Whether one of the source's nodes lies within an open body."""
+        return bool(self.places.nodes.get(node))
+
+    def outermost(self, node: str) -> str:
+        """The node of the main graph that this one is, or lies within."""
+        place = self.places.nodes.get(node)
+        return place[0][0] if place else node
 
     def producer(self, value: str) -> NodeProto | None:
         return self._producers.get(value)
@@ -148,9 +185,12 @@ class Graph:
         self.names.add(name)
         output = output or self.unique_name(f"{name}_output")
         self._link(helper.make_node(op_type, inputs, [output], name, None, domain, **attributes))
+        self.import_domain(domain)
+        return output
+
+    def import_domain(self, domain: str) -> None:
         if domain and all(item.domain != domain for item in self.header.opset_import):
             self.header.opset_import.append(helper.make_opsetid(domain, 1))
-        return output
 
     def remove_node(self, node: NodeProto) -> None:
         """Frees the node's name and its outputs for `add_node`."""
@@ -172,7 +212,7 @@ class Graph:
     def to_model(self) -> tuple[ModelProto, dict[str, NDArray[Any]]]:
         """The model without initializers, and the constants that it reads."""
         model = copy.deepcopy(self.header)
-        nodes = self.nodes()
+        nodes = self.nested_nodes()
         model.graph.node.extend(nodes)
         needed = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
         model.ir_version = max(model.ir_version, needed, onnx.IR_VERSION_2019_1_22)
@@ -181,6 +221,7 @@ class Graph:
 
     def _link(self, node: NodeProto) -> None:
         self._nodes[node.name] = node
+        self.places.settle(node)
         self._producers.update((name, node) for name in node.output if name)
         for name in reads(node):
             self._consumers[name][node.name] = node

@@ -1,6 +1,7 @@
 """From an ONNX file to a `Graph` of the opset that a mode needs."""
 
 import copy
+import hashlib
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,10 +15,11 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from .._errors import InvalidArgumentError, InvalidModelError
 from .constants import fold_constants
+from .control_flow import CONTROL_OPERATORS, SMALL, Flattener
 from .external_data import ModelFiles, external_locations
 from .graph import Graph
 from .inference import infer_types
-from .nodes import bodies, is_quantized, reads, replace_all, subgraphs, with_inner_nodes
+from .nodes import bodies, is_quantized, operator, reads, replace_all, subgraphs, with_inner_nodes
 from .opsets import TYPELESS_OPSET, Upgrade
 from .scopes import resolve
 
@@ -30,7 +32,7 @@ def load(path: Path, *, may_be_quantized: bool = False) -> tuple[Graph, set[Path
     model.graph.initializer.extend(_dense(each, files) for each in model.graph.sparse_initializer)
     nodes = resolve(model)
     if not may_be_quantized:
-        _refuse_quantized(nodes, path)
+        refuse_quantized(nodes, path)
     for tensor in _inner_tensors(nodes):
         if tensor.data_location == TensorProto.EXTERNAL:
             tensor.CopyFrom(numpy_helper.from_array(_array(tensor, files), tensor.name))
@@ -55,6 +57,30 @@ def with_opset(graph: Graph, opset: int) -> Graph:
         if upgrade.lacks_types and opset < TYPELESS_OPSET:
             return with_opset(graph, TYPELESS_OPSET)
         graph = fold_constants(result)
+    graph.types = infer_types(graph)
+    return graph
+
+
+def with_open_bodies(graph: Graph) -> Graph:
+    """The same model, with the nodes within If, Loop and Scan among its own. Bodies that hold equal
+    weights now share them."""
+    if not any(operator(node) in CONTROL_OPERATORS for node in graph.nodes()):
+        return graph
+    graph = graph.copy()
+    flattener = Flattener(graph.constants, graph.names)
+    graph = graph.with_nodes(flattener.flatten(graph.nodes(), graph.inputs))
+    graph.places = flattener.places
+    graph = fold_constants(graph)
+    first: dict[tuple[object, ...], str] = {}
+    for name, array in graph.constants.items():
+        graph.places.values.pop(name, None)
+        inner = [node for node in graph.consumers(name) if graph.is_inner(node.name)]
+        if inner and array.size > SMALL and array.dtype.kind == "f":
+            digest = hashlib.sha256(np.ascontiguousarray(array).data).digest()
+            equal = first.setdefault((array.dtype, array.shape, digest), name)
+            for node in inner:
+                for index in (i for i, each in enumerate(node.input) if each == name):
+                    graph.set_input(node, index, equal)
     graph.types = infer_types(graph)
     return graph
 
@@ -103,7 +129,7 @@ def _escape_text(message: Any) -> None:
                 setattr(message, field.name, item.decode(errors="backslashreplace"))
 
 
-def _refuse_quantized(nodes: Iterable[NodeProto], path: Path) -> None:
+def refuse_quantized(nodes: Iterable[NodeProto], path: Path) -> None:
     for node in filter(is_quantized, with_inner_nodes(nodes)):
         raise InvalidArgumentError(
             f"{path} is already quantized: it has a {node.op_type} node. "

@@ -75,6 +75,21 @@ def names_in(node: NodeProto) -> Iterator[str]:
         yield from (name for inner in body.node for name in (inner.name, *inner.output))
 
 
+def defined(graph: GraphProto) -> Iterator[str]:
+    """The values of the graph itself, without those of its nodes' bodies."""
+    yield from (value.name for value in (*graph.input, *graph.initializer))
+    yield from (name for node in graph.node for name in node.output if name)
+
+
+def rename(node: NodeProto, values: Mapping[str, str]) -> None:
+    """Gives values new names in a node and in its bodies, which must not define them again."""
+    for each in with_inner_nodes([node]) if values else ():
+        for names in (each.input, each.output):
+            names[:] = [values.get(name, name) for name in names]
+        for value in (value for body in bodies(each) for value in body.output):
+            value.name = values.get(value.name, value.name)
+
+
 def ancestors(values: Iterable[str], producers: Mapping[str, NodeProto]) -> list[NodeProto]:
     """The nodes behind `values`, each after those that it reads. Models are too deep for
     recursion."""

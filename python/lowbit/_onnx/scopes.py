@@ -20,7 +20,7 @@ from onnx import (
     helper,
 )
 
-from .nodes import Names, ancestors, bodies, names_in, reads, replace_all, with_inner_nodes
+from .nodes import Names, ancestors, bodies, defined, names_in, reads, replace_all, with_inner_nodes
 from .opsets import TYPELESS_OPSET, Upgrade
 
 _Scope: TypeAlias = ChainMap[str, str]
@@ -39,7 +39,7 @@ class _Call:
 def resolve(model: ModelProto) -> list[NodeProto]:
     """Returns the main graph's nodes, and brings the model's opsets and functions in line."""
     resolver, graph = _Resolver(model), model.graph
-    scope = ChainMap({name: name for name in _defined(graph)})
+    scope = ChainMap({name: name for name in defined(graph)})
     nodes = resolver.nodes(graph.node, scope, _Call(_versions(model.opset_import)[""], {}, ""))
     used = {node.domain for node in with_inner_nodes(nodes)}
     local = {_domain(function.domain) for function in model.functions} - used - {""}
@@ -61,16 +61,11 @@ def _versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return versions
 
 
-def _defined(graph: GraphProto) -> Iterator[str]:
-    yield from (value.name for value in (*graph.input, *graph.initializer))
-    yield from (name for node in graph.node for name in node.output if name)
-
-
 class _Resolver:
     def __init__(self, model: ModelProto) -> None:
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
         graph = model.graph
-        self._names = Names([*_defined(graph), *(n for node in graph.node for n in names_in(node))])
+        self._names = Names([*defined(graph), *(n for node in graph.node for n in names_in(node))])
         imports = [model.opset_import, *(each.opset_import for each in self._called(graph))]
         self.versions = _versions(item for each in imports for item in each)
         if len({_versions(each)[""] for each in imports} - {0}) > 1:
@@ -131,7 +126,7 @@ class _Resolver:
 
     def _resolve_body(self, body: GraphProto, outer: _Scope, call: _Call) -> None:
         scope = outer.new_child()
-        for name in dict.fromkeys(_defined(body)):
+        for name in dict.fromkeys(defined(body)):
             must_change = call.prefix or name in outer
             scope[name] = self._names.fresh(call.prefix + name) if must_change else name
         for value in (*body.input, *body.initializer, *body.output):

@@ -9,7 +9,8 @@ from onnx import NodeProto, helper
 
 from .._dtypes import plain_type
 from .._onnx.graph import Graph
-from .._onnx.nodes import attribute, bodies, operator, reads
+from .._onnx.nodes import attribute, bodies, is_quantized, operator, reads
+from .matrices import is_side_product
 from .mode import Mode
 
 _Sizes: TypeAlias = ChainMap[str, int]
@@ -39,8 +40,8 @@ def unsupported_layers(graph: Graph, mode: Mode, layers: Collection[str]) -> dic
     for node, outer in _weighted(graph.nodes(), sizes):
         name = node.name or node.output[0]
         if outer is not None:
-            unsupported[name] = f"it is inside {'an If' if outer.op_type == 'If' else 'a Loop'}"
-        elif name not in settled:
+            unsupported[name] = f"it is inside a {outer.op_type}"
+        elif name not in settled and not is_side_product(graph, node):
             unsupported[name] = _reason(graph, mode, node, sizes)
     return unsupported
 
@@ -57,7 +58,7 @@ def _weighted(
         if operator(node) == "Constant" and (tensor := attribute(node, "value")) is not None:
             sizes[node.output[0]] = _floats(tensor.data_type, tensor.dims)
         elif all(name in sizes for name in inputs):
-            count = max((sizes[name] for name in inputs), default=0)
+            count = max((sizes[name] for name in inputs), default=0) * (not is_quantized(node))
             sizes.update(dict.fromkeys(node.output, count))
         else:
             operands = node.input[_WEIGHTS.get(node.op_type, slice(0))]

@@ -4,12 +4,12 @@ docs/numerics.md has the formulas, and the runtime's passes `row_quantization` a
 `dynamic_products` match the nodes that are written here.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import NodeProto, TensorProto, helper
 
 from .. import _core
 from .._onnx.graph import Graph
@@ -30,6 +30,15 @@ from .matrices import (
 from .mode import Mode
 from .options import Options
 from .raw_inputs import is_raw_input
+from .stacks import (
+    STACK_OPERATORS,
+    RoundedStack,
+    Stacks,
+    has_dynamic_form,
+    is_stack,
+    matrices_and_stacks,
+    stacks_among,
+)
 from .unsigned import ZERO_POINT, unsigned
 
 # It guards a row of zeros, and its reciprocal is finite.
@@ -42,20 +51,23 @@ _SAFE_DEPTH = 2**16
 
 
 class DynamicMode(Mode):
-    OPERATORS = MATRIX_OPERATORS
+    OPERATORS = (*MATRIX_OPERATORS, *STACK_OPERATORS)
     WEIGHT_TYPES = MATRIX_TYPES
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._weights: _Weights | None = None
+        self._stacks = Stacks()
 
     def opset(self) -> int:
         return 11
 
     def layers(self, graph: Graph) -> list[str]:
-        return quantizable(graph)
+        return matrices_and_stacks(graph)
 
     def loses_a_channel(self, graph: Graph, layer: str) -> bool:
+        if is_stack(graph, graph.node(layer)):
+            return self._stacks.loses_a_channel(graph, graph.node(layer))
         self._weights = self._weights or _Weights(graph)
         (found,) = tables_first(graph, [layer])
         is_raw = is_raw_input(graph, found.data) and not found.is_table
@@ -63,10 +75,26 @@ class DynamicMode(Mode):
 
     def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
         self._weights = self._weights or _Weights(graph)
-        writer = _Writer(graph, self._weights)
-        for layer in tables_first(graph, layers):
+        shared, matrices = Shared(graph), tables_first(graph, layers)
+        writer = _Writer(graph, self._weights, shared)
+        for node in stacks_among(graph, layers):
+            if has_dynamic_form(graph, node):
+                self._stacks.make_lstm_dynamic(graph, shared, node)
+            elif _is_batched_product(graph, node):
+                writer.multiply_batches(node, self._stacks.rounded(graph, node, 1))
+            else:
+                self._stacks.store(graph, shared, node)
+        for layer in matrices:
             compute = writer.look_up if layer.is_table else writer.multiply
             replace_layer(graph, layer, partial(compute, layer))
+
+
+def _is_batched_product(graph: Graph, node: NodeProto) -> bool:
+    """Whether a stack is one that MatMulInteger computes, with scales that fit its result."""
+    if node.op_type != "MatMul" or (graph.rank(node.input[0]) or 0) < 2:
+        return False
+    weights = graph.constants[node.input[1]]
+    return weights.dtype == np.float32 and weights.shape[-2] <= _SAFE_DEPTH
 
 
 class _Weights:
@@ -75,9 +103,18 @@ class _Weights:
     def __init__(self, graph: Graph) -> None:
         self.identities = Identities()
         layers = tables_first(graph, quantizable(graph))
-        self._readers = Counter(map(self.identities.of, layers))
         products = [layer for layer in layers if not layer.is_table]
-        self._plans = plan_channels(graph, products, self._is_shared)
+        self._shared = {self.identities.of(layer) for layer in layers if layer.is_table}
+        """The matrices whose readers differ in the factors that they would want."""
+        while True:
+            self._plans = plan_channels(graph, products, self._is_shared)
+            wanted = defaultdict(set)
+            for layer in products:
+                wanted[self.identities.of(layer)].add(self.plan(layer).factors.tobytes())
+            disputed = {key for key, factors in wanted.items() if len(factors) > 1}
+            if disputed <= self._shared:
+                break
+            self._shared |= disputed
         self._rounded: dict[int, tuple[Array, Array]] = {}
 
     def plan(self, layer: MatrixLayer) -> Channels:
@@ -117,17 +154,17 @@ class _Weights:
         return rows
 
     def _is_shared(self, layer: MatrixLayer) -> bool:
-        return self._readers[self.identities.of(layer)] > 1
+        return self.identities.of(layer) in self._shared
 
 
 class _Writer:
     """Adds the nodes of one rewrite."""
 
-    def __init__(self, graph: Graph, weights: _Weights) -> None:
+    def __init__(self, graph: Graph, weights: _Weights, shared: Shared) -> None:
         self._graph = graph
         self._add = graph.add_node
         self._weights = weights
-        self._shared = Shared(graph)
+        self._shared = shared
         self._unit = graph.add_constant("unit_scale", np.float32(1))
         self._zero_point = graph.add_constant("zero_point_128", ZERO_POINT)
 
@@ -153,6 +190,19 @@ class _Writer:
             side = self._side_product(layer, plan.outliers, data)
             result = self._add("Add", [result, side], f"{name}_with_outliers")
         return self._as_source_type(layer, result)
+
+    def multiply_batches(self, node: NodeProto, rounded: RoundedStack) -> None:
+        graph, (data, name) = self._graph, node.input
+        weights, scales = (
+            self._shared.value(
+                (role, id(rounded)), partial(graph.add_constant, f"{name}_{role}", x)
+            )
+            for role, x in (("quantized", unsigned(rounded.levels)), ("scale", rounded.scales))
+        )
+        graph.remove_node(node)
+        last = graph.producer(self._product(node.name, data, np.ones(1), weights, scales))
+        assert last is not None
+        graph.set_output(last, 0, node.output[0])
 
     def _product(self, name: str, data: str, factors: Array, weights: str, scales: str) -> str:
         levels, row_scales = self._quantized(data, factors)
@@ -202,7 +252,8 @@ class _Writer:
     def _quantized(self, data: str, factors: Array) -> tuple[str, str]:
         """The levels of `data` and the scales of its rows, for all the products that read it."""
         shared = self._shared
-        rows = shared.value(("balanced", data), partial(self._balanced, data, factors))
+        key = ("balanced", data, factors.tobytes())
+        rows = shared.value(key, partial(self._balanced, data, factors))
         scales = shared.value(("row scales", rows), partial(self._row_scales, rows))
         return shared.value(("levels", rows), partial(self._levels, rows, scales)), scales
 
@@ -235,7 +286,8 @@ class _Writer:
 
         values = self._shared.value(("outliers", data), gather)
         weights = layer.rows[:, outliers].T.astype(np.float32)
-        constant = self._graph.add_constant(f"{layer.matrix}_outliers", weights)
+        add = partial(self._graph.add_constant, f"{layer.matrix}_outliers", weights)
+        constant = self._shared.value(("side", self._weights.identities.of(layer), *outliers), add)
         return self._add("MatMul", [values, constant], f"{layer.node.name}_outliers")
 
     def _as_source_type(self, layer: MatrixLayer, value: str) -> str:

@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 from .._dtypes import plain
 from .._errors import Error, FileError, LimitExceededError, UnsupportedError
 from .._onnx.graph import Graph
+from .._onnx.nodes import is_quantized
 from .quality import Energy
 from .samples import Samples
 
 _SAMPLES = 2
 # The two forms round differently: in the last bits of f32, or of any 16-bit type.
 _LEAST_SQNR, _LEAST_16_BIT_SQNR = 40, 25
+# In a source that is partly quantized, such a bit can move a value to the next level.
+_LEAST_QUANTIZED_SQNR = 15
 _LEAST_EQUAL_SHARE = 0.98
 
 
@@ -38,6 +41,8 @@ def _first_fault(graph: Graph, samples: Samples, outputs: Collection[str]) -> st
     types = (graph.dtype(name) for name in (*graph.constants, *graph.inputs, *graph.outputs))
     is_narrow = any(dtype is not None and dtype.name.endswith("float16") for dtype in types)
     least = _LEAST_16_BIT_SQNR if is_narrow else _LEAST_SQNR
+    if any(map(is_quantized, graph.nodes())):
+        least = _LEAST_QUANTIZED_SQNR
     for feeds, expected in zip(samples.feeds(), samples.expected(), strict=True):
         results = map(plain, session.run(list(expected), feeds))
         for (name, wanted), result in zip(expected.items(), results, strict=True):

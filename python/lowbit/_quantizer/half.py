@@ -15,7 +15,7 @@ from .._onnx.graph import Graph
 from .._onnx.nodes import operator
 from .._onnx.tapped import Tapped
 from .lost_channels import loses_a_channel
-from .matrices import Array, Identities, Shared, matrix_layer, peak
+from .matrices import Array, Identities, Shared, is_side_product, matrix_layer, peak
 from .mode import Mode
 from .options import Options
 from .raw_inputs import is_raw_input
@@ -312,6 +312,8 @@ def _vanishes(array: Array) -> bool:
 def _is_layer(graph: Graph, node: NodeProto) -> bool:
     kind = operator(node)
     if kind not in _LAYERS or (kind == "Gather" and matrix_layer(graph, node) is None):
+        return False
+    if is_side_product(graph, node):
         return False
     weights = graph.constants.get(node.input[0 if kind == "Gather" else 1])
     return (

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from .._onnx.graph import Graph
-from .._onnx.nodes import attribute, operator, optional_input
+from .._onnx.nodes import attribute, is_quantized, operator, optional_input
 
 Array: TypeAlias = NDArray[Any]
 
@@ -72,9 +72,30 @@ def quantizable(graph: Graph) -> list[str]:
     return [
         layer.node.name
         for layer in layers
-        if peak(layer.rows) <= _LARGEST_WEIGHT[layer.rows.dtype]
+        if is_ordinary(layer.rows)
         and layer.data not in graph.constants
+        and not is_side_product(graph, layer.node)
     ]
+
+
+def is_ordinary(weights: Array) -> bool:
+    """Whether they are floats of a type and size that the modes can round."""
+    largest = _LARGEST_WEIGHT.get(weights.dtype)
+    return largest is not None and weights.size > 0 and peak(weights) <= largest
+
+
+def is_side_product(graph: Graph, node: NodeProto) -> bool:
+    """Whether it multiplies the few channels that a quantized product has left in float."""
+    source = graph.producer(node.input[0])
+    if operator(node) != "MatMul" or source is None or operator(source) != "Gather":
+        return False
+    total = graph.sole_consumer(node.output[0])
+    if total is None or operator(total) != "Add":
+        return False
+    other = graph.producer(total.input[int(total.input[0] == node.output[0])])
+    while other is not None and operator(other) in ("Cast", "Mul", "Sum"):
+        other = graph.producer(other.input[0])
+    return attribute(source, "axis") == -1 and other is not None and is_quantized(other)
 
 
 def is_summand(graph: Graph, layer: MatrixLayer) -> bool:

@@ -13,7 +13,7 @@ from .samples import Samples
 
 
 class Mode(ABC):
-    """A layer is a node of the main graph, and goes by the node's name."""
+    """A layer is a node, perhaps within a body, and goes by the node's name."""
 
     OPERATORS: ClassVar[Sequence[str]]
     WEIGHT_TYPES: ClassVar[Sequence[str]] = ("float32",)
@@ -42,6 +42,12 @@ class Mode(ABC):
         self.rewrite(result, layers)
         restore_casts(result)
         return result
+
+    def learn(
+        self, graph: Graph, layers: Sequence[str], samples: Samples, progress: Progress
+    ) -> Samples:
+        """Lets a mode that needs no samples gain from some. Returns those that it has not used."""
+        return samples
 
     def loses_a_channel(self, graph: Graph, layer: str) -> bool:
         """Whether an input channel would be rounded away. It is asked if there are no samples."""

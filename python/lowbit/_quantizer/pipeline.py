@@ -12,9 +12,10 @@ from .._errors import InvalidArgumentError
 from .._files import naming, require_onnx
 from .._onnx import loading, saving
 from .._onnx.graph import Graph
-from .._onnx.nodes import operator
+from .._onnx.nodes import operator, with_inner_nodes
 from .._repeatable import RepeatableSession
 from .._session import check_arrays
+from .branches import never_run
 from .budget import layers_to_keep
 from .coverage import unsupported_layers
 from .equivalence import check_equivalence
@@ -22,6 +23,7 @@ from .judge import Judge
 from .made_up import made_up_samples
 from .mode import CalibratedMode, Mode
 from .options import MODES, Budget, Options
+from .preparation import prepared
 from .raw_inputs import folded_mean
 from .report import BudgetError, Progress, Quality, QuantizationReport
 from .samples import Samples, read_samples
@@ -48,10 +50,12 @@ def quantize(
     progress("Loading", 0, 1)
     reference = RepeatableSession(source, threads=options.threads)
     check_arrays(reference.get_inputs() + reference.get_outputs())
-    graph, files = loading.load(source)
-    mode = _mode(graph, options, budget, has_samples=calibration is not None)
-    graph = loading.with_opset(graph, mode.opset())
-    layers, unsupported = _layers(graph, mode)
+    graph, files = loading.load(source, may_be_quantized=True)
+    mode = _mode(graph, options)
+    graph = prepared(graph, mode)
+    layers, unsupported = _layers(graph, mode, source)
+    if calibration is None:
+        _check_needs_no_samples(mode, budget)
     progress("Loading", 1, 1)
 
     with saving.workspace(target, files, options.threads) as workspace:
@@ -104,9 +108,18 @@ def _keep_by_samples(
             if budget.is_above_floor:
                 raise InvalidArgumentError(f"too many of {_CONSTANT_SAMPLES}")
             fitting, held_out = samples, Samples(samples.workspace, [])
+        unexercised += never_run(graph, layers, fitting)
+        if not (layers := _without(layers, unexercised)):
+            raise InvalidArgumentError("no calibration sample takes a branch that holds a layer")
         mode.calibrate(graph, layers, fitting, samples.workspace, progress)
         change = "with its constant factors moved into its weights"
         check_equivalence(graph, samples, change, smooth_results(graph, layers))
+    else:
+        held_out = mode.learn(graph, layers, samples, progress)
+        unexercised = [
+            x for x in never_run(graph, layers, samples) if mode.loses_a_channel(graph, x)
+        ]
+        layers = _without(layers, unexercised)
     judging = (held_out or samples).at_most(_JUDGING_SAMPLES)
     unfit = mode.out_of_range(graph, layers, judging, are_real=True)
     if not (others := _without(layers, unfit)):
@@ -158,28 +171,33 @@ def _path(path: object, what: str) -> Path:
 
 def _is_convolutional(graph: Graph) -> bool:
     """A transformer may start with a convolution, and a CNN may end with a few products."""
-    kinds = [operator(node) for node in graph.nodes()]
+    kinds = [operator(node) for node in with_inner_nodes(graph.nodes())]
     convolutions = sum(kind in ("Conv", "ConvTranspose") for kind in kinds)
     return convolutions > 0 and 2 * convolutions >= sum(k in ("MatMul", "Gemm") for k in kinds)
 
 
-def _mode(graph: Graph, options: Options, budget: Budget, *, has_samples: bool) -> Mode:
+def _mode(graph: Graph, options: Options) -> Mode:
     if options.mode == "auto":
         name = "static" if _is_convolutional(graph) else "dynamic"
         options = dataclasses.replace(options, mode=name)
     module, name = MODES[options.mode].implementation.split(".")
     mode: Mode = getattr(importlib.import_module(f".{module}", __package__), name)(options)
-    if not has_samples and isinstance(mode, CalibratedMode):
+    return mode
+
+
+def _check_needs_no_samples(mode: Mode, budget: Budget) -> None:
+    if isinstance(mode, CalibratedMode):
         raise InvalidArgumentError(
             "static int8, the mode for convolutions, needs calibration samples "
             "(--calibration PATH on the command line); the other modes need none"
         )
-    if not has_samples and (budget.is_set or budget.metric is not None):
+    if budget.is_set or budget.metric is not None:
         raise InvalidArgumentError("an accuracy budget needs calibration samples to judge by")
-    return mode
 
 
-def _layers(graph: Graph, mode: Mode) -> tuple[list[str], tuple[tuple[str, str], ...]]:
+def _layers(
+    graph: Graph, mode: Mode, source: Path
+) -> tuple[list[str], tuple[tuple[str, str], ...]]:
     """Those to quantize, and why each of those that the mode cannot quantize is skipped."""
     excluded = mode.options.exclude
     if unknown := excluded - graph.source_nodes:
@@ -187,6 +205,8 @@ def _layers(graph: Graph, mode: Mode) -> tuple[list[str], tuple[tuple[str, str],
     layers = _without(mode.layers(graph), excluded)
     unsupported = unsupported_layers(graph, mode, layers)
     if not layers:
+        if not excluded:
+            loading.refuse_quantized(graph.nodes(), source)
         message = f'the model has no layer that the mode "{mode.options.mode}" can quantize'
         message += ", but those that are excluded" if excluded else ""
         examples = {reason: name for name, reason in reversed(unsupported.items())}

@@ -12,6 +12,8 @@ _PASSES_FIRST_INPUT = {
     *("Abs", "Neg", "Relu"),
 }
 _ARITHMETIC = ("Add", "Div", "Mul", "Sub")
+# An input channel whose weights are so many times below the median one's may be as much larger.
+_UNEVEN = 16
 
 
 def is_raw_input(graph: Graph, value: str) -> bool:
@@ -29,6 +31,15 @@ def is_raw_input(graph: Graph, value: str) -> bool:
         elif kind == "Concat" or (kind in _ARITHMETIC and len(variables) == 1):
             stack += variables
     return False
+
+
+def may_have_huge_channel(graph: Graph, data: str, rows: Array) -> bool:
+    """A model's own input may hold a time or an identifier, which the weights all but ignore. If it
+    were rounded with its neighbours, it would leave them no level."""
+    if not is_raw_input(graph, data):
+        return False
+    sizes = np.abs(rows).max(axis=0).astype(np.float64)
+    return bool(_UNEVEN * sizes.min() <= np.median(sizes))
 
 
 def folded_mean(graph: Graph, layer: str) -> float:

@@ -35,9 +35,11 @@ def smooth_results(graph: Graph, layers: Collection[str]) -> list[str]:
     """The values by which to judge the layers: the outputs, but in place of those that a final
     decision makes, what it reads. Labels have no SQNR, and two detections that merely change places
     would have a poor one."""
-    nodes, layers = graph.nodes(), set(layers)
+    layers = set(map(graph.outermost, layers))
+    graph = graph.closed() if graph.places.nodes else graph
+    nodes = graph.nodes()
     producers = {name: node for node in nodes for name in node.output if name}
-    layer_inputs = (name for layer in layers for name in graph.node(layer).input)
+    layer_inputs = (name for layer in layers for name in reads(graph.node(layer)))
     before_layers = {node.name for node in ancestors(layer_inputs, producers)}
     affected: set[str] = set()
     decided: set[str] = set()

@@ -34,6 +34,7 @@ class Quantized:
 
     def __init__(self, net, folder, *outputs, calibration=None, **options):
         source, self.path = save(net, folder, *outputs), folder / "quantized.onnx"
+        _declare_outputs(source, net.feeds)
         options = {"mode": "static", "threads": 1} | options
         calibration = calibration or samples(net, 50)
         self.report = lowbit.quantize_model(source, self.path, calibration, **options)
@@ -60,6 +61,17 @@ class Quantized:
     def constants(self, dtype):
         arrays = map(onnx.numpy_helper.to_array, self.model.graph.initializer)
         return [array for array in arrays if array.dtype == dtype]
+
+
+def _declare_outputs(path, feeds):
+    """The checker wants the ranks that ONNX cannot infer, such as those of a Loop's results."""
+    model = onnx.load(path)
+    if not all(value.type.tensor_type.HasField("shape") for value in model.graph.output):
+        results = lowbit.InferenceSession(path, threads=1).run(None, feeds)
+        for value, result in zip(model.graph.output, results, strict=True):
+            code = onnx.helper.np_dtype_to_tensor_dtype(result.dtype)
+            value.type.CopyFrom(onnx.helper.make_tensor_type_proto(code, [None] * result.ndim))
+        onnx.save(model, path)
 
 
 def weight_levels(model):

@@ -26,5 +26,7 @@ class ChannelRanges(dict[str, NDArray[Any]]):
     """The largest magnitude so far in each channel of some values."""
 
     def add(self, name: str, x: NDArray[Any], axis: int) -> None:
+        if not x.size:  # Its branch did not run.
+            return
         others = tuple(each for each in range(x.ndim) if each != axis % x.ndim)
         self[name] = np.maximum(self.get(name, 0), np.abs(x).max(others, initial=0))

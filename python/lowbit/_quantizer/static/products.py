@@ -11,6 +11,7 @@ from onnx import NodeProto
 
 from ..._onnx.graph import Graph
 from ..._onnx.nodes import attribute, operator, optional_input
+from ..matrices import is_side_product
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
@@ -43,6 +44,7 @@ def is_product(graph: Graph, node: NodeProto) -> bool:
         and weights.size > 0
         and (weights.ndim == 2 or kind != "MatMul")
         and not graph.transposes_batches(node)
+        and not is_side_product(graph, node)
         and bool(np.isfinite(weights).all())
     )
 

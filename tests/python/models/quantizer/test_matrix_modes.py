@@ -128,16 +128,17 @@ def test_an_excluded_layer_keeps_the_float_weights_that_it_shares(case):
     assert_same(result.actual[1], result.expected[1], 1e-6)
 
 
-def test_a_subgraph_is_left_whole(case):
+def test_a_branch_shares_the_weights_of_the_main_graph(case):
     net = Net()
-    weights = net.constant(net.values(64, 64))
-    hidden = net.MatMul(net.image(3, 64), weights)
-    inner = helper.make_tensor_value_info("inner", TensorProto.FLOAT, ["batch", 64])
+    matrix = net.values(256, 256)
+    weights = net.constant(matrix)
+    hidden = net.MatMul(net.image(3, 256), weights)
+    inner = helper.make_tensor_value_info("inner", TensorProto.FLOAT, ["batch", 256])
     product = helper.make_node("MatMul", [hidden, weights], ["inner"])
     body = helper.make_graph([product], "body", [], [inner])
     y = net.If(net.input(np.array(True)), then_branch=body, else_branch=body)
-    (branch,) = (node for node in case.check(net, y).model.graph.node if node.op_type == "If")
-    assert [list(item.g.node) for item in branch.attribute] == [[product]] * 2
+    case.least_sqnr -= 3  # Two layers in a row have twice the noise.
+    case.assert_stored_once(case.check(net, y), matrix)
 
 
 @pytest.mark.parametrize("hidden", [-np.inf, np.finfo(f32).min])

@@ -179,23 +179,15 @@ def test_constants_that_stay_in_float_do_not_grow(tmp_path):
     assert result.report.target_bytes < 128 * 128 * (1.2 + 2.1)
 
 
-def branch_with_a_layer(net, x):
-    inner = helper.make_tensor_value_info("inner", TensorProto.FLOAT, None)
-    product = helper.make_node("MatMul", [x, "own"], ["inner"], "fc")
-    body = helper.make_graph([product], "body", [], [inner], [numpy_helper.from_array(W, "own")])
-    return net.If(net.input(np.array(True)), then_branch=body, else_branch=body)
-
-
 def test_the_report_says_which_layers_are_skipped_and_why(tmp_path):
     net = Net()
     x = net.MatMul(net.input(X), W)
     outputs = [
         net.Conv(x, net.values(4, 3, 2)),
         net.MatMul(net.values(5, 3), x),
-        net.MatMul(x, net.values(2, 16, 4)),
+        net.MatMul(x, net.values(16)),
         net.MatMul(x, net.Reshape(net.values(2, 48), net.Shape(net.Transpose(x, perm=[0, 2, 1])))),
         net.MatMul(x, net.Transpose(x, perm=[0, 2, 1])),
-        branch_with_a_layer(net, x),
     ]
     report = lowbit.quantize_model(save(net, tmp_path, *outputs), tmp_path / "out", mode="dynamic")
     assert dict(report.unsupported) == {
@@ -203,16 +195,13 @@ def test_the_report_says_which_layers_are_skipped_and_why(tmp_path):
         "n2": "its weights are its first input",
         "n3": "its weights are not one matrix",
         "n7": "its weights are computed",
-        "fc": "it is inside an If",
     }
 
 
-def test_an_error_says_that_all_layers_are_in_branches(tmp_path):
+def test_an_error_says_why_all_layers_are_skipped(tmp_path):
     net = Net()
-    source = save(net, tmp_path, branch_with_a_layer(net, net.input(X)))
-    with pytest.raises(
-        lowbit.InvalidArgumentError, match='"fc" is skipped because it is inside an If'
-    ):
+    source = save(net, tmp_path, net.MatMul(net.values(5, 3), net.input(X)))
+    with pytest.raises(lowbit.InvalidArgumentError, match='"n0" is skipped because its weights'):
         lowbit.quantize_model(source, tmp_path / "out.onnx")
 
 

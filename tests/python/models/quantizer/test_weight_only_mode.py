@@ -46,7 +46,7 @@ def test_both_forms_hold_the_same_weights(tmp_path, mode, block_size):
     expected = restored(weights.T, int(mode[-1]), block_size).T.astype(f32)
     for matmul_nbits in (False, True):
         options = {"mode": mode, "block_size": block_size, "matmul_nbits": matmul_nbits}
-        result = Quantized(net, tmp_path, y, **options)
+        result = Quantized(net, tmp_path, y, calibration=[net.feeds], **options)
         assert_same(result.actual[0], expected, 2e-7 if matmul_nbits else 0)
         assert any(node.domain for node in result.model.graph.node) == matmul_nbits
 
