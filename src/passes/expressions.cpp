@@ -1,11 +1,14 @@
 // Joins connected elementwise nodes on f32 into expressions, which read and write memory once. An
 // expression of one input that only does arithmetic moves into the product before it, and then
-// needs no pass of its own.
+// needs no pass of its own. Nor does a division that the Q node after it can do.
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
+#include "graph/function.h"
 #include "nodes/elementwise/elementwise.h"
 #include "nodes/matmul/product.h"
+#include "ops/elementwise/cast.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
@@ -140,9 +143,37 @@ void fuse_group(Graph& graph, const NodeGroup& group) {
   if (host) graph.fuse(*host, joined);
 }
 
+// A Q node with a scale of 1 takes the divisors of the last axis as its scales, with the same bits.
+void absorb_division(Graph& graph, Node& quantize) {
+  const std::optional<Encoding> encoding = quantize.output_encoding;
+  if (!is_quantize(&quantize) || !encoding || encoding->scale != 1) return;
+  Node* division = computed_by(quantize.input(0), Function::divide);
+  if (!division || !quantize.input(0)->sole_reader() || !division->constant(1) ||
+      has_unchecked_fit(*division)) {
+    return;
+  }
+  const TensorType& data = division->input_type(0);
+  const std::vector<float> scales = ops::elements_as<float>(*division->constant(1));
+  const auto is_scale = [](float scale) { return std::isnormal(scale) && scale > 0; };
+  if (data.dtype != DType::f32 || !data.shape || scales.size() < 2 ||
+      !is_channel_vector(division->input_type(1), data, data.dimension(-1)) ||
+      !std::ranges::all_of(scales, is_scale)) {
+    return;
+  }
+  const Tensor zero_points =
+      ops::filled(encoding->type, {std::ssize(scales)}, encoding->zero_point);
+  const std::vector inputs = {division->input(0), graph.add_constant(ops::vector_tensor(scales)),
+                              graph.add_constant(zero_points)};
+  Node& joined =
+      graph.insert(quantize, quantize.origin, quantize_op(encoding->type, {.axis = -1}), inputs);
+  graph.replace(quantize, joined.output());
+  graph.remove(*division);
+}
+
 }  // namespace
 
 void fuse_expressions(Graph& graph) {
+  graph.for_each([&](Node& node) { absorb_division(graph, node); });
   for (const NodeGroup& group : find_groups(graph)) {
     at_node(group.nodes.back()->origin, [&] { fuse_group(graph, group); });
   }

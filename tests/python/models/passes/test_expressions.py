@@ -143,3 +143,18 @@ def test_free_sizes_that_do_not_broadcast_are_refused():
     x, y = net.input(net.values(4), ["a"]), net.input(net.values(3), ["b"])
     with pytest.raises(ValueError, match="broadcast"):
         net.run(net.Abs(net.Add(net.Neg(x), y)))
+
+
+@pytest.mark.parametrize("zero_point", [u8(7), s8(-3)])
+@pytest.mark.parametrize(
+    ("shape", "scale", "sign", "is_fused"),
+    [((11,), 1, 1, True), ((11,), 0.5, 1, False), ((11,), 1, -1, False), ((5, 1), 1, 1, False)],
+)
+def test_a_q_node_takes_divisors_as_its_scales(zero_point, shape, scale, sign, is_fused):
+    net = Net()
+    x, divisors = net.values(5, 11) * 9, (np.abs(net.values(*shape)) + f32(0.01)) * f32(sign)
+    y = net.QuantizeLinear(net.Div(net.input(x), divisors), f32(scale), zero_point)
+    limits = np.iinfo(zero_point.dtype)
+    levels = np.clip(np.rint(x / divisors / f32(scale)) + int(zero_point), limits.min, limits.max)
+    nodes = net.check(y, expected=[levels.astype(zero_point.dtype)])
+    assert ops(nodes) == ["Div", "QuantizeLinear"][is_fused:]
