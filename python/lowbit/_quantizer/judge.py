@@ -12,7 +12,7 @@ from .._errors import InvalidArgumentError
 from .._onnx.graph import Graph
 from .._onnx.tapped import Tapped
 from .._session import InferenceSession
-from .mode import Mode
+from .mode import Rewriter
 from .options import Budget
 from .quality import Errors, measure
 from .report import Progress, Quality, no_progress
@@ -34,7 +34,7 @@ class Judge:
     def __init__(
         self,
         graph: Graph,
-        mode: Mode,
+        mode: Rewriter,
         layers: Sequence[str],
         samples: Samples,
         budget: Budget,
@@ -71,11 +71,11 @@ class Judge:
         quality = Quality(len(self.samples), errors[0].sqnr(graph.outputs), agreement, metric)
         return Verdict(quality, self._shortfalls(quality, errors))
 
-    def noise(self, layers: Collection[str], samples: Samples) -> float:
+    def noise(self, layers: Collection[str], samples: Samples | None = None) -> float:
         """With only these layers quantized, as a share of the signal."""
         layers = self._in_order(layers)
         graph = self._mode.as_run_elsewhere(self.graph, layers) or self.quantized(layers)
-        errors = measure(self._session(graph), samples)
+        errors = measure(self._session(graph), samples or self.samples)
         if not errors.is_finite:
             return _MOST_NOISE
         if (sqnr := self._sqnr(errors)) is None:

@@ -6,13 +6,34 @@ from typing import ClassVar
 
 from .._onnx.constants import restore_casts
 from .._onnx.graph import Graph
-from .._onnx.saving import Workspace
 from .options import Options
 from .report import Progress
 from .samples import Samples
 
 
-class Mode(ABC):
+class Rewriter(ABC):
+    """Quantizes any of a graph's layers. That is all that a `Judge` needs."""
+
+    @abstractmethod
+    def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
+        """Quantizes these layers, which are in running order, and no others.
+
+        A budget calls this many times, each with a new copy of the same graph.
+        """
+
+    def rewritten(self, graph: Graph, layers: Sequence[str]) -> Graph:
+        result = graph.copy()
+        self.rewrite(result, layers)
+        restore_casts(result)
+        return result
+
+    def as_run_elsewhere(self, graph: Graph, layers: Sequence[str]) -> Graph | None:
+        """If other runtimes may compute the rewritten model less precisely than lowbit, a form in
+        which lowbit does as they do. The budget holds for it too."""
+        return None
+
+
+class Mode(Rewriter):
     """A layer is a node, perhaps within a body, and goes by the node's name."""
 
     OPERATORS: ClassVar[Sequence[str]]
@@ -29,19 +50,6 @@ class Mode(ABC):
     @abstractmethod
     def layers(self, graph: Graph) -> list[str]:
         """The layers that this mode can quantize, in running order."""
-
-    @abstractmethod
-    def rewrite(self, graph: Graph, layers: Sequence[str]) -> None:
-        """Quantizes these layers, which are some of `layers()` in its order, and no others.
-
-        A budget calls this many times, each with a new copy of the same graph.
-        """
-
-    def rewritten(self, graph: Graph, layers: Sequence[str]) -> Graph:
-        result = graph.copy()
-        self.rewrite(result, layers)
-        restore_casts(result)
-        return result
 
     def learn(
         self, graph: Graph, layers: Sequence[str], samples: Samples, progress: Progress
@@ -64,23 +72,13 @@ class Mode(ABC):
         """The layers whose values the mode cannot hold, whatever the budget."""
         return []
 
-    def as_run_elsewhere(self, graph: Graph, layers: Sequence[str]) -> Graph | None:
-        """If other runtimes may compute the rewritten model less precisely than lowbit, a form in
-        which lowbit does as they do. The budget holds for it too."""
-        return None
-
 
 class CalibratedMode(Mode):
     """A mode that must see samples before it can rewrite."""
 
     @abstractmethod
     def calibrate(
-        self,
-        graph: Graph,
-        layers: Sequence[str],
-        samples: Samples,
-        workspace: Workspace,
-        progress: Progress,
+        self, graph: Graph, layers: Sequence[str], samples: Samples, progress: Progress
     ) -> None:
         """Learns what `rewrite` needs for any of `layers`. It may edit `graph`, but not what that
         computes."""

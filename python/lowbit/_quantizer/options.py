@@ -64,10 +64,10 @@ class Options:
 
 @dataclass(frozen=True)
 class Budget:
-    min_sqnr: float | None
-    min_agreement: float | None
-    metric: Callable[[InferenceSession], float] | None
-    min_metric: float | None
+    min_sqnr: float | None = None
+    min_agreement: float | None = None
+    metric: Callable[[InferenceSession], float] | None = None
+    min_metric: float | None = None
     floor: float | None = None
     """The mode's least SQNR, which holds unless `min_sqnr` is given."""
 

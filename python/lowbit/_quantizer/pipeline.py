@@ -111,7 +111,7 @@ def _keep_by_samples(
         unexercised += never_run(graph, layers, fitting)
         if not (layers := _without(layers, unexercised)):
             raise InvalidArgumentError("no calibration sample takes a branch that holds a layer")
-        mode.calibrate(graph, layers, fitting, samples.workspace, progress)
+        mode.calibrate(graph, layers, fitting, progress)
         change = "with its constant factors moved into its weights"
         check_equivalence(graph, samples, change, smooth_results(graph, layers))
     else:
@@ -151,7 +151,7 @@ def _keep_by_weights(
             "(--calibration PATH on the command line), or try another mode."
         )
     if made_up:
-        judge = Judge(graph, mode, others, made_up, Budget(None, None, None, None))
+        judge = Judge(graph, mode, others, made_up, Budget())
         kept += layers_to_keep(judge, progress)[0]
     return kept
 

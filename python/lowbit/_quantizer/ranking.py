@@ -8,7 +8,7 @@ the model shows for all of them.
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -27,32 +27,45 @@ _TRIALS_PER_DOUBLING = 6
 
 def rank_layers(judge: Judge, progress: Progress) -> list[str]:
     """The worst first."""
+    noises = layer_noises(judge, progress)
+    return sorted(judge.layers, key=lambda layer: -noises[layer])
+
+
+def layer_noises(judge: Judge, progress: Progress) -> dict[str, float]:
+    """What each adds to the model's results, as a share of the signal."""
     layers, samples = judge.layers, judge.samples.at_most(_SAMPLES)
-    trials = min(len(layers), _TRIALS_PER_DOUBLING * len(layers).bit_length())
-    noises: dict[str, float] = {}
-    for _ in tracked(_trials(judge, samples, trials, noises), progress, "Ranking layers", trials):
-        pass
-    return sorted(layers, key=lambda layer: -noises[layer])
-
-
-def _trials(judge: Judge, samples: Samples, count: int, noises: dict[str, float]) -> Iterator[None]:
-    """Yields after each trial, with `noises` brought up to date."""
-    layers = judge.layers
-    is_each_alone = count == len(layers)
+    is_each_alone = len(layers) <= _TRIALS_PER_DOUBLING * len(layers).bit_length()
     own = dict.fromkeys(layers, 1.0) if is_each_alone else _own_noises(judge, samples)
-    runs = count if is_each_alone else count // 3
-    pending = [layers[i * len(layers) // runs : (i + 1) * len(layers) // runs] for i in range(runs)]
+    return noise_shares(own, lambda run: judge.noise(run, samples), progress, "Ranking layers")
+
+
+def noise_shares(
+    own: Mapping[str, float],
+    trial: Callable[[Sequence[str]], float],
+    progress: Progress,
+    stage: str,
+    trials_per_doubling: int = _TRIALS_PER_DOUBLING,
+) -> dict[str, float]:
+    """`own` has a positive guess of each part's noise, in running order, and `trial` measures that
+    of some parts together."""
+    parts = list(own)
+    count = min(len(parts), trials_per_doubling * len(parts).bit_length())
+    runs = count if count == len(parts) else count // 3
+    pending: list[Sequence[str]] = [
+        parts[i * len(parts) // runs : (i + 1) * len(parts) // runs] for i in range(runs)
+    ]
     divisible: list[tuple[float, Sequence[str]]] = []
-    for _ in range(count):
+    noises: dict[str, float] = {}
+    for _ in tracked(range(count), progress, stage, count):
         if not pending:
             _, run = heapq.heappop(divisible)
             pending = [run[: len(run) // 2], run[len(run) // 2 :]]
         run = pending.pop()
-        noise, total = judge.noise(run, samples), sum(own[layer] for layer in run)
-        noises.update((layer, noise * own[layer] / total) for layer in run)
+        noise, total = trial(run), sum(own[part] for part in run)
+        noises.update((part, noise * own[part] / total) for part in run)
         if len(run) > 1:
             heapq.heappush(divisible, (-noise, run))
-        yield
+    return noises
 
 
 def _own_noises(judge: Judge, samples: Samples) -> dict[str, float]:

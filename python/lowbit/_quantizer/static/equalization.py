@@ -16,16 +16,16 @@ from onnx import NodeProto
 from ..._onnx.graph import Graph
 from ..._onnx.nodes import attribute, operator
 from ..._onnx.saving import Arrays
+from .factors import ChannelSizes, best_factors
 from .folding import fold, replace_constant, rescale_outputs
-from .observation import ChannelRanges
 from .placement import data_inputs
 from .products import bias_place, channels_of, is_product, scaled_inputs
 
 _CHANNELWISE = {"Add", "AveragePool", "GlobalAveragePool", "LeakyRelu", "MaxPool", "Relu"}
 # These keep the channels apart only if axis 1 stays as it is, which the samples show.
 _SHAPING = {"Flatten", "ReduceMean", "Reshape"}
-# A channel that is weak in the samples may be strong on other data, so it makes up only this power
-# of its shortfall, and a shortfall counts only up to a limit.
+# The terms of a sum are rounded too, and may be large where the sum is small. So there a channel
+# makes up only this power of its shortfall, and a shortfall counts only up to a limit.
 _STRENGTH = 0.25
 _LARGEST_SHORTFALL = 10
 # Factors are whole powers of this, which keeps the record of them short.
@@ -120,14 +120,15 @@ def _sums_line_up(graph: Graph, region: Region) -> bool:
 
 def equalize(graph: Graph, found: list[Region], runs: Iterable[Arrays]) -> None:
     """`runs` gives the regions' watched values. The factors go into the model's metadata."""
-    ranges = ChannelRanges()
+    sizes = {name: ChannelSizes(axis=1) for region in found for name in region.read()}
     for values in runs:
         found = [region for region in found if _keeps_channels(region, values)]
         for name in (name for region in found for name in region.read()):
-            ranges.add(name, values[name], axis=1)
+            sizes[name].add(values[name])
     record: list[tuple[list[str], list[str], list[int]]] = []
     for region in found:
-        if any(steps := _steps([ranges[name] for name in region.read()])):
+        factors = _factors(graph, region, [sizes[name] for name in region.read()])
+        if any(steps := [round(power) for power in np.log(factors) / np.log(_STEP)]):
             record.append((list(region.writers), list(region.readers), steps))
             _apply(graph, *record[-1])
     if record:
@@ -138,15 +139,18 @@ def equalize(graph: Graph, found: list[Region], runs: Iterable[Arrays]) -> None:
 
 def _keeps_channels(region: Region, values: Arrays) -> bool:
     pairs = ((values[node.input[0]], values[node.output[0]]) for node in region.shaping.values())
-    return all(x.ndim > 1 and x.shape[:2] == y.shape[:2] for x, y in pairs)
+    return all(x.ndim > 1 and x.shape[:2] == y.shape[:2] for x, y in pairs if x.size)
 
 
-def _steps(ranges: list[NDArray[Any]]) -> list[int]:
-    if not all(0 < each.max() < np.inf for each in ranges):
-        return []
-    shares = np.max([each / np.float64(each.max()) for each in ranges], axis=0)
-    factors = np.maximum(shares, 1 / _LARGEST_SHORTFALL) ** -_STRENGTH
-    return [round(power) for power in np.log(factors) / np.log(_STEP)]
+def _factors(graph: Graph, region: Region, sizes: list[ChannelSizes]) -> NDArray[Any]:
+    kinds = {node.op_type for node in filter(None, map(graph.producer, region.values))}
+    if len(sizes) == 1 and kinds <= {"Conv", "Gemm", "Relu"}:  # Only this value is rounded.
+        return best_factors(graph, list(region.readers.values()), sizes[0]).values
+    peaks = [each.peaks[-1] for each in sizes]
+    if not all(0 < each.max() < np.inf for each in peaks):
+        return np.ones(1)
+    shares = np.max([each / each.max() for each in peaks], axis=0)
+    return np.asarray(np.maximum(shares, 1 / _LARGEST_SHORTFALL) ** -_STRENGTH)
 
 
 def _apply(graph: Graph, writers: list[str], readers: list[str], steps: list[int]) -> None:

@@ -1,32 +1,42 @@
 """Running the float model, and looking at its inner values."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
+from ... import _core
 from ..._onnx.graph import Graph
-from ..._onnx.saving import Arrays, Workspace
+from ..._onnx.saving import Arrays
 from ..._onnx.tapped import Tapped
+from ..._params import Encoding
+from ..report import Progress, tracked
 from ..samples import Samples
+from .functions import Limits, within
 
 
 def inner_values(
-    graph: Graph, names: Sequence[str], samples: Samples, workspace: Workspace
+    graph: Graph, names: Sequence[str], samples: Samples, progress: Progress, stage: str
 ) -> Iterator[Arrays]:
     """These values for each sample in turn. The dict is emptied before the next is computed."""
-    model = Tapped(graph, names, workspace)
-    for values in map(model.run, samples.feeds()):
+    model = Tapped(graph, names, samples.workspace)
+    for values in tracked(map(model.run, samples.feeds()), progress, stage, len(samples)):
         yield values
         values.clear()
 
 
-class ChannelRanges(dict[str, NDArray[Any]]):
-    """The largest magnitude so far in each channel of some values."""
+class Ranges:
+    """The histograms of some values, without the tails that no reader tells apart."""
 
-    def add(self, name: str, x: NDArray[Any], axis: int) -> None:
-        if not x.size:  # Its branch did not run.
-            return
-        others = tuple(each for each in range(x.ndim) if each != axis % x.ndim)
-        self[name] = np.maximum(self.get(name, 0), np.abs(x).max(others, initial=0))
+    def __init__(self, names: Iterable[str], tails: Mapping[str, Limits]) -> None:
+        self._histograms = {name: _core.Histogram() for name in names}
+        self._tails = tails
+        self.elements = dict.fromkeys(self._histograms, 0)
+
+    def add(self, values: Arrays) -> None:
+        for name, histogram in self._histograms.items():
+            histogram.add(within(values[name], self._tails.get(name)))
+            self.elements[name] += values[name].size
+
+    def encodings(self, *, symmetric: bool) -> dict[str, Encoding]:
+        return {
+            name: Encoding(*histogram.best_encoding(symmetric))
+            for name, histogram in self._histograms.items()
+        }

@@ -10,6 +10,7 @@ from onnx import NodeProto
 
 from ..._onnx.graph import Graph
 from ..._onnx.nodes import attribute, operator
+from .functions import CLAMPING, functions
 from .products import bias_place
 
 # These copy elements, or choose among them, so one encoding serves both sides.
@@ -29,7 +30,6 @@ _MOVING = {
     "Transpose",
     "Unsqueeze",
 }
-_CLAMPING = {"Clip", "Relu"}
 _COMPUTING = {
     "Add",
     "AveragePool",
@@ -63,9 +63,13 @@ def _moves(graph: Graph, node: NodeProto) -> bool:
 
 
 def _has_integer_form(graph: Graph, node: NodeProto) -> bool:
-    if operator(node) in _CLAMPING:
+    if operator(node) in CLAMPING:
         return all(not name or name in graph.constants for name in node.input[1:])
     return operator(node) in _COMPUTING or _moves(graph, node)
+
+
+def _stands_alone(graph: Graph, node: NodeProto) -> bool:
+    return _has_integer_form(graph, node) and graph.constants.keys().isdisjoint(data_inputs(node))
 
 
 class Placement:
@@ -75,6 +79,7 @@ class Placement:
         self._graph = graph
         self._nodes = graph.nodes()
         self._results = {name: self._result_of(graph.node(name)) for name in layers}
+        self._arguments = self._written_out(in_float)
         self._candidates = self._reachable(in_float)
         self._ties: dict[str, str] = {}
         for node in self.integer_nodes(layers):
@@ -87,14 +92,14 @@ class Placement:
         for node in reversed(self._nodes):
             is_between = node.name in self._candidates and not wanted.isdisjoint(node.output)
             if node.name in chosen or is_between:
-                wanted.update(data_inputs(node))
+                wanted.update(self.data_inputs(node))
         made = {self._results[name] for name in chosen}
         nodes = []
         for node in self._nodes:
             is_between = (
                 node.name in self._candidates
                 and not wanted.isdisjoint(node.output)
-                and not made.isdisjoint(data_inputs(node))
+                and not made.isdisjoint(self.data_inputs(node))
             )
             if is_between:
                 made.update(node.output)
@@ -107,10 +112,17 @@ class Placement:
         nodes = self.integer_nodes(self._results)
         return {*self._results.values(), *(name for node in nodes for name in node.output)}
 
+    def data_inputs(self, node: NodeProto) -> list[str]:
+        if node.name in self._arguments:
+            return [name for name in node.input if name and name not in self._graph.constants]
+        return data_inputs(node)
+
     def encoded_inputs(self, node: NodeProto) -> list[str]:
         """The inputs of an integer node that pass through Q and DQ. A clamp needs none after a node
-        that can end with it."""
-        if node.op_type not in _CLAMPING or self._graph.sole_consumer(node.input[0]) is None:
+        that can end with it, and there are none within a function that is written out."""
+        if node.name in self._arguments:
+            return [name for name in node.input if name == self._arguments[node.name]]
+        if node.op_type not in CLAMPING or self._graph.sole_consumer(node.input[0]) is None:
             return data_inputs(node)
         producer = self._graph.producer(node.input[0])
         absorbs = producer and (producer.name in self._results or producer.op_type == "Add")
@@ -131,6 +143,17 @@ class Placement:
         holder, _ = bias_place(self._graph, layer) or (layer, 0)
         return str(holder.output[0])
 
+    def _written_out(self, in_float: Collection[str]) -> dict[str, str]:
+        """The argument of each node of the functions that have no integer form step by step."""
+        graph = self._graph
+        biases = (node.name for node in filter(None, map(graph.producer, self._results.values())))
+        return {
+            node.name: argument
+            for argument, nodes in functions(graph, {*in_float, *biases}).items()
+            if not all(_stands_alone(graph, each) for each in nodes)
+            for node in nodes
+        }
+
     def _reachable(self, in_float: Collection[str]) -> set[str]:
         """The nodes that have an integer form, and whose inputs all are integers anyway."""
         encoded = {self._graph.node(name).input[0] for name in self._results}
@@ -140,7 +163,8 @@ class Placement:
             is_free = node.name not in in_float and _has_integer_form(self._graph, node)
             # A copy of rounded values would hand the user an output that is rounded too.
             is_free &= not _moves(self._graph, node) or outputs.isdisjoint(node.output)
-            if is_free and encoded.issuperset(data_inputs(node)):
+            is_free |= node.name in self._arguments
+            if is_free and encoded.issuperset(self.data_inputs(node)):
                 names.add(node.name)
                 encoded.update(node.output)
         return names
@@ -149,7 +173,7 @@ class Placement:
         """The output's range is best, as it leaves out what is dropped; but an input that others
         read too, or that is an output of the model, needs its own."""
         moves = _moves(self._graph, node)
-        if not moves and node.op_type not in _CLAMPING:
+        if not moves and node.op_type not in CLAMPING:
             return
         for name in self.encoded_inputs(node):
             readers = [n for n in self._graph.consumers(name) if n.op_type != "Shape"]

@@ -6,7 +6,7 @@ from building import Net, f32, ints, ops, u8
 from quantizing import Quantized, samples, save, sqnr, weight_levels
 
 import lowbit
-from lowbit._quantizer.static import folding
+from lowbit._quantizer.static import folding, widening
 
 
 def batch_norm(net, x, channels):
@@ -197,7 +197,8 @@ def test_an_inner_value_that_is_an_output_is_not_rounded(tmp_path):
     assert result.sqnr() > 33
 
 
-def test_weak_channels_are_equalized(tmp_path):
+def test_weak_channels_are_equalized(tmp_path, monkeypatch):
+    monkeypatch.setattr(widening, "ENOUGH", np.inf)  # Floats would even them out too.
     net = Net()
     sizes = f32([1, 0.1] * 4)
 
