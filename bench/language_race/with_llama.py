@@ -1,7 +1,7 @@
 """llama.cpp through its C functions, so that the Python of llama-cpp-python costs it nothing."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -24,10 +24,20 @@ def _checked(result: object, action: str) -> object:
     return result
 
 
-def quantize(source: Path, target: Path, weight_type: str) -> None:
+def quantize(
+    source: Path, target: Path, weight_type: str, importance: Mapping[str, np.ndarray] | None = None
+) -> None:
+    """`importance` has an f32 vector for each matrix, by name."""
     _start()
     options = llama.llama_model_quantize_default_params()
     options.ftype = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{weight_type}")
+    if importance:
+        entries = [
+            (name.encode(), each.ctypes.data_as(ctypes.POINTER(ctypes.c_float)), each.size)
+            for name, each in importance.items()
+        ]
+        # An entry without a name ends the list.
+        options.imatrix = (llama.llama_model_imatrix_data * (len(entries) + 1))(*entries)
     status = llama.llama_model_quantize(bytes(source), bytes(target), ctypes.byref(options))
     _checked(status == 0, f"quantize {source}")
 

@@ -15,9 +15,13 @@ from ._errors import (
     LimitExceededError,
     UnsupportedError,
 )
+from ._language.comparing import compare_language_models
 from ._language.context import Context
+from ._language.divergence import LanguageQuality
 from ._language.generation import Generation
 from ._language.model import LanguageModel
+from ._language.quantizing import quantize_language_model
+from ._language.quantizing.report import LanguageQuantizationReport
 from ._language.sampling import Sampler
 from ._operators import ChannelAffine, Operator, Plan, Reduction
 from ._options import (
@@ -73,6 +77,8 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidModelError",
     "LanguageModel",
+    "LanguageQuality",
+    "LanguageQuantizationReport",
     "LimitExceededError",
     "MatMul",
     "ModelMetadata",
@@ -91,6 +97,7 @@ __all__ = [
     "SessionOptions",
     "ThreadPool",
     "UnsupportedError",
+    "compare_language_models",
     "cpu_info",
     "dequantize_value",
     "disable_telemetry_events",
@@ -98,6 +105,7 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "quantize",
+    "quantize_language_model",
     "quantize_model",
     "quantize_per_block",
     "quantize_per_channel",

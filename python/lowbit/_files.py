@@ -21,6 +21,25 @@ def naming(path: Path, action: str = "read") -> Iterator[None]:
         raise FileError(f"{path}: cannot {action} it: {error.strerror or error}") from None
 
 
+def read_text(path: Path) -> str:
+    """The whole of a text file, which must hold more than white space."""
+    from charset_normalizer import from_bytes
+
+    with naming(path):
+        data = path.read_bytes()
+    # A short list of words is too little to tell more encodings apart.
+    encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
+    match = from_bytes(data, cp_isolation=encodings, preemptive_behaviour=False).best()
+    if match is None or "\0" in (text := str(match)):
+        raise FileError(
+            f"{path} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark; "
+            "save it as plain text in UTF-8"
+        )
+    if not text.strip():
+        raise FileError(f"{path} is empty")
+    return text
+
+
 def is_tflite(model: Path) -> bool:
     """Whether it is a file with TFLite's identifier."""
     with naming(model):

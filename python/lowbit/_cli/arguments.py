@@ -79,11 +79,9 @@ def _named_shape(text: str) -> tuple[str, Shape]:
     return name, sizes(shape)
 
 
-def add_model(
-    parser: Parser, name: str = "model", metavar: str = "MODEL", what: str = "", kinds: str = "ONNX"
-) -> None:
-    text = f"{what}an {kinds} file, or hf://OWNER/REPO/PATH.onnx"
-    parser.add_argument(name, type=hub.model_argument, metavar=metavar, help=text)
+def add_model(parser: Parser) -> None:
+    text = "an ONNX or TFLite file, or hf://OWNER/REPO/PATH.onnx"
+    parser.add_argument("model", type=hub.model_argument, metavar="MODEL", help=text)
 
 
 def add_signature(parser: Parser) -> None:

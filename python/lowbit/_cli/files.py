@@ -16,7 +16,7 @@ import numpy.lib.format as npy
 from numpy.typing import NDArray
 
 from .._errors import FileError, InvalidArgumentError
-from .._files import WatchedFile, naming
+from .._files import WatchedFile, naming, read_text
 from .._onnx.external_data import external_locations
 from .._replacing import check_replaceable
 
@@ -107,18 +107,5 @@ def check_target(target: Path, flag: str, sources: Iterable[Path]) -> None:
 
 def read_labels(path: Path) -> list[str]:
     """One label a line, in the order of the classes."""
-    from charset_normalizer import from_bytes
-
-    with naming(path):
-        data = path.read_bytes()
-    # A short list of words is too little to tell more encodings apart.
-    encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    match = from_bytes(data, cp_isolation=encodings, preemptive_behaviour=False).best()
-    if match is None or "\0" in (text := str(match)):
-        raise FileError(
-            f"{path} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark; "
-            "save the labels as UTF-8, one a line"
-        )
-    if not text.strip():
-        raise FileError(f"{path} is empty")
+    text = read_text(path)
     return [label.strip() for label in re.split(r"\r\n?|\n", text.rstrip())]

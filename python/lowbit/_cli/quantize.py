@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._files import require_onnx
+from .._language.locating import locate
 from .._quantizer import quantize_model
 from .._quantizer.options import BLOCK_SIZES, DEFAULT_BLOCK_SIZE, MODE_NAMES, MODES, OPTION_MODES
 from .._quantizer.report import QuantizationReport
 from .._session import InferenceSession
-from . import arguments, display, files, hub, images, samples
+from . import arguments, display, files, hub, images, language, samples
+from .language import quantize as language_models
+from .language.samples import TOKENS, TextSamples
 from .samples import Samples
 
 _AUTO = "static for a convolutional model, dynamic for any other"
@@ -41,8 +44,9 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "lowbit quantize vit/model.onnx -o out.onnx --calibration photos/ --min-agreement 0.99",
         "lowbit quantize minilm.onnx -o minilm.int8.onnx",
         "lowbit quantize gpt2.onnx -o gpt2.int4.onnx --mode weight4 --block-size 64",
+        "lowbit quantize smollm2/ -o smollm2.gguf --type Q4_0 --calibration text.txt",
     )
-    arguments.add_model(parser)
+    language.add_any_model(parser)
     add = parser.add_argument
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the quantized model")
     samples.add_options(parser, "--calibration", required=False)
@@ -70,18 +74,26 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     floors = f"default: {MODES['static'].floor}, or {MODES['weight4'].floor} for weight4"
     add("--min-sqnr", type=_decibels, metavar="DB", help=f"of each output ({floors})")
     add("--min-agreement", type=_share, metavar="SHARE", help="of rows that keep their best class")
+    language_models.add_options(parser)
     return parser
 
 
 def execute(args: argparse.Namespace) -> None:
+    if language_models.applies(args):
+        language_models.execute(args)
+        return
     _check_flags(args)
-    model = hub.fetch(args.model, args.cleanup)
+    is_folder = language.is_language_model(args.model)
+    model = locate(str(args.model)).file if is_folder else hub.fetch(args.model, args.cleanup)
     require_onnx(model, "quantize")
     files.check_target(args.output, "--output", filter(None, [model, args.calibration]))
-    data = None
+    data: Samples | TextSamples | None = None
     if args.calibration:
         inputs = InferenceSession(model, threads=1).get_inputs()
-        data = Samples(args.calibration, inputs, args, [args.model])
+        if language.is_text_file(args.calibration) and TOKENS in (each.name for each in inputs):
+            data = TextSamples(args.calibration, inputs, args)
+        else:
+            data = Samples(args.calibration, inputs, args, [args.model])
         files.check_target(args.output, "--output", data.files())
     with display.progress_bar() as show:
 
@@ -117,6 +129,9 @@ def _check_flags(args: argparse.Namespace) -> None:
     def misplaced(name: str, missing: str) -> arguments.UsageError:
         return arguments.UsageError(f"--{name.replace('_', '-')} needs {missing}")
 
+    for name in ("type", "max_size"):
+        if getattr(args, name) is not None:
+            raise misplaced(name, "a language model in safetensors or GGUF; ONNX takes --mode")
     for name, modes in OPTION_MODES.items():
         if getattr(args, name) and args.mode not in modes:
             raise misplaced(name, f"--mode {' or '.join(modes)}")
@@ -125,7 +140,9 @@ def _check_flags(args: argparse.Namespace) -> None:
             raise misplaced(name, "--calibration PATH")
 
 
-def _show(report: QuantizationReport, data: Samples | None, args: argparse.Namespace) -> None:
+def _show(
+    report: QuantizationReport, data: Samples | TextSamples | None, args: argparse.Namespace
+) -> None:
     sizes = " to ".join(map(display.size_text, (report.source_bytes, report.target_bytes)))
     counts = {"quantized": report.quantized, "kept in float": report.kept}
     layers = [f"{len(names)} {state}" for state, names in counts.items() if names]
@@ -151,7 +168,8 @@ def _show(report: QuantizationReport, data: Samples | None, args: argparse.Names
         *images.ImageOptions.from_args(args).flags(),
     ]
     display.line()
-    display.line("To see the error of each layer:")
+    is_text = isinstance(data, TextSamples)
+    display.line("To measure its predictions:" if is_text else "To see the error of each layer:")
     display.line(f"  lowbit compare {shlex.join(map(str, words))}")
 
 

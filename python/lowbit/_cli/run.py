@@ -34,7 +34,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "lowbit run model.onnx x.npy --output y.npz",
         "lowbit run model.onnx ids=ids.npy mask=mask.npy --select logits",
     )
-    arguments.add_model(parser, kinds="ONNX or TFLite")
+    arguments.add_model(parser)
     arguments.add_signature(parser)
     add_inputs(parser)
     add = parser.add_argument

@@ -26,7 +26,7 @@ def add_options(parser: arguments.Parser, flag: str, *, required: bool) -> None:
         type=Path,
         required=required,
         metavar="PATH",
-        help="a folder of images or of .npz files, or one .npy or .npz file",
+        help="a folder of images or of .npz files, one .npy or .npz file, or a text file",
     )
     parser.add_argument(
         "--samples",

@@ -43,8 +43,21 @@ class Located:
             length = genai.get("context_length", length)
         return length if type(length) is int and 0 < length < 1 << 31 else 0
 
+    def stated_head_size(self) -> int:
+        """Likewise, for GenAI's builder, which may leave that axis of the cache free."""
+        folder = self.tokenizer_folder
+        match read_optional(folder / _GENAI) if folder else {}:
+            case {"model": {"decoder": {"head_size": int(size)}}} if 0 < size < 1 << 16:
+                return size
+        return 0
+
 
 def locate(model: str | os.PathLike[str]) -> Located:
+    return _of_file(*find(model))
+
+
+def find(model: str | os.PathLike[str]) -> tuple[Path, str]:
+    """The file that stands for the model, before any conversion, and the model's name."""
     if not isinstance(model, str | os.PathLike):
         raise TypeError(f"a language model is a path or an address, not {type(model).__name__}")
     text = os.fsdecode(model)
@@ -52,7 +65,7 @@ def locate(model: str | os.PathLike[str]) -> Located:
         raise InvalidArgumentError("the model's path is empty or holds a null character")
     if text.startswith(_hub.SCHEMES):
         address = _hub.parse(text, needs_name=False)
-        return _of_file(_download(address), address.repository.rpartition("/")[2])
+        return _download(address), address.repository.rpartition("/")[2]
     path = Path(text).absolute()
     if path.is_dir():
         with naming(path):
@@ -60,7 +73,7 @@ def locate(model: str | os.PathLike[str]) -> Located:
                 str(file.relative_to(path)) for file in (*path.iterdir(), *path.glob("onnx/*"))
             ]
         path /= _choose(names, text)
-    return _of_file(path, path.parent.name)
+    return path, path.parent.name
 
 
 def is_gguf(path: Path) -> bool:
@@ -69,7 +82,7 @@ def is_gguf(path: Path) -> bool:
 
 
 def _of_file(path: Path, name: str) -> Located:
-    if _is_safetensors(path.name):
+    if is_safetensors(path.name):
         with progress_bar() as progress:
             shown = in_lines if progress is no_progress else progress
             return Located(conversion.cached_gguf(path.parent, name, shown))
@@ -81,12 +94,20 @@ def _of_file(path: Path, name: str) -> Located:
     return Located(path, folders[0] if folders else path.parent)
 
 
-def _is_safetensors(name: str) -> bool:
+def is_safetensors(name: str) -> bool:
     """Whether the file stands for the safetensors model of its folder."""
     is_usual = name in _SAFETENSORS or _SHARD.fullmatch(name) is not None
     if name.endswith(".safetensors") and not is_usual:
         raise UnsupportedError(f"{name}: a model's weights must be named {conversion.SINGLE}")
     return is_usual
+
+
+def gguf_parts(path: Path) -> list[Path]:
+    """All the files of a GGUF model, from any of them."""
+    if not (match := _GGUF_PART.search(path.name)):
+        return [path]
+    count, stem = int(match[2].removeprefix("-of-")[:5]), path.name[: match.start()]
+    return [path.with_name(f"{stem}-{number + 1:05}{match[2]}") for number in range(count)]
 
 
 def _first_part(name: str) -> str:
@@ -129,11 +150,11 @@ def _download(address: _hub.HubFile) -> Path:
     prefix = f"{chosen}/" if address.name else ""
     if inside := [name.removeprefix(prefix) for name in names if name.startswith(prefix)]:
         chosen /= _choose(inside, address)
-    if _is_safetensors(chosen.name):
+    if is_safetensors(chosen.name):
         single = chosen.with_name(conversion.SINGLE)
         chosen = single if str(single) in names else chosen.with_name(conversion.INDEX)
     # The weights are large, so an architecture that would be refused is refused first.
-    first = chosen.with_name("config.json") if _is_safetensors(chosen.name) else chosen
+    first = chosen.with_name("config.json") if is_safetensors(chosen.name) else chosen
     path = _hub.download(address, str(first))
     address = dataclasses.replace(address, revision=path.parents[len(first.parts) - 1].name)
 
@@ -145,7 +166,7 @@ def _download(address: _hub.HubFile) -> Path:
             if _first_part(name) == _first_part(str(chosen)):
                 get(PurePosixPath(name))
         return path
-    if _is_safetensors(chosen.name):
+    if is_safetensors(chosen.name):
         conversion.read_config(path.parent)
         path = get(chosen)
         needed = conversion.shard_names(path) if chosen.name == conversion.INDEX else []

@@ -108,10 +108,10 @@ class LanguageModel:
         """
         if not isinstance(text, str):
             raise InvalidArgumentError(f"the text must be a str, not {type(text).__name__}")
-        vocabulary, tokenizer = self._text.vocabulary, self._text.tokenizer
+        tokenizer = self._text.tokenizer
         tokens = tokenizer.encode(tokenizer.find_special(text) if special else [text])
-        first = vocabulary.begin if begin and vocabulary.adds_begin else None
-        return tokens if first is None or tokens[:1] == [first] else [first, *tokens]
+        start = self._text.start if begin else []
+        return tokens if tokens[:1] == start else start + tokens
 
     def tokenize_chat(
         self, messages: Messages, template_variables: Mapping[str, Any] | None = None

@@ -14,6 +14,7 @@ from . import rendering
 from .chat_template import ChatTemplate
 from .json_files import blaming
 from .locating import Located
+from .passages import LENGTH, Passage, cut
 from .tokenizer import Tokenizer
 from .tokenizer_files import tokenizer_metadata
 from .vocabulary import Vocabulary
@@ -46,10 +47,19 @@ class Text:
         with blaming(self._source):
             return Vocabulary(metadata)
 
+    @property
+    def start(self) -> list[int]:
+        """The tokens before any text."""
+        first = self.vocabulary.begin if self.vocabulary.adds_begin else None
+        return [] if first is None else [first]
+
     @cached_property
     def tokenizer(self) -> Tokenizer:
         with blaming(self._source):
             return Tokenizer(self.vocabulary)
+
+    def passages(self, text: str, count: int, length: int = LENGTH) -> list[Passage]:
+        return cut(text, lambda part: self.tokenizer.encode([part]), self.start, count, length)
 
     @cached_property
     def template(self) -> ChatTemplate:

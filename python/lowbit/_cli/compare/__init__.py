@@ -11,7 +11,8 @@ from ..._repeatable import RepeatableSession
 from ..._replacing import replacing
 from ..._session import InferenceSession
 from ..._timing import describe_machine
-from .. import arguments, display, files, hub, samples
+from .. import arguments, display, files, hub, language, samples
+from ..language import compare as language_models
 from ..samples import Samples
 from . import wording
 from .page import page
@@ -24,9 +25,10 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
         "show which layers of a quantized model, from any tool, lose its accuracy",
         "lowbit compare cnn.onnx int8.onnx --data photos/ --preprocess imagenet --html report.html",
         "lowbit compare minilm.onnx minilm.int8.onnx --data sentences.npz --json",
+        "lowbit compare smollm2/ smollm2.gguf --data text.txt",
     )
-    arguments.add_model(parser, "reference", "FLOAT", "the model that was quantized: ")
-    arguments.add_model(parser, "quantized", "QUANTIZED", "the result, in any form: ")
+    language.add_any_model(parser, "reference", "FLOAT", "the model that was quantized: ")
+    language.add_any_model(parser, "quantized", "QUANTIZED", "the result, in any form: ")
     samples.add_options(parser, "--data", required=True)
     add = parser.add_argument
     add("--html", type=Path, metavar="FILE", help="also write one self-contained page with plots")
@@ -36,6 +38,9 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
 
 
 def execute(args: argparse.Namespace) -> None:
+    if language_models.applies(args):
+        language_models.execute(args)
+        return
     from ..._compare.measuring import compare  # It imports onnx, which is slow.
 
     paths = hub.fetch(args.reference, args.cleanup), hub.fetch(args.quantized, args.cleanup)

@@ -13,15 +13,19 @@ from .. import arguments, hub
 LANGUAGE_MODEL = "a GGUF file, a model's folder, or hf://OWNER/REPO[/PATH]"
 
 _SUFFIXES = (".gguf", ".safetensors")
+_TEXT_SUFFIXES = (".txt", ".text", ".md", ".raw")
+_model_argument = functools.partial(hub.model_argument, needs_name=False)
 
 
-def add_model(parser: arguments.Parser, what: str = LANGUAGE_MODEL) -> None:
-    kind = functools.partial(hub.model_argument, needs_name=False)
-    parser.add_argument("model", type=kind, metavar="MODEL", help=what)
+def add_model(parser: arguments.Parser) -> None:
+    parser.add_argument("model", type=_model_argument, metavar="MODEL", help=LANGUAGE_MODEL)
 
 
-def add_any_model(parser: arguments.Parser) -> None:
-    add_model(parser, f"a model's file, or a language model: {LANGUAGE_MODEL}")
+def add_any_model(
+    parser: arguments.Parser, name: str = "model", metavar: str = "MODEL", what: str = ""
+) -> None:
+    text = f"{what}a model's file, or a language model: {LANGUAGE_MODEL}"
+    parser.add_argument(name, type=_model_argument, metavar=metavar, help=text)
 
 
 def add_cache(parser: argparse._ActionsContainer) -> None:
@@ -40,6 +44,10 @@ def is_language_model(model: hub.ModelArgument) -> bool:
         return any(name.startswith(f"{model.name}/") for name in _hub.list_files(model))
     except FileError:
         return False
+
+
+def is_text_file(data: Path | None) -> bool:
+    return data is not None and data.suffix.lower() in _TEXT_SUFFIXES and not data.is_dir()
 
 
 def load(args: argparse.Namespace) -> LanguageModel:

@@ -9,17 +9,29 @@ import hashlib
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..._errors import InvalidModelError
 from ..._files import WatchedFile, naming
 from ..._quantizer.report import Progress, no_progress
-from ..._replacing import replacing
+from ..._replacing import private_folder, replacing
 from .. import extras, tokenizer_files
 from ..json_files import blaming, read_object
 from .config import read_config
 
-__all__ = ["INDEX", "SINGLE", "cached_gguf", "convert", "read_config", "shard_names"]
+__all__ = [
+    "INDEX",
+    "SINGLE",
+    "cache_scratch",
+    "cached_gguf",
+    "convert",
+    "float_gguf",
+    "read_config",
+    "shard_names",
+    "sources_of",
+]
 
 SINGLE = "model.safetensors"
 INDEX = "model.safetensors.index.json"
@@ -46,25 +58,43 @@ def convert(
     folder: Path,
     target: Path,
     name: str,
-    weight_type: str = "Q8_0",
+    weight_type: str | None = "Q8_0",
     progress: Progress = no_progress,
 ) -> None:
     """Writes `target` whole or not at all."""
     extras.require(f"converting {name}", "gguf", "safetensors", "ml_dtypes")
     from .writing import write_gguf
 
-    sources = _sources(folder)
+    sources = sources_of(folder)
     with replacing(target) as partial:
         write_gguf(folder, shards_of(folder), partial, name, weight_type, progress)
         for source in sources:
             source.check_unchanged()
 
 
+def float_gguf(folder: Path, name: str, scratch: Path, progress: Progress) -> Path:
+    """Writes the model into `scratch` with its weights as they are."""
+    target = scratch / "float.gguf"
+    convert(folder, target, _label(name), None, progress)
+    return target
+
+
+@contextmanager
+def cache_scratch() -> Iterator[Path]:
+    """A temporary folder on disk, where the system's own may be in memory."""
+    with naming(_cache(), "write"):
+        _cache().mkdir(parents=True, exist_ok=True)
+        with private_folder(_cache()) as folder:
+            yield folder
+
+
 def cached_gguf(folder: Path, name: str, progress: Progress = no_progress) -> Path:
     """The Q8_0 file of the model in `folder`, which is converted now if it was not before."""
-    label = re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[-100:]
+    label = _label(name)
     place = _cache() / f"{label}-{_digest(str(folder.resolve()))}"
-    state = [(str(file.path), file.stamp.size, file.stamp.modified_ns) for file in _sources(folder)]
+    state = [
+        (str(file.path), file.stamp.size, file.stamp.modified_ns) for file in sources_of(folder)
+    ]
     target = place / f"{_digest([_VERSION, state])}.Q8_0.gguf"
     if target.exists():
         return target
@@ -83,9 +113,13 @@ def cached_gguf(folder: Path, name: str, progress: Progress = no_progress) -> Pa
     return target
 
 
-def _sources(folder: Path) -> list[WatchedFile]:
+def sources_of(folder: Path) -> list[WatchedFile]:
     settings = [folder / name for name in tokenizer_files.NAMES if (folder / name).exists()]
     return [WatchedFile(path) for path in settings + shards_of(folder)]
+
+
+def _label(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[-100:]
 
 
 def _cache() -> Path:

@@ -33,6 +33,7 @@ _FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "gemma3_text": ("gemma3", _GEMMA),
     "phi3": ("phi3", _PHI3 | {"rms_norm_eps": 1e-5}),
 }
+ARCHITECTURES = sorted({architecture for architecture, _ in _FAMILIES.values()})
 _GEMMA_PERIOD = 6
 _SMOLLM3_PERIOD = 4
 _MOST_LAYERS = 4096

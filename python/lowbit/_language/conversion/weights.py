@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ class Weight:
     shape: tuple[int, ...]
     file: Path
     stored_name: str
+    stored_type: str
 
     def chunks(self, config: Config) -> Iterator[NDArray[np.float32]]:
         """A few rows at a time, so that only the stored tensor is ever whole in memory."""
@@ -88,7 +89,9 @@ def list_weights(files: list[Path], config: Config) -> dict[str, Weight]:
                     raise UnsupportedError(
                         f'{path}: "{stored}" is {view.get_dtype()}, not one of {", ".join(_FLOATS)}'
                     )
-                weights[name] = Weight(name, tuple(view.get_shape()), path, stored)
+                weights[name] = Weight(
+                    name, tuple(view.get_shape()), path, stored, view.get_dtype()
+                )
     _settle_output(weights, config)
     _check_shapes(weights, config)
     return dict(sorted(weights.items()))
@@ -99,9 +102,7 @@ def _settle_output(weights: dict[str, Weight], config: Config) -> None:
     if not config.tied or _OUTPUT not in weights:
         return
     output = weights[_OUTPUT]
-    embedding = weights.setdefault(
-        EMBEDDING, Weight(EMBEDDING, output.shape, output.file, output.stored_name)
-    )
+    embedding = weights.setdefault(EMBEDDING, replace(output, name=EMBEDDING))
     pairs = zip(embedding.chunks(config), output.chunks(config), strict=False)
     if embedding.shape == output.shape and all(np.array_equal(a, b) for a, b in pairs):
         del weights[_OUTPUT]

@@ -21,13 +21,17 @@ def write_gguf(
     shards: list[Path],
     target: Path,
     name: str,
-    weight_type: str = "Q8_0",
+    weight_type: str | None = "Q8_0",
     progress: Progress = no_progress,
 ) -> None:
-    """`weight_type` is that of the matrices: any that the gguf package can write."""
+    """`weight_type` is that of the matrices: any that the gguf package can write, or None for a
+    float type that holds them as they are."""
     config = read_config(folder)
     with blaming(folder):
         weights = list_weights(shards, config)
+    if weight_type is None:
+        stored = {weight.stored_type for weight in weights.values() if len(weight.shape) > 1}
+        weight_type = stored.pop() if stored in ({"F16"}, {"BF16"}) else "F32"
     size = weights[EMBEDDING].shape[0]
     own = config.metadata | {"vocab_size": size}
     file_type = "ALL_F32" if weight_type == "F32" else f"MOSTLY_{weight_type}"
@@ -47,9 +51,9 @@ def write_gguf(
         for key, value in metadata.items():
             _add(writer, key, value)
         for key, factors in config.factors.items():
-            _declare(writer, key, (len(factors),), _Type.F32)
+            declare(writer, key, (len(factors),), _Type.F32)
         for key, weight in weights.items():
-            _declare(writer, key, weight.shape, types[key])
+            declare(writer, key, weight.shape, types[key])
         with blaming(folder):
             writer.write_header_to_file()
             writer.write_kv_data_to_file()
@@ -76,7 +80,7 @@ def _type_of(weight: Weight, wanted: _Type) -> _Type:
     return _Type.F16 if weight.shape[-1] % block else wanted
 
 
-def _declare(writer: gguf.GGUFWriter, name: str, shape: tuple[int, ...], kind: _Type) -> None:
+def declare(writer: gguf.GGUFWriter, name: str, shape: tuple[int, ...], kind: _Type) -> None:
     block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     size = math.prod(shape) // block * block_bytes
     writer.add_tensor_info(name, shape, np.dtype(np.float32), size, raw_dtype=kind)

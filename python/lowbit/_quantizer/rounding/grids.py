@@ -83,7 +83,8 @@ def free_candidates(block: Floats, highest: int) -> tuple[Floats, Floats]:
 def extremes(values: Floats, axis: int) -> Floats:
     """The values of largest magnitude, with their signs."""
     low, high = values.min(axis=axis), values.max(axis=axis)
-    return np.where(high > -low, high, low)
+    result: Floats = np.where(high > -low, high, low)
+    return result
 
 
 def storable(scales: Floats, scale_type: type[Any]) -> Floats:

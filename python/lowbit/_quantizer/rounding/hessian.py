@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from .grids import Floats
 
 # Damping keeps errors from being pushed into directions that the samples happened to miss. It is a
-# share of each input's own energy and of the median one: a minimum, and more for few samples.
+# share of the median input's energy plus a part of each one's own: a minimum, and more if there are
+# few samples for each column.
 _LEAST_DAMPING = 0.01
-_SAMPLING_DAMPING = 0.25
+_SAMPLING_DAMPING = 2
+_OWN_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Hessian:
         matrix = self.sums.astype(np.float64)
         energies = matrix.diagonal()
         share = strength * (_LEAST_DAMPING + _SAMPLING_DAMPING * len(matrix) / self.count)
-        added = share * (0.1 * energies + np.median(energies[energies > 0]))
+        added = share * (_OWN_SHARE * energies + np.median(energies[energies > 0]))
         matrix[np.diag_indices_from(matrix)] += added
         return matrix
 
