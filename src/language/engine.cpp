@@ -48,7 +48,7 @@ class Engine::Batch {
             view_of(DType::s64, positions_.data(), shape),
             view_of(DType::boolean, is_long_.data(), shape),
             view_of(DType::s64, wanted_.data(), {std::ssize(wanted_)}),
-            view_of(DType::u8, &caches_, {sizeof(caches_)})};
+            view_of(DType::u8, &caches_, {sizeof(ops::CacheBatch)})};
   }
 
   void mark_cached() const {

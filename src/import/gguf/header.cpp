@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 
 #include "base/arithmetic.h"
 #include "import/gguf/metadata.h"
@@ -80,7 +79,7 @@ class HeaderReader {
   template <typename T>
   T number() {
     T value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
   std::string string() { return std::string(take(number<uint64_t>())); }
