@@ -31,8 +31,8 @@ def quantize_model(
     """Quantizes the ONNX file `source` into `target`, which is written whole or not at all.
 
     `calibration` yields feed dicts, as `InferenceSession.run` takes them. It is read once, and
-    memory does not grow with its length. Static mode sets its ranges from four samples in five and
-    measures quality on the fifth; the other modes use samples only to measure.
+    memory does not grow with its length. Static mode and "weight4" learn from four samples in five
+    and measure quality on the fifth; the other modes use samples only to measure.
 
     `mode` is one of:
     - "static": int8 weights and activations in QDQ form; needs `calibration`. Activations are u8,

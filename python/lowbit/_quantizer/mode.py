@@ -52,7 +52,13 @@ class Mode(Rewriter):
         """The layers that this mode can quantize, in running order."""
 
     def learn(
-        self, graph: Graph, layers: Sequence[str], samples: Samples, progress: Progress
+        self,
+        graph: Graph,
+        layers: Sequence[str],
+        samples: Samples,
+        progress: Progress,
+        *,
+        are_real: bool,
     ) -> Samples:
         """Lets a mode that needs no samples gain from some. Returns those that it has not used."""
         return samples

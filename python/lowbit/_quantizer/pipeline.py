@@ -115,11 +115,11 @@ def _keep_by_samples(
         change = "with its constant factors moved into its weights"
         check_equivalence(graph, samples, change, smooth_results(graph, layers))
     else:
-        held_out = mode.learn(graph, layers, samples, progress)
         unexercised = [
             x for x in never_run(graph, layers, samples) if mode.loses_a_channel(graph, x)
         ]
         layers = _without(layers, unexercised)
+        held_out = mode.learn(graph, layers, samples, progress, are_real=True)
     judging = (held_out or samples).at_most(_JUDGING_SAMPLES)
     unfit = mode.out_of_range(graph, layers, judging, are_real=True)
     if not (others := _without(layers, unfit)):
@@ -151,6 +151,7 @@ def _keep_by_weights(
             "(--calibration PATH on the command line), or try another mode."
         )
     if made_up:
+        mode.learn(graph, others, made_up, progress, are_real=False)
         judge = Judge(graph, mode, others, made_up, Budget())
         kept += layers_to_keep(judge, progress)[0]
     return kept

@@ -49,7 +49,8 @@ class Quantized:
         # Its integer kernels saturate on some CPUs with the s8 weights of a symmetric file.
         for theirs in [unfused] if options.get("symmetric") else [unfused, self.theirs]:
             for ours, other in zip(self.actual, theirs, strict=True):
-                assert np.linalg.norm(ours - other) <= 0.01 * np.linalg.norm(other)
+                wide = other.astype(np.float64)
+                assert np.linalg.norm(ours - wide) <= 0.01 * np.linalg.norm(wide)
 
     def sqnr(self, where=...):
         pairs = zip(self.expected, self.actual, strict=True)

@@ -11,7 +11,7 @@ from onnx import NodeProto
 from ... import _core
 from ..._onnx.graph import Graph
 from ..._onnx.saving import Arrays
-from .products import Layout, bias_place, input_rows, layout_of
+from .products import Layout, bias_place, input_rows, is_depthwise, layout_of
 
 _LARGEST_LEVEL = 127
 # A bias is a number of units of the sums, and must leave room for them in 32 bits.
@@ -24,6 +24,8 @@ _LEAST_UNIT = 2.0**-120
 # The input rows that are drawn for a layer from all samples, and the fewest that repay a product.
 _ROWS = 4096
 _LEAST_ROWS = 128
+# A depthwise filter has few covariances to learn, and each row serves a thousand filters.
+_DEPTHWISE_SAVING = 4
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,10 @@ class Weights:
         readers = [
             n for n in self.layers if n.op_type != "ConvTranspose" and values[n.input[0]].size
         ]
-        due = int(_ROWS * share_seen) - self._rows
+        saving = _DEPTHWISE_SAVING if is_depthwise(self.layers[0], self._array) else 1
+        due = int(_ROWS / saving * share_seen) - self._rows
         for node in readers if due > 0 else ():
-            most = max(due // len(readers), _LEAST_ROWS)
+            most = max(due // len(readers), _LEAST_ROWS // saving)
             rows = input_rows(node, self._array, values[node.input[0]], most, self._random)
             self._moments.add(rows, pool)
             self._rows += len(rows)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from building import Net, assert_same, f32, ints
-from quantizing import Quantized, sqnr
+from quantizing import Quantized, save, sqnr
 
 import lowbit
 from lowbit import _core
@@ -68,3 +68,47 @@ def test_an_input_that_the_weights_ignore_does_not_crowd_out_the_others(tmp_path
     result = Quantized(net, tmp_path, y, mode="weight8", calibration=[net.feeds])
     assert result.sqnr() > 35
     assert ["integer" in node.kernel for node in result.nodes] == [False, True]
+
+
+def correlated(net, mixing):
+    """Rows that lie near a few directions, as a model's inner values do."""
+    return net.values(100, len(mixing)) @ mixing + net.values(100, mixing.shape[1]) / f32(10)
+
+
+@pytest.mark.parametrize("matmul_nbits", [False, True])
+@pytest.mark.parametrize("dtype", [f32, np.float16])
+def test_samples_let_weights_make_up_for_each_other(tmp_path, dtype, matmul_nbits):
+    net = Net()
+    mixing, weights = net.values(8, 80), net.values(80, 40, dtype=dtype)
+    x = correlated(net, mixing).astype(dtype)
+    y = net.MatMul(net.input(x), weights)
+    calibration = [{"x0": correlated(net, mixing).astype(dtype)} for _ in range(20)]
+    options = {"mode": "weight4", "matmul_nbits": matmul_nbits, "calibration": calibration}
+    result = Quantized(net, tmp_path, y, **options)
+    nearest = sqnr(x.astype(float) @ weights, x @ restored(weights.T, 4, 32).T)
+    assert result.sqnr() > nearest + 6
+    assert result.report.quality.samples == 4
+    assert result.report.quality.sqnr == pytest.approx(result.sqnr(), abs=1)
+
+
+def test_random_tokens_stand_in_for_samples(tmp_path):
+    net = Net()
+    table = np.concatenate([correlated(net, net.values(8, 64))] * 10) + net.values(1000, 64) / 10
+    weights, tokens = net.values(64, 40), net.random.integers(1000, size=(1, 50))
+    rows = net.Gather(table, net.input(tokens, ["batch", "tokens"]))
+    source = save(net, tmp_path, net.MatMul(net.Identity(rows), weights))
+    lowbit.quantize_model(source, tmp_path / "out", mode="weight4", exclude=["n0"])
+    (actual,) = lowbit.InferenceSession(tmp_path / "out").run(None, net.feeds)
+    expected = table[tokens].astype(float) @ weights
+    nearest = sqnr(expected, table[tokens] @ restored(weights.T, 4, 32).T)
+    assert sqnr(expected, actual) > nearest + 6
+
+
+def test_a_matrix_keeps_8_bits_if_4_would_lose_a_channel(tmp_path):
+    net = Net()
+    x, weights = net.values(6, 64), net.values(64, 200)
+    x[:, 5], weights[5] = 12 * x[:, 5], weights[5] / 12
+    source = save(net, tmp_path, net.MatMul(net.input(x), weights))
+    assert lowbit.quantize_model(source, tmp_path / "out", mode="weight4").quantized == ("n0",)
+    (actual,) = lowbit.InferenceSession(tmp_path / "out").run(None, net.feeds)
+    assert sqnr(x.astype(float) @ weights, actual) > 28
