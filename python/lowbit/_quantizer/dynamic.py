@@ -48,6 +48,8 @@ _AXES_AS_INPUT_OPSET = 18
 # So the magnitudes of an output's weights may sum to this much, which so many terms never exceed.
 _LARGEST_WEIGHT_SUM = (2**31 - 1) // 255
 _SAFE_DEPTH = 2**16
+# A batch of integer matrices is packed in each run, which only so many rows repay.
+_LEAST_BATCHED_ROWS = 64
 
 
 class DynamicMode(Mode):
@@ -90,8 +92,10 @@ class DynamicMode(Mode):
 
 
 def _is_batched_product(graph: Graph, node: NodeProto) -> bool:
-    """Whether a stack is one that MatMulInteger computes, with scales that fit its result."""
+    """Whether a stack is one that MatMulInteger computes, and faster than a float product."""
     if node.op_type != "MatMul" or (graph.rank(node.input[0]) or 0) < 2:
+        return False
+    if graph.types[node.input[0]].tensor_type.shape.dim[-2].dim_value < _LEAST_BATCHED_ROWS:
         return False
     weights = graph.constants[node.input[1]]
     return weights.dtype == np.float32 and weights.shape[-2] <= _SAFE_DEPTH

@@ -76,16 +76,16 @@ def test_a_product_of_any_form_runs_on_integers(tmp_path, form, mode):
     assert result.precisions() == ["int8"]
 
 
-@pytest.mark.parametrize("mode", ["dynamic", "weight8"])
+@pytest.mark.parametrize(("mode", "rows"), [("dynamic", 64), ("dynamic", 1), ("weight8", 64)])
 @pytest.mark.parametrize("is_left", [False, True])
-def test_a_batch_of_matrices_has_scales_for_each(tmp_path, is_left, mode):
+def test_a_batch_of_matrices_has_scales_for_each(tmp_path, is_left, mode, rows):
     net = Net()
     weights = net.values(3, 64, 64) * f32([1, 1e-3, 1e3])[:, None, None]
-    x = net.image(2, 3, 64, 64)
+    x = net.image(2, 3, 64, rows) if is_left else net.image(2, 3, rows, 64)
     result = Quantized(net, tmp_path, net.MatMul(*[x, weights][:: 1 - 2 * is_left]), mode=mode)
     assert min(result.sqnr((slice(None), index)) for index in range(3)) > 35
     assert result.report.target_bytes < 0.35 * result.report.source_bytes
-    assert result.precisions() == ["int8" if mode == "dynamic" else "f32"]
+    assert result.precisions() == ["int8" if (mode, rows) == ("dynamic", 64) else "f32"]
 
 
 def test_frequencies_and_filter_banks_are_no_weights(tmp_path):
