@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 from onnx import NodeProto
 
+from .._quantizer.static.functions import Limits, flat_tails
 from .matching import Matching
 from .report import Unmatched
 from .storage import Storage
@@ -29,12 +30,20 @@ class Boundary:
     node_names: frozenset[str]
     """Of the quantized model's nodes in the layer, as a profile may give them."""
     example: NDArray[Any]
+    tails: Limits | None
+    """Beyond these, the activation function that follows does not tell values apart."""
+    writer: str | None
+    """The last node with weights that leads to it, which may lie in an earlier layer."""
+    reader: str | None
+    """The next node with weights, if there is just one."""
 
 
 def find_layers(
     reference: Trace, quantized: Trace, aliases: Mapping[str, str]
 ) -> tuple[list[Boundary], list[Unmatched]]:
-    matching = Matching(reference, quantized, aliases)
+    tails = flat_tails(reference.graph)
+    matching = Matching(reference, quantized, aliases, tails)
+    writers, readers = _writers(reference), _sole_readers(reference)
     ends = _ends(reference, quantized, matching)
     twins = [matching.pairs[end] for end in ends]
     boundaries = []
@@ -46,14 +55,35 @@ def find_layers(
         # A node without a name goes by that of its first output.
         names = frozenset(each for node in twin_nodes for each in (node.name, node.output[0]))
         storage, limits = matching.storages[twin], matching.storages.limits(twin)
-        example = reference.values[end]
-        boundaries.append(Boundary(name, operators, end, twin, storage, limits, names, example))
+        around = reference.values[end], tails.get(end), writers.get(end), readers.get(end)
+        boundaries.append(Boundary(name, operators, end, twin, storage, limits, names, *around))
     unmatched = [
         Unmatched(node.name, reason, owners.get(node.name))
         for node in reference.nodes
         if node.name in reference.weighted and (reason := _obstacle(reference, matching, node))
     ]
     return boundaries, unmatched
+
+
+def _writers(trace: Trace) -> dict[str, str]:
+    writers: dict[str, str] = {}
+    for node in trace.nodes:
+        deepest = max(trace.sources[node.name], key=trace.depth.__getitem__, default="")
+        if writer := node.name if node.name in trace.weighted else writers.get(deepest):
+            writers.update(dict.fromkeys(trace.outputs_of(node), writer))
+    return writers
+
+
+def _sole_readers(trace: Trace) -> dict[str, str]:
+    found: dict[str, list[str]] = {}
+    for name in reversed(trace.depth):
+        ahead = (
+            [node.name] if node.name in trace.weighted else found[out]
+            for node in trace.readers(name)
+            for out in trace.outputs_of(node)
+        )
+        found[name] = list({layer for each in ahead for layer in each})[:2]
+    return {name: layers[0] for name, layers in found.items() if len(layers) == 1}
 
 
 def _ends(reference: Trace, quantized: Trace, matching: Matching) -> list[str]:

@@ -6,7 +6,7 @@ they leave is matched by its values on one sample, among tensors of the same sha
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,15 @@ _LEAST_CHANNEL_SIZE = 8
 
 
 class Matching:
-    def __init__(self, reference: Trace, quantized: Trace, aliases: Mapping[str, str]) -> None:
-        """`aliases` gives the quantized model's names for the inputs and outputs."""
+    def __init__(
+        self,
+        reference: Trace,
+        quantized: Trace,
+        aliases: Mapping[str, str],
+        clipped: Container[str],
+    ) -> None:
+        """`aliases` gives the quantized model's names for the inputs and outputs. The tensors in
+        `clipped` may have lost their tails, for no harm."""
         self._reference, self._quantized = reference, quantized
         self.storages = Storages(quantized)
         self._reals = [name for name, value in reference.values.items() if value.dtype.kind == "f"]
@@ -35,7 +42,7 @@ class Matching:
         """From a tensor of the float model to the settled one of the quantized model."""
         self._add_by_value()
         self._follow_folded_nodes()
-        self.rescaled = self._find_rescaled()
+        self.rescaled = self._find_rescaled(clipped)
         self.pairs = {name: twin for name, twin in self.pairs.items() if name not in self.rescaled}
 
     def _values(self, twin: str) -> NDArray[Any]:
@@ -107,7 +114,7 @@ class Matching:
                 del self.pairs[name]
                 self.pairs[max(reversed(chain), key=lambda each: self._sqnr(each, twin))] = twin
 
-    def _find_rescaled(self) -> set[str]:
+    def _find_rescaled(self, clipped: Container[str]) -> set[str]:
         """Equalisation scales a tensor's channels and undoes that in the next weights. It differs
         from a fault in just that: the tensors behind those weights are right again."""
         trace, rescaled = self._reference, set()
@@ -121,7 +128,7 @@ class Matching:
                 ((ahead if n.name in trace.weighted else behind_weights)[out] for n, out in steps),
                 default=-math.inf,
             )
-            if (twin := self.pairs.get(name)) is None:
+            if (twin := self.pairs.get(name)) is None or name in clipped:
                 continue
             sqnr = self._sqnr(name, twin)
             bar = sqnr + _CLEAR_GAIN_DB

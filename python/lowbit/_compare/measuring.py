@@ -1,6 +1,7 @@
 """Running samples through both models, and keeping only sums."""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,12 +18,17 @@ from .._onnx.tapped import Cut, Tapped
 from .._quantizer.quality import Agreement, Energy
 from .._quantizer.scores import holds_classes
 from .._quantizer.static.equalization import equalized_like
+from .._quantizer.static.functions import within
 from .._session import InferenceSession, NodeArg, NodeReport, dtype_of
+from .advice import Adviser
+from .effects import Effects
 from .layers import Boundary, find_layers
-from .report import Comparison, Layer, Output
+from .report import Advice, Comparison, Effect, Layer, Output
 from .trace import Trace
 
 _PROFILED_RUNS = 10
+# Less than this share of a signal is only the rounding of f32.
+_FLOAT_NOISE = 1e-10
 
 
 @dataclass
@@ -32,6 +38,23 @@ class _LayerSums:
     so_far: Energy = field(default_factory=Energy)
     clipped: int = 0
     count: int = 0
+
+    def visible(
+        self, expected: NDArray[Any], stored: NDArray[Any]
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Both models' values, as far as their readers tell them apart."""
+        actual, tails = self.boundary.storage.decode(stored), self.boundary.tails
+        if tails is None or (clipped := within(expected, tails)) is expected:
+            return expected, actual
+        return clipped, np.asarray(np.clip(actual, *tails))
+
+    def culprit(self, expected: NDArray[Any], own: Energy) -> str:
+        """The layer whose exclusion removes most of this error."""
+        layer, rounding = self.boundary, Energy()
+        if layer.reader and layer.name == layer.writer:
+            rounding.add(*self.visible(expected, layer.storage.encode(expected)))
+            return layer.reader if 2 * rounding.noise > own.noise else layer.name
+        return layer.reader or layer.writer or layer.name
 
     def count_clipped(self, values: NDArray[Any]) -> None:
         if limits := self.boundary.limits:
@@ -75,13 +98,17 @@ class _Layers:
         ours = equalized_like(ours, theirs)
         with tempfile.TemporaryDirectory(prefix="lowbit-") as folder:
             workspace = Workspace(Path(folder), Path(folder), (), threads)
+            trace = Trace(ours, feeds[0], workspace)
             boundaries, self.unmatched = find_layers(
-                Trace(ours, feeds[0], workspace), Trace(theirs, feeds[1], workspace), aliases
+                trace, Trace(theirs, feeds[1], workspace), aliases
             )
+            self._adviser = Adviser(ours, theirs, trace.weighted)
+            del trace
             tensors = {each.tensor: each.example for each in boundaries}
             twins = {each.twin: each.storage.encode(each.example) for each in boundaries}
             self._whole = Tapped(ours, tensors, workspace), Tapped(theirs, twins, workspace)
             self._cut = Cut(ours, tensors, workspace), Cut(theirs, twins, workspace)
+            self._effects = Effects(ours, boundaries, workspace)
         self.sums = [_LayerSums(each) for each in boundaries]
 
     def add(self, feeds: Arrays, twin_feeds: Arrays) -> None:
@@ -91,15 +118,32 @@ class _Layers:
         rounded, stored = dict(feeds), dict(twin_feeds)
         for sums in self.sums:
             layer, values = sums.boundary, expected[sums.boundary.tensor]
-            sums.so_far.add(values, layer.storage.decode(actual.pop(layer.twin)))
-            sums.count_clipped(values)
+            visible = sums.visible(values, actual.pop(layer.twin))
+            sums.so_far.add(*visible)
+            sums.count_clipped(visible[0])
             stored[layer.twin] = layer.storage.encode(values)
             decoded = layer.storage.decode(stored[layer.twin])
             rounded[layer.tensor] = decoded.astype(values.dtype, copy=False)
         expected, actual = feeds | self._cut[0].run(rounded), self._cut[1].run(stored)
+        del rounded, stored
+        errors: defaultdict[str, Arrays] = defaultdict(dict)
+        sizes: defaultdict[str, float] = defaultdict(float)
         for sums in self.sums:
-            layer = sums.boundary
-            sums.own.add(expected[layer.tensor], layer.storage.decode(actual[layer.twin]))
+            layer, own = sums.boundary, Energy()
+            wanted, made = sums.visible(expected.pop(layer.tensor), actual.pop(layer.twin))
+            own.add(wanted, made)
+            sums.own = Energy(sums.own.signal + own.signal, sums.own.noise + own.noise)
+            has_error = own.noise_share() > _FLOAT_NOISE and wanted.shape == made.shape
+            if has_error and self._effects.wants_more:
+                culprit = sums.culprit(wanted, own)
+                errors[culprit][layer.tensor] = np.where(made == wanted, 0, made - wanted)
+                sizes[culprit] += own.noise_share()
+        if self._effects.wants_more:
+            self._effects.add(feeds, errors, sizes)
+
+    def conclusions(self) -> tuple[list[Effect], Advice | None]:
+        effects = self._effects.result()
+        return effects, self._adviser.advice(effects)
 
 
 @dataclass
@@ -150,6 +194,7 @@ def compare(
         [sums.result(profile) for sums in layers.sums],
         layers.unmatched,
         sum(node.seconds for node in profile),
+        *layers.conclusions(),
     )
 
 

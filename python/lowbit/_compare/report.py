@@ -1,6 +1,5 @@
 """The result of a comparison. Errors are ratios of signal to noise in dB, so less is worse."""
 
-import math
 from dataclasses import dataclass
 
 
@@ -40,14 +39,41 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Effect:
+    name: str
+    sqnr: float
+    """Of the worst output, with only the errors that leaving this layer in float would remove."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    """How to quantize the float model again."""
+
+    mode: str
+    exclude: list[str]
+    """The worst layers."""
+    already_float: list[str]
+    """The layers that the quantized model leaves in float, though it quantizes their like."""
+    share: float
+    """Of the outputs' noise, that the worst layers cause."""
+
+
+@dataclass(frozen=True)
 class Comparison:
     outputs: list[Output]
     layers: list[Layer]
     unmatched: list[Unmatched]
     seconds: float
     """Of all the quantized model's nodes, on the first feed."""
+    effects: list[Effect]
+    """The worst first."""
+    advice: Advice | None
+
+    def position(self, name: str) -> int | None:
+        """That of the row of a layer, if it has one."""
+        return next((i for i, layer in enumerate(self.layers) if layer.name == name), None)
 
     def worst(self, count: int) -> list[int]:
-        """The positions of the layers that add the most error."""
-        inexact = [i for i, layer in enumerate(self.layers) if layer.own_sqnr < math.inf]
-        return sorted(inexact, key=lambda i: self.layers[i].own_sqnr)[:count]
+        """The positions of the layers that harm the outputs most."""
+        positions = (self.position(effect.name) for effect in self.effects[:count])
+        return [position for position in positions if position is not None]

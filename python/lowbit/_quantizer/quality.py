@@ -58,6 +58,10 @@ class Energy:
         ratio = self.signal / self.noise
         return 10 * math.log10(ratio) if ratio > 0 else -math.inf
 
+    def noise_share(self) -> float:
+        """Noise beyond a million times the signal says no more than that all is lost."""
+        return float(10 ** min(-self.decibels() / 10, 6))
+
 
 @dataclass
 class RowEnergies:

@@ -89,6 +89,4 @@ def _own_noises(judge: Judge, samples: Samples) -> dict[str, float]:
         actual = pieces.run(feeds | cuts)
         for layer, name in results.items():
             energies[layer].add(plain(exact[name]), plain(actual[name]))
-    return {
-        layer: 10 ** float(np.clip(-energies[layer].decibels() / 10, -15, 6)) for layer in results
-    }
+    return {layer: max(energies[layer].noise_share(), 1e-15) for layer in results}

@@ -1,5 +1,7 @@
 import math
 import re
+import shutil
+import subprocess
 import sys
 import tracemalloc
 import zlib
@@ -274,3 +276,79 @@ def test_a_narrow_terminal_keeps_names_whole(capsys, monkeypatch, net, width, fi
     words = re.sub("\x1b.*?m", "", capsys.readouterr().out).split()
     assert words[2:5] == first_headings.split()
     assert "/a/long/way/down/dense1" in words
+
+
+@pytest.mark.parametrize("form", ["qdq", "qoperator", "dynamic"])
+def test_a_layers_effect_is_numpys(compare, net, form):
+    net.samples = net.samples[:1]
+    np.save("x.npy", net.samples)
+    net.levels[1] = net.levels[1] // 32 * 32 + 16
+    exact = spoiled = net.samples.astype(np.float64)
+    for index in range(DEPTH):
+        layer = net.quantized_layer if index == 1 else net.float_layer
+        exact, spoiled = net.float_layer(index, exact), layer(index, spoiled)
+    worst, *others = compare(net.save(form, "q.onnx"))["effects"]
+    assert worst == {"name": NAMES[1], "sqnr": pytest.approx(sqnr(exact, spoiled), abs=0.3)}
+    assert len(others) == DEPTH - 1
+
+
+def test_an_error_that_never_reaches_the_output_is_not_blamed(compare, net):
+    net.weights[1][:12], net.levels[1][:12] = 0, 0
+    net.save("float", "float.onnx")
+    net.levels[0][:, :12] = 0
+    net.levels[2] = net.levels[2] // 16 * 16 + 8
+    result = compare(net.save("qdq", "q.onnx"))
+    assert by_own_error(result)[0][1] == NAMES[0]
+    assert result["effects"][0]["name"] == NAMES[2] and result["advice"]["exclude"] == [NAMES[2]]
+
+
+def test_a_coarse_rounding_is_blamed_on_the_layer_whose_exclusion_removes_it(compare, net):
+    net.encodings[2] = (1.0, 0)
+    assert compare(net.save("qdq", "q.onnx"))["advice"]["exclude"] == [NAMES[2]]
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs a shell")
+@pytest.mark.parametrize("odd", ["", "-o 'a b' \"$(touch x)\" `y` \\ <猫>!", "\x1b[2J\n'1"])
+def test_the_command_can_be_pasted(capsys, compare, net, odd):
+    net.levels[1] = net.levels[1] // 32 * 32 + 16
+    source = net.save("float", "-my model.onnx", lambda name: odd + name)
+    net.save("qdq", "q.onnx", lambda name: odd + name)
+    Path("q.2.onnx").write_text("taken")
+    main(["compare", f"./{source}", "q.onnx", "--data", "x.npy", "--html", "page.html"])
+    command = capsys.readouterr().out.splitlines()[-1].strip()
+    assert command in Page("page.html").text
+
+    script = f"lowbit() {{ printf '%s\\0' \"$@\"; }}; {command}"
+    words = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout
+    assert main(words.decode().split("\0")[:-1]) == 0
+    capsys.readouterr()
+    again = compare("q.3.onnx", f"./{source}")
+    assert again["advice"]["already_float"] == [odd + NAMES[1]]
+    assert (again["advice"]["mode"], Path("q.2.onnx").read_text()) == ("static", "taken")
+
+
+@pytest.mark.parametrize("mode", ["static", "dynamic", "weight8", "weight4", "f16"])
+def test_the_command_keeps_the_mode(compare, net, mode):
+    lowbit.quantize_model("float.onnx", "q.onnx", [{"x": net.samples[0]}], mode=mode, min_sqnr=0)
+    assert f" --mode={mode} " in compare("q.onnx")["command"]
+
+
+def test_an_exact_model_needs_no_command(compare, net):
+    result = compare("float.onnx")
+    assert (result["effects"], result["advice"], result["command"]) == ([], None, None)
+
+
+def test_the_flat_tail_of_a_function_is_no_error(compare, write_model):
+    source = write_model("""g (float[n, 1] x) => (float[n, 1] y)
+        <float[1, 2] w = {2, 10}, float[2] b = {0, -200}, float[2, 1] v = {1, 1}> {
+        [first] h = Gemm(x, w, b)
+        gate = Sigmoid(h)
+        a = Mul(h, gate)
+        [second] y = Gemm(a, v)
+    }""")
+    x = np.random.default_rng(0).standard_normal((1, 200, 1), np.float32)
+    np.save("x.npy", x)
+    lowbit.quantize_model(source, "q.onnx", [{"x": x[0]}], mode="static")
+    result = compare("q.onnx", source)
+    assert min(column(result, "own_sqnr")) > 30 and not result["unmatched"]
+    assert max(layer["clipped"] or 0 for layer in result["layers"]) < 0.02

@@ -15,6 +15,7 @@ from .. import arguments, display, files, hub, language, samples
 from ..language import compare as language_models
 from ..samples import Samples
 from . import wording
+from .command import quantize_command
 from .page import page
 
 
@@ -60,18 +61,19 @@ def execute(args: argparse.Namespace) -> None:
 
     prepared = [f"Images: {data.reader.summary()}"] if data.reader else []
     context = [data.summary(), *prepared, display.machine_text(sessions[0].threads)]
+    command = quantize_command(result.advice, args) if result.advice else None
     if args.json:
         setting = {"machine": describe_machine(), "threads": sessions[0].threads}
-        display.as_json(data.report() | setting | dataclasses.asdict(result))
+        display.as_json(data.report() | setting | dataclasses.asdict(result) | {"command": command})
     else:
-        _show(result, context)
+        _show(result, context, command)
     if args.html:
-        text = page(result, paths, context)
+        text = page(result, paths, context, command)
         with replacing(args.html) as partial:
             partial.write_text(text, encoding="utf-8")
 
 
-def _show(result: Comparison, context: list[str]) -> None:
+def _show(result: Comparison, context: list[str], command: str | None) -> None:
     rows = [[str(i), *wording.layer_cells(layer)] for i, layer in enumerate(result.layers, 1)]
     headings, numeric = ["#", *wording.LAYER_HEADINGS], ("#", *wording.LAYER_FIGURES)
     display.table(headings, rows, numeric=numeric, optional=("operators", "runs in"))
@@ -84,10 +86,23 @@ def _show(result: Comparison, context: list[str]) -> None:
         display.line("These layers have no figures of their own:")
         for layer in result.unmatched:
             display.line(f"  {layer.name}: {wording.unmatched_text(layer)}")
-    if worst := result.worst(wording.WORST_COUNT):
+    if result.effects:
         display.line()
-        rows = [[*rows[i][:2], display.decibel_text(result.layers[i].own_sqnr)] for i in worst]
-        display.table(["#", "adds the most error", "own"], rows, numeric=("#", "own"))
+        rows = [
+            [_number(result, each.name), each.name, display.decibel_text(each.sqnr)]
+            for each in result.effects[: wording.WORST_COUNT]
+        ]
+        headings = ["#", "harms the output most", "output's SQNR from it alone"]
+        display.table(headings, rows, numeric=headings[::2])
     display.line()
     headings, rows = wording.output_table(result)
     display.table(headings, rows, numeric=headings[1:])
+    if result.advice:
+        display.line()
+        display.line(wording.advice_text(result.advice))
+        display.line(f"  {command}")
+
+
+def _number(result: Comparison, name: str) -> str:
+    position = result.position(name)
+    return "" if position is None else str(position + 1)

@@ -23,7 +23,9 @@ def _name(name: str) -> str:
     return _text(name).replace("/", "/<wbr>")
 
 
-def page(result: Comparison, paths: Sequence[Path], context: Sequence[str]) -> str:
+def page(
+    result: Comparison, paths: Sequence[Path], context: Sequence[str], command: str | None
+) -> str:
     reference, quantized = (_text(path.name) for path in paths)
     style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
     sections = [
@@ -33,6 +35,7 @@ def page(result: Comparison, paths: Sequence[Path], context: Sequence[str]) -> s
         _plots(result),
         _layers(result),
         _outputs(result),
+        _advice(result, command),
     ]
     return f"""<!DOCTYPE html>
 <html lang="en">
@@ -72,19 +75,28 @@ def _headline(result: Comparison) -> str:
 
 
 def _worst(result: Comparison) -> str:
-    items = [
-        f'<li><b>{decibel_text(result.layers[i].own_sqnr)}</b> <a href="#layer-{i + 1}">'
-        f"{_name(result.layers[i].name)}</a> <small>layer {i + 1}</small></li>"
-        for i in result.worst(wording.WORST_COUNT)
-    ]
+    items = []
+    for effect in result.effects[: wording.WORST_COUNT]:
+        label = _name(effect.name)
+        if (row := result.position(effect.name)) is not None:
+            label = f'<a href="#layer-{row + 1}">{label}</a> <small>layer {row + 1}</small>'
+        items.append(f"<li><b>{decibel_text(effect.sqnr)}</b> {label}</li>")
     if not items:
-        return _section("Where the error comes from", "No measured layer adds any error.", "")
+        return _section("Where the error comes from", "No measured layer harms the output.", "")
+    link = ' <a href="#advice">What to do</a>' if result.advice else ""
     return _section(
         "Where the error comes from",
-        "These layers add the most by themselves. SQNR is the ratio of signal to error: "
-        "6 dB less is twice the error.",
+        "These layers harm the output most. The figure is the output's SQNR, its ratio of signal "
+        f"to error, from that layer alone: 6 dB less is twice the error.{link}",
         f'<ol class="worst">{"".join(items)}</ol>',
     )
+
+
+def _advice(result: Comparison, command: str | None) -> str:
+    if result.advice is None:
+        return ""
+    body = f'<pre id="advice">{_text(command)}</pre>'
+    return _section("What to do", _text(wording.advice_text(result.advice)), body)
 
 
 def _unmatched(result: Comparison) -> str:

@@ -1,11 +1,11 @@
 """A comparison's figures as text, for the terminal and the page alike."""
 
-from ..._compare.report import Comparison, Layer, Unmatched
-from ..display import decibel_text, duration_text
+from ..._compare.report import Advice, Comparison, Layer, Unmatched
+from ..display import count_text, decibel_text, duration_text
 
 LAYER_FIGURES = ("own", "so far", "clipped", "time")
 LAYER_HEADINGS = ("layer", "operators", "runs in", *LAYER_FIGURES)
-WORST_COUNT = 3
+WORST_COUNT = 5
 
 _ABSENT = "-"
 
@@ -52,3 +52,14 @@ def time_text(result: Comparison) -> str:
 def unmatched_text(layer: Unmatched) -> str:
     where = f'it counts in "{layer.measured_with}"' if layer.measured_with else "it is not measured"
     return f"{layer.reason}, so {where}"
+
+
+def advice_text(advice: Advice) -> str:
+    count = len(advice.exclude)
+    worst = "The worst layer causes" if count == 1 else f"The {count} worst layers cause"
+    earlier = count_text(len(advice.already_float), "layer")
+    also = f", and the {earlier} left so before" if advice.already_float else ""
+    return (
+        f"{worst} about {advice.share:.0%} of the output's noise. "
+        f"To keep {'it' if count == 1 else 'them'} in float{also}:"
+    )
