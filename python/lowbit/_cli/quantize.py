@@ -18,7 +18,7 @@ from .language import quantize as language_models
 from .language.samples import TOKENS, TextSamples
 from .samples import Samples
 
-_AUTO = "static for a convolutional model, dynamic for any other"
+_AUTO = "mixed for a model with convolutions, dynamic for any other"
 # With fewer samples, a figure can be several dB from that of other data.
 _FEW_SAMPLES = 10
 _MOST_NAMES = 3
@@ -56,7 +56,8 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     summaries = {"auto": _AUTO} | {name: mode.summary for name, mode in MODES.items()}
     modes = "\n".join(f"{name:9}{summary}" for name, summary in summaries.items())
     add = parser.add_argument_group(
-        "modes", f"{modes}\nOnly static needs --calibration, but without it no mode is measured."
+        "modes",
+        f"{modes}\nStatic and mixed need --calibration, and without it no mode is measured.",
     ).add_argument
     add("--mode", choices=MODE_NAMES, default="auto", metavar="MODE", help="default: auto")
     add("--symmetric", action="store_true", help="static: s8 activations with zero point 0")
@@ -154,6 +155,7 @@ def _show(
         ("layers", ", ".join(layers)),
         *(("", f"kept {_purpose(report, args)}: {name}") for name in report.kept),
         *(("", text) for text in _unsupported_texts(report)),
+        ("in float", _float_text(report)),
         ("size", f"{sizes} ({report.target_bytes / report.source_bytes:.0%})"),
         ("quality", _quality_text(report, has_samples=data is not None)),
     ]
@@ -171,6 +173,11 @@ def _show(
     is_text = isinstance(data, TextSamples)
     display.line("To measure its predictions:" if is_text else "To see the error of each layer:")
     display.line(f"  lowbit compare {shlex.join(map(str, words))}")
+
+
+def _float_text(report: QuantizationReport) -> str:
+    shares = {"arithmetic": report.float_arithmetic, "weights' bytes": report.float_weights}
+    return ", ".join(f"{x:.1%} of the {what}" for what, x in shares.items() if x is not None)
 
 
 def _purpose(report: QuantizationReport, args: argparse.Namespace) -> str:

@@ -42,7 +42,10 @@ def quantize_model(
       default), in ONNX Runtime's MatMulNBits or, if `matmul_nbits` is False, behind the standard
       DequantizeLinear, which is slower.
     - "f16": half-precision floats.
-    - "auto": static for a convolutional model, and dynamic for any other.
+    - "mixed": static for convolutions, and for each matrix product whichever of the two suits it;
+      needs `calibration`.
+    - "auto": mixed for a model with convolutions, and dynamic for any other. With under five
+      samples it is dynamic too, unless convolutions do nearly all the work.
 
     A mode refuses the options of another. `exclude` names nodes that stay as they are.
 

@@ -1,7 +1,7 @@
 """What a way of quantizing implements. `options.MODES` lists them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import ClassVar
 
 from .._onnx.constants import restore_casts
@@ -50,6 +50,10 @@ class Mode(Rewriter):
     @abstractmethod
     def layers(self, graph: Graph) -> list[str]:
         """The layers that this mode can quantize, in running order."""
+
+    def name(self, layers: Collection[str]) -> str:
+        """Of the mode that these layers are in."""
+        return self.options.mode
 
     def learn(
         self,

@@ -26,6 +26,7 @@ MODES = {
     "dynamic": ModeInfo(
         "int8 matrix products, scaled row by row as the model runs", "dynamic.DynamicMode"
     ),
+    "mixed": ModeInfo("static or dynamic int8, chosen for each layer", "mixed.MixedMode"),
     "weight8": ModeInfo("8-bit weights in blocks", "weight_only.WeightOnlyMode", options=_BLOCKS),
     "weight4": ModeInfo("4-bit weights in blocks", "weight_only.WeightOnlyMode", 10, _BLOCKS),
     "f16": ModeInfo("half-precision floats", "half.HalfMode"),

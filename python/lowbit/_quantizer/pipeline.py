@@ -21,16 +21,22 @@ from .coverage import unsupported_layers
 from .equivalence import check_equivalence
 from .judge import Judge
 from .made_up import made_up_samples
+from .mixed import needs_static
 from .mode import CalibratedMode, Mode
 from .options import MODES, Budget, Options
 from .preparation import prepared
 from .raw_inputs import folded_mean
 from .report import BudgetError, Progress, Quality, QuantizationReport
-from .samples import Samples, read_samples
+from .samples import HELD_OUT_EVERY, Samples, read_samples
 from .scores import smooth_results
+from .shares import CONVOLUTIONS, arithmetic_in_float, multiply_adds, weights_in_float
 
 # More samples than this change a measurement too little to be worth running in every trial.
 _JUDGING_SAMPLES = 1000
+_NO_SAMPLES = (
+    "static int8, the mode for convolutions, needs calibration samples "
+    "(--calibration PATH on the command line); dynamic, weight8, weight4 and f16 need none"
+)
 _CONSTANT_SAMPLES = (
     "the calibration samples are constant, such as all zeros or blank images, so they can neither "
     "set ranges nor measure quality; give real inputs of the model"
@@ -51,8 +57,11 @@ def quantize(
     reference = RepeatableSession(source, threads=options.threads)
     check_arrays(reference.get_inputs() + reference.get_outputs())
     graph, files = loading.load(source, may_be_quantized=True)
-    mode = _mode(graph, options)
+    mode = _mode(_first_choice(graph, options, has_samples=calibration is not None))
     graph = prepared(graph, mode)
+    is_auto = options.mode == "auto"
+    if is_auto and calibration is None and not mode.layers(graph):
+        _check_has_no_static_work(graph, mode, {})
     layers, unsupported = _layers(graph, mode, source)
     if calibration is None:
         _check_needs_no_samples(mode, budget)
@@ -63,15 +72,21 @@ def quantize(
         if calibration is not None:
             real = read_samples(calibration, reference, workspace, progress)
         if real and not real.varied_inputs():
-            if isinstance(mode, CalibratedMode) or budget.is_set or budget.metric is not None:
-                raise InvalidArgumentError(_CONSTANT_SAMPLES)
             real = None  # They would pass any model.
         samples = real or made_up_samples(reference, graph, workspace)
         del reference
         progress("Checking the float model", 0, 1)
         change = f"with its functions inlined and in opset {graph.opset}"
         check_equivalence(graph, samples, change, graph.outputs)
+        counts = multiply_adds(graph, samples)
         progress("Checking the float model", 1, 1)
+        if is_auto and calibration is None:
+            _check_has_no_static_work(graph, mode, counts)
+        elif is_auto and _is_better_uncalibrated(graph, mode, real, counts):
+            mode = _mode(dataclasses.replace(mode.options, mode="dynamic"))
+            layers, unsupported = _layers(graph, mode, source)
+        if real is None and (isinstance(mode, CalibratedMode) or budget.is_set or budget.metric):
+            raise InvalidArgumentError(_CONSTANT_SAMPLES)
         if real is None:
             kept, quality = _keep_by_weights(graph, mode, layers, samples, progress), None
         else:
@@ -84,9 +99,9 @@ def quantize(
         progress("Writing", 1, 1)
     sizes = sum(file.stat().st_size for file in files), size
     least_sqnr = budget.floor if budget.min_sqnr is None else budget.min_sqnr
-    return QuantizationReport(
-        mode.options.mode, tuple(quantized), tuple(kept), quality, *sizes, unsupported, least_sqnr
-    )
+    shares = arithmetic_in_float(graph, counts, quantized), weights_in_float(graph, quantized)
+    results = tuple(quantized), tuple(kept), quality, *sizes, unsupported, least_sqnr, *shares
+    return QuantizationReport(mode.name(quantized), *results)
 
 
 def _keep_by_samples(
@@ -170,28 +185,36 @@ def _path(path: object, what: str) -> Path:
     return Path(os.fsdecode(path))
 
 
-def _is_convolutional(graph: Graph) -> bool:
-    """A transformer may start with a convolution, and a CNN may end with a few products."""
-    kinds = [operator(node) for node in with_inner_nodes(graph.nodes())]
-    convolutions = sum(kind in ("Conv", "ConvTranspose") for kind in kinds)
-    return convolutions > 0 and 2 * convolutions >= sum(k in ("MatMul", "Gemm") for k in kinds)
+def _first_choice(graph: Graph, options: Options, *, has_samples: bool) -> Options:
+    if options.mode != "auto":
+        return options
+    convolves = any(operator(node) in CONVOLUTIONS for node in with_inner_nodes(graph.nodes()))
+    return dataclasses.replace(options, mode="mixed" if convolves and has_samples else "dynamic")
 
 
-def _mode(graph: Graph, options: Options) -> Mode:
-    if options.mode == "auto":
-        name = "static" if _is_convolutional(graph) else "dynamic"
-        options = dataclasses.replace(options, mode=name)
+def _is_better_uncalibrated(
+    graph: Graph, mode: Mode, real: Samples | None, counts: Mapping[str, float]
+) -> bool:
+    """A few samples serve better to measure a model than to set the ranges of a part of it."""
+    are_few = real is None or len(real) < HELD_OUT_EVERY
+    is_mixed = isinstance(mode, CalibratedMode)
+    return is_mixed and are_few and not needs_static(graph, mode.options.exclude, counts)
+
+
+def _mode(options: Options) -> Mode:
     module, name = MODES[options.mode].implementation.split(".")
     mode: Mode = getattr(importlib.import_module(f".{module}", __package__), name)(options)
     return mode
 
 
+def _check_has_no_static_work(graph: Graph, mode: Mode, counts: Mapping[str, float]) -> None:
+    if needs_static(graph, mode.options.exclude, counts):
+        raise InvalidArgumentError(_NO_SAMPLES)
+
+
 def _check_needs_no_samples(mode: Mode, budget: Budget) -> None:
     if isinstance(mode, CalibratedMode):
-        raise InvalidArgumentError(
-            "static int8, the mode for convolutions, needs calibration samples "
-            "(--calibration PATH on the command line); the other modes need none"
-        )
+        raise InvalidArgumentError(_NO_SAMPLES)
     if budget.is_set or budget.metric is not None:
         raise InvalidArgumentError("an accuracy budget needs calibration samples to judge by")
 

@@ -44,6 +44,11 @@ class QuantizationReport:
     """The layers with weights that the mode cannot quantize, each with the reason."""
     min_sqnr: float | None = None
     """The limit that held: the caller's, or the mode's floor. None if there were no samples."""
+    float_arithmetic: float | None = None
+    """The share of the multiply-adds that no quantized layer does, on the first sample or a made-up
+    one. None if the model has none, or takes no made-up sample."""
+    float_weights: float | None = None
+    """The share of the source's stored bytes that stay floats as they are."""
 
 
 class BudgetError(Error):

@@ -13,7 +13,7 @@ from .._onnx.saving import Arrays, Workspace
 from .._session import InferenceSession, dtype_of
 from .report import Progress, tracked
 
-_HELD_OUT_EVERY = 5
+HELD_OUT_EVERY = 5
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Samples:
 
     def split(self, *, must_hold_out: bool) -> tuple["Samples", "Samples"]:
         """Those that set ranges, and those that judge the result."""
-        period = min(_HELD_OUT_EVERY, len(self)) if must_hold_out else _HELD_OUT_EVERY
+        period = min(HELD_OUT_EVERY, len(self)) if must_hold_out else HELD_OUT_EVERY
         if period < 2:
             raise InvalidArgumentError(
                 "a budget needs at least two calibration samples: one to set ranges, one to judge"
