@@ -125,9 +125,10 @@ def test_a_folder_of_images_and_the_command_that_it_suggests(succeeds, capsys, p
     Path(photos, "broken.jpg").unlink()
     suggested = shlex.split(out.splitlines()[-1])
     assert suggested[-3:] == ["--size=28,28", "--resize=stretch", "--mean=0.0"]
-    name, sqnr, *_ = succeeds(*suggested[1:])[-1]
+    *_, (name, sqnr, *_), _, _, command = succeeds(*suggested[1:])
     assert name == "logits"
     assert float(sqnr) > 20
+    assert "--size=28,28 --resize=stretch --mean=0.0 --exclude=" in " ".join(command)
 
 
 def test_progress_shows_on_a_terminal(net):
