@@ -144,7 +144,7 @@ void read_tensor_info(HeaderReader& reader, GgufContents::TensorInfo& tensor) {
 // Tensors that overlapped could make a small file fill any memory.
 void place_tensors(std::vector<GgufContents::TensorInfo>& tensors, uint64_t start,
                    uint64_t file_size) {
-  std::ranges::stable_sort(tensors, {}, &GgufContents::TensorInfo::offset);
+  std::ranges::sort(tensors, {}, &GgufContents::TensorInfo::offset);
   uint64_t end = 0;
   for (GgufContents::TensorInfo& tensor : tensors) {
     const uint64_t room = file_size - std::min(start, file_size);

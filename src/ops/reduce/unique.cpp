@@ -59,12 +59,14 @@ std::vector<Tensor> unique_slices(const Tensor& input, std::optional<int64_t> ax
 
   std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::ranges::lexicographical_compare, slice);
+  std::ranges::sort(order, std::ranges::lexicographical_compare, slice);
   // Runs of equal slices in that order. Each begins with the first in the input.
   std::vector<std::span<const size_t>> runs;
   for (size_t begin = 0, end = 0; begin < count; begin = end) {
     while (end < count && std::ranges::equal(slice(order[begin]), slice(order[end]))) ++end;
-    runs.emplace_back(&order[begin], end - begin);
+    const std::span run(&order[begin], end - begin);
+    std::iter_swap(run.begin(), std::ranges::min_element(run));
+    runs.emplace_back(run);
   }
   if (!is_sorted) std::ranges::sort(runs, {}, [](std::span<const size_t> run) { return run[0]; });
 
