@@ -64,7 +64,7 @@ def test_other_text_diverges_far_less_than_after_plain_rounding(name, tiny, tmp_
     assert ours < 0.6 * divergence(source, tmp_path / "plain.gguf")
     assert report.quality.kl_divergence == pytest.approx(ours, rel=0.5)
     assert report.target_bytes == (tmp_path / "q.gguf").stat().st_size
-    assert report.written_tokens == 0
+    assert report.text_tokens > 3 * report.written_tokens > 0
 
 
 def test_the_metadata_keeps_its_values_and_types(tiny, tmp_path):
@@ -120,7 +120,7 @@ def test_the_command_says_when_the_model_wrote_text(run, tiny, text, tmp_path):
     assert status == 0
     assert "no --calibration, so the model wrote 768 tokens" in out
     text.write_text("xyz")
-    assert "which is short, so the model wrote 512 more" in run(*command, "--calibration", text)[1]
+    assert "and the model wrote 512 more" in run(*command, "--calibration", text)[1]
     assert {path.name for path in tmp_path.iterdir()} == {"q.gguf", "text.txt"}
 
 

@@ -27,9 +27,9 @@ def _size(text: str) -> int:
 def add_options(parser: arguments.Parser) -> None:
     group = parser.add_argument_group(
         "language models",
-        "The output is a GGUF file. --calibration is a text file, of which --samples passages of\n"
-        f"512 tokens are used (default: {quantizing.DEFAULT_SAMPLES}). "
-        "The model itself writes those that are missing.",
+        "The output is a GGUF file. --calibration is a text file, which gives two in three of the\n"
+        f"--samples passages of 512 tokens (default: {quantizing.DEFAULT_SAMPLES}). "
+        "The model itself writes the rest.",
     )
     add = group.add_mutually_exclusive_group().add_argument
     usual = f"default: {quantizing.DEFAULT_TYPE}"
@@ -92,4 +92,4 @@ def _text_summary(report: LanguageQuantizationReport, args: argparse.Namespace) 
     if not args.calibration:
         return f"no --calibration, so {written} tokens of its own"
     read = f"{report.text_tokens:,} tokens of {args.calibration}"
-    return f"{read}, which is short, so {written} more" if report.written_tokens else read
+    return f"{read}, and {written} more" if report.written_tokens else read

@@ -31,8 +31,8 @@ def quantize_language_model(
     """Writes a GGUF file that llama.cpp also runs, whole or not at all.
 
     `source` is a folder of safetensors, a GGUF file in F16, BF16 or F32, or hf://OWNER/REPO[/PATH].
-    `calibration` is a text file's path, or a list of texts. `samples` passages of 512 tokens are
-    taken from all over it; if it has too few, or is None, the model writes the rest.
+    `calibration` is a text file's path, or a list of texts. Of the `samples` passages of 512
+    tokens, two in three are taken from all over it, if it has so many. The model writes the rest.
 
     `type` is "Q4_0", "Q4_K_M" (the default) or "Q8_0". In its place, `max_bytes` asks for the most
     accurate mix of types in a file of at most that size.

@@ -21,6 +21,8 @@ from .network import Network
 from .source import Source
 from .target import Target
 
+# A user's text is often on one subject, and the model's own is on many.
+_WRITTEN_EVERY = 3
 _MOST_HELD_OUT = 4
 _HELD_OUT_EVERY = 8
 _CHAT_EVERY = 4
@@ -44,7 +46,8 @@ def gather(
     words = Text(Located(network.source.path))
     start, length = words.start, min(LENGTH, network.longest_passage)
     spare = min(-(-count // _HELD_OUT_EVERY), _MOST_HELD_OUT)
-    given = [] if text is None else words.passages(text, count + spare, length)
+    most_given = count - count // _WRITTEN_EVERY + spare
+    given = [] if text is None else words.passages(text, most_given, length)
     written = []
     if missing := count + spare - len(given):
         draft = _write_draft(network.source, scratch / "draft.gguf")
@@ -62,8 +65,10 @@ def gather(
 
 
 def _write_draft(source: Source, path: Path) -> Path:
-    """A plain Q8_0 file, which writes much faster than the float one, in less memory."""
-    target = Target(path, source, recipes.standard(source, "Q8_0"), "Q8_0")
+    """A plainly rounded file, which writes faster than the float one, in a third of the memory."""
+    types = recipes.standard(source, "Q8_0")
+    types |= {name: "Q4_0" for name in types if name.startswith("blk.") and types[name] == "Q8_0"}
+    target = Target(path, source, types, "Q4_0")
     for name, kind in target.types.items():
         for place, rows in source.chunks(name):
             data = gguf.quantize(rows, gguf.GGMLQuantizationType[kind])

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._errors import InvalidModelError, UnsupportedError
 from ..._quantizer.rounding import Floats
+from ..context import token_list
 from ..conversion.config import ARCHITECTURES
 from ..json_files import blaming
 from ..passages import Passage
@@ -65,7 +66,7 @@ class Network:
         self, passages: Sequence[Passage], table: Iterable[tuple[slice, Floats]] | None = None
     ) -> Floats:
         """The passages' tokens, one after another. `table` stands for the source's chunks."""
-        tokens = np.concatenate(passages)
+        tokens = np.array(token_list(itertools.chain(*passages), self.vocabulary_size))
         x = np.empty((len(tokens), self.width), np.float32)
         for place, rows in table or self.source.chunks(EMBEDDING):
             is_here = (tokens >= place.start) & (tokens < place.stop)

@@ -20,6 +20,6 @@ class LanguageQuantizationReport:
     text_tokens: int
     """The tokens that were taken from the calibration text."""
     written_tokens: int
-    """Those that the model wrote, because there was too little text or none."""
+    """Those that the model wrote itself."""
     quality: LanguageQuality
     """Against the float model, on passages of those that were held out."""
