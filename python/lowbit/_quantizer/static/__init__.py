@@ -140,14 +140,13 @@ class StaticMode(CalibratedMode):
         for values in inner_values(graph, names, samples, progress, "Correcting biases"):
             for each, seen in errors.items():
                 seen.add(values[each.value])
-        integers = self._placement.integer_results()
-        floats = {
+        rounded = self._placement.rounded_results()
+        exact = {
             each.value: nodes
             for each, nodes in readers.items()
-            if each.value not in integers and _is_read_only_by(graph, each.value, nodes)
+            if each.value not in rounded and _is_read_only_by(graph, each.value, nodes)
         }
-        sqnrs = {each.value: seen.energy.decibels() for each, seen in errors.items()}
-        self._extended = inputs_to_extend(graph, floats, sqnrs, self._encodings, samples, progress)
+        self._extended = inputs_to_extend(graph, exact, self._encodings, samples, progress)
         for each, seen in errors.items():
             if each.value in self._extended:
                 self._encodings[each.value] = first_byte(self._encodings[each.value])

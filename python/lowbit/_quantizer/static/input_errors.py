@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from ..._onnx.graph import Graph
-from ..quality import Energy
 from .folding import replace_constant
 from .products import bias_place, layout_of
 
@@ -24,7 +23,6 @@ class InputErrors:
         self._scale, self._axis = np.float32(scale), axis
         self._sums: NDArray[Any] = np.zeros(1)
         self._count = 0
-        self.energy = Energy()
 
     def add(self, x: NDArray[Any]) -> None:
         if not x.size:
@@ -32,12 +30,10 @@ class InputErrors:
         with np.errstate(all="ignore"):
             steps = np.moveaxis(np.atleast_2d(x), self._axis, 1) / self._scale
             steps = steps.reshape(*steps.shape[:2], -1)
-            levels = np.rint(steps)
-            sums = np.einsum("bcn->c", levels - steps)
+            sums = np.einsum("bcn->c", np.rint(steps) - steps)
         if np.isfinite(sums).all():
             self._sums = self._sums + sums
             self._count += x.size // len(sums)
-            self.energy.add(steps, levels)
 
     def correct(self, graph: Graph, readers: Sequence[NodeProto]) -> None:
         for node in readers if self._count else ():

@@ -112,6 +112,15 @@ class Placement:
         nodes = self.integer_nodes(self._results)
         return {*self._results.values(), *(name for node in nodes for name in node.output)}
 
+    def rounded_results(self) -> set[str]:
+        """Those of `integer_results` that come from rounded values, not from a layer's sums."""
+        exact = set(self._results.values())
+        for node in self.integer_nodes(self._results):
+            is_absorbed = node.op_type in CLAMPING and not self.encoded_inputs(node)
+            if is_absorbed and node.input[0] in exact:
+                exact.add(node.output[0])
+        return self.integer_results() - exact
+
     def data_inputs(self, node: NodeProto) -> list[str]:
         if node.name in self._arguments:
             return [name for name in node.input if name and name not in self._graph.constants]

@@ -1,4 +1,4 @@
-"""More bits for an input whose rare peaks leave the rest of it a few levels.
+"""More bits for an input that 8 do not serve, as when rare peaks leave the rest a few levels.
 
 What rounding leaves over is rounded again, with a finer scale. The layer multiplies both bytes by
 the same integer weights, and adds the results. So it takes twice the time, and no more room.
@@ -17,9 +17,6 @@ from ..samples import Samples
 from .qdq import Writer
 from .widening import ENOUGH, TRIAL_SAMPLES, Rounding
 
-# Normally distributed values keep about 38 dB. Only inputs far below that are tried.
-_POOR_SQNR = 25
-_MOST_TRIALS = 16
 # The second byte has so many levels for one of the first.
 _FINER = 128
 # With bits to spare, the range is so many times wider than the samples ask for.
@@ -29,21 +26,27 @@ _HEADROOM = 2
 def inputs_to_extend(
     graph: Graph,
     readers: Mapping[str, Sequence[NodeProto]],
-    sqnrs: Mapping[str, float],
     encodings: Mapping[str, Encoding],
     samples: Samples,
     progress: Progress,
 ) -> list[str]:
     """Those of the values in `readers` that alone add too much noise to the model's results."""
-    poor = sorted((x for x in readers if sqnrs[x] < _POOR_SQNR), key=lambda x: sqnrs[x])
-    values = {readers[value][0].name: value for value in poor[:_MOST_TRIALS]}
+    values = {nodes[0].name: value for value, nodes in readers.items()}
     if not values:
         return []
     pairs = {name: [(node.name, x) for node in readers[x]] for name, x in values.items()}
     few = samples.at_most(TRIAL_SAMPLES)
     judge = Judge(graph, Rounding(pairs, encodings), list(values), few, Budget())
-    trials = tracked(values, progress, "Trying more bits", len(values))
-    return [values[name] for name in trials if judge.noise([name]) > ENOUGH]
+    # A run of inputs is halved only while it is too noisy, so most models need few trials.
+    runs, found = [list(values)], []
+    for run in tracked(runs, progress, "Trying more bits", None):  # It grows meanwhile.
+        if judge.noise(run) <= ENOUGH:
+            continue
+        if len(run) == 1:
+            found.append(values[run[0]])
+        else:
+            runs += [run[: len(run) // 2], run[len(run) // 2 :]]
+    return found
 
 
 def first_byte(encoding: Encoding) -> Encoding:

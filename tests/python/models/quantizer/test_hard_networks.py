@@ -147,3 +147,14 @@ def test_an_input_with_rare_peaks_gets_a_second_byte(tmp_path, kind, symmetric):
     assert result.precisions() == ["int8"] * 2
     assert sum(x.size == 256 for x in result.constants(np.int8) + result.constants(np.uint8)) == 1
     assert result.sqnr() > 30  # One byte has a step of 0.8.
+
+
+@pytest.mark.parametrize("function", [relu, lambda net, x: x])
+def test_a_layer_hands_its_exact_sums_to_a_second_byte(tmp_path, function):
+    net = Net()
+    # What counts is the small difference of two large channels.
+    weights = f32([[1, 0], [1, 2**-6]]).reshape(2, 2, 1, 1)
+    x = function(net, net.Conv(net.image(1, 2, 16, 16), weights, f32([5, 5])))
+    result = Quantized(net, tmp_path, net.Conv(x, f32([[[[-64]], [[64]]]])), min_sqnr=-10)
+    assert result.precisions() == ["int8"] * 3
+    assert result.sqnr() > 20  # One byte has a step of twice the signal.

@@ -73,7 +73,7 @@ def test_arithmetic_decides_whether_samples_are_needed(tmp_path, width, needs_sa
 
 
 def test_only_the_product_whose_rows_differ_in_size_becomes_dynamic(tmp_path, monkeypatch):
-    monkeypatch.setattr(second_byte, "_POOR_SQNR", -np.inf)  # It would help too.
+    monkeypatch.setattr(second_byte, "ENOUGH", np.inf)  # It would help too.
     net = Net()
     x = tokens(net, net.conv(net.image(1, 4, 4, 4), 4, 16), 16)
     sizes = np.geomspace(1, 1e4, 16, dtype=f32)[:, None]
