@@ -1,7 +1,8 @@
 """Measures the accuracy of lowbit's quantizer, beside ONNX Runtime's at each of its settings.
 
 It reads the float models that prepare_models.py writes. Every file runs on lowbit. ONNX Runtime's
-files take minutes to make, so they are kept in the output folder and made only once.
+files take minutes to make, so they are kept in the output folder and made only once. The networks
+that are hard to quantize need a folder of ImageNet photographs.
 """
 
 # ruff: noqa: E402
@@ -10,6 +11,7 @@ import argparse
 import itertools
 import re
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,14 @@ Feeds = dict[str, NDArray[Any]]
 
 HELD_OUT = ("chelsea", "hubble_deep_field", "immunohistochemistry", "retina", "moon", "gravel")
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# For each network that is hard to quantize, the mean and the deviation of its pixels.
+HARD = {
+    **dict.fromkeys(
+        ["efficientnet-b0", "mobilenetv3", "convnext-atto"], (IMAGENET_MEAN, IMAGENET_DEVIATION)
+    ),
+    "vit-base": ((0.5,) * 3, (0.5,) * 3),
+}
+TIMED_ROUNDS = 30
 PEER_SETTINGS = {
     "MinMax": ("MinMax", {}),
     "Entropy": ("Entropy", {}),
@@ -71,6 +81,15 @@ def held_out_crops(each: int = 10) -> Iterator[Feeds]:
     return crops([np.asarray(portrait), *(getattr(skimage.data, n)() for n in HELD_OUT)], each)
 
 
+def central_crop(path: Path, mean: Sequence[float], deviation: Sequence[float]) -> Feeds:
+    image = Image.open(path).convert("RGB")
+    side = 0.875 * min(image.size)
+    left, top = ((size - side) / 2 for size in image.size)
+    crop = image.resize((224, 224), box=(left, top, left + side, top + side))
+    pixels = (np.asarray(crop) / np.float32(255) - np.float32(mean)) / np.float32(deviation)
+    return {"image": np.ascontiguousarray(pixels.transpose(2, 0, 1)[None])}
+
+
 class Reader(quantization.CalibrationDataReader):
     def __init__(self, samples: Sequence[Feeds]) -> None:
         self._samples = samples
@@ -96,9 +115,8 @@ def leave_output_in_float(model: onnx.ModelProto) -> None:
     model.graph.node.remove(dequantize)
 
 
-def quantize_with_peer(source: Path, target: Path, setting: str) -> None:
+def quantize_with_peer(source: Path, target: Path, setting: str, samples: Sequence[Feeds]) -> None:
     method, options = PEER_SETTINGS[setting]
-    samples = list(calibration_crops())
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         quantization.quant_pre_process(source, path, skip_symbolic_shape=True)
@@ -126,22 +144,48 @@ def sqnr(expected: NDArray[Any], actual: NDArray[Any]) -> float:
     return float(20 * np.log10(np.linalg.norm(expected) / np.linalg.norm(expected - actual)))
 
 
-def classifier(name: str, args: argparse.Namespace) -> None:
+def quantized_files(
+    name: str, calibration: Sequence[Feeds], args: argparse.Namespace
+) -> tuple[dict[str, Path], lowbit.QuantizationReport]:
     source = args.models / f"{name}.f32.onnx"
-    files = {}
-    for setting in PEER_SETTINGS:
+    files = {"lowbit": args.output / f"{name}.lowbit.onnx"}
+    report = lowbit.quantize_model(source, files["lowbit"], calibration, threads=args.threads)
+    for setting in PEER_SETTINGS if args.peer_settings is None else args.peer_settings:
         path = files[f"ONNX Runtime, {setting}"] = args.output / f"{name}.{setting}.onnx"
         if not path.exists():
-            quantize_with_peer(source, path, setting)
-    files["lowbit"] = args.output / f"{name}.lowbit.onnx"
-    lowbit.quantize_model(source, files["lowbit"], calibration_crops(), threads=args.threads)
-    samples = list(held_out_crops())
-    expected = np.concatenate(outputs(source, samples, args.threads))
-    print_headings([name, "SQNR, dB", "Same top class"])
-    for title, path in files.items():
+            quantize_with_peer(source, path, setting, calibration)
+    return files, report
+
+
+def relative_times(files: Sequence[Path], feeds: Feeds) -> NDArray[Any]:
+    """The time of each file on one thread over the first's, as the median of alternating runs."""
+    sessions = [lowbit.InferenceSession(path, threads=1) for path in files]
+    seconds = np.zeros((TIMED_ROUNDS, len(files)))
+    for row, column in np.ndindex(seconds.shape):
+        start = time.perf_counter()
+        sessions[column].run(None, feeds)
+        seconds[row, column] = time.perf_counter() - start
+    return np.median(seconds / seconds[:, :1], axis=0)
+
+
+def classifier(name: str, args: argparse.Namespace) -> None:
+    if name in HARD:
+        paths = sorted(p for p in args.photographs.iterdir() if p.suffix.lower().startswith(".jp"))
+        measured = [path for i, path in enumerate(paths) if i % 10 in (2, 4, 6, 8)]
+        calibration, samples = (
+            [central_crop(path, *HARD[name]) for path in part] for part in (paths[::20], measured)
+        )
+    else:
+        calibration, samples = list(calibration_crops()), list(held_out_crops())
+    files, report = quantized_files(name, calibration, args)
+    expected = np.concatenate(outputs(args.models / f"{name}.f32.onnx", samples, args.threads))
+    times = relative_times(list(files.values()), samples[0])
+    print_headings([name, "SQNR, dB", "Same top class", "Time, over lowbit's file"])
+    for (title, path), ratio in zip(files.items(), times, strict=True):
         actual = np.concatenate(outputs(path, samples, args.threads))
-        same = np.sum(actual.argmax(1) == expected.argmax(1))
-        print_row([title, f"{sqnr(expected, actual):.1f}", f"{same} of {len(samples)}"])
+        same = f"{np.sum(actual.argmax(1) == expected.argmax(1))} of {len(samples)}"
+        print_row([title, f"{sqnr(expected, actual):.1f}", same, f"{ratio:.2f}"])
+    print(f"\nlowbit's file leaves {report.float_arithmetic:.1%} of the arithmetic in float.")
 
 
 def minilm(name: str, args: argparse.Namespace) -> None:
@@ -177,21 +221,27 @@ def fashion(name: str, args: argparse.Namespace) -> None:
 
 
 TABLES = {"resnet18": classifier, "resnet50": classifier, "minilm": minilm, "fashion": fashion}
+TABLES |= dict.fromkeys(HARD, classifier)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, help="the folder that prepare_models.py filled")
     parser.add_argument("output", type=Path, help="a folder for the quantized files")
-    parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--only", nargs="+", choices=TABLES)
+    parser.add_argument("--photographs", type=Path, help="a folder of 1,000 or so JPEG files")
+    parser.add_argument("--peer-settings", nargs="*", choices=PEER_SETTINGS)
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument(
         "--fashion-mnist", type=Path, default=Path("/usr/share/datasets/fashion-mnist")
     )
     args = parser.parse_args()
+    names = args.only or [name for name in TABLES if args.photographs or name not in HARD]
+    if not args.photographs and HARD.keys() & names:
+        parser.error("the networks that are hard to quantize need --photographs")
     args.output.mkdir(parents=True, exist_ok=True)
     print_setting({"ONNX Runtime": onnxruntime.__version__})
-    for name in args.only:
+    for name in names:
         TABLES[name](name, args)
         print()
 

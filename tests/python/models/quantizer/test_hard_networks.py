@@ -85,6 +85,7 @@ def test_a_depthwise_input_gets_a_scale_for_each_channel(tmp_path, function, sym
         assert float_ops(result) == ["QuantizeLinear"]
 
 
+@pytest.mark.usefixtures("one_byte")
 def test_one_scale_would_lose_that_block(tmp_path, monkeypatch):
     monkeypatch.setattr(widening, "ENOUGH", np.inf)
     net = Net()
@@ -113,6 +114,7 @@ def test_the_two_largest_peaks_are_of_different_entries():
     assert sizes.peaks.tolist() == [[4, 2], [9, 5]]
 
 
+@pytest.mark.usefixtures("one_byte")
 def test_the_mean_error_of_a_rounded_input_goes_into_the_bias(tmp_path):
     net = Net()
     x = net.input(np.zeros((50, 64), f32))

@@ -6,7 +6,6 @@ from building import Net, f32, ints
 from quantizing import Quantized, samples, save
 
 import lowbit
-from lowbit._quantizer.static import second_byte
 
 
 def tokens(net, images, channels):
@@ -72,8 +71,8 @@ def test_arithmetic_decides_whether_samples_are_needed(tmp_path, width, needs_sa
         assert lowbit.quantize_model(source, tmp_path / "q.onnx").mode == "dynamic"
 
 
-def test_only_the_product_whose_rows_differ_in_size_becomes_dynamic(tmp_path, monkeypatch):
-    monkeypatch.setattr(second_byte, "ENOUGH", np.inf)  # It would help too.
+@pytest.mark.usefixtures("one_byte")
+def test_only_the_product_whose_rows_differ_in_size_becomes_dynamic(tmp_path):
     net = Net()
     x = tokens(net, net.conv(net.image(1, 4, 4, 4), 4, 16), 16)
     sizes = np.geomspace(1, 1e4, 16, dtype=f32)[:, None]

@@ -234,6 +234,7 @@ def test_quality_is_measured_on_every_fifth_sample(net, source, tmp_path):
 
 
 @pytest.mark.parametrize(("least", "kept"), [(0, ()), (20, ("n2",)), (32, ("n2", "n6"))])
+@pytest.mark.usefixtures("one_byte")
 def test_a_budget_keeps_the_fewest_layers(tmp_path, least, kept):
     net = Net()
     result = Quantized(net, tmp_path, fragile(net), min_sqnr=least)
@@ -242,6 +243,7 @@ def test_a_budget_keeps_the_fewest_layers(tmp_path, least, kept):
     assert min(result.report.quality.sqnr, result.sqnr()) >= least
 
 
+@pytest.mark.usefixtures("one_byte")
 def test_budgets_of_agreement_and_of_a_metric(tmp_path):
     net = Net()
     y = fragile(net)

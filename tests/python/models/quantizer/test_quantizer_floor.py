@@ -57,6 +57,7 @@ def test_nothing_is_written_if_nothing_helps(tmp_path, has_samples, outputs):
 
 
 @pytest.mark.parametrize("in_one_batch", [False, True])
+@pytest.mark.usefixtures("one_byte")
 def test_a_few_huge_rows_do_not_hide_the_ruin_of_the_others(tmp_path, in_one_batch):
     net = Net()
     x = net.input(net.values(10, 32), ["rows", 32])
