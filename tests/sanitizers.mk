@@ -7,7 +7,7 @@
 check-sanitizers: check-asan check-asan-python check-tsan
 
 FUZZERS := language model operator reader
-MOST_BYTES_language := 262144
+MOST_BYTES_language := 400000
 MOST_BYTES_operator := 160
 FUZZ_SECONDS ?= 1200
 # An allocation far beyond the targets' memory limit is one that nothing checked.
