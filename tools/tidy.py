@@ -34,6 +34,7 @@ def choose(build: Path) -> list[Compilation]:
 def check(clang_tidy: str, unit: Compilation) -> bool:
     # The build's compiler judges warnings; it may also take flags that clang does not know.
     flags = [flag for flag in unit.arguments[1:] if flag not in ("-Werror", str(unit.source))]
+    flags = [flag for flag in flags if "reorder-blocks" not in flag]
     result = subprocess.run(
         [clang_tidy, "--quiet", unit.source, "--", *flags],
         cwd=unit.directory,
