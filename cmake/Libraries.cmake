@@ -18,17 +18,29 @@ file(CONFIGURE OUTPUT ${lowbit_generated}/format_list.inc CONTENT "${formats}")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(REMOVE_ITEM sources ${lowbit_kernel_bodies})
+set(loading_sources ${sources})
+list(FILTER loading_sources INCLUDE REGEX "/src/(import|passes)/([a-z_0-9]+/)*[a-z_0-9]+\\.cpp$")
+list(REMOVE_ITEM sources ${loading_sources})
 lowbit_unite_folders(sources ${PROJECT_SOURCE_DIR}/src)
-add_library(lowbit STATIC ${sources} ${lowbit_backend_objects})
-lowbit_set_compile_options(lowbit)
-lowbit_precompile_headers(lowbit)
-target_include_directories(lowbit PRIVATE ${lowbit_generated})
+lowbit_unite_folders(loading_sources ${PROJECT_SOURCE_DIR}/src)
+
+# Importers and passes run once for a model, so they are compiled for size. They come last, because
+# the linker keeps the first copy of a function that they share with the rest.
+add_library(lowbit_loading OBJECT ${loading_sources})
+set(lowbit_other_objects ${lowbit_backend_objects} $<TARGET_OBJECTS:lowbit_loading>)
+add_library(lowbit STATIC ${sources} ${lowbit_other_objects})
+foreach(target lowbit lowbit_loading)
+  lowbit_set_compile_options(${target})
+  lowbit_precompile_headers(${target})
+  target_include_directories(${target} PRIVATE ${lowbit_generated})
+  # Outside the kernels, copying and padding blocks of code buys no speed for its 8% of size.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_compile_options(${target} PRIVATE
+      -freorder-blocks-algorithm=simple -fno-reorder-blocks-and-partition -falign-jumps=1)
+  endif()
+endforeach()
 target_compile_options(lowbit PRIVATE ${lowbit_optimize})
-# Outside the kernels, copying and padding blocks of code buys no speed for its 8% of size.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  target_compile_options(lowbit PRIVATE
-    -freorder-blocks-algorithm=simple -fno-reorder-blocks-and-partition -falign-jumps=1)
-endif()
+target_compile_options(lowbit_loading PRIVATE $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-Os>)
 target_compile_definitions(lowbit PRIVATE LOWBIT_VERSION="${PROJECT_VERSION}")
 
 # What a C compiler does not link by itself, such as stdc++ and m.
@@ -39,7 +51,7 @@ foreach(library IN LISTS lowbit_cxx_runtime)
   target_link_libraries(lowbit INTERFACE $<$<LINK_LANGUAGE:C>:${library}>)
 endforeach()
 
-add_library(lowbit_shared SHARED $<TARGET_OBJECTS:lowbit> ${lowbit_backend_objects})
+add_library(lowbit_shared SHARED $<TARGET_OBJECTS:lowbit> ${lowbit_other_objects})
 add_dependencies(lowbit_shared lowbit)
 lowbit_limit_exports(lowbit_shared ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 set_target_properties(lowbit_shared PROPERTIES

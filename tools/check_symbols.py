@@ -18,6 +18,7 @@ import compile_commands
 INITIALISERS = ("_GLOBAL__sub_I", "__cxx_global_var_init", "guard variable for")
 # A table of function pointers needs relocation, so nm counts it as data.
 DATA = ("D", "R")
+LIBRARY_FOLDERS = {"lowbit.dir", "lowbit_loading.dir"}
 # It also matches the names for other types, such as sinf, and the finite and vector forms of glibc.
 INEXACT = re.compile(
     r"(_ZGV\w+_|_*)c?(exp(2|10|m1)?|log(2|10|1p)?|pow|a?(sin|cos|tan)h?|sincos|atan2|erfc?|cbrt"
@@ -34,7 +35,7 @@ def inexact_calls(object_file: Path) -> Iterator[str]:
 
 def is_in_library(unit: compile_commands.Compilation) -> bool:
     is_object = unit.output.suffix == ".o"
-    return is_object and (unit.backend is not None or "lowbit.dir" in unit.output.parts)
+    return is_object and (unit.backend is not None or not LIBRARY_FOLDERS.isdisjoint(unit.output.parts))
 
 
 def faults(object_file: Path, backend: str) -> Iterator[str]:
