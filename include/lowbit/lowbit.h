@@ -425,7 +425,7 @@ typedef struct lowbit_convolution_options {
   size_t padding_count;
 } lowbit_convolution_options;
 
-/// All but `transposed` mean the same as in `lowbit_convolution_options`.
+/// Those without a comment mean the same as in `lowbit_convolution_options`.
 typedef struct lowbit_matmul_options {
   size_t struct_size;
   int64_t groups;
@@ -438,6 +438,12 @@ typedef struct lowbit_matmul_options {
   size_t weight_scale_count;
   const int32_t* weight_zero_points;
   size_t weight_zero_point_count;
+  /// For float input and integer weights: the input stays in float, and is not quantized as it
+  /// runs.
+  int32_t keep_float_input;
+  /// For 8-bit input: each call takes a quantized tensor, and uses its scale and zero point, of
+  /// which each row may have its own. `input` then needs only its type.
+  int32_t input_scale_per_call;
 } lowbit_matmul_options;
 
 typedef int32_t lowbit_reduce;
@@ -498,7 +504,7 @@ LOWBIT_API lowbit_status lowbit_channel_affine_run(const lowbit_operator* op,
 
 // ---- Plans ----
 
-/// An operator bound to one input shape. Threads may share it if each brings its own workspace.
+/// An operator bound to one input shape. Threads may share it.
 typedef struct lowbit_plan lowbit_plan;
 
 typedef struct lowbit_plan_info {
@@ -517,8 +523,8 @@ LOWBIT_API void lowbit_plan_destroy(lowbit_plan* plan);
 LOWBIT_API lowbit_status lowbit_plan_get_info(const lowbit_plan* plan,
                                               const lowbit_executor* executor,
                                               lowbit_plan_info* info);
-/// Allocates nothing. The tensors must be contiguous, and overlap neither each other nor the
-/// workspace.
+/// Each tensor's last axis must be contiguous. Its rows may have gaps, which stay untouched. With a
+/// `workspace_size` of 0, the library uses a workspace of its own, and keeps it for later runs.
 LOWBIT_API lowbit_status lowbit_plan_run(const lowbit_plan* plan, const lowbit_tensor* input,
                                          lowbit_tensor* output, void* workspace,
                                          size_t workspace_size, lowbit_executor* executor);

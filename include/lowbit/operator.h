@@ -18,8 +18,7 @@ struct Step;
 struct WeightMapping;
 }  // namespace ops
 
-/// An operator bound to one input shape. Running it allocates nothing. It is immutable, so threads
-/// may share it if each brings its own workspace.
+/// An operator bound to one input shape. It is immutable, so threads may share it.
 class LOWBIT_API Plan {
  public:
   const Shape& input_shape() const noexcept { return input_shape_; }
@@ -33,17 +32,23 @@ class LOWBIT_API Plan {
   /// The alignment that `run` needs of the workspace.
   size_t workspace_alignment() const noexcept;
 
-  /// Computes `output` from `input`. Both must be contiguous and must not overlap.
+  /// Computes `output` from `input`, in a workspace that the library keeps for later runs. Each
+  /// tensor's last axis must be contiguous. Its rows may have gaps, which stay untouched.
+  void run(const Tensor& input, const Tensor& output, Executor& executor = calling_thread()) const;
+  /// The same in the caller's workspace, unless that is empty. With contiguous tensors, it then
+  /// allocates nothing.
   void run(const Tensor& input, const Tensor& output, std::span<std::byte> workspace,
            Executor& executor = calling_thread()) const;
 
-  /// Allocates the output and the workspace, and runs. `input` may have any strides. An 8-bit
-  /// output is a quantized tensor.
+  /// Allocates the output, and runs. `input` may have any strides. An 8-bit output is a quantized
+  /// tensor.
   Tensor operator()(const Tensor& input, Executor& executor = calling_thread()) const;
 
  private:
   friend class Operator;
   Plan() = default;
+
+  void check_input(const Tensor& input) const;
 
   const char* name_ = nullptr;
   std::shared_ptr<const ops::Prepared> prepared_;
@@ -51,6 +56,7 @@ class LOWBIT_API Plan {
   Shape input_shape_;
   Encoding input_;
   Encoding output_;
+  bool scale_per_call_ = false;
 };
 
 /// What every operator offers. Construction checks the options and packs the weights, once.
@@ -65,7 +71,7 @@ class LOWBIT_API Operator {
 
  protected:
   Operator(const char* name, std::shared_ptr<const ops::Prepared> prepared, Encoding input,
-           Encoding output);
+           Encoding output, bool scale_per_call = false);
 
   const ops::Prepared& prepared() const noexcept { return *prepared_; }
 
@@ -74,6 +80,7 @@ class LOWBIT_API Operator {
   std::shared_ptr<const ops::Prepared> prepared_;
   Encoding input_;
   Encoding output_;
+  bool scale_per_call_;
 };
 
 /// An operator that holds packed weights.
@@ -84,7 +91,7 @@ class LOWBIT_API WeightedOperator : public Operator {
 
  protected:
   WeightedOperator(const char* name, const ops::PackedWeights& weights, Encoding input,
-                   Encoding output);
+                   Encoding output, bool scale_per_call = false);
 
  private:
   std::shared_ptr<const ops::WeightMapping> mapping_;

@@ -30,10 +30,7 @@ void run_plan(const Plan& plan, nb::handle x, nb::handle out, nb::handle workspa
   const Tensor input = to_input(x);
   const Tensor output = to_output(out);
   Executor& executor = executor_of(pool);
-  const Tensor scratch =
-      workspace.is_none()
-          ? Tensor::empty(DType::u8, {static_cast<int64_t>(plan.workspace_size(executor))})
-          : to_output(workspace, "the workspace");
+  const Tensor scratch = workspace.is_none() ? Tensor() : to_output(workspace, "the workspace");
   require(scratch.is_contiguous(), "the workspace must be contiguous");
   const std::span bytes(static_cast<std::byte*>(scratch.raw_data()), scratch.byte_size());
   without_gil([&] { plan.run(input, output, bytes, executor); });
@@ -159,9 +156,11 @@ void make_convolution(Bound<Convolution>* self, nb::handle weights, nb::handle b
 }
 
 void make_matmul(Bound<MatMul>* self, nb::handle weights, nb::handle bias, const nb::dict& shared,
-                 bool transposed) {
+                 bool transposed, bool quantize_input, bool input_scale_per_call) {
   auto options = product_options<MatMulOptions>(shared);
   options.transposed = transposed;
+  options.quantize_input = quantize_input;
+  options.input_scale_per_call = input_scale_per_call;
   construct(self, to_input(weights, "the weights"), to_bias(bias), options);
 }
 
@@ -179,7 +178,8 @@ void bind_operators(nb::module_& module) {
            "layout"_a, "window"_a)
       .def("unpack", unpack<Convolution>);
   nb::class_<Bound<MatMul>, Planner>(module, "MatMul")
-      .def("__init__", make_matmul, "weights"_a.none(), "bias"_a.none(), "shared"_a, "transposed"_a)
+      .def("__init__", make_matmul, "weights"_a.none(), "bias"_a.none(), "shared"_a, "transposed"_a,
+           "quantize_input"_a, "input_scale_per_call"_a)
       .def("unpack", unpack<MatMul>);
   nb::class_<Bound<Reduction>, Planner>(module, "Reduction").def("__init__", make_reduction);
   nb::class_<Bound<ChannelAffine>, Planner>(module, "ChannelAffine")

@@ -230,7 +230,13 @@ class Convolution(Operator):
 
 class MatMul(Operator):
     def __init__(
-        self, weights: _Operand, bias: _Operand | None, shared: dict[str, object], transposed: bool
+        self,
+        weights: _Operand,
+        bias: _Operand | None,
+        shared: dict[str, object],
+        transposed: bool,
+        quantize_input: bool,
+        input_scale_per_call: bool,
     ) -> None: ...
     def unpack(self) -> _Result: ...
 

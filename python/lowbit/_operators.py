@@ -63,9 +63,9 @@ class Plan:
         *,
         pool: ThreadPool | None = None,
     ) -> None:
-        """Computes `out` from `x`. Both must be contiguous, and must not overlap.
+        """Computes `out` from `x`. Each one's last axis must be contiguous.
 
-        Without a `workspace`, one is allocated for the call.
+        Rows may have gaps, which stay untouched. Without a `workspace`, lowbit uses one of its own.
         """
         self._native.run(core_input(x), core_output(out), workspace, pool)
 

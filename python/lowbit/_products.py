@@ -89,9 +89,19 @@ class MatMul(_Product):
         bias: Operand | None = None,
         *,
         transposed: bool = False,
+        quantize_input: bool = True,
+        input_scale_per_call: bool = False,
         **options: Unpack[ProductOptions],
     ) -> None:
         """`weights` are [K / groups, N], or if `transposed`, [N, K / groups] as in PyTorch.
+
+        They are float32, float16 or bfloat16, or integers of 8, 4 or 2 bits. A QuantizedTensor may
+        have a scale for each output channel, or for each block along K.
+
+        With integer weights, each row of a float input is quantized to 8 bits as it runs.
+        `quantize_input=False` gives the slower float product with the dequantized weights instead.
+        With `input_scale_per_call`, each call takes a QuantizedTensor of the 8-bit type `input`,
+        and uses its scale and zero point, of which each row may have its own.
 
         `bias` and the further options are as for `Convolution`.
         """
@@ -100,6 +110,8 @@ class MatMul(_Product):
             None if bias is None else core_input(bias),
             _product_options(options),
             bool(transposed),
+            bool(quantize_input),
+            bool(input_scale_per_call),
         )
 
 

@@ -9,8 +9,12 @@
 #include "base/memory_account.h"
 #include "lowbit/convolution.h"
 #include "lowbit/matmul.h"
+#include "ops/elementwise/cast.h"
+#include "ops/matmul/block_matmul.h"
 #include "ops/matmul/matmul.h"
+#include "ops/matmul/quantized_matmul.h"
 #include "tensor/dtype.h"
+#include "tensor/quant_params.h"
 #include "tensor/shape.h"
 #include "tensor/strided.h"
 
@@ -23,7 +27,10 @@ struct WeightMapping {
   std::vector<int> order;  ///< Puts the axes in that order.
   size_t output_axes;      ///< How many of them then make up the output channels.
   Shape ordered_shape;
-  std::optional<QuantParams> params;
+  DType type;
+  std::optional<QuantParams> params = {};
+  /// If not 0, the product holds the parameters of blocks of this size, and `params` is empty.
+  int64_t block_size = 0;
 };
 
 struct PackedWeights {
@@ -37,7 +44,7 @@ namespace {
 
 ops::WeightMapping map_weights(const Tensor& weights, std::vector<int> order, size_t output_axes) {
   Shape shape = weights.int_repr().permute(order).shape();
-  ops::WeightMapping mapping{std::move(order), output_axes, std::move(shape), {}};
+  ops::WeightMapping mapping{std::move(order), output_axes, std::move(shape), weights.dtype()};
   if (weights.is_quantized()) mapping.params = weights.quant_params();
   return mapping;
 }
@@ -119,10 +126,14 @@ ops::ProductSpec product_spec(const Tensor& weights, const ops::WeightMapping& m
           weights.is_quantized() ? "a quantized tensor" : name_of(weights.dtype()));
   if (!options.weight_scales.empty()) spec.weight_scales = options.weight_scales;
   if (!options.weight_zero_points.empty()) spec.weight_zero_points = options.weight_zero_points;
-  if (mapping.params) take_weight_params(mapping, *mapping.params, spec);
+  const bool takes_blocks = std::is_same_v<Options, MatMulOptions>;
+  if (mapping.params &&
+      !(takes_blocks && mapping.params->granularity() == Granularity::per_block)) {
+    take_weight_params(mapping, *mapping.params, spec);
+  }
   if (bias) {
     if (bias->is_quantized() && !spec.weight_scales.empty()) check_bias_units(*bias, spec);
-    spec.bias = bias->int_repr();
+    spec.bias = bias->dtype() == DType::bf16 ? ops::cast_to(*bias, DType::f32) : bias->int_repr();
   }
   return spec;
 }
@@ -137,14 +148,47 @@ ops::PackedWeights pack(const Tensor& weights, const std::optional<Tensor>& bias
   return {ops::prepare_convolution(ordered_weights(weights, *mapping), spec), mapping};
 }
 
+// The parameters of a matrix in blocks, for [outputs, inputs]. In 64 bits they are as large as
+// 4-bit weights, so the mapping drops them if the product's own, in f32, are the same numbers.
+std::optional<QuantParams> take_blocks(const Tensor& weights, ops::WeightMapping& mapping) {
+  if (!mapping.params || mapping.params->granularity() != Granularity::per_block) return {};
+  const QuantParams blocks = permute_params(*mapping.params, weights.shape(), mapping.order);
+  require(blocks.axis() == 1,
+          "the weights' blocks lie along the output channels, but must lie along the inputs");
+  if (std::ranges::all_of(blocks.scales(), [](double s) { return static_cast<float>(s) == s; })) {
+    mapping.params.reset();
+    mapping.block_size = blocks.block_size();
+  }
+  return blocks;
+}
+
 ops::PackedWeights pack(const Tensor& weights, const std::optional<Tensor>& bias,
                         const MatMulOptions& options) {
   require(weights.rank() == 2, "the weights have shape ", weights.shape(),
           ", but must be a matrix");
+  require(!options.input_scale_per_call || is_8_bit(options.input.type), "the input is ",
+          options.input.type, ", but a scale for each call needs u8 or s8");
+  require(
+      !bias || !bias->is_quantized() ||
+          (is_8_bit(options.input.type) && !options.input_scale_per_call),
+      "a quantized bias needs an input with a fixed scale; pass its dequantized values instead");
   const auto mapping = std::make_shared<ops::WeightMapping>(
       map_weights(weights, options.transposed ? std::vector{0, 1} : std::vector{1, 0}, 1));
-  return {ops::prepare_grouped_matmul(ordered_weights(weights, *mapping), options.groups,
-                                      product_spec(weights, *mapping, bias, options)),
+  const Tensor ordered = ordered_weights(weights, *mapping);
+  const DType type = weights.dtype();
+  if (!is_8_bit(type) && !is_4_bit(type) && type != DType::u2 && type != DType::s2) {
+    if (!is_float(type) || type == DType::f64) {
+      fail(ErrorCode::unsupported, "the weights are ", type,
+           ", but must be f32, f16, bf16, or integers of 8, 4 or 2 bits");
+    }
+    return {ops::prepare_grouped_matmul(ordered, options.groups,
+                                        product_spec(weights, *mapping, bias, options)),
+            mapping};
+  }
+  const std::optional<QuantParams> blocks = take_blocks(weights, *mapping);
+  return {ops::prepare_quantized_matmul(
+              ordered, {product_spec(weights, *mapping, bias, options), options.groups, blocks,
+                        options.quantize_input, options.input_scale_per_call}),
           mapping};
 }
 
@@ -158,16 +202,18 @@ ops::PackedWeights pack_as(const char* name, const Tensor& weights,
 }  // namespace
 
 WeightedOperator::WeightedOperator(const char* name, const ops::PackedWeights& weights,
-                                   Encoding input, Encoding output)
-    : Operator(name, weights.prepared, input, output), mapping_(weights.mapping) {}
+                                   Encoding input, Encoding output, bool scale_per_call)
+    : Operator(name, weights.prepared, input, output, scale_per_call), mapping_(weights.mapping) {}
 
 Tensor WeightedOperator::unpack() const {
   return entry_point("unpack", [&] {
-    const Tensor weights = static_cast<const ops::PreparedProduct&>(prepared())
-                               .unpack()
-                               .reshape(mapping_->ordered_shape)
-                               .permute(inverse_order(mapping_->order))
-                               .contiguous();
+    const auto& product = static_cast<const ops::PreparedProduct&>(prepared());
+    Tensor weights =
+        ops::cast_to(product.unpack(), mapping_->type).reshape(mapping_->ordered_shape);
+    if (mapping_->block_size > 0) {
+      weights = weights.with_quant_params(ops::block_params(product, mapping_->block_size));
+    }
+    weights = weights.permute(inverse_order(mapping_->order)).contiguous();
     return mapping_->params ? weights.with_quant_params(*mapping_->params) : weights;
   });
 }
@@ -180,6 +226,6 @@ Convolution::Convolution(const Tensor& weights, const std::optional<Tensor>& bia
 MatMul::MatMul(const Tensor& weights, const std::optional<Tensor>& bias,
                const MatMulOptions& options)
     : WeightedOperator("MatMul", pack_as("MatMul", weights, bias, options), options.input,
-                       options.output) {}
+                       options.output, options.input_scale_per_call) {}
 
 }  // namespace lowbit

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include "base/memory.h"
 #include "lowbit/channel_affine.h"
 #include "lowbit/quantize.h"
@@ -53,6 +55,35 @@ TEST(Operator, PlanOutlivesItsOperatorAndChecksEveryArgument) {
   refuse(input, output, workspace.first(size - 1), "workspace has");
   refuse(input, output, {memory.data() + 1, size}, "workspace must be aligned to 64");
   refuse(input, Tensor::wrap(memory.data(), DType::f32, {2}), workspace, "workspace overlaps");
+}
+
+TEST(Operator, ThreadsShareAPlanWithoutWorkspaces) {
+  const Shape shape = {70000, 2};
+  const Plan plan = Reduction(Reduce::sum, {.axes = {0}}).reshape(shape);
+  ASSERT_GT(plan.workspace_size(), 0U);
+  std::vector<std::jthread> threads;
+  for (const double value : {1, 2, 3, 4}) {
+    threads.emplace_back([&, value] {
+      const Tensor input = tensor_of(DType::f32, shape, std::vector(140000, value));
+      const Tensor output = Tensor::empty(DType::f32, {2});
+      for (int run = 0; run < 50; ++run) {
+        plan.run(input, output);
+        expect_values(output, {70000 * value, 70000 * value});
+      }
+    });
+  }
+}
+
+TEST(Operator, RowsMayHaveGapsAndShareMemory) {
+  const Tensor wide = tensor_of(DType::f32, {2, 5}, {1, 2, 3, 0, 9, 4, 5, 6, 0, 9});
+  const Plan plan = Reduction(Reduce::sum, {.axes = {1}, .keep_dims = true}).reshape({2, 3});
+  plan.run(wide.slice(1, 0, 3), wide.slice(1, 3, 4));
+  expect_values(wide, {1, 2, 3, 6, 9, 4, 5, 6, 15, 9});
+  expect_error(
+      [&] {
+        plan.run(wide.slice(1, 0, 3), Tensor::wrap(wide.raw_data(), DType::f32, {2, 1}, {0, 1}));
+      },
+      "Reduction: the output's rows overlap each other");
 }
 
 class NoThreads final : public Executor {

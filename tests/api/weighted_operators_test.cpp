@@ -221,8 +221,9 @@ TEST(PublicConvolution, ErrorsNameTheOperatorAndTheCause) {
   const Tensor input = tensor_of(DType::u8, {1, 1, 1, 1}, {10});
   const Tensor output = convolution(input);
   expect_values(output, {7, 13});
-  expect_error([&] { convolution.reshape(input.shape()).run(input, output, {}); },
-               "Convolution: the workspace has 0 bytes");
+  std::byte workspace[1];
+  expect_error([&] { convolution.reshape(input.shape()).run(input, output, workspace); },
+               "Convolution: the workspace has 1 bytes");
 }
 
 TEST(PublicMatMul, EveryChoiceOfTheConvolution) {

@@ -68,7 +68,11 @@ ConvolutionOptions options_from(const lowbit_convolution_options& given) {
 }
 
 MatMulOptions options_from(const lowbit_matmul_options& given) {
-  auto options = product_options<MatMulOptions>(given);
+  lowbit_matmul_options complete = given;
+  if (given.input_scale_per_call != 0 && given.input.type != 0) complete.input.scale = 1;
+  auto options = product_options<MatMulOptions>(complete);
+  options.quantize_input = given.keep_float_input == 0;
+  options.input_scale_per_call = given.input_scale_per_call != 0;
   options.transposed = given.transposed != 0;
   return options;
 }

@@ -125,11 +125,13 @@ LOWBIT_INLINE U8 level_order() {
   return order;
 }
 
+LOWBIT_INLINE U8 level_order(size_t bits) {
+  return bits == 2 ? level_order<2>() : bits == 4 ? level_order<4>() : level_order<8>();
+}
+
 void quantize_row(const BlockFormat& shared_format, const float* row, std::byte* to) {
   const BlockFormat format = shared_format;  // A copy that stores cannot alias.
-  const U8 order = format.bits == 2   ? level_order<2>()
-                   : format.bits == 4 ? level_order<4>()
-                                      : level_order<8>();
+  const U8 order = level_order(format.bits);
   for (size_t first = 0; first < format.depth; first += format.block_size) {
     const size_t count = min(format.block_size, format.depth - first);
     const BlockScale block = block_scale(row + first, count);
@@ -148,7 +150,30 @@ void quantize_row(const BlockFormat& shared_format, const float* row, std::byte*
                                         levels_at(at + 2 * kLanes), levels_at(at + 3 * kLanes));
       store_bytes(levels + at, shuffle_in_blocks(narrowed, order), bytes);
     });
-    store(to, RowBlockHead{block.scale, static_cast<float>(add_across(total)[0])});
+    store(to, RowBlockHead{block.scale, static_cast<float>(add_across(total)[0]), 0});
+    to = levels + format.padded_size;
+  }
+}
+
+void copy_row(const BlockFormat& shared_format, const uint8_t* row, uint8_t flip, float scale,
+              float zero_point, std::byte* to) {
+  const BlockFormat format = shared_format;
+  const U8 order = level_order(format.bits);
+  U8 flips[2] = {splat(flip), {}};
+  for (size_t first = 0; first < format.depth; first += format.block_size) {
+    const size_t count = min(format.block_size, format.depth - first);
+    std::byte* levels = to + sizeof(RowBlockHead);
+    I32 total{};
+    for (size_t at = 0; at < format.padded_size; at += kBytes) {
+      const size_t bytes = min(kBytes, count - min(at, count));
+      // The padding is not flipped, so it stays 0.
+      const U8 piece = load_bytes(row + first + min(at, count), bytes) ^
+                       load<U8>(reinterpret_cast<const uint8_t*>(flips) + kBytes - bytes);
+      total = dot(total, splat(uint8_t{1}), as<S8>(piece));
+      store_bytes(levels + at, shuffle_in_blocks(piece, order),
+                  min(kBytes, format.padded_size - at));
+    }
+    store(to, RowBlockHead{scale, static_cast<float>(add_across(total)[0]), zero_point});
     to = levels + format.padded_size;
   }
 }
@@ -242,7 +267,11 @@ template <size_t Bits, size_t Rows>
       LOWBIT_UNROLL
       for (size_t v = 0; v < kPanelVectors; ++v) {
         float* sum = sums + r * kPanelColumns + v * kLanes;
-        const F32 centred = fma(params.negated_zero_points[v], level_sum, rounded[r][v]);
+        F32 centred = fma(params.negated_zero_points[v], level_sum, rounded[r][v]);
+        if (format.totals_offset != 0) {
+          centred = fma(-splat(load<float>(head + offsetof(RowBlockHead, zero_point))),
+                        load<F32>(record + format.totals_offset + v * kBytes), centred);
+        }
         store(sum, fma(centred, scale * params.scales[v], load<F32>(sum)));
       }
     }
@@ -280,6 +309,7 @@ LOWBIT_DEFINE_KERNELS(BlockProductKernels, block_product) = {
     .multiply_row = multiply_any_row,
     .dequantize = dequantize_any,
     .quantize_row = quantize_row,
+    .copy_row = copy_row,
     .multiply_quantized = multiply_quantized,
 };
 

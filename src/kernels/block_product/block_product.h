@@ -1,8 +1,9 @@
 // Products of floats with 2-, 4- or 8-bit weights that have a scale for each block of a column.
 //
 // The weights are packed in panels as wide as those of kernels/gemm. A panel has a record for each
-// block: the columns' scales, their zero points, and then [word][column][4 bytes]. A word holds
-// as many unsigned levels as fit, the first in its lowest bits.
+// block: the columns' scales, their zero points, perhaps the sums of their levels less those, and
+// then [word][column][4 bytes]. A word holds as many unsigned levels as fit, the first in its
+// lowest bits.
 #pragma once
 
 #include <cstddef>
@@ -26,7 +27,8 @@ struct BlockFormat {
   size_t padded_size;
   ZeroPoints zero_points;
   float shared_zero_point;
-  size_t words_offset;  ///< Within a record.
+  size_t totals_offset;  ///< Within a record. 0 unless rows have zero points, and need the sums.
+  size_t words_offset;
   size_t record_bytes;
 };
 
@@ -34,6 +36,7 @@ struct BlockFormat {
 struct RowBlockHead {
   float scale;
   float level_sum;
+  float zero_point;
 };
 
 struct QuantizedRowsJob {
@@ -54,7 +57,11 @@ struct BlockProductKernels {
   /// With `m` the largest magnitude in a block, its scale is `m / 127`, or NaN unless that is
   /// finite, and its levels are `rne(x * min(127 / m, FLT_MAX))`.
   void (*quantize_row)(const BlockFormat& format, const float* row, std::byte* to);
-  /// Block by block, `sum = fma(fma(-zero_point, level_sum, float(dot)), row_scale * scale, sum)`.
+  /// For a row that is quantized already. XOR with `flip` makes it s8, which `zero_point` is for.
+  void (*copy_row)(const BlockFormat& format, const uint8_t* row, uint8_t flip, float scale,
+                   float zero_point, std::byte* to);
+  /// Block by block, `t = fma(-zero_point, level_sum, float(dot))`, then with the sums of levels
+  /// `t = fma(-row_zero_point, total, t)`, and `sum = fma(t, row_scale * scale, sum)`.
   void (*multiply_quantized)(const BlockFormat& format, const QuantizedRowsJob& job);
 };
 

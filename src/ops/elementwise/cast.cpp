@@ -165,6 +165,13 @@ void cast_elements(const Tensor& source, DType to, void* destination) {
                                 static_cast<size_t>(source.size()));
 }
 
+Tensor cast_to(const Tensor& source, DType type) {
+  if (source.dtype() == type) return source;
+  Tensor result = Tensor::empty(type, source.shape());
+  cast_elements(source, type, result.raw_data());
+  return result;
+}
+
 Tensor filled(DType type, const Shape& shape, double value) {
   Tensor tensor = Tensor::empty(type, shape);
   std::array<double, kChunk> chunk;

@@ -39,6 +39,9 @@ std::unique_ptr<Prepared> prepare_cast(DType from, DType to,
 /// Writes a tensor's elements, row-major, as `to`.
 void cast_elements(const Tensor& source, DType to, void* destination);
 
+/// The tensor itself if it is of that type, otherwise a row-major copy.
+Tensor cast_to(const Tensor& source, DType type);
+
 template <typename T>
 std::vector<T> elements_as(const Tensor& source) {
   std::vector<T> elements(static_cast<size_t>(source.size()));

@@ -41,18 +41,6 @@ void check_types(const ProductSpec& spec, DType weight_type) {
   require(!spec.plain_sums || output == DType::s32, "plain sums need an s32 output, not ", output);
 }
 
-void check_weight_parameters(const ProductSpec& spec, DType weight_type, const FilterShape& shape) {
-  check_count("scales", spec.weight_scales.size(), shape);
-  check_count("zero points", spec.weight_zero_points.size(), shape);
-  for (const float scale : spec.weight_scales) {
-    require(std::isfinite(scale) || spec.input_scale != InputScale::fixed,
-            "a scale of the weights is ", scale, ", but must be finite");
-  }
-  for (const int32_t zero_point : spec.weight_zero_points) {
-    check_encoding({weight_type, 1.0F, zero_point}, "the weights");
-  }
-}
-
 void check_bias(const ProductSpec& spec, const Tensor& bias, size_t outputs) {
   require(bias.shape() == Shape{static_cast<int64_t>(outputs)}, "the bias has shape ", bias.shape(),
           ", but there are ", outputs, " output channels");
@@ -103,6 +91,18 @@ kernels::OutputStage::Write choose_writer(const ProductSpec& spec, bool is_plain
 }
 
 }  // namespace
+
+void check_weight_parameters(const ProductSpec& spec, DType weight_type, const FilterShape& shape) {
+  check_count("scales", spec.weight_scales.size(), shape);
+  check_count("zero points", spec.weight_zero_points.size(), shape);
+  for (const float scale : spec.weight_scales) {
+    require(std::isfinite(scale) || spec.input_scale != InputScale::fixed,
+            "a scale of the weights is ", scale, ", but must be finite");
+  }
+  for (const int32_t zero_point : spec.weight_zero_points) {
+    check_encoding({weight_type, 1.0F, zero_point}, "the weights");
+  }
+}
 
 void check_product(const ProductSpec& spec, DType weight_type, const FilterShape& shape) {
   check_memory(shape.outputs(), kListBytesPerOutput);

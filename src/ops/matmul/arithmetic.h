@@ -19,6 +19,9 @@ namespace lowbit::ops {
 /// Throws unless the types and parameters of `spec` suit each other and these weights.
 void check_product(const ProductSpec& spec, DType weight_type, const FilterShape& shape);
 
+/// The part of that for the scales and zero points of integer weights.
+void check_weight_parameters(const ProductSpec& spec, DType weight_type, const FilterShape& shape);
+
 class ProductArithmetic {
  public:
   ProductArithmetic(const ProductSpec& spec, const FilterShape& shape,

@@ -9,6 +9,7 @@
 #include "ops/matmul/block_panels.h"
 #include "ops/matmul/slab_product.h"
 #include "ops/packing_memo.h"
+#include "ops/quantize/row_params.h"
 
 namespace lowbit::ops {
 namespace {
@@ -35,11 +36,19 @@ size_t block_size(const QuantizedMatrix& weights, bool integers) {
   return can_cut ? std::min(size, kLongBlock) : size;
 }
 
-BlockPanels pack_blocks(const QuantizedMatrix& weights, size_t block, const kernels::Table& table) {
-  return memoized({weights.levels, weights.scales, weights.zero_points.value_or(Tensor())},
-                  text("blocks ", table.isa, " ", block, " ", weights.default_zero_point,
-                       Shape{weights.columns, weights.tile_rows, weights.tile_columns}),
-                  [&] { return BlockPanels(weights, block, table); });
+BlockPanels pack_blocks(const QuantizedMatrix& weights, size_t block, bool totals,
+                        const kernels::Table& table) {
+  return memoized(
+      {weights.levels, weights.scales, weights.zero_points.value_or(Tensor())},
+      text("blocks ", table.isa, " ", block, " ", totals, " ", weights.default_zero_point,
+           Shape{weights.columns, weights.tile_rows, weights.tile_columns}),
+      [&] { return BlockPanels(weights, block, totals, table); });
+}
+
+// The kernels leave float sums, whatever the input.
+ProductSpec with_float_input(ProductSpec spec) {
+  if (is_8_bit(spec.input.type)) spec.input = {};
+  return spec;
 }
 
 class BlockMatMul final : public PreparedProduct {
@@ -48,14 +57,32 @@ class BlockMatMul final : public PreparedProduct {
               const ProductSpec& spec, const kernels::Table& table)
       : PreparedProduct(shape.depth(), shape.outputs(), spec),
         table_(table),
-        arithmetic_(spec, shape, {}, {}, table),
+        arithmetic_(with_float_input(spec), shape, {}, {}, table),
+        input_(spec.input),
         is_f16_(spec.input.type == DType::f16),
         is_integer_(takes_integers(weights, arithmetic)),
         rounds_weights_(arithmetic == BlockArithmetic::rounded_weights),
-        panels_(pack_blocks(weights, block_size(weights, is_integer_), table)),
+        panels_(
+            pack_blocks(weights, block_size(weights, is_integer_), is_8_bit(input_.type), table)),
         format_(panels_.format()),
         slab_blocks_(even_part(panels_.blocks(), kSlabBytes / (panels_.width() * sizeof(float)) /
                                                      format_.block_size)) {}
+
+  Tensor unpack() const override { return panels_.levels(); }
+
+  QuantParams params(size_t block) const {
+    std::vector<double> scales;
+    std::vector<int64_t> zero_points;
+    for (size_t row = 0; row < outputs(); ++row) {
+      for (size_t column = 0; column < format_.depth; column += block) {
+        const auto [scale, zero_point] = panels_.params(row, column);
+        scales.push_back(scale);
+        zero_points.push_back(static_cast<int64_t>(zero_point));
+      }
+    }
+    return QuantParams::per_block(std::move(scales), std::move(zero_points), 1,
+                                  static_cast<int64_t>(block));
+  }
 
  private:
   enum class Method : uint8_t { row_by_row, slabs, integers };
@@ -107,6 +134,16 @@ class BlockMatMul final : public PreparedProduct {
     return reinterpret_cast<float*>(plan.workspace.thread_part(buffers.workspace, thread));
   }
 
+  void copy_row(const Buffers& buffers, size_t row, std::byte* to) const {
+    const auto* params =
+        buffers.inputs.size() > 1 ? static_cast<const RowParams*>(buffers.inputs[1]) : nullptr;
+    const uint8_t flip = sign_flip(input_.type) ^ 0x80;
+    const int32_t zero_point = params ? params->zero_point(row) : input_.zero_point;
+    table_.block_product.copy_row(
+        format_, static_cast<const uint8_t*>(buffers.inputs[0]) + row * format_.depth, flip,
+        params ? params->scale(row) : input_.scale, static_cast<float>(zero_point - flip), to);
+  }
+
   // Returns the rows in the form that the kernels read.
   const std::byte* stage_rows(const Plan& plan, const Buffers& buffers, Executor& executor) const {
     if (!is_integer_ && !is_f16_) return static_cast<const std::byte*>(buffers.inputs[0]);
@@ -114,6 +151,10 @@ class BlockMatMul final : public PreparedProduct {
     const auto stage = [&](size_t begin, size_t end, int thread) {
       for (size_t row = begin; row < end; ++row) {
         std::byte* to = buffers.workspace + row * plan.row_bytes;
+        if (is_8_bit(input_.type)) {
+          copy_row(buffers, row, to);
+          continue;
+        }
         float* widened =
             is_integer_ ? scratch_of(plan, buffers, thread) : reinterpret_cast<float*>(to);
         if (is_f16_) {
@@ -183,6 +224,7 @@ class BlockMatMul final : public PreparedProduct {
 
   const kernels::Table& table_;
   ProductArithmetic arithmetic_;
+  Encoding input_;
   bool is_f16_;
   bool is_integer_;
   bool rounds_weights_;
@@ -201,8 +243,17 @@ std::unique_ptr<PreparedProduct> prepare_block_matmul(const QuantizedMatrix& wei
   check_matrix(weights);
   const FilterShape shape = {1, static_cast<size_t>(weights.rows()), 1,
                              static_cast<size_t>(weights.columns)};
-  check_product(spec, DType::f32, shape);
+  if (is_8_bit(spec.input.type)) {
+    check_encoding(spec.input, "the input");
+    require(takes_integers(weights, arithmetic) && !spec.residual, "with an 8-bit input, at most ",
+            kernels::kLongestIntegerBlock, " weights may share a scale");
+  }
+  check_product(with_float_input(spec), DType::f32, shape);
   return std::make_unique<BlockMatMul>(weights, shape, arithmetic, spec, table);
+}
+
+QuantParams block_params(const PreparedProduct& product, int64_t block_size) {
+  return static_cast<const BlockMatMul&>(product).params(static_cast<size_t>(block_size));
 }
 
 }  // namespace lowbit::ops

@@ -17,9 +17,13 @@ enum class BlockArithmetic : uint8_t {
   integers,
 };
 
-/// `weights` are [outputs, depth], and `spec` is that of a float product.
+/// `weights` are [outputs, depth], and `spec` is that of a float product. With `integers` the input
+/// may also be 8-bit. Its encoding is the spec's, unless the step's second input is a `RowParams`.
 std::unique_ptr<PreparedProduct> prepare_block_matmul(
     const QuantizedMatrix& weights, BlockArithmetic arithmetic, const ProductSpec& spec,
     const kernels::Table& table = kernels::active());
+
+/// The parameters that such a product keeps for its weights, in blocks of `block_size` along rows.
+QuantParams block_params(const PreparedProduct& product, int64_t block_size);
 
 }  // namespace lowbit::ops

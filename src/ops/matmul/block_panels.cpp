@@ -41,9 +41,11 @@ uint32_t read_bits(const std::byte* bytes, size_t size, size_t first, size_t cou
 
 }  // namespace
 
-BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size,
+BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size, bool totals,
                          const kernels::Table& table)
-    : width_(table.gemm.panel_columns),
+    : type_(matrix.levels.dtype()),
+      rows_(static_cast<size_t>(matrix.rows())),
+      width_(table.gemm.panel_columns),
       count_(ceil_div(static_cast<size_t>(matrix.rows()), width_)),
       blocks_(ceil_div(static_cast<size_t>(matrix.columns), block_size)) {
   const std::vector<float> zero_points = unsigned_zero_points(matrix);
@@ -51,6 +53,8 @@ BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size,
   const bool are_floats = !is_shared && is_float(matrix.zero_points->dtype());
   const size_t zero_point_bytes = is_shared ? 0 : width_ * (are_floats ? sizeof(float) : 1);
   const size_t bits = bit_width(matrix.levels.dtype());
+  const size_t params_bytes =
+      round_up(width_ * sizeof(float) + zero_point_bytes, table.gemm.lanes * sizeof(float));
   format_ = {.bits = bits,
              .depth = static_cast<size_t>(matrix.columns),
              .block_size = block_size,
@@ -59,8 +63,8 @@ BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size,
                             : are_floats ? ZeroPoints::floats
                                          : ZeroPoints::bytes,
              .shared_zero_point = zero_points[0],
-             .words_offset = round_up(width_ * sizeof(float) + zero_point_bytes,
-                                      table.gemm.lanes * sizeof(float))};
+             .totals_offset = totals ? params_bytes : 0,
+             .words_offset = params_bytes + (totals ? width_ * sizeof(float) : 0)};
   format_.record_bytes =
       format_.words_offset + checked_mul(format_.padded_size / 8, format_.bits * width_);
   AlignedBuffer packed =
@@ -68,6 +72,7 @@ BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size,
   if (count_ > 0 && blocks_ > 0) {
     pack_params(matrix, zero_points, packed.data());
     pack_levels(matrix, packed.data());
+    if (totals) pack_totals(packed.data());
   }
   packed_ = WeightBuffer(std::move(packed));
 }
@@ -123,6 +128,60 @@ void BlockPanels::pack_levels(const QuantizedMatrix& matrix, std::byte* packed) 
       }
     }
   }
+}
+
+uint32_t BlockPanels::unsigned_level(const std::byte* record, size_t column, size_t index) const {
+  const auto* words = reinterpret_cast<const uint32_t*>(record + format_.words_offset);
+  const size_t bit = index * format_.bits;
+  return words[bit / 32 * width_ + column] >> bit % 32 & ((1U << format_.bits) - 1);
+}
+
+float BlockPanels::unsigned_zero_point(const std::byte* record, size_t column) const {
+  const std::byte* stored = record + width_ * sizeof(float);
+  if (format_.zero_points == ZeroPoints::shared) return format_.shared_zero_point;
+  if (format_.zero_points == ZeroPoints::bytes) return std::to_integer<uint8_t>(stored[column]);
+  return reinterpret_cast<const float*>(stored)[column];
+}
+
+void BlockPanels::pack_totals(std::byte* packed) const {
+  for (size_t index = 0; index < count_ * blocks_; ++index) {
+    std::byte* record = packed + index * format_.record_bytes;
+    const size_t count =
+        std::min(format_.block_size, format_.depth - index % blocks_ * format_.block_size);
+    for (size_t column = 0; column < width_; ++column) {
+      double total = -static_cast<double>(count) * unsigned_zero_point(record, column);
+      uint32_t levels = 0;
+      for (size_t i = 0; i < count; ++i) levels += unsigned_level(record, column, i);
+      total += levels;
+      reinterpret_cast<float*>(record + format_.totals_offset)[column] = static_cast<float>(total);
+    }
+  }
+}
+
+Tensor BlockPanels::levels() const {
+  const Tensor levels =
+      Tensor::empty(type_, {static_cast<int64_t>(rows_), static_cast<int64_t>(format_.depth)});
+  auto* bytes = static_cast<uint8_t*>(levels.raw_data());
+  std::fill_n(bytes, levels.byte_size(), 0);
+  const auto flip = static_cast<uint32_t>(level_offset(type_));
+  size_t bit = 0;
+  for (size_t row = 0; row < rows_; ++row) {
+    for (size_t block = 0; block < blocks_; ++block) {
+      const std::byte* stored = record(row / width_, block);
+      const size_t column = row % width_;
+      const size_t count = std::min(format_.block_size, format_.depth - block * format_.block_size);
+      for (size_t i = 0; i < count; ++i, bit += format_.bits) {
+        bytes[bit / 8] |= (unsigned_level(stored, column, i) ^ flip) << bit % 8;
+      }
+    }
+  }
+  return levels;
+}
+
+std::pair<float, float> BlockPanels::params(size_t row, size_t column) const {
+  const std::byte* stored = record(row / width_, column / format_.block_size);
+  return {reinterpret_cast<const float*>(stored)[row % width_],
+          unsigned_zero_point(stored, row % width_) - static_cast<float>(level_offset(type_))};
 }
 
 }  // namespace lowbit::ops

@@ -11,8 +11,14 @@ namespace lowbit::ops {
 
 class BlockPanels {
  public:
-  /// `block_size` must not straddle the matrix's tiles.
-  BlockPanels(const QuantizedMatrix& matrix, size_t block_size, const kernels::Table& table);
+  /// `block_size` must not straddle the matrix's tiles. Rows with zero points need `totals`.
+  BlockPanels(const QuantizedMatrix& matrix, size_t block_size, bool totals,
+              const kernels::Table& table);
+
+  /// The levels that were packed, row-major.
+  Tensor levels() const;
+  /// The scale and the zero point of one element.
+  std::pair<float, float> params(size_t row, size_t column) const;
 
   const kernels::BlockFormat& format() const { return format_; }
   size_t blocks() const { return blocks_; }
@@ -30,8 +36,13 @@ class BlockPanels {
   void pack_params(const QuantizedMatrix& matrix, const std::vector<float>& zero_points,
                    std::byte* packed) const;
   void pack_levels(const QuantizedMatrix& matrix, std::byte* packed) const;
+  void pack_totals(std::byte* packed) const;
+  uint32_t unsigned_level(const std::byte* record, size_t column, size_t index) const;
+  float unsigned_zero_point(const std::byte* record, size_t column) const;
 
   kernels::BlockFormat format_{};
+  DType type_;
+  size_t rows_;
   size_t width_;
   size_t count_;
   size_t blocks_;

@@ -9,6 +9,7 @@
 #include "ops/elementwise/cast.h"
 #include "ops/matmul/gemm_schedule.h"
 #include "ops/quantize/dynamic_quantization.h"
+#include "ops/quantize/row_quantization.h"
 #include "ops/run_once.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -22,6 +23,11 @@ constexpr size_t kZeroPointGrain = 8192;
 void check_single(const Shape& shape, const char* role) {
   require(element_count(shape) == 1, "the input's ", role, " has shape ", shape,
           ", but must be one value");
+}
+
+void check_weight_matrix(const Tensor& weights) {
+  require(weights.rank() == 2 && is_8_bit(weights.dtype()), "the weights are ", weights.dtype(),
+          " ", weights.shape(), ", but must be an 8-bit matrix");
 }
 
 int32_t read_zero_point(const void* stored, DType type) {
@@ -38,12 +44,13 @@ void check_rows(const Shape& shape, Shape data, size_t length, const char* role)
 // initial sums, which were prepared for a zero point of 0.
 class DynamicMatMul final : public PreparedProduct {
  public:
-  DynamicMatMul(const Tensor& filters, const FilterShape& shape,
+  DynamicMatMul(const Tensor& filters, DType weight_type, const FilterShape& shape,
                 const std::vector<int32_t>& zero_points, const std::vector<FilterSums>& sums,
                 const ProductSpec& spec, const Tensor* side_weights, const kernels::Table& table)
       : PreparedProduct(shape.depth(), shape.outputs(), spec,
                         spec.input_scale == InputScale::each_row && !side_weights ? 2 : 3),
         table_(table),
+        weight_type_(weight_type),
         scales_rows_(spec.input_scale == InputScale::each_row),
         arithmetic_(spec, shape, zero_points, sums, table),
         padded_(outputs() + kernels::kChannelSlack),
@@ -53,6 +60,10 @@ class DynamicMatMul final : public PreparedProduct {
     for (const FilterSums& filter : sums) totals_.push_back(static_cast<int32_t>(filter.total));
     totals_.resize(padded_);
     if (side_weights) pack_side(*side_weights);
+  }
+
+  Tensor unpack() const override {
+    return from_plain_filters(panels_.unpack(packed_), weight_type_);
   }
 
  private:
@@ -135,6 +146,7 @@ class DynamicMatMul final : public PreparedProduct {
   }
 
   const kernels::Table& table_;
+  DType weight_type_;
   bool scales_rows_;
   ProductArithmetic arithmetic_;
   size_t padded_;
@@ -147,35 +159,52 @@ class DynamicMatMul final : public PreparedProduct {
   size_t side_stride_ = 0;
 };
 
-class QuantizingMatMul final : public Prepared {
+class QuantizingMatMul final : public PreparedProduct {
  public:
-  QuantizingMatMul(std::unique_ptr<Prepared> product, const kernels::Table& table)
-      : quantizer_(prepare_dynamic_quantize(table)), product_(std::move(product)) {}
+  QuantizingMatMul(const Tensor& weights, const ProductSpec& spec, const kernels::Table& table)
+      : PreparedProduct(static_cast<size_t>(weights.shape()[1]),
+                        static_cast<size_t>(weights.shape()[0]), spec),
+        scales_rows_(spec.input_scale == InputScale::each_row),
+        quantizer_(scales_rows_ ? prepare_row_quantize({}, table)
+                                : prepare_dynamic_quantize(table)),
+        product_(prepare_dynamic_matmul(weights, spec, nullptr, table)) {}
 
-  // The workspace starts with the scale and the zero point, in a cache line, and the levels.
-  Step reshape(std::span<const Shape> inputs) const override {
+  Tensor unpack() const override { return product_->unpack(); }
+
+ private:
+  // The workspace starts with the scales, or the one scale and zero point. The levels follow.
+  Step plan(std::span<const Shape> inputs, const Shape& output) const override {
     std::vector<Shape> operands = {inputs[0], {}, {}};
+    if (scales_rows_) {
+      operands = {inputs[0], inputs[0]};
+      operands[1].back() = 1;
+    }
+    const size_t count = operands.size();
     operands.insert(operands.end(), inputs.begin() + 1, inputs.end());
     Step step = product_->reshape(operands);
     Step quantize = quantizer_->reshape(inputs.first(1));
+    const size_t head =
+        round_up(checked_mul(scales_rows_ ? rows_of(output) : 2, sizeof(float)), kAlignment);
     const size_t own =
-        kAlignment + round_up(storage_size(DType::u8, element_count(inputs[0])), kAlignment);
+        checked_add(head, round_up(storage_size(DType::u8, element_count(inputs[0])), kAlignment));
     step.workspace = room_for_either(step.workspace, quantize.workspace);
     step.workspace.shared = checked_add(step.workspace.shared, own);
-    step.run = [own, quantize = std::move(quantize.run), multiply = std::move(step.run)](
-                   const Buffers& buffers, Executor& executor) {
+    step.run = [head, own, count, quantize = std::move(quantize.run),
+                multiply = std::move(step.run)](const Buffers& buffers, Executor& executor) {
       std::byte* start = buffers.workspace;
-      const std::array<void*, 3> made = {start + kAlignment, start, start + sizeof(float)};
-      quantize({buffers.inputs.first(1), made, start + own}, executor);
-      const std::array<const void*, 4> read = {made[0], made[1], made[2], buffers.inputs.back()};
-      multiply({{read.data(), 2 + buffers.inputs.size()}, buffers.outputs, start + own}, executor);
+      const std::array<void*, 3> made = {start + head, start, start + sizeof(float)};
+      quantize({buffers.inputs.first(1), {made.data(), count}, start + own}, executor);
+      std::array<const void*, 4> read = {made[0], made[1], made[2]};
+      read[count] = buffers.inputs.back();
+      multiply({{read.data(), count - 1 + buffers.inputs.size()}, buffers.outputs, start + own},
+               executor);
     };
     return step;
   }
 
- private:
+  bool scales_rows_;
   std::unique_ptr<Prepared> quantizer_;
-  std::unique_ptr<Prepared> product_;
+  std::unique_ptr<PreparedProduct> product_;
 };
 
 // The product of one item of ones: what each unit of the zero point takes from each result.
@@ -191,23 +220,32 @@ std::unique_ptr<PreparedProduct> prepare_dynamic_matmul(const Tensor& weights,
                                                         const Tensor* side_weights,
                                                         const kernels::Table& table) {
   const DefaultFloatMode mode;
-  require(weights.rank() == 2 && is_8_bit(weights.dtype()), "the weights are ", weights.dtype(),
-          " ", weights.shape(), ", but must be an 8-bit matrix");
+  check_weight_matrix(weights);
   const FilterShape shape = {1, static_cast<size_t>(weights.shape()[0]), 1,
                              static_cast<size_t>(weights.shape()[1])};
   check_product(spec, weights.dtype(), shape);
   const Tensor filters = filters_to_pack(weights, shape);
   const std::vector<int32_t> zero_points = plain_zero_points(spec, weights.dtype(), shape);
-  return std::make_unique<DynamicMatMul>(
-      filters, shape, zero_points, sum_filters(filters, zero_points), spec, side_weights, table);
+  return std::make_unique<DynamicMatMul>(filters, weights.dtype(), shape, zero_points,
+                                         sum_filters(filters, zero_points), spec, side_weights,
+                                         table);
 }
 
 std::unique_ptr<Prepared> prepare_quantizing_matmul(const Tensor& weights, ProductSpec spec,
                                                     const kernels::Table& table) {
+  check_weight_matrix(weights);
   spec.input = {DType::u8};
   spec.input_scale = InputScale::each_run;
-  return std::make_unique<QuantizingMatMul>(prepare_dynamic_matmul(weights, spec, nullptr, table),
-                                            table);
+  return std::make_unique<QuantizingMatMul>(weights, spec, table);
+}
+
+std::unique_ptr<PreparedProduct> prepare_row_quantizing_matmul(const Tensor& weights,
+                                                               ProductSpec spec,
+                                                               const kernels::Table& table) {
+  check_weight_matrix(weights);
+  spec.input = {DType::u8, 1, 128};
+  spec.input_scale = InputScale::each_row;
+  return std::make_unique<QuantizingMatMul>(weights, spec, table);
 }
 
 Step with_late_zero_point(const Prepared& product, DType type, std::span<const Shape> inputs,

@@ -25,6 +25,11 @@ std::unique_ptr<PreparedProduct> prepare_dynamic_matmul(
 std::unique_ptr<Prepared> prepare_quantizing_matmul(
     const Tensor& weights, ProductSpec spec, const kernels::Table& table = kernels::active());
 
+/// The `each_row` product of an f32 input, whose rows each run quantizes as the default
+/// `RowQuantizeSpec` says. The step takes the same.
+std::unique_ptr<PreparedProduct> prepare_row_quantizing_matmul(
+    const Tensor& weights, ProductSpec spec, const kernels::Table& table = kernels::active());
+
 /// Runs a product with an s32 output, which was prepared for an input zero point of 0, on an input
 /// of `type` and its one zero point. The first `batch_axes` axes hold independent items.
 Step with_late_zero_point(const Prepared& product, DType type, std::span<const Shape> inputs,

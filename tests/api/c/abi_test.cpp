@@ -97,8 +97,8 @@ TEST(CAbi, OperatorsKeepTheirFields) {
   using M = lowbit_matmul_options;
   EXPECT_EQ(offsets(&M::groups, &M::input, &M::output, &M::clamp, &M::transposed, &M::plain_sums,
                     &M::weight_scales, &M::weight_scale_count, &M::weight_zero_points,
-                    &M::weight_zero_point_count),
-            (Sizes{8, 16, 28, 40, 48, 52, 56, 64, 72, 80, 88}));
+                    &M::weight_zero_point_count, &M::keep_float_input, &M::input_scale_per_call),
+            (Sizes{8, 16, 28, 40, 48, 52, 56, 64, 72, 80, 88, 92, 96}));
   using R = lowbit_reduction_options;
   EXPECT_EQ(offsets(&R::axes, &R::axis_count, &R::input, &R::output, &R::keep_dims),
             (Sizes{8, 16, 24, 36, 48, 56}));

@@ -120,6 +120,10 @@ TEST_F(CConvolution, RunsAPlanThatOutlivesIt) {
   EXPECT_TRUE(refused(run_plan(workspace, info.workspace_size - 1), "are needed"));
   EXPECT_TRUE(refused(run_plan(workspace + 1, info.workspace_size), "aligned"));
   EXPECT_TRUE(refused(run_plan(nullptr, info.workspace_size), "workspace is null"));
+
+  const auto z = empty(info.output_type, {info.output_shape, info.output_shape + info.output_rank});
+  ok(lowbit_plan_run(plan.get(), input_.get(), z.get(), nullptr, 0, pool.get()));
+  EXPECT_EQ(elements<uint8_t>(z.get()), expected());
 }
 
 TEST_F(CConvolution, RefusesBadOptions) {
