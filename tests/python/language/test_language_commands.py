@@ -72,7 +72,13 @@ def test_generate_says_when_the_context_cut_it_short(run, repeater):
 def test_ctrl_c_ends_generate_by_its_signal(repeater, tmp_path):
     endless = rewrite(repeater, tmp_path / "m.gguf", {"llama.context_length": 1 << 20})
     command = [sys.executable, "-m", "lowbit", "generate", endless, "\n", "--threads", "1"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        # A shell's background job ignores the signal, and its children would too.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         assert process.stdout.readline() == b"xyz\n"
         process.send_signal(signal.SIGINT)
         _, err = process.communicate()
