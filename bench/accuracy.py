@@ -1,6 +1,6 @@
-"""Measures the accuracy of lowbit's quantizer, beside ONNX Runtime's at each of its settings.
+"""Measures the accuracy of lowbit's quantizer, beside ONNX Runtime's and NNCF at several settings.
 
-It reads the float models that prepare_models.py writes. Every file runs on lowbit. ONNX Runtime's
+It reads the float models that prepare_models.py writes. Every file runs on lowbit. The peers'
 files take minutes to make, so they are kept in the output folder and made only once. The networks
 that are hard to quantize need a folder of ImageNet photographs.
 """
@@ -49,7 +49,7 @@ HARD = {
     "vit-base": ((0.5,) * 3, (0.5,) * 3),
 }
 TIMED_ROUNDS = 30
-PEER_SETTINGS = {
+ONNXRUNTIME_SETTINGS = {
     "MinMax": ("MinMax", {}),
     "Entropy": ("Entropy", {}),
     "Distribution": ("Distribution", {}),
@@ -57,6 +57,9 @@ PEER_SETTINGS = {
     "Percentile 99.999": ("Percentile", {"CalibPercentile": 99.999}),
     "Percentile 99.9999": ("Percentile", {"CalibPercentile": 99.9999}),
 }
+# NNCF's presets. The mixed one has asymmetric activations.
+NNCF_SETTINGS = {"NNCF performance": "performance", "NNCF mixed": "mixed"}
+PEER_SETTINGS = [*ONNXRUNTIME_SETTINGS, *NNCF_SETTINGS]
 
 
 def crops(photographs: Sequence[NDArray[np.uint8]], each: int) -> Iterator[Feeds]:
@@ -115,8 +118,19 @@ def leave_output_in_float(model: onnx.ModelProto) -> None:
     model.graph.node.remove(dequantize)
 
 
-def quantize_with_peer(source: Path, target: Path, setting: str, samples: Sequence[Feeds]) -> None:
-    method, options = PEER_SETTINGS[setting]
+def quantize_with_nncf(source: Path, target: Path, setting: str, samples: Sequence[Feeds]) -> None:
+    import nncf
+
+    preset = nncf.QuantizationPreset(NNCF_SETTINGS[setting])
+    model = onnx.load(source)
+    model = nncf.quantize(model, nncf.Dataset(samples), preset=preset, subset_size=len(samples))
+    onnx.save(model, target)
+
+
+def quantize_with_onnxruntime(
+    source: Path, target: Path, setting: str, samples: Sequence[Feeds]
+) -> None:
+    method, options = ONNXRUNTIME_SETTINGS[setting]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         quantization.quant_pre_process(source, path, skip_symbolic_shape=True)
@@ -151,9 +165,12 @@ def quantized_files(
     files = {"lowbit": args.output / f"{name}.lowbit.onnx"}
     report = lowbit.quantize_model(source, files["lowbit"], calibration, threads=args.threads)
     for setting in PEER_SETTINGS if args.peer_settings is None else args.peer_settings:
-        path = files[f"ONNX Runtime, {setting}"] = args.output / f"{name}.{setting}.onnx"
+        is_nncf = setting in NNCF_SETTINGS
+        title = setting if is_nncf else f"ONNX Runtime, {setting}"
+        path = files[title] = args.output / f"{name}.{setting}.onnx"
         if not path.exists():
-            quantize_with_peer(source, path, setting, calibration)
+            quantize = quantize_with_nncf if is_nncf else quantize_with_onnxruntime
+            quantize(source, path, setting, calibration)
     return files, report
 
 

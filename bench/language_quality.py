@@ -4,7 +4,8 @@ SmolLM2 Instruct. Linux only.
 Both calibrate on the same text: by default, the language reference that comes with Python. Every
 file then runs in llama.cpp, on other text: by default, an essay and Python's licence. A figure is
 the mean KL divergence from the f16 file. With an importance matrix, llama.cpp's Q4_0 is a little
-larger, since a few matrices get Q4_1. The time and memory are those of the whole command.
+larger, since a few matrices get Q4_1. The time and memory are those of the whole command, and
+the time is added up over its threads.
 
 The exit status is 1 if a figure misses its target.
 """
@@ -15,7 +16,6 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -41,7 +41,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--calibration", type=Path, metavar="FILE")
     add("--text", type=Path, metavar="FILE", help="what the files are measured on")
     add("--samples", type=int, default=32, help="the passages of the calibration")
-    add("--threads", type=int, default=2)
+    add("--threads", type=int, default=1)
 
 
 def measure(name: str, args: Arguments) -> Measurement:
@@ -80,12 +80,11 @@ def measure(name: str, args: Arguments) -> Measurement:
 
 
 def _run(*arguments: object) -> Measurement:
-    start = time.perf_counter()
     command = [sys.executable, "-m", "lowbit", *map(str, arguments)]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
     if status:
         raise MeasurementError("lowbit quantize failed")
-    return {"seconds": time.perf_counter() - start, "memory": usage.ru_maxrss * 1024}
+    return {"seconds": usage.ru_utime + usage.ru_stime, "memory": usage.ru_maxrss * 1024}
 
 
 def _importance(floats: Path, passages: list[list[int]]) -> dict[str, np.ndarray]:
@@ -130,7 +129,7 @@ def render(measurements: Measurements) -> str:
         ]
         for name, result in measurements.items()
     ]
-    return report.table(["KL divergence", *CONTESTANTS.values(), "Ratio", "Time and memory"], rows)
+    return report.table(["KL divergence", *CONTESTANTS.values(), "Ratio", "CPU time, memory"], rows)
 
 
 PART = Part(

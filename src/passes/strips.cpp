@@ -1,10 +1,11 @@
 // Chooses the chains of convolutions to run by strips: a few image rows at a time through all the
 // layers, so that the tensors between them stay in the cache. That pays where images are large and
-// weights are few.
+// weights are few. Activations, normalisations and conversions between the layers come along.
 #include "nodes/conv/conv.h"
 
 #include <algorithm>
 
+#include "graph/precision.h"
 #include "passes/passes.h"
 #include "tensor/dtype.h"
 
@@ -17,6 +18,7 @@ constexpr double kLeastImageBytes = 384 << 10;
 constexpr size_t kMostWeightBytes = size_t{128} << 10;
 // Each layer widens the overlap that neighbouring threads must both compute.
 constexpr size_t kMostLayers = 8;
+constexpr size_t kMostNodes = 4 * kMostLayers;
 
 // The operand beside the image, if there is one.
 Value* residual_of(const Node& node) {
@@ -38,10 +40,15 @@ bool may_be_large(const TensorType& images) {
 std::vector<Node*> chain_from(Node& first) {
   std::vector<Node*> chain;
   size_t total = 0;
-  for (Node* node = &first; chain.size() < kMostLayers;) {
+  size_t layers = 0;
+  for (Node* node = &first; chain.size() < kMostNodes;) {
     const std::optional<size_t> bytes = strip_weight_bytes(*node);
     total += bytes.value_or(0);
-    if (!bytes || total > kMostWeightBytes) break;
+    layers += bytes ? 1 : 0;
+    // Reports give a node one precision.
+    const bool can_join = bytes ? precision_of(*node) == precision_of(first)
+                                : !chain.empty() && works_pixel_by_pixel(*node);
+    if (!can_join || total > kMostWeightBytes || layers > kMostLayers) break;
     chain.push_back(node);
     const Value& output = node->output();
     if (residual_of(*node) || !output.sole_reader() || output.uses[0].input != 0) break;

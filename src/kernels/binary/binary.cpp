@@ -142,7 +142,8 @@ class Factor {
 };
 
 // Every row has the same `b`, such as a gate for each channel. It is converted once for many rows.
-void multiply_by_row(const BinaryRows task, const QuantizedMultiplyParams params) {
+[[gnu::noinline]] void multiply_by_row(const BinaryRows task,
+                                       const QuantizedMultiplyParams params) {
   constexpr size_t kRowsAtOnce = 16;
   const ByteEncoder encode(params.output);
   const Factor of_a(params.a);
@@ -171,13 +172,37 @@ void multiply_by_row(const BinaryRows task, const QuantizedMultiplyParams params
   }
 }
 
+// Rows that end in part of a vector are joined until they fill whole ones, and `b` is repeated.
+void multiply_by_joined_rows(BinaryRows task, const QuantizedMultiplyParams& params) {
+  constexpr size_t kMostColumns = 2048;
+  const size_t columns = task.columns;
+  const size_t joined = kBytes / min(columns & -columns, kBytes);
+  if (joined > 1 && task.a.row_stride == columns && joined * columns <= kMostColumns &&
+      task.rows >= 2 * joined) {
+    uint8_t repeated[kMostColumns];
+    for (size_t i = 0; i < joined; ++i)
+      __builtin_memcpy(repeated + i * columns, task.b.data, columns);
+    const size_t done = task.rows / joined * joined * columns;
+    multiply_by_row({{task.a.data, joined * columns, false},
+                     {repeated, 0, false},
+                     task.output,
+                     task.rows / joined,
+                     joined * columns},
+                    params);
+    task.a.data = static_cast<const uint8_t*>(task.a.data) + done;
+    task.output = static_cast<uint8_t*>(task.output) + done;
+    task.rows %= joined;
+  }
+  multiply_by_row(task, params);
+}
+
 void quantized_multiply(const BinaryRows& task, const QuantizedMultiplyParams& shared) {
   const QuantizedMultiplyParams params = shared;
-  if (task.rows > 1 && !task.a.repeats && !task.b.repeats) {
-    if (task.b.row_stride == 0) return multiply_by_row(task, params);
+  if (task.rows > 1 && task.columns > 0 && !task.a.repeats && !task.b.repeats) {
+    if (task.b.row_stride == 0) return multiply_by_joined_rows(task, params);
     if (task.a.row_stride == 0) {
-      return multiply_by_row({task.b, task.a, task.output, task.rows, task.columns},
-                             {params.b, params.a, params.scale, params.output});
+      return multiply_by_joined_rows({task.b, task.a, task.output, task.rows, task.columns},
+                                     {params.b, params.a, params.scale, params.output});
     }
   }
   const Factor of_a(params.a);

@@ -107,8 +107,8 @@ void sum_three(const InterleavedJob& job, const int32_t* bands, const SumBlock& 
 // Without a dot product of bytes, the even and the odd rows of a band are widened apart. Here each
 // column is widened once for all the windows that use it, and rows that a band lacks cost nothing.
 template <size_t Width, size_t Stride>
-void sum_by_halves(const InterleavedJob& job, const int32_t* bands, const SumBlock& block,
-                   int32_t* out) {
+void sum_wide(const InterleavedJob& job, const int32_t* bands, const SumBlock& block,
+              int32_t* out) {
   constexpr size_t kColumns = (kBandTilePixels - 1) * Stride + Width;
   const size_t cell_stride = job.tap_offsets[1];
   const size_t weights_stride = job.weights_stride;
@@ -146,17 +146,55 @@ void sum_by_halves(const InterleavedJob& job, const int32_t* bands, const SumBlo
   }
 }
 
+#else
+
+// Each column of a band is read once for all the windows that use it.
+template <size_t Width, size_t Stride>
+void sum_wide(const InterleavedJob& job, const int32_t* bands, const SumBlock& block,
+              int32_t* out) {
+  constexpr size_t kColumns = (kBandTilePixels - 1) * Stride + Width;
+  const size_t cell_stride = job.tap_offsets[1];
+  const size_t weights_stride = job.weights_stride;
+  const size_t sums_stride = block.sums_stride;
+  const size_t end = block.channels;
+  for (size_t channel = 0; channel < end; channel += kLanes, out += kLanes) {
+    I32 sums[kBandTilePixels];
+    LOWBIT_UNROLL
+    for (I32& sum : sums) sum = load<I32>(job.initial_sums + channel);
+    const int32_t* weights = job.weights + channel;
+    for (size_t first = 0; first < job.taps; first += Width) {
+      S8 taps[Width];
+      LOWBIT_UNROLL
+      for (size_t x = 0; x < Width; ++x, weights += weights_stride) taps[x] = load<S8>(weights);
+      const int32_t* next = bands + job.tap_offsets[first] + channel;
+      LOWBIT_UNROLL
+      for (size_t column = 0; column < kColumns; ++column, next += cell_stride) {
+        asm("" : "+r"(next));
+        const U8 values = load<U8>(next);
+        LOWBIT_UNROLL
+        for (size_t x = 0; x < Width; ++x) {
+          const size_t p = (column - x) / Stride;
+          if (p < kBandTilePixels && p * Stride + x == column)
+            sums[p] = dot_flipped(sums[p], values, taps[x]);
+        }
+      }
+    }
+    LOWBIT_UNROLL
+    for (size_t p = 0; p < kBandTilePixels; ++p) store(out + p * sums_stride, sums[p]);
+  }
+}
+
 #endif
 
 auto choose_sum(const InterleavedJob& job) {
-#if LOWBIT_HAS_QUICK_DOT
-  const auto is = [&](size_t width, size_t stride) {
+  [[maybe_unused]] const auto is = [&](size_t width, size_t stride) {
     return job.window_columns == width && job.window_stride == stride * job.tap_offsets[1];
   };
-  if (is(5, 1)) return sum_by_halves<5, 1>;
-  if (is(5, 2)) return sum_by_halves<5, 2>;
-  if (is(7, 1)) return sum_by_halves<7, 1>;
-#endif
+  if constexpr (LOWBIT_HAS_QUICK_DOT || kHasDotInstruction) {
+    if (is(5, 1)) return sum_wide<5, 1>;
+    if (is(5, 2)) return sum_wide<5, 2>;
+    if (is(7, 1)) return sum_wide<7, 1>;
+  }
   if (job.taps == 3 && job.tap_offsets[2] == 2 * job.tap_offsets[1]) {
     if (job.window_stride == job.tap_offsets[1]) return sum_three<1>;
     if (job.window_stride == job.tap_offsets[2]) return sum_three<2>;

@@ -3,6 +3,7 @@
 #include "kernels/body.h"
 #include "kernels/log1p.h"
 #include "kernels/unary/hyperbolic.h"
+#include "kernels/unary/look_up.h"
 #include "kernels/unary/staged.h"
 #include "simd/inverse_trigonometric.h"
 #include "simd/math.h"
@@ -109,34 +110,6 @@ void convert(const void* input, void* output, size_t total) {
     store_lanes(static_cast<To*>(output) + offset,
                 real(load_lanes(static_cast<const From*>(input) + offset, count)), count);
   });
-}
-
-/// Looks `bytes` up in `Rows` rows of 16 entries: in each by the low bits, and then chooses among
-/// the rows by the high bits.
-template <uint8_t Rows>
-LOWBIT_INLINE U8 find_in_rows(const U8* rows, U8 bytes) {
-  if constexpr (Rows == 1) {
-    return shuffle_in_blocks(*rows, bytes & 15);
-  } else {
-    constexpr uint8_t kBit = Rows * 8;
-    return (bytes & kBit) == kBit ? find_in_rows<Rows / 2>(rows + Rows / 2, bytes)
-                                  : find_in_rows<Rows / 2>(rows, bytes);
-  }
-}
-
-void look_up(const uint8_t* input, uint8_t* output, size_t count, const uint8_t* table) {
-  size_t done = 0;
-  // Sixteen shuffles for sixteen bytes would be no gain.
-  if constexpr (kBytes > 16) {
-    U8 rows[16];
-    for (size_t row = 0; row < 16; ++row) {
-      rows[row] = load_blocks([=](size_t) { return table + 16 * row; });
-    }
-    for (; done + kBytes <= count; done += kBytes) {
-      store(output + done, find_in_rows<16>(rows, load<U8>(input + done)));
-    }
-  }
-  for (; done < count; ++done) output[done] = table[input[done]];
 }
 
 }  // namespace

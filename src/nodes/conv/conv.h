@@ -16,6 +16,8 @@ bool absorb_padding(const Node& node, const Ints& padding);
 
 /// The bytes of its weights, if `node` is a convolution that can compute a strip of rows alone.
 std::optional<size_t> strip_weight_bytes(const Node& node);
+/// Whether `node` reads only channels-last images, and treats each pixel alone.
+bool works_pixel_by_pixel(const Node& node);
 /// The operator for a chain of such nodes. It prepares them at once, and takes their operators
 /// away. Its inputs are the first node's image and the last one's residual.
 NewOp strips_op(std::span<Node* const> chain);

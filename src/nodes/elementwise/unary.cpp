@@ -2,6 +2,7 @@
 #include <array>
 
 #include "graph/function.h"
+#include "graph/line_wise.h"
 #include "nodes/elementwise/elementwise.h"
 
 namespace lowbit::nodes {
@@ -14,6 +15,7 @@ class Unary final : public Op,
                     public AnyLayout,
                     public JoinsExpressions,
                     public Elementwise,
+                    public LineWise,
                     public Computes {
  public:
   explicit Unary(UnaryFormula formula) : formula_(formula) {}
@@ -24,6 +26,8 @@ class Unary final : public Op,
     (takes_integers ? check_numbers : check_floats)(node.input(0), "the input");
     return {node.input_type(0)};
   }
+
+  size_t mixed_axes(size_t /*rank*/) const override { return 0; }
 
   Function function(const Node& /*node*/) const override {
     constexpr std::array kKnown = {std::pair(reciprocal, Function::reciprocal),
@@ -62,7 +66,7 @@ class Unary final : public Op,
   UnaryFormula formula_;
 };
 
-class LookUp final : public Op {
+class LookUp final : public Op, public LineWise {
  public:
   LookUp(const ops::ByteTable& results, DType output) : results_(results), output_(output) {}
 
@@ -70,6 +74,8 @@ class LookUp final : public Op {
     return {
         {node.output_encoding ? node.output_encoding->type : output_, node.input_type(0).shape}};
   }
+
+  size_t mixed_axes(size_t /*rank*/) const override { return 0; }
 
   // Either edge may have changed from s8 to u8 since the table was made.
   Binder prepare(const Node& node, const Values& /*values*/) const override {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "graph/line_wise.h"
 #include "ops/quantize/quantize.h"
 
 namespace lowbit::nodes {
@@ -12,12 +13,18 @@ namespace {
 enum Input : size_t { kData, kScale, kZeroPoint };
 
 // What the two directions share.
-class Conversion : public ParameterizedOp, public AnyLayout {
+class Conversion : public ParameterizedOp, public AnyLayout, public LineWise {
  public:
   Conversion(DType output, Spread spread) : output_(output), spread_(spread) {}
 
   std::vector<TensorType> infer(const Node& node) const override {
     return {{output_, node.input_type(kData).shape}};
+  }
+
+  // Several scales tie it to the positions along their axis.
+  size_t mixed_axes(size_t rank) const override {
+    const bool is_last_axis = spread_.axis == -1 || spread_.axis + 1 == static_cast<int64_t>(rank);
+    return is_last_axis && spread_.block_size == 0 ? 1 : rank;
   }
 
   std::optional<AxisOrder> adopt_layout(const Node& node, const AxisOrder& order) override {

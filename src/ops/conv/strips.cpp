@@ -12,6 +12,7 @@
 #include "base/parallel.h"
 #include "ops/chain.h"
 #include "tensor/dtype.h"
+#include "tensor/shape.h"
 
 namespace lowbit::ops {
 namespace {
@@ -42,7 +43,8 @@ Rows rows_under(const WindowAxis& axis, Rows output) {
 
 class Strips {
  public:
-  Strips(DType input_type, const std::vector<ChainLink>& links, size_t budget) {
+  Strips(DType input_type, const std::vector<ChainLink>& links, size_t budget)
+      : rereads_output_(links.back().is_in_place) {
     for (const ChainLink& link : links) {
       const RowRule& rule = *link.step.rows;
       const Shape& output = link.step.output_shape;
@@ -112,7 +114,8 @@ class Strips {
   };
 
   size_t buffer_bytes(int64_t rows) const {
-    size_t bytes = 0;
+    size_t bytes =
+        rereads_output_ ? static_cast<size_t>(rows) * layers_.back().output_row_bytes : 0;
     for (size_t i = layers_.size() - 1; i > 0; --i) {
       const WindowAxis& height = layers_[i].rule->geometry.height;
       rows = std::min(height.reach(rows), height.input);
@@ -178,7 +181,10 @@ class Strips {
           inputs[1] = static_cast<const std::byte*>(buffers.inputs[1]) + at;
       } else if (kept > 0) {
         const int64_t dropped = held.begin - layer.strips[strip - 1].cold.output.begin;
-        std::memmove(buffer, buffer + bytes(dropped), bytes(kept));
+        // The next layer has already used the rows above its first input.
+        const int64_t spent =
+            std::clamp<int64_t>((&layer + 1)->strips[strip].warm.first_input - held.begin, 0, kept);
+        std::memmove(buffer + bytes(spent), buffer + bytes(dropped + spent), bytes(kept - spent));
       }
       if (work.step != nullptr) {
         inputs[0] =
@@ -190,6 +196,7 @@ class Strips {
     }
   }
 
+  bool rereads_output_;
   std::vector<Layer> layers_;
   size_t strips_per_image_ = 0;
   size_t scratch_offset_ = kAlignment;
@@ -206,21 +213,97 @@ bool can_run_by_rows(const ChainLink& link) {
          padding < height.reach() && padding <= kMostPadding;
 }
 
+Step followed_in_place(const Step& first, const Step& second) {
+  return {.output_shape = first.output_shape,
+          .kernel = text(first.kernel, "+", second.kernel),
+          .operations = first.operations + second.operations,
+          .workspace = room_for_either(first.workspace, second.workspace),
+          .run = [produce = first.run, finish = second.run](const Buffers& buffers,
+                                                            Executor& executor) {
+            produce(buffers, executor);
+            const void* const result = buffers.outputs[0];
+            finish({{&result, 1}, buffers.outputs, buffers.workspace}, executor);
+          }};
+}
+
+// A link that works in place needs no buffer, so it becomes a part of the one before it.
+std::vector<ChainLink> joined_in_place(const std::vector<ChainLink>& links) {
+  std::vector<ChainLink> joined;
+  for (const ChainLink& link : links) {
+    if (joined.empty() || !link.is_in_place) {
+      joined.push_back({link.step, link.output_type});
+      continue;
+    }
+    const std::shared_ptr<const RowRule> first = joined.back().step.rows;
+    joined.back() = {followed_in_place(joined.back().step, link.step), link.output_type, true};
+    if (!first) continue;
+    const auto reshape = [first, second = link.step.rows](const WindowGeometry& strip) {
+      WindowGeometry pixels = second->geometry;
+      pixels.batch = strip.batch;
+      pixels.height.input = pixels.height.output = strip.height.output;
+      return followed_in_place(first->reshape(strip), second->reshape(pixels));
+    };
+    joined.back().step.rows =
+        std::make_shared<RowRule>(RowRule{first->geometry, first->granule, reshape});
+  }
+  return joined;
+}
+
+// The tensors between the links take turns in two buffers.
+Step in_turn(const std::vector<ChainLink>& links) {
+  Step whole = {.output_shape = links.back().step.output_shape};
+  std::array<size_t, 2> sizes = {};
+  std::vector<decltype(Step::run)> runs;
+  for (const auto& [step, type, is_in_place] : links) {
+    const size_t bytes = round_up(storage_size(type, element_count(step.output_shape)), kAlignment);
+    size_t& size = sizes[runs.size() % 2];
+    if (runs.size() + 1 < links.size()) size = std::max(size, bytes);
+    whole.kernel += (runs.empty() ? "" : "+") + step.kernel;
+    whole.operations += step.operations;
+    whole.workspace = room_for_either(whole.workspace, step.workspace);
+    runs.push_back(bytes > 0 ? step.run : nullptr);
+  }
+  const size_t between = checked_add(sizes[0], sizes[1]);
+  whole.workspace.shared = checked_add(whole.workspace.shared, between);
+  whole.run = [runs, second = sizes[0], between](const Buffers& buffers, Executor& executor) {
+    std::array inputs = {buffers.inputs.front(), buffers.inputs.back()};
+    for (size_t i = 0; i < runs.size(); ++i) {
+      const bool is_last = i + 1 == runs.size();
+      void* output = is_last ? buffers.outputs[0] : buffers.workspace + i % 2 * second;
+      const std::span operands(inputs.data(), is_last ? buffers.inputs.size() : 1);
+      if (runs[i]) runs[i]({operands, {&output, 1}, buffers.workspace + between}, executor);
+      inputs[0] = output;
+    }
+  };
+  return whole;
+}
+
 }  // namespace
 
-Step chain_by_strips(DType input_type, const std::vector<ChainLink>& links, size_t buffer_bytes) {
-  Step whole = links[0].step;
-  for (size_t i = 1; i < links.size(); ++i) {
-    whole = chain_steps(whole, 1, links[i - 1].output_type, links[i].step);
-  }
+std::shared_ptr<const RowRule> pixel_rule(const Shape& images,
+                                          std::function<Step(const Shape&)> bind) {
+  const WindowGeometry geometry = {.batch = images[0],
+                                   .height = {.input = images[1], .output = images[1]},
+                                   .width = {.input = images[2], .output = images[2]},
+                                   .channels = images[3],
+                                   .spatial_rank = 2};
+  auto reshape = [bind = std::move(bind)](const WindowGeometry& strip) {
+    return bind({strip.batch, strip.height.input, strip.width.input, strip.channels});
+  };
+  return std::make_shared<RowRule>(RowRule{geometry, 1, std::move(reshape)});
+}
+
+Step chain_by_strips(DType input_type, const std::vector<ChainLink>& chain, size_t buffer_bytes) {
+  const std::vector<ChainLink> links = joined_in_place(chain);
+  Step whole = in_turn(links);
   if (!std::all_of(links.begin(), links.end(), can_run_by_rows)) return whole;
   const auto strips = std::make_shared<const Strips>(input_type, links, buffer_bytes);
   if (strips->count() < kLeastStripsPerThread) return whole;
   const WorkspaceLayout own = {.per_thread = strips->thread_workspace()};
   whole.workspace.per_thread = std::max(whole.workspace.per_thread, own.per_thread);
-  whole.run = [strips, own, in_turn = whole.run](const Buffers& buffers, Executor& executor) {
+  whole.run = [strips, own, run_whole = whole.run](const Buffers& buffers, Executor& executor) {
     if (strips->count() < kLeastStripsPerThread * static_cast<size_t>(executor.threads())) {
-      return in_turn(buffers, executor);
+      return run_whole(buffers, executor);
     }
     strips->run(buffers, own, executor);
   };

@@ -101,6 +101,12 @@ LOWBIT_INLINE U8 shuffle_in_blocks(U8 bytes, U8 indices) {
   return as<U8>(_mm512_shuffle_epi8(raw(bytes), raw(indices)));
 }
 
+#define LOWBIT_HAS_SHORT_PERMUTE 1
+/// Element `index % 64` of `low` followed by `high`, for each index.
+LOWBIT_INLINE U16 permute_shorts(U16 low, U16 high, U16 indices) {
+  return as<U16>(_mm512_permutex2var_epi16(raw(low), raw(indices), raw(high)));
+}
+
 template <size_t Size, bool High>
 LOWBIT_INLINE U8 zip_in_blocks(U8 a, U8 b) {
   const auto x = raw(a);

@@ -67,3 +67,48 @@ def test_a_large_transposed_convolution_goes_by_strips_of_rows(kernel, strides):
         places = expected[:, :, row :: strides[0], column :: strides[1]]
         places[..., :90] += np.einsum("nchw,co->nohw", x, weights[:, :, row, column])
     net.check(net.ConvTranspose(net.input(x), weights, strides=strides), expected=[expected])
+
+
+def swish(net, x):
+    return net.Mul(x, net.Sigmoid(x))
+
+
+def swish_block(net, x):
+    wide = swish(net, net.conv(x, 4, 48, kernel=1))
+    mixed = net.conv(wide, 1, 48, group=48, strides=(2, 2))
+    return swish(net, mixed), wide, mixed
+
+
+def tabulated_block(net, x):
+    sums = net.qdq(net.quantized_conv(net.qdq(x, 2**-5, u8(120)), 2**-5, 4, 160), 2**-4, u8(128))
+    wide = net.qdq(swish(net, sums), 2**-5, u8(10))
+    mixed = net.qdq(net.quantized_conv(wide, 2**-5, 1, 160, group=160), 2**-6, u8(9))
+    return mixed, sums, wide
+
+
+def widened_block(net, x):
+    sums = net.quantized_conv(net.qdq(x, 2**-5, u8(120)), 2**-5, 4, 160, kernel=1)
+    steps = np.linspace(0.01, 0.1, 160, dtype=f32).reshape(160, 1, 1)
+    wide = net.qdq(net.Div(swish(net, sums), steps), 1, u8(30))
+    return net.qdq(net.quantized_conv(wide, 1, 1, 160, group=160), 0.5, u8(128)), sums, wide
+
+
+@pytest.mark.parametrize("block", [swish_block, tabulated_block, widened_block])
+@pytest.mark.parametrize("size", [(2, 4, 123, 50), (1, 4, 3, 2), (0, 4, 3, 2)])
+def test_activations_between_layers_come_along(block, size):
+    net = Net()
+    result, *inner = block(net, net.input(net.values(*size), ["batch", 4, "height", "width"]))
+    apart = net.session(result, *inner)
+    assert 2 not in convolutions(apart.describe())
+    joined = net.session(result)
+    assert convolutions(joined.describe()) == [2]
+    assert_same(joined.run(None, net.feeds)[0], apart.run([result], net.feeds)[0])
+
+
+def test_scales_along_the_height_end_a_chain():
+    net = Net()
+    sums = net.conv(net.image(1, 4, 61, 50), 4, 48, kernel=1)
+    scales = np.linspace(0.01, 0.1, 61, dtype=f32)
+    levels = net.QuantizeLinear(sums, scales, np.full(61, 128, u8), axis=2)
+    expected = net.session(levels, sums).run([levels], net.feeds)
+    assert "Conv" in ops(net.check(levels, expected=expected))
