@@ -52,6 +52,7 @@ RUNS = {
     "language": Run("language", needs_suite=False),
     "tflite": Run("tflite", "--rounds 5"),
     "operators": Run("operators", needs_suite=False),
+    "low_bit_operators": Run("low_bit_operators", needs_suite=False),
     "sweep": Run("sweep", needs_suite=False),
     "full_range": Run("full_range", "--suite targets"),
     "footprint": Run("footprint", "--suite targets"),

@@ -10,7 +10,7 @@ from .cases import Call
 TURN_SECONDS = 0.002
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Spares the calls that allocate their output the page faults of fresh memory."""
     trim_threshold, mmap_threshold = -1, -3
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
@@ -19,7 +19,7 @@ def _keep_freed_memory() -> None:
 
 
 def round_times(calls: Iterable[Call], rounds: int) -> dict[Call, list[float]]:
-    _keep_freed_memory()
+    keep_freed_memory()
     runs = {call: call.run for call in calls}
     timings = race(runs, rounds=rounds, turn_seconds=TURN_SECONDS, threaded=False)
     return {call: list(timing.rounds) for call, timing in timings.items()}

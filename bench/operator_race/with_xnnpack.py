@@ -22,6 +22,14 @@ class Value:
     scales: Sequence[float] = ()
     zero_points: Sequence[int] = ()
     axis: int = 0
+    is_4_bit: bool = False
+    """Its int8 data is stored as two to a byte."""
+    block_size: int = 0
+    """If set, the next constant holds the scales of its blocks, and is no input of the operator."""
+
+    def stored(self) -> np.ndarray:
+        data = np.frombuffer(self.data.tobytes(), np.uint8)
+        return data[::2] & 15 | data[1::2] << 4 if self.is_4_bit else data
 
 
 def filled(table: object, **fields: object) -> object:
@@ -38,21 +46,29 @@ def tensor(value: Value, buffer: int) -> object:
         zeroPoint=list(value.zero_points) or [0] * len(value.scales),
         quantizedDimension=value.axis,
     )
+    if value.block_size:
+        blocks = {"scales": buffer + 1, "zeroPoints": -1, "blockSize": value.block_size}
+        quantization.detailsType = schema.QuantizationDetails.BlockwiseQuantization
+        quantization.details = filled(schema.BlockwiseQuantizationT(), **blocks)
     return filled(
         schema.TensorT(),
         shape=list(value.data.shape),
-        type=getattr(schema.TensorType, value.data.dtype.name.upper()),
+        type=getattr(
+            schema.TensorType, "INT4" if value.is_4_bit else value.data.dtype.name.upper()
+        ),
         buffer=buffer,
-        quantization=quantization if len(value.scales) else None,
+        quantization=quantization if len(value.scales) or value.block_size else None,
     )
 
 
 def serialise(op: int, x: Value, constants: Sequence[Value], y: Value, options: object) -> bytes:
     # Buffer 0 is the empty one, for the input and the output.
     tensors = [tensor(value, index) for index, value in enumerate([x, *constants])]
-    contents = [np.frombuffer(constant.data.tobytes(), np.uint8) for constant in constants]
+    contents = [constant.stored() for constant in constants]
     last = len(tensors)
-    operator = filled(schema.OperatorT(), inputs=list(range(last)), outputs=[last])
+    scales = {index + 1 for index, value in enumerate(constants, 1) if value.block_size}
+    inputs = [index for index in range(last) if index not in scales]
+    operator = filled(schema.OperatorT(), inputs=inputs, outputs=[last])
     if options is not None:
         kind = getattr(schema.BuiltinOptions, type(options).__name__.removesuffix("T"))
         filled(operator, builtinOptions=options, builtinOptionsType=kind)
@@ -75,8 +91,16 @@ def serialise(op: int, x: Value, constants: Sequence[Value], y: Value, options: 
     return bytes(builder.Output())
 
 
-def call(op: int, x: Value, constants: Sequence[Value], y: Value, options: object = None) -> Call:
-    interpreter = Interpreter(model_content=serialise(op, x, constants, y, options), num_threads=1)
+def call(
+    op: int,
+    x: Value,
+    constants: Sequence[Value],
+    y: Value,
+    options: object = None,
+    threads: int = 1,
+) -> Call:
+    model = serialise(op, x, constants, y, options)
+    interpreter = Interpreter(model_content=model, num_threads=threads)
     interpreter.allocate_tensors()
     if not any(node["op_name"] == "DELEGATE" for node in interpreter._get_ops_details()):
         raise RuntimeError(f"LiteRT did not hand operator {op} to XNNPACK")

@@ -502,6 +502,40 @@ LOWBIT_API lowbit_status lowbit_channel_affine_run(const lowbit_operator* op,
                                                    lowbit_tensor* output,
                                                    lowbit_executor* executor);
 
+// ---- Embedding bags ----
+
+/// Combines the rows of a table that each bag of indices names. Threads may share it.
+typedef struct lowbit_embedding_bag lowbit_embedding_bag;
+
+typedef struct lowbit_embedding_bag_options {
+  size_t struct_size;
+  lowbit_reduce mode;  ///< The sum, which is the default, the mean or the maximum.
+  int32_t bits;  ///< For a u8 table: its rows are those of lowbit_pack_embeddings with 8, 4 or 2.
+  int32_t include_last_offset;   ///< The offsets end with one more, where the last bag ends.
+  lowbit_type output;            ///< f32, the default, or f16.
+  const int64_t* padding_index;  ///< If set, an index that is left out.
+  /// For a pruned table: an s32 or s64 vector with the row of each index, or -1 for a row of zeros.
+  const lowbit_tensor* remapping;
+} lowbit_embedding_bag_options;
+
+/// `table` is a matrix of f32 or f16, or of fused rows in u8. It and the remapping are read in
+/// place, so wrapped memory must last as long as the bag.
+LOWBIT_API lowbit_status lowbit_embedding_bag_create(const lowbit_tensor* table,
+                                                     const lowbit_embedding_bag_options* options,
+                                                     lowbit_embedding_bag** bag);
+LOWBIT_API void lowbit_embedding_bag_destroy(lowbit_embedding_bag* bag);
+/// `indices` and `offsets` are s32 or s64 vectors. If `offsets` is NULL, the last axis of the
+/// indices holds each bag. `weights` are NULL, or factors in the shape of the indices. If `*output`
+/// is NULL it gets a new tensor, which the caller destroys. Any other is a buffer to fill.
+LOWBIT_API lowbit_status lowbit_embedding_bag_run(
+    const lowbit_embedding_bag* bag, const lowbit_tensor* indices, const lowbit_tensor* offsets,
+    const lowbit_tensor* weights, lowbit_executor* executor, lowbit_tensor** output);
+/// Between a float matrix and FBGEMM's fused rows of 8, 4 or 2 bits, in u8.
+LOWBIT_API lowbit_status lowbit_pack_embeddings(const lowbit_tensor* table, int32_t bits,
+                                                lowbit_executor* executor, lowbit_tensor** packed);
+LOWBIT_API lowbit_status lowbit_unpack_embeddings(const lowbit_tensor* packed, int32_t bits,
+                                                  lowbit_executor* executor, lowbit_tensor** table);
+
 // ---- Plans ----
 
 /// An operator bound to one input shape. Threads may share it.

@@ -5,6 +5,7 @@
 #include "lowbit/convolution.h"
 #include "lowbit/cpu.h"
 #include "lowbit/dtype.h"
+#include "lowbit/embedding_bag.h"
 #include "lowbit/error.h"
 #include "lowbit/executor.h"
 #include "lowbit/language_model.h"

@@ -34,5 +34,6 @@ NB_MODULE(_core, module) {
   bind_external_data(module);
   bind_tensors(module);
   bind_operators(module);
+  bind_embedding_bag(module);
   bind_calibration(module);
 }

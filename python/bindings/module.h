@@ -17,6 +17,7 @@ void bind_language_model(nb::module_& module);
 void bind_external_data(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_embedding_bag(nb::module_& module);
 void bind_calibration(nb::module_& module);
 
 /// Text that may come from a model or a path; bytes that are not UTF-8 are shown as escapes.

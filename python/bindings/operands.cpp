@@ -12,6 +12,11 @@ Tensor to_input(nb::handle operand, std::string_view what) {
   return tensor_from_array(operand, what);
 }
 
+std::optional<Tensor> to_optional_input(nb::handle operand, std::string_view what) {
+  if (operand.is_none()) return std::nullopt;
+  return to_input(operand, what);
+}
+
 Tensor to_output(nb::handle operand, std::string_view what) {
   require(nb::isinstance<Tensor>(operand) || is_writable_array(operand), what,
           " must be a writable, aligned array in native byte order");

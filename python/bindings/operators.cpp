@@ -130,11 +130,6 @@ Options product_options(const nb::dict& given) {
   return options;
 }
 
-std::optional<Tensor> to_bias(nb::handle bias) {
-  if (bias.is_none()) return std::nullopt;
-  return to_input(bias, "the bias");
-}
-
 /// A list as it is, or one integer `count` times.
 std::vector<int64_t> repeated(nb::handle values, int count) {
   if (!nb::isinstance<nb::int_>(values)) return nb::cast<std::vector<int64_t>>(values);
@@ -152,7 +147,7 @@ void make_convolution(Bound<Convolution>* self, nb::handle weights, nb::handle b
   options.strides = repeated(window[0], axes);
   options.dilations = repeated(window[1], axes);
   options.padding = repeated(window[2], 2 * axes);
-  construct(self, filters, to_bias(bias), options);
+  construct(self, filters, to_optional_input(bias, "the bias"), options);
 }
 
 void make_matmul(Bound<MatMul>* self, nb::handle weights, nb::handle bias, const nb::dict& shared,
@@ -161,7 +156,7 @@ void make_matmul(Bound<MatMul>* self, nb::handle weights, nb::handle bias, const
   options.transposed = transposed;
   options.quantize_input = quantize_input;
   options.input_scale_per_call = input_scale_per_call;
-  construct(self, to_input(weights, "the weights"), to_bias(bias), options);
+  construct(self, to_input(weights, "the weights"), to_optional_input(bias, "the bias"), options);
 }
 
 template <typename Op>

@@ -6,6 +6,7 @@ from ._compatibility.replacement import replace_onnxruntime
 from ._compatibility.value import OrtValue
 from ._core import ThreadPool
 from ._cpu import CpuInfo, cpu_info
+from ._embedding_bag import EmbeddingBag, pack_embeddings, unpack_embeddings
 from ._errors import (
     CancelledError,
     Error,
@@ -65,6 +66,7 @@ __all__ = [
     "Context",
     "Convolution",
     "CpuInfo",
+    "EmbeddingBag",
     "Encoding",
     "Error",
     "ExecutionMode",
@@ -104,6 +106,7 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "pack_embeddings",
     "quantize",
     "quantize_language_model",
     "quantize_model",
@@ -116,6 +119,7 @@ __all__ = [
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_seed",
+    "unpack_embeddings",
 ]
 
 # Pickles and tracebacks name a class by its module, and the private ones may move.

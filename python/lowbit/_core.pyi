@@ -240,6 +240,32 @@ class MatMul(Operator):
     ) -> None: ...
     def unpack(self) -> _Result: ...
 
+class EmbeddingBag:
+    def __init__(
+        self,
+        table: _Operand,
+        mode: int,
+        bits: int,
+        include_last_offset: bool,
+        padding_index: int | None,
+        remapping: ArrayLike | None,
+        output: DTypeLike,
+        /,
+    ) -> None: ...
+    def columns(self) -> int: ...
+    def call(
+        self,
+        indices: ArrayLike,
+        offsets: ArrayLike | None,
+        weights: ArrayLike | None,
+        out: NDArray[Any] | None,
+        pool: ThreadPool | None,
+        /,
+    ) -> NDArray[Any]: ...
+
+def pack_embeddings(table: ArrayLike, bits: int, pool: ThreadPool | None, /) -> NDArray[Any]: ...
+def unpack_embeddings(table: ArrayLike, bits: int, pool: ThreadPool | None, /) -> NDArray[Any]: ...
+
 class Histogram:
     def __init__(self) -> None: ...
     def add(self, elements: NDArray[Any]) -> None: ...

@@ -34,6 +34,7 @@
   FAMILY(GgufProductKernels, gguf_product) \
   FAMILY(CachedAttentionKernels, cached_attention) \
   FAMILY(DynamicKernels, dynamic) \
+  FAMILY(EmbeddingBagKernels, embedding_bag) \
   FAMILY(OutputStageKernels, output_stage) \
   FAMILY(StagingKernels, staging) \
   /* One line for each family. */

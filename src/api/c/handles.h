@@ -23,6 +23,10 @@ inline const Tensor& tensor_of(const lowbit_tensor* handle, const char* name) {
   return non_null(handle, name).tensor;
 }
 
+inline std::optional<Tensor> optional_tensor(const lowbit_tensor* handle) {
+  return handle != nullptr ? std::optional(handle->tensor) : std::nullopt;
+}
+
 inline Executor& executor_of(const lowbit_executor* handle) {
   return handle != nullptr ? *handle->executor : calling_thread();
 }

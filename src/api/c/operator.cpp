@@ -37,8 +37,7 @@ lowbit_status create_product(const char* function, const lowbit_tensor* weights,
                              const lowbit_tensor* bias, const Options* options,
                              lowbit_operator** op) {
   return create(function, op, [&] {
-    return Product(tensor_of(weights, "weights"),
-                   bias != nullptr ? std::optional(bias->tensor) : std::nullopt,
+    return Product(tensor_of(weights, "weights"), optional_tensor(bias),
                    options_from(read_struct(options, "options")));
   });
 }
