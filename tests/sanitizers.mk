@@ -2,11 +2,11 @@
 # CONTRIBUTING.md describes each target.
 
 .PHONY: check-sanitizers check-asan check-asan-brief check-asan-python check-tsan fuzzers fuzz \
-  fuzz-language fuzz-model fuzz-operator fuzz-reader
+  fuzz-builder fuzz-language fuzz-model fuzz-operator fuzz-reader
 
 check-sanitizers: check-asan check-asan-python check-tsan
 
-FUZZERS := language model operator reader
+FUZZERS := builder language model operator reader
 MOST_BYTES_language := 400000
 MOST_BYTES_operator := 160
 FUZZ_SECONDS ?= 1200

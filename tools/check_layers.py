@@ -17,6 +17,7 @@ LAYERS = (
     "passes",
     "runtime",
     "language",
+    "builder",
     "import",
     "api",
 )
@@ -27,6 +28,7 @@ UNKNOWN_TO = {
     "passes": r"kernels/|simd/|calibration/",
     "runtime": r"nodes/|passes/|kernels/|simd/|calibration/",
     "language": r"nodes/|passes/|simd/|calibration/",
+    "builder": r"language/|runtime/|passes/|kernels/|simd/|calibration/",
     "import": r"language/|runtime/|passes/|kernels/|simd/|calibration/",
 }
 FAMILIES = {
@@ -59,8 +61,12 @@ PUBLIC_HEADERS = {
     "session.h": "runtime",
     "sampling.h": "language",
     "language_model.h": "language",
+    "graph_builder.h": "builder",
+    "graph_options.h": "builder",
+    "onnx_options.h": "builder",
     "lowbit.hpp": "api",
     "lowbit.h": "api",
+    "lowbit_builder.h": "api",
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<(lowbit/[^>]+)>)')
 

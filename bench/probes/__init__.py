@@ -35,6 +35,7 @@ def _library() -> ctypes.CDLL:
         (library.multiply_add, real, [text, text, size]),
         (library.read_lines, ctypes.c_uint64, [array, size]),
         (library.seconds_a_run, real, [text, size, ctypes.c_int, array, array, size, size]),
+        (library.seconds_a_product, None, [array, ctypes.c_int, array, array, size, size, array]),
     ):
         function.restype, function.argtypes = result, arguments
     return library
@@ -60,3 +61,12 @@ def time_model(model: bytes, x: np.ndarray, threads: int, runs: int) -> tuple[fl
     """The mean seconds of a run, and the output. "x" and the output are f32 rows of one size."""
     y = np.zeros_like(x)
     return _library().seconds_a_run(model, len(model), threads, x, y, x.size, runs), y
+
+
+def time_product(
+    weights: np.ndarray, x: np.ndarray, threads: int, runs: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean seconds and the result of a plan, of `run_into` and of `run`, for `x @ weights`."""
+    seconds, y = np.zeros(3), np.zeros((3, x.size), np.float32)
+    _library().seconds_a_product(weights, threads, x, y, x.size, runs, seconds)
+    return seconds, y

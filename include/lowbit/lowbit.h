@@ -253,6 +253,13 @@ LOWBIT_API lowbit_status lowbit_session_run(const lowbit_session* session,
                                             const lowbit_named_tensor* inputs, size_t input_count,
                                             lowbit_named_tensor* outputs, size_t output_count,
                                             const lowbit_run_options* options);
+/// The quickest way to run: a tensor for each input and a buffer for each output, in the model's
+/// order. With plain, contiguous inputs of the last run's shapes, and up to 16 of each, it
+/// allocates nothing unless the model has control flow or shapes that depend on data.
+LOWBIT_API lowbit_status lowbit_session_run_into(const lowbit_session* session,
+                                                 lowbit_tensor* const* inputs, size_t input_count,
+                                                 lowbit_tensor* const* outputs, size_t output_count,
+                                                 const lowbit_run_options* options);
 
 // ---- Language models ----
 // docs/language-models.md describes them. Threads may share a model. A context or a generator
@@ -567,3 +574,5 @@ LOWBIT_API lowbit_status lowbit_plan_run(const lowbit_plan* plan, const lowbit_t
 }
 #endif
 // NOLINTEND(modernize-*, readability-identifier-naming)
+
+#include "lowbit/lowbit_builder.h"

@@ -8,6 +8,7 @@
 #include "lowbit/embedding_bag.h"
 #include "lowbit/error.h"
 #include "lowbit/executor.h"
+#include "lowbit/graph_builder.h"
 #include "lowbit/language_model.h"
 #include "lowbit/matmul.h"
 #include "lowbit/operator.h"

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <initializer_list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,6 +19,10 @@
 #include "lowbit/value_info.h"
 
 namespace lowbit {
+
+namespace graph {
+struct Model;
+}
 
 /// One node of the optimised graph, as it runs for given input shapes.
 struct NodeReport {
@@ -60,7 +65,8 @@ struct RunOptions {
 
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
-/// An ONNX or TFLite model, optimised and ready to run. Many threads may call one session at once.
+/// A model from a file or a `GraphBuilder`, ready to run. Many threads may call one session at
+/// once.
 class LOWBIT_API Session {
  public:
   explicit Session(const std::filesystem::path& path, const SessionOptions& options = {});
@@ -89,6 +95,17 @@ class LOWBIT_API Session {
                           const std::vector<std::string>& output_names = {},
                           const NamedTensors& buffers = {}, const RunOptions& options = {}) const;
 
+  /// The quickest way to run: a tensor for each input and a buffer for each output, in the model's
+  /// order. With plain, contiguous inputs of the last run's shapes, it allocates nothing unless the
+  /// model has control flow or shapes that depend on data. An optional input may be null.
+  void run_into(std::span<const Tensor* const> inputs, std::span<const Tensor* const> outputs,
+                const RunOptions& options = {}) const;
+  void run_into(std::initializer_list<const Tensor*> inputs,
+                std::initializer_list<const Tensor*> outputs,
+                const RunOptions& options = {}) const {
+    run_into(std::span(inputs), std::span(outputs), options);
+  }
+
   /// The nodes that would run for these input shapes, in order. An input that is not listed takes
   /// its declared shape, with 1 for each free axis.
   std::vector<NodeReport> describe(const std::map<std::string, Shape>& input_shapes = {},
@@ -99,6 +116,9 @@ class LOWBIT_API Session {
                                   const RunOptions& options = {}) const;
 
  private:
+  friend class GraphBuilder;
+  Session(const std::function<graph::Model()>& take, const SessionOptions& options);
+
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

@@ -159,7 +159,34 @@ void check_fits_numpy(const Tensor& tensor) {
   for (const int64_t size : tensor.shape()) bytes = checked_mul(bytes, std::max<int64_t>(size, 1));
 }
 
+// The type that a buffer's format names, if it is one letter of Python's struct module.
+std::optional<DType> type_of_format(std::string_view format, size_t bytes) {
+  constexpr std::pair<std::string_view, Code> kLetters[] = {
+      {"fde", Code::Float}, {"bhilq", Code::Int}, {"BHILQ", Code::UInt}, {"?", Code::Bool}};
+  for (const auto& [letters, code] : kLetters) {
+    if (format.size() != 1 || letters.find(format[0]) == std::string_view::npos) continue;
+    for (const TypeEntry& entry : kTypes) {
+      if (entry.code == code && bit_width(entry.type) == 8 * bytes) return entry.type;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+std::optional<Tensor> BorrowedArray::borrow(nb::handle array) {
+  if (!array.is_valid() || std::string_view(Py_TYPE(array.ptr())->tp_name) != "numpy.ndarray") {
+    return std::nullopt;
+  }
+  if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const auto bytes = static_cast<size_t>(buffer_.itemsize);
+  const std::optional<DType> type = type_of_format(buffer_.format, bytes);
+  if (!type || reinterpret_cast<uintptr_t>(buffer_.buf) % bytes != 0) return std::nullopt;
+  return Tensor::wrap(buffer_.buf, *type, Shape(buffer_.shape, buffer_.shape + buffer_.ndim));
+}
 
 Tensor reinterpreted(const Tensor& tensor, DType type, Shape shape, Strides strides) {
   return Tensor::wrap(tensor.raw_data(), type, std::move(shape), std::move(strides),

@@ -1,6 +1,7 @@
 // Between Python's arrays and Tensor. Every function here needs the GIL.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "lowbit/tensor.h"
@@ -13,6 +14,21 @@ namespace lowbit::python {
 /// and 2 bits, which get packed. The array may be read-only, so write through the view only if
 /// `is_writable_array`. Errors call the array `what`.
 Tensor tensor_from_array(nb::handle array, std::string_view what);
+
+/// A quicker view of a NumPy array than `tensor_from_array`, for use only while this lives.
+class BorrowedArray {
+ public:
+  BorrowedArray() = default;
+  BorrowedArray(const BorrowedArray&) = delete;
+  BorrowedArray& operator=(const BorrowedArray&) = delete;
+  ~BorrowedArray() { PyBuffer_Release(&buffer_); }
+
+  /// Absent unless `array` is a contiguous, aligned `numpy.ndarray` of a type that NumPy has.
+  std::optional<Tensor> borrow(nb::handle array);
+
+ private:
+  Py_buffer buffer_ = {};
+};
 
 /// Whether `tensor_from_array` gives a view that may be written to, rather than a read-only one or
 /// a copy.

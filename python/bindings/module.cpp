@@ -30,6 +30,7 @@ NB_MODULE(_core, module) {
   translate_errors();
   bind_cpu(module);
   bind_session(module);
+  bind_builder(module);
   bind_language_model(module);
   bind_external_data(module);
   bind_tensors(module);

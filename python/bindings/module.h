@@ -13,6 +13,7 @@ namespace nb = nanobind;
 void translate_errors();
 void bind_cpu(nb::module_& module);
 void bind_session(nb::module_& module);
+void bind_builder(nb::module_& module);
 void bind_language_model(nb::module_& module);
 void bind_external_data(nb::module_& module);
 void bind_tensors(nb::module_& module);

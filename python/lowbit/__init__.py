@@ -1,6 +1,7 @@
 """Quantized neural networks on CPUs: exact, fast, and the same bits everywhere."""
 
 from . import _core
+from ._builder import GraphBuilder, Value
 from ._compatibility.binding import IOBinding
 from ._compatibility.replacement import replace_onnxruntime
 from ._compatibility.value import OrtValue
@@ -73,6 +74,7 @@ __all__ = [
     "ExecutionOrder",
     "FileError",
     "Generation",
+    "GraphBuilder",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
@@ -99,6 +101,7 @@ __all__ = [
     "SessionOptions",
     "ThreadPool",
     "UnsupportedError",
+    "Value",
     "compare_language_models",
     "cpu_info",
     "dequantize_value",

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,11 +24,12 @@ from ._errors import FileError, InvalidArgumentError, UnsupportedError
 from ._options import RunOptions, SessionOptions
 from ._origin import Contents, Files
 from ._providers import Provider, default_seed, get_available_providers, warn_of_other_providers
+from ._recipe import Recipe
 
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 # Raise it when the state gains or changes a key or an option, and go on reading the older states.
-_PICKLE_VERSION = 3
+_PICKLE_VERSION = 4
 # ONNX and NumPy agree on the names of the other types.
 _ONNX_NAMES = {
     "float32": "float",
@@ -147,11 +148,7 @@ class InferenceSession:
         warns of any other provider, and ignores `provider_options` and the keywords that follow
         `threads`, which are ONNX Runtime's. That takes any keyword, so others only get a warning.
         """
-        self._options = _options.copy_of(sess_options)
-        if threads is not None:
-            self._options.intra_op_num_threads = _whole_number("the thread count", threads, bits=31)
-        if self._options.seed is None:
-            self._options.seed = default_seed()
+        self._options = _own_options(sess_options, threads)
         if signature is not None:
             if not isinstance(signature, str):
                 raise InvalidArgumentError(f"the signature must be a str, not {signature!r}")
@@ -161,7 +158,7 @@ class InferenceSession:
         for keyword in unknown:
             warnings.warn(f"lowbit ignores the unknown keyword {keyword!r}", stacklevel=2)
         model = _path_or_bytes(path_or_bytes)
-        self._origin: Contents | Files
+        self._origin: Contents | Files | Recipe
         if isinstance(model, bytes):
             self._origin, self._model_bytes = Contents(model), model
         else:
@@ -175,8 +172,28 @@ class InferenceSession:
         with self._origin.loadable() as changed:
             self._session = _load(changed, self._options, self._signature)
 
+    @classmethod
+    def _built(
+        cls,
+        builder: _core.GraphBuilder,
+        recipe: Recipe,
+        options: SessionOptions | None,
+        threads: int | None,
+    ) -> Self:
+        session = cls.__new__(cls)
+        session._options, session._origin = _own_options(options, threads), recipe
+        if session._options._weights:
+            raise InvalidArgumentError("the options give initializers, but a built graph has none")
+        _options.warn_of_unkept(session._options)
+        session._session = _load(builder, session._options, "")
+        return session
+
     def __getstate__(self) -> dict[str, Any]:
-        contents = self._origin.contents()
+        if isinstance(self._origin, Recipe):
+            model: dict[str, Any] = {"calls": self._origin.kept_calls()}
+        else:
+            contents = self._origin.contents()
+            model = {"model": contents.model, "external_data": contents.external_data}
         own: tuple[str, ...] = (
             "_options",
             "_origin",
@@ -189,8 +206,7 @@ class InferenceSession:
         options.pop("weights", None)  # They are in the model now.
         return {
             "version": _PICKLE_VERSION,
-            "model": contents.model,
-            "external_data": contents.external_data,
+            **model,
             "options": options,
             "attributes": {name: value for name, value in vars(self).items() if name not in own},
         }
@@ -203,6 +219,10 @@ class InferenceSession:
             )
         vars(self).update(state["attributes"])
         self._options = _options.from_state(state["options"])
+        if "calls" in state:
+            self._origin = Recipe(state["calls"])
+            self._session = _load(self._origin.builder(), self._options, "")
+            return
         make = Contents.from_whole_files if state["version"] == 1 else Contents
         self._origin = make(state["model"], state["external_data"])
         with self._origin.loadable() as model:
@@ -277,6 +297,10 @@ class InferenceSession:
 
         Another thread stops the run by setting `run_options.terminate`. Ctrl-C stops it too.
         """
+        if run_options is None and out is None:
+            results = self._session.run_plain(input_feed, output_names, _handles_signals())
+            if results is not None:
+                return results
         if run_options is not None and not isinstance(run_options, RunOptions):
             raise InvalidArgumentError(
                 f"run_options must be a lowbit.RunOptions, not {type(run_options).__name__}"
@@ -389,6 +413,15 @@ class InferenceSession:
         return array
 
 
+def _own_options(given: SessionOptions | None, threads: int | None) -> SessionOptions:
+    options = _options.copy_of(given)
+    if threads is not None:
+        options.intra_op_num_threads = _whole_number("the thread count", threads, bits=31)
+    if options.seed is None:
+        options.seed = default_seed()
+    return options
+
+
 def _handles_signals() -> bool:
     return threading.get_ident() == threading.main_thread().ident
 
@@ -405,12 +438,16 @@ def _path_or_bytes(model: Model) -> Path | bytes:
     return Path(path)
 
 
-def _load(model: Path | bytes, options: SessionOptions, signature: str) -> _core.Session:
+def _load(
+    model: Path | bytes | _core.GraphBuilder, options: SessionOptions, signature: str
+) -> _core.Session:
     threads = options.intra_op_num_threads
     is_default = isinstance(threads, Integral) and threads < 0  # As in ONNX Runtime.
     threads = 0 if is_default else _whole_number("the thread count", threads, bits=31)
     memory_limit = _whole_number("the memory limit", options.memory_limit, bits=64)
     seed = None if options.seed is None else _whole_number("the seed", options.seed, bits=64)
+    if isinstance(model, _core.GraphBuilder):
+        return model.build(threads, memory_limit, seed)
     if isinstance(model, bytes):
         return _core.Session.from_bytes(model, threads, memory_limit, seed, signature)
     return _core.Session.from_path(os.fsencode(model), threads, memory_limit, seed, signature)

@@ -48,6 +48,20 @@ runtime::ExecutionPool::Lease LoadedModel::start(const NamedTensors& feeds,
   return execution;
 }
 
+runtime::ExecutionPool::Lease LoadedModel::start_in_order(TensorList feeds) {
+  runtime::ExecutionPool::Lease execution = executions.lease();
+  execution->select({});
+  variables.feed(*execution);
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    if (feeds[i] != nullptr) {
+      execution->feed(i, *feeds[i]);
+    } else {
+      execution->feed(i, Tensor::none(inputs.values()[i].type));
+    }
+  }
+  return execution;
+}
+
 // Its own account gives back what loading charged for good.
 struct Variants::Variant {
   Variant(std::set<std::string> fed, const std::shared_ptr<MemoryAccount>& session)

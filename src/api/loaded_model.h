@@ -25,6 +25,8 @@ struct LoadedModel {
 
   /// An execution that is fed, and runs the outputs that `wanted` marks, or all if it is empty.
   runtime::ExecutionPool::Lease start(const NamedTensors& feeds, std::vector<bool> wanted = {});
+  /// The same for all outputs, and for feeds that are checked and in order.
+  runtime::ExecutionPool::Lease start_in_order(TensorList feeds);
 
   Signature inputs;
   Signature outputs;

@@ -54,6 +54,16 @@ class Session::Impl {
     });
   }
 
+  static std::unique_ptr<Impl> build(const std::function<graph::Model()>& take,
+                                     const SessionOptions& options) {
+    auto threads =
+        api::running([&] { return api::executor_for(options.threads, options.executor); });
+    return api::loading("", options.memory_limit, [&] {
+      auto model = api::LoadedModel::load(take, *threads);
+      return std::make_unique<Impl>("", std::move(model), std::move(threads), seed_for(options));
+    });
+  }
+
   Impl(std::string file, std::shared_ptr<api::LoadedModel> model, std::shared_ptr<Executor> threads,
        uint64_t seed)
       : file_(std::move(file)),
@@ -92,6 +102,23 @@ class Session::Impl {
     });
   }
 
+  void run_into(api::TensorList feeds, api::TensorList buffers, const RunOptions& options) {
+    const uint64_t number = options.seed ? 0 : runs_.fetch_add(1, std::memory_order_relaxed);
+    // Nothing is returned, so the call needs no account of its own.
+    as_call<ChargeTo>({}, [&](api::LoadedModel& model) {
+      model.inputs.check(feeds);
+      model.outputs.check_buffers(buffers, model.inputs, feeds);
+      const auto execution = model.start_in_order(feeds);
+      execution->seed(options.seed.value_or(seed_), number);
+      for (size_t i = 0; i < buffers.size(); ++i) execution->offer(i, *buffers[i]);
+      execution->run(options);
+      for (size_t i = 0; i < buffers.size(); ++i) {
+        deliver(execution->output(i), model.outputs.values()[i].name, *buffers[i]);
+      }
+      model.variables.update(*execution);
+    });
+  }
+
   std::vector<NodeReport> describe(const std::map<std::string, Shape>& shapes,
                                    const RunOptions& options) {
     return as_call({}, [&](api::LoadedModel& model) {
@@ -113,14 +140,14 @@ class Session::Impl {
 
  private:
   // What earlier calls left for reuse must not be why this one runs out of memory.
-  template <typename Body>
+  template <typename Account = CallAccount, typename Body>
   std::invoke_result_t<Body, api::LoadedModel&> as_call(const NamedTensors& feeds,
                                                         const Body& body) {
     const auto call = [&] {
       const std::shared_ptr<api::LoadedModel> variant = variant_for(feeds);
       api::LoadedModel& model = variant ? *variant : *model_;
       const auto attempt = [&] {
-        const CallAccount account(memory_);
+        const Account account(memory_);
         return body(model);
       };
       const std::unique_lock turn = model.variables.take_turn();
@@ -164,6 +191,9 @@ Session::Session(const std::filesystem::path& path, const SessionOptions& option
 Session::Session(std::span<const std::byte> model, const SessionOptions& options)
     : impl_(Impl::load("", model, options)) {}
 
+Session::Session(const std::function<graph::Model()>& take, const SessionOptions& options)
+    : impl_(Impl::build(take, options)) {}
+
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
@@ -184,6 +214,11 @@ std::vector<Tensor> Session::run(const NamedTensors& feeds,
                                  const std::vector<std::string>& output_names,
                                  const NamedTensors& buffers, const RunOptions& options) const {
   return impl_->run(feeds, output_names, buffers, options);
+}
+
+void Session::run_into(std::span<const Tensor* const> inputs,
+                       std::span<const Tensor* const> outputs, const RunOptions& options) const {
+  impl_->run_into(inputs, outputs, options);
 }
 
 std::vector<NodeReport> Session::describe(const std::map<std::string, Shape>& input_shapes,

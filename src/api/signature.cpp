@@ -29,6 +29,46 @@ void check_shape(const ValueInfo& value, const Shape& shape) {
   }
 }
 
+void check_feed(const ValueInfo& value, const Tensor* feed) {
+  const std::string& name = value.name;
+  if (feed == nullptr || feed->is_none()) {
+    require(value.is_optional, "input \"", name, "\" is ",
+            feed != nullptr ? "none, but is not optional" : "missing");
+    return;
+  }
+  require(feed->is_sequence() == value.is_sequence, "input \"", name, "\" must be ",
+          value.is_sequence ? "a sequence of tensors" : "a tensor, and not a sequence");
+  require(feed->dtype() == value.type, "input \"", name, "\" has type ", feed->dtype(),
+          ", but the model expects ", value.type);
+  if (!value.is_sequence) check_shape(value, feed->shape());
+}
+
+// The caller's memory for an output, which is checked to suit it.
+class Buffer {
+ public:
+  Buffer(const ValueInfo& output, const Tensor* tensor) : name_(output.name) {
+    check(tensor != nullptr, "is null");
+    check(!output.is_sequence && !output.is_optional, "cannot hold a sequence or an optional");
+    check(tensor->dtype() == output.type, "has type ", tensor->dtype(), ", but the output has ",
+          output.type);
+    check(!tensor->is_quantized(), "has quantization parameters; pass its int_repr()");
+    check(tensor->is_contiguous(), "is not contiguous");
+    range_ = address_range(*tensor);
+  }
+
+  void check_apart(const Tensor& other, const char* role, const std::string& name) const {
+    check(!overlap(range_, address_range(other)), "overlaps ", role, " \"", name, "\"");
+  }
+
+ private:
+  void check(bool holds, const auto&... fault) const {
+    require(holds, "the buffer for output \"", name_, "\" ", fault...);
+  }
+
+  const std::string& name_;
+  AddressRange range_;
+};
+
 Shape smallest_shape(const ValueInfo& value) {
   require(value.shape.has_value(), "the model does not state the rank of input \"", value.name,
           "\"; give its shape");
@@ -60,50 +100,44 @@ size_t Signature::index_of(std::string_view name) const {
   return found->second;
 }
 
+void Signature::check_count(TensorList tensors) const {
+  if (tensors.size() == values_.size()) return;
+  fail(ErrorCode::invalid_argument, tensors.size(), " tensors are given for the model's ", role_,
+       "s, which are ", names());
+}
+
 void Signature::check(const NamedTensors& feeds) const {
-  for (const auto& [name, feed] : feeds) {
-    const ValueInfo& value = values_[index_of(name)];
-    if (feed.is_none()) {
-      require(value.is_optional, "input \"", name, "\" is none, but is not optional");
-      continue;
-    }
-    require(feed.is_sequence() == value.is_sequence, "input \"", name, "\" must be ",
-            value.is_sequence ? "a sequence of tensors" : "a tensor, and not a sequence");
-    require(feed.dtype() == value.type, "input \"", name, "\" has type ", feed.dtype(),
-            ", but the model expects ", value.type);
-    if (!value.is_sequence) check_shape(value, feed.shape());
-  }
+  for (const auto& [name, feed] : feeds) check_feed(values_[index_of(name)], &feed);
   if (feeds.size() == values_.size()) return;
   for (const ValueInfo& value : values_) {
-    require(value.is_optional || feeds.contains(value.name), "input \"", value.name,
-            "\" is missing");
+    if (!feeds.contains(value.name)) check_feed(value, nullptr);
   }
 }
 
+void Signature::check(TensorList feeds) const {
+  check_count(feeds);
+  for (size_t i = 0; i < feeds.size(); ++i) check_feed(values_[i], feeds[i]);
+}
+
 void Signature::check_buffers(const NamedTensors& buffers, const NamedTensors& feeds) const {
-  if (buffers.empty()) return;
-  struct Memory {
-    AddressRange range;
-    const char* role;
-    const std::string& name;
-  };
-  std::vector<Memory> taken;
-  for (const auto& [name, feed] : feeds) taken.push_back({address_range(feed), "input", name});
-  for (const auto& [name, buffer] : buffers) {
-    const auto check = [&name = name](bool holds, const auto&... fault) {
-      require(holds, "the buffer for output \"", name, "\" ", fault...);
-    };
-    const ValueInfo& value = values_[index_of(name)];
-    const DType type = value.type;
-    check(!value.is_sequence && !value.is_optional, "cannot hold a sequence or an optional");
-    check(buffer.dtype() == type, "has type ", buffer.dtype(), ", but the output has ", type);
-    check(!buffer.is_quantized(), "has quantization parameters; pass its int_repr()");
-    check(buffer.is_contiguous(), "is not contiguous");
-    const AddressRange range = address_range(buffer);
-    for (const Memory& other : taken) {
-      check(!overlap(range, other.range), "overlaps ", other.role, " \"", other.name, "\"");
+  for (auto each = buffers.begin(); each != buffers.end(); ++each) {
+    const Buffer buffer(values_[index_of(each->first)], &each->second);
+    for (const auto& [name, feed] : feeds) buffer.check_apart(feed, "input", name);
+    for (auto other = buffers.begin(); other != each; ++other) {
+      buffer.check_apart(other->second, "that for output", other->first);
     }
-    taken.push_back({range, "that for output", name});
+  }
+}
+
+void Signature::check_buffers(TensorList buffers, const Signature& inputs, TensorList feeds) const {
+  check_count(buffers);
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Buffer buffer(values_[i], buffers[i]);
+    for (size_t j = 0; j < feeds.size(); ++j) {
+      if (feeds[j] != nullptr) buffer.check_apart(*feeds[j], "input", inputs.values_[j].name);
+    }
+    for (size_t j = 0; j < i; ++j)
+      buffer.check_apart(*buffers[j], "that for output", values_[j].name);
   }
 }
 

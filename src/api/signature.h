@@ -10,6 +10,9 @@
 
 namespace lowbit::api {
 
+/// A tensor for each of a model's inputs or outputs, in order.
+using TensorList = std::span<const Tensor* const>;
+
 class Signature {
  public:
   /// `role` is "input" or "output".
@@ -24,10 +27,12 @@ class Signature {
   /// Throws unless `feeds` has every value that is not optional, with its type and shape, and no
   /// other.
   void check(const NamedTensors& feeds) const;
+  void check(TensorList feeds) const;
 
   /// Throws unless each buffer is plain, contiguous memory of a value's type, and overlaps no other
   /// and no feed.
   void check_buffers(const NamedTensors& buffers, const NamedTensors& feeds) const;
+  void check_buffers(TensorList buffers, const Signature& inputs, TensorList feeds) const;
 
   /// Tensors of ones. A value that is not in `shapes` has 1 for each free axis. A sequence has one
   /// such item.
@@ -35,6 +40,7 @@ class Signature {
 
  private:
   std::string names() const;
+  void check_count(TensorList tensors) const;
 
   const char* role_;
   std::vector<ValueInfo> values_;

@@ -57,6 +57,15 @@ std::vector<TensorType> output_types(Graph& graph, const std::vector<ValueInfo>&
 
 }  // namespace
 
+TensorType type_of(const ValueInfo& declared) {
+  TensorType type = {declared.type, {}, declared.is_sequence, declared.is_optional};
+  if (!declared.shape || declared.is_sequence) return type;
+  type.shape.emplace();
+  for (const Dimension& axis : *declared.shape)
+    type.shape->push_back(std::max(axis.size, kUnknown));
+  return type;
+}
+
 void infer_output_sizes(Model& model) {
   std::vector<ValueInfo>& outputs = model.outputs;
   for (size_t i = 0; i < outputs.size(); ++i) {

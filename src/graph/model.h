@@ -26,6 +26,9 @@ struct Model {
   std::vector<Tensor> variables = {};
 };
 
+/// What a value is certain to be if it is declared so. A sequence's items may have any shape.
+TensorType type_of(const ValueInfo& declared);
+
 /// Gives each output the rank and the sizes that are certain from the graph. They replace what the
 /// file declares, which is sometimes wrong.
 void infer_output_sizes(Model& model);

@@ -15,6 +15,7 @@
 namespace lowbit::nodes {
 
 using namespace graph;  // NOLINT(google-build-using-namespace): every node is written in its terms.
+using graph::Value;     // And not the public handle of that name.
 
 /// Throws `unsupported` unless the input is left out or has one of these types.
 void check_type(const Value* input, std::initializer_list<DType> types, std::string_view role);

@@ -55,5 +55,24 @@ TEST(CAllocation, IsNotNeededToRunAPlan) {
   EXPECT_EQ(elements<float>(y.get()), (std::vector<float>{14, 39}));
 }
 
+TEST(CAllocation, IsNotNeededToRunASessionIntoBuffers) {
+  ModelWriter writer;
+  writer.input("x");
+  writer.node("Neg", {"x"}, "negated");
+  writer.node("Softmax", {"negated"}, "y");
+  const auto session = load(writer.finish("y"));
+  const auto x = floats({2}, {3, 3});
+  const auto y = empty(LOWBIT_F32, {2});
+  lowbit_tensor* const tensors[] = {x.get(), y.get()};
+  const auto run = [&] {
+    ok(lowbit_session_run_into(session.get(), tensors, 1, tensors + 1, 1, nullptr));
+  };
+  run();
+  const int64_t before = allocations_so_far();
+  run();
+  EXPECT_EQ(allocations_so_far(), before);
+  EXPECT_EQ(elements<float>(y.get()), (std::vector<float>{0.5, 0.5}));
+}
+
 }  // namespace
 }  // namespace lowbit::test::c

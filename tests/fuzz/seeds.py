@@ -107,6 +107,8 @@ class Recorder:
                 self.save("operator", sizes + bytes(random.choices(range(MOST_SOUND_BYTE), k=40)))
 
     def pytest_sessionstart(self):
+        for seed in range(500):  # Any bytes are some calls of the builder.
+            self.save("builder", bytes(Random(seed).choices(range(MOST_SOUND_BYTE), k=300)))
         load, run = lowbit.InferenceSession.__init__, lowbit.InferenceSession.run
 
         def recording_load(session, model, *arguments, **options):
@@ -129,6 +131,6 @@ class Recorder:
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    for target in ("reader", "model", "operator"):
+    for target in ("reader", "model", "operator", "builder"):
         shutil.rmtree(folder / target, ignore_errors=True)
     sys.exit(pytest.main(["-q", *(sys.argv[2:] or [str(MODEL_TESTS)])], [Recorder(folder)]))

@@ -222,7 +222,7 @@ def test_reads_the_first_version_of_the_state(split_model):
         "external_data": {n.replace("m", "."): d for n, d in state["external_data"].items()},
     }
     assert answer(restored(state | hidden)) == Y
-    with pytest.raises(lowbit.UnsupportedError, match=r"version 4.*upgrade lowbit"):
-        restored(state | {"version": 4})
+    with pytest.raises(lowbit.UnsupportedError, match=r"version 5.*upgrade lowbit"):
+        restored(state | {"version": 5})
     with pytest.raises(lowbit.InvalidModelError, match="outside its folder"):
         restored(state | {"external_data": {str(split_model.with_name("stray")): b""}})

@@ -31,6 +31,13 @@ std::vector<T> vector_of(const T* values, size_t count, const char* name) {
   return {list.begin(), list.end()};
 }
 
+/// For a list in options. A forgotten count must not pass for the default.
+template <typename T>
+std::vector<T> list_from(const T* values, size_t count, const char* name) {
+  require(values == nullptr || count > 0, name, " is set, but its count is 0");
+  return vector_of(values, count, name);
+}
+
 /// A C enumerator and its meaning.
 template <typename Enum>
 struct Choice {

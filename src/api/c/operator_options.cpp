@@ -20,20 +20,6 @@ constexpr Choice<Reduce> kReductions[] = {
     {LOWBIT_REDUCE_MAX, Reduce::max},
 };
 
-// A forgotten count must not pass for the default.
-template <typename T>
-std::vector<T> list_from(const T* values, size_t count, const char* name) {
-  require(values == nullptr || count > 0, name, " is set, but its count is 0");
-  return vector_of(values, count, name);
-}
-
-std::optional<Encoding> encoding_from(const lowbit_encoding& given, const char* name) {
-  if (given.type == 0 && given.scale == 0 && given.zero_point == 0) return std::nullopt;
-  const DType type = dtype_from(given.type, text(name, ".type").c_str());
-  require(given.scale != 0 || !is_8_bit(type), name, ".scale is 0, but ", type, " needs one");
-  return Encoding{type, given.scale != 0 ? given.scale : 1, given.zero_point};
-}
-
 template <typename Options>
 void set_clamp(Options& options, const lowbit_range* clamp) {
   if (clamp == nullptr) return;
@@ -58,9 +44,20 @@ Options product_options(const Given& given) {
 
 }  // namespace
 
+std::optional<Encoding> encoding_from(const lowbit_encoding& given, const char* name) {
+  if (given.type == 0 && given.scale == 0 && given.zero_point == 0) return std::nullopt;
+  const DType type = dtype_from(given.type, text(name, ".type").c_str());
+  require(given.scale != 0 || !is_8_bit(type), name, ".scale is 0, but ", type, " needs one");
+  return Encoding{type, given.scale != 0 ? given.scale : 1, given.zero_point};
+}
+
+WeightLayout layout_from(lowbit_weight_layout layout) {
+  return choose(kLayouts, layout, "layout", "lowbit_weight_layout");
+}
+
 ConvolutionOptions options_from(const lowbit_convolution_options& given) {
   auto options = product_options<ConvolutionOptions>(given);
-  options.layout = choose(kLayouts, given.layout, "layout", "lowbit_weight_layout");
+  options.layout = layout_from(given.layout);
   options.strides = list_from(given.strides, given.stride_count, "strides");
   options.dilations = list_from(given.dilations, given.dilation_count, "dilations");
   options.padding = list_from(given.padding, given.padding_count, "padding");

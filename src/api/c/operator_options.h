@@ -14,6 +14,9 @@ MatMulOptions options_from(const lowbit_matmul_options& given);
 ReductionOptions options_from(const lowbit_reduction_options& given);
 ChannelAffineOptions options_from(const lowbit_channel_affine_options& given);
 
+/// Absent if it is all zero.
+std::optional<Encoding> encoding_from(const lowbit_encoding& given, const char* name);
+WeightLayout layout_from(lowbit_weight_layout layout);
 Reduce reduce_from(lowbit_reduce function);
 
 }  // namespace lowbit::capi

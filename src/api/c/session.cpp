@@ -1,9 +1,11 @@
 #include "lowbit/session.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "api/c/handles.h"
+#include "api/c/session.h"
 #include "api/c/status.h"
 
 using namespace lowbit;
@@ -115,7 +117,34 @@ void hand_over(std::vector<Tensor> results, std::span<lowbit_named_tensor> outpu
   }
 }
 
+// The tensors behind some handles, on the stack if they are few.
+class TensorsOf {
+ public:
+  explicit TensorsOf(std::span<lowbit_tensor* const> handles) {
+    if (handles.size() > few_.size()) many_.resize(handles.size());
+    list_ = {many_.empty() ? few_.data() : many_.data(), handles.size()};
+    for (size_t i = 0; i < handles.size(); ++i) {
+      list_[i] = handles[i] != nullptr ? &handles[i]->tensor : nullptr;
+    }
+  }
+  TensorsOf(const TensorsOf&) = delete;
+  TensorsOf& operator=(const TensorsOf&) = delete;
+
+  std::span<const Tensor* const> list() const { return list_; }
+
+ private:
+  std::array<const Tensor*, 16> few_;
+  std::vector<const Tensor*> many_;
+  std::span<const Tensor*> list_;
+};
+
 }  // namespace
+
+lowbit_status capi::create_session(const char* function, const lowbit_session_options* options,
+                                   lowbit_session** session,
+                                   FunctionRef<Session(const SessionOptions&)> make) {
+  return create(function, session, [&] { return make(::options_from(options)); });
+}
 
 lowbit_status lowbit_session_load(const char* path, const lowbit_session_options* options,
                                   lowbit_session** session) {
@@ -181,5 +210,16 @@ lowbit_status lowbit_session_run(const lowbit_session* session, const lowbit_nam
     hand_over(
         held.session.run(feeds, names, buffers_from(names, wanted), run_options_from(options)),
         wanted);
+  });
+}
+
+lowbit_status lowbit_session_run_into(const lowbit_session* session, lowbit_tensor* const* inputs,
+                                      size_t input_count, lowbit_tensor* const* outputs,
+                                      size_t output_count, const lowbit_run_options* options) {
+  return guarded(__func__, [&] {
+    const TensorsOf feeds(span_of(inputs, input_count, "inputs"));
+    const TensorsOf buffers(span_of(outputs, output_count, "outputs"));
+    non_null(session, "session")
+        .session.run_into(feeds.list(), buffers.list(), run_options_from(options));
   });
 }

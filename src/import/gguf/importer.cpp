@@ -11,7 +11,7 @@ namespace {
 
 struct Architecture {
   std::string_view name;
-  Value* (*build)(Transformer& g);
+  Value (*build)(Transformer& g);
 };
 
 // Phi-3 is Qwen2 with some matrices joined, which its tensors' names tell.
@@ -47,7 +47,7 @@ graph::Decoder import_decoder(const std::filesystem::path& path, Executor& execu
   }
   Weights weights(parts, executor);
   Transformer transformer(config, weights);
-  Value* hidden = architecture.build(transformer);
+  const Value hidden = architecture.build(transformer);
   graph::Decoder decoder = std::move(transformer).finish(hidden);
   weights.check_all_taken(architecture.name);
   return decoder;

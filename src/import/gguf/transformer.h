@@ -1,35 +1,32 @@
-// The vocabulary in which an architecture is written: each call adds one operation of a transformer
-// to a decoder's graph, and takes the weights that it names. Values are [1, tokens, channels].
+// What an architecture is written with: the graph builder, and on top of it the steps that take a
+// file's tensors by name or use a decoder's cache. Values are [1, tokens, channels].
 #pragma once
 
 #include <array>
 
-#include "graph/builder.h"
 #include "graph/decoder.h"
 #include "import/gguf/metadata.h"
 #include "import/gguf/weights.h"
+#include "lowbit/graph_builder.h"
 #include "ops/attention/rotary_angles.h"
-#include "ops/elementwise/unary.h"
 
 namespace lowbit::gguf {
-
-using graph::Value;
 
 /// Which channels of a head turn together: neighbours, or the same place in its two halves.
 enum class Pairs : bool { neighbours, halves };
 
-struct Rotary {
-  Value* cosines;
-  Value* sines;
+struct Angles {
+  Value cosines;
+  Value sines;
   Pairs pairs;
 };
 
-struct AttentionOptions {
+struct CachedAttentionOptions {
   size_t window = 0;
   std::optional<double> scale = {};  ///< `1 / sqrt(head size)` if absent.
 };
 
-class Transformer {
+class Transformer : public GraphBuilder {
  public:
   Transformer(const Metadata& config, Weights& weights);
 
@@ -44,47 +41,47 @@ class Transformer {
   /// layers has none.
   size_t window(size_t period = 0) const;
 
-  Value* embed();
-  /// With a bias, if the file has one.
-  Value* linear(Value* x, std::string_view name);
+  Value embed();
+  /// `matmul` with the named matrix, and with a bias if the file has one.
+  Value linear(Value x, std::string_view name);
   /// The queries, keys and values, from three matrices or from one.
-  std::array<Value*, 3> project(Value* x);
+  std::array<Value, 3> project(Value x);
   /// The gate and the other half of the feed-forward layer, likewise.
-  std::array<Value*, 2> expand(Value* x);
-  Value* rms_norm(Value* x, std::string_view name);
-  Value* rms_norm_heads(Value* x, std::string_view name);
+  std::array<Value, 2> expand(Value x);
+  /// `linear`, back to the model's width.
+  Value contract(Value x, std::string_view name);
+  /// `rms_norm` with the named gains, of whole rows or of each head.
+  Value normalize(Value x, std::string_view name);
+  Value normalize_heads(Value x, std::string_view name);
 
-  /// The file's rotary embedding, and one with another base and no scaling.
-  Rotary rotary(Pairs pairs);
-  Rotary unscaled_rotary(Pairs pairs, double base);
-  Value* rotate(Value* x, const Rotary& rotary);
+  /// Of the file's rotary embedding, and of one with another base and no scaling.
+  Angles angles(Pairs pairs);
+  Angles unscaled_angles(Pairs pairs, double base);
+  /// `rotary`, for the file's heads.
+  Value rotate(Value x, const Angles& angles);
 
-  Value* attention(Value* queries, Value* keys, Value* values, const AttentionOptions& options);
+  Value cached_attention(Value queries, Value keys, Value values,
+                         const CachedAttentionOptions& options);
   /// After the last layer's attention, only the rows whose logits are wanted matter.
-  Value* needed_rows(Value* x);
-
-  Value* add(Value* a, Value* b);
-  Value* multiply(Value* a, Value* b);
-  Value* scale(Value* x, double factor);
-  Value* apply(ops::UnaryFunction function, Value* x);
+  Value needed_rows(Value x);
 
   /// The logits, from the output's own matrix or else the embedding's.
-  graph::Decoder finish(Value* x) &&;
+  graph::Decoder finish(Value x) &&;
 
  private:
   struct Matrix {
-    Value* constant = nullptr;
-    std::optional<ops::GgufLayout> layout = {};
+    Value value = {};
+    int64_t rows = 0;
   };
 
   std::string full_name(std::string_view name) const;
-  graph::Builder at(std::string_view name, const char* op);
-  Value* floats(graph::Builder& g, const std::string& tensor, int64_t length);
-  Matrix matrix(graph::Builder& g, const std::string& tensor);
-  static Value* product(graph::Builder& g, Value* x, const Matrix& weights);
-  std::vector<Value*> split(Value* x, const graph::Ints& lengths);
-  Rotary angles(Pairs pairs, ops::RotaryFrequencies frequencies);
-  int64_t heads_in(const Value* x) const;
+  /// Names the next operator, so that its own errors have that name too.
+  Transformer& at(std::string_view name);
+  Value floats(const std::string& tensor, int64_t length);
+  Matrix matrix(const std::string& tensor);
+  Angles angles_of(Pairs pairs, ops::RotaryFrequencies frequencies);
+  int64_t channels_in(Value x) const;
+  int64_t heads_in(Value x) const;
 
   const Metadata& config_;
   Weights& weights_;
@@ -100,10 +97,10 @@ class Transformer {
 };
 
 /// Each is a file of architectures/, and gives the last hidden state.
-Value* gemma3(Transformer& g);
-Value* llama(Transformer& g);
-Value* qwen2(Transformer& g);
-Value* qwen3(Transformer& g);
-Value* smollm3(Transformer& g);
+Value gemma3(Transformer& g);
+Value llama(Transformer& g);
+Value qwen2(Transformer& g);
+Value qwen3(Transformer& g);
+Value smollm3(Transformer& g);
 
 }  // namespace lowbit::gguf

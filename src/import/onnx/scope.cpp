@@ -75,14 +75,7 @@ int64_t opset_of(const Context& context, std::string_view domain, std::string_vi
             "\"");
     return opset_of(*context.caller, domain, op);
   }
-  const int64_t oldest = domain.empty() && !dates_from_opset_1(op) ? kOldestOpset : 1;
-  const int64_t newest = domain.empty() ? kNewestOpset : 1;
-  if (const int64_t version = opset->second; version < oldest || version > newest) {
-    fail(ErrorCode::unsupported, "the model uses opset ", version,
-         domain.empty() ? "" : text(" of ", domain), "; the ",
-         version < oldest ? "oldest" : "newest", " supported is ",
-         std::clamp(version, oldest, newest));
-  }
+  check_opset(domain, op, opset->second);
   return opset->second;
 }
 
@@ -105,6 +98,17 @@ nodes::Declarations declarations(const std::vector<ValueInfoProto>& values) {
 }
 
 }  // namespace
+
+void check_opset(std::string_view domain, std::string_view op, int64_t version) {
+  const int64_t oldest = domain.empty() && !dates_from_opset_1(op) ? kOldestOpset : 1;
+  const int64_t newest = domain.empty() ? kNewestOpset : 1;
+  if (version < oldest || version > newest) {
+    fail(ErrorCode::unsupported, "the model uses opset ", version,
+         domain.empty() ? "" : text(" of ", domain), "; the ",
+         version < oldest ? "oldest" : "newest", " supported is ",
+         std::clamp(version, oldest, newest));
+  }
+}
 
 class Scope::Nested final : public Subgraph {
  public:

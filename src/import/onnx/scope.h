@@ -11,6 +11,9 @@
 
 namespace lowbit::onnx {
 
+/// Throws unless lowbit reads the operator in this version of its domain.
+void check_opset(std::string_view domain, std::string_view op, int64_t version);
+
 /// What holds throughout the model's graph, or throughout one call of a function.
 struct Context {
   const ModelProto& model;

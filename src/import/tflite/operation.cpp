@@ -71,11 +71,6 @@ Value* activation(Builder& g, Value* x, int function) {
   return clamped(g, x, bounds->min, bounds->max);
 }
 
-Value* settled(Value* value) {
-  fold_early(*value);
-  return value;
-}
-
 const Tensor& constant_of(Value* value, std::string_view role) {
   if (!fold_early(*value)) fail(ErrorCode::unsupported, role, " must be constant");
   return *value->constant;

@@ -4,12 +4,13 @@
 // then lower to integers. One that only moves elements takes them as they are stored.
 #pragma once
 
+#include "builder/terms.h"
 #include "import/tflite/scope.h"
 #include "nodes/checks.h"
 
 namespace lowbit::tflite {
 
-using namespace nodes;  // NOLINT(google-build-using-namespace): importers are written in its terms.
+using namespace terms;  // NOLINT(google-build-using-namespace): importers are written in these.
 
 /// Which part of complex inputs and outputs `stored` and `set` mean.
 enum class Part : uint8_t { real, imaginary };
@@ -91,8 +92,6 @@ enum FusedActivation : uint8_t {
 Value* activation(Builder& g, Value* x, int function);
 Value* clamped(Builder& g, Value* x, double low, double high);
 
-/// `value`, which is a constant afterwards if it can be computed now.
-Value* settled(Value* value);
 /// Throws `unsupported` unless `value` can be computed now. `role` names it in the error.
 const Tensor& constant_of(Value* value, std::string_view role);
 

@@ -13,6 +13,7 @@
 namespace lowbit::test::c {
 
 struct Destroy {
+  void operator()(lowbit_builder* handle) const { lowbit_builder_destroy(handle); }
   void operator()(lowbit_context* handle) const { lowbit_context_destroy(handle); }
   void operator()(lowbit_executor* handle) const { lowbit_executor_destroy(handle); }
   void operator()(lowbit_generator* handle) const { lowbit_generator_destroy(handle); }

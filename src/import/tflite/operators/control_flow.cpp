@@ -3,8 +3,8 @@
 
 #include <utility>
 
+#include "builder/terms.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 
 namespace lowbit::tflite {
 namespace {

@@ -1,7 +1,7 @@
 // What detectors do with their boxes.
+#include "builder/terms.h"
 #include "import/tflite/flexbuffer.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 #include "nodes/image/detections.h"
 #include "nodes/image/image.h"
 

@@ -1,8 +1,8 @@
 // Operators that treat each element alone.
 #include <cmath>
 
+#include "builder/terms.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 
 namespace lowbit::tflite {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "builder/terms.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 #include "import/tflite/operators/windows.h"
 #include "nodes/image/image.h"
 #include "tensor/strided.h"

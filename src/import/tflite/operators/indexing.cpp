@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "builder/terms.h"
 #include "graph/shape_limits.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 #include "import/tflite/operators/weights.h"
 #include "nodes/copy/slice_update.h"
 #include "tensor/strided.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "builder/terms.h"
 #include "graph/folding.h"
-#include "import/tflite/operators/terms.h"
 #include "import/tflite/operators/weights.h"
 #include "nodes/control_flow.h"
 #include "nodes/matmul/matmul.h"

@@ -1,7 +1,7 @@
 // MediaPipe's custom operators.
+#include "builder/terms.h"
 #include "import/tflite/flexbuffer.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 #include "import/tflite/operators/weights.h"
 #include "nodes/conv/conv.h"
 #include "nodes/image/image.h"

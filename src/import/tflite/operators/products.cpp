@@ -1,8 +1,8 @@
 // Convolutions and matrix products.
 #include <algorithm>
 
+#include "builder/terms.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 #include "import/tflite/operators/weights.h"
 #include "import/tflite/operators/windows.h"
 #include "nodes/conv/conv.h"

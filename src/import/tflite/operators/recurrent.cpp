@@ -3,9 +3,9 @@
 // next.
 #include "nodes/recurrent/recurrent.h"
 
+#include "builder/terms.h"
 #include "import/tflite/operators/lstm.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 #include "import/tflite/operators/weights.h"
 #include "nodes/matmul/matmul.h"
 

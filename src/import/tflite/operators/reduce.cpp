@@ -1,6 +1,6 @@
 // Operators that work along axes.
+#include "builder/terms.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 
 namespace lowbit::tflite {
 namespace {

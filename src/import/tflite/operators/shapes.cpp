@@ -1,8 +1,8 @@
 // Operators that reshape, join, cut or repeat tensors, or make them from a few numbers.
 #include <algorithm>
 
+#include "builder/terms.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 
 namespace lowbit::tflite {
 namespace {

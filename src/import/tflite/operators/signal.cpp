@@ -1,8 +1,8 @@
 // The Fourier transform, and the ways out of complex numbers.
 #include "nodes/signal/signal.h"
 
+#include "builder/terms.h"
 #include "import/tflite/operators/operators.h"
-#include "import/tflite/operators/terms.h"
 
 namespace lowbit::tflite {
 namespace {

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "import/tflite/operators/terms.h"
+#include "builder/terms.h"
 #include "nodes/conv/conv.h"
 #include "nodes/matmul/matmul.h"
 #include "nodes/quantize/quantize_items.h"

@@ -1,10 +1,15 @@
-#include "import/tflite/operators/terms.h"
+#include "builder/terms.h"
 
 #include <numbers>
 
-#include "import/tflite/operation.h"
+#include "graph/folding.h"
 
-namespace lowbit::tflite {
+namespace lowbit::terms {
+
+Value* settled(Value* value) {
+  fold_early(*value);
+  return value;
+}
 
 Value* plus(Builder& g, Value* a, Value* b) { return apply(g, BinaryFunction::add, a, b); }
 Value* minus(Builder& g, Value* a, Value* b) { return apply(g, BinaryFunction::subtract, a, b); }
@@ -86,4 +91,4 @@ Value* reshape_to_sizes(Builder& g, Value* x, const std::vector<Value*>& sizes) 
   return g.add(reshape_op(true), {x, is_told ? list_of(g, shape) : concat(g, sizes, 0)});
 }
 
-}  // namespace lowbit::tflite
+}  // namespace lowbit::terms

@@ -1,15 +1,19 @@
-// Short forms for the few nodes that importers put together most often.
+// Short forms for the few nodes that the builder and the importers put together most often.
 #pragma once
 
 #include "nodes/copy/copy.h"
 #include "nodes/elementwise/elementwise.h"
 #include "nodes/reduce/reduce.h"
 
-namespace lowbit::tflite {
+namespace lowbit::terms {
 
-using namespace nodes;  // NOLINT(google-build-using-namespace): importers are written in its terms.
+using namespace nodes;  // NOLINT(google-build-using-namespace): these are made of its functions.
+using graph::Value;
 using ops::BinaryFunction;
 using ops::UnaryFunction;
+
+/// `value`, which is a constant afterwards if it can be computed now.
+Value* settled(Value* value);
 
 Value* plus(Builder& g, Value* a, Value* b);
 Value* minus(Builder& g, Value* a, Value* b);
@@ -41,4 +45,4 @@ Value* size_of(Builder& g, Value* x, int64_t axis);
 /// Reshapes to such sizes, keeping known all that are.
 Value* reshape_to_sizes(Builder& g, Value* x, const std::vector<Value*>& sizes);
 
-}  // namespace lowbit::tflite
+}  // namespace lowbit::terms
