@@ -12,6 +12,7 @@
 
 #include "base/cpu_count.h"
 #include "base/error.h"
+#include "base/guest_threads.h"
 #include "base/workers.h"
 
 namespace lowbit {
@@ -93,6 +94,10 @@ class WorkerPool {
   void run(int threads, size_t count, Executor::Task task) {
     if (count <= 1 || threads == 1) {
       calling_thread().run(count, task);
+      return;
+    }
+    if (Workers* guests = GuestThreads::of_this_thread()) {
+      guests->run(threads, count, task);
       return;
     }
     if (started() == nullptr) {

@@ -166,7 +166,7 @@ Workers::Choice Workers::choose_job(int worker) {
   return best;
 }
 
-void Workers::help(const Choice& choice, int worker) {
+void Workers::help(const Choice& choice, int worker, bool is_guest) {
   Job& job = *choice.job;
   if (uint32_t seen = choice.gate; !job.gate.compare_exchange_strong(seen, seen + 1)) return;
 
@@ -177,6 +177,7 @@ void Workers::help(const Choice& choice, int worker) {
   while (job.shares[thread].is_taken.exchange(true)) thread = 1 + thread % (threads - 1);
 
   const bool is_finished = work(job, threads, thread, [&] {
+    if (is_guest) return true;
     if (worker >= size()) return false;
     if (caller_count(callers_.load(std::memory_order_relaxed)) <= 1) return true;
     if (worker >= workers_allowed(threads)) return false;
@@ -210,10 +211,21 @@ void Workers::serve(Worker& worker) {
       }
     }
     if (choice.job != nullptr) {
-      help(choice, worker.number);
+      help(choice, worker.number, /*is_guest=*/false);
     } else {
       sleep(worker);
     }
+  }
+}
+
+void Workers::serve_as_guest(int number, const std::atomic<bool>& is_over) {
+  while (!is_over) {
+    Choice choice;
+    spin_until([&] {
+      choice = choose_job(number);
+      return choice.job != nullptr || is_over;
+    });
+    if (choice.job != nullptr) help(choice, number, /*is_guest=*/true);
   }
 }
 

@@ -35,6 +35,10 @@ class Workers {
   /// `Executor::run`, on the calling thread and at most `threads - 1` workers.
   void run(int threads, size_t count, Executor::Task task);
 
+  /// Makes the calling thread the worker of that number until `is_over` is set. It never sleeps.
+  /// Such guests take the place of the threads that `resize` starts, so there must be none.
+  void serve_as_guest(int number, const std::atomic<bool>& is_over);
+
  private:
   static constexpr size_t kApart = 2 * kAlignment;  // Cache lines are prefetched in pairs.
   static constexpr size_t kMaxJobs = 64;            // Further callers work alone.
@@ -64,7 +68,7 @@ class Workers {
   Job* claim_job();
   int workers_allowed(int threads) const;
   Choice choose_job(int worker);
-  void help(const Choice& choice, int worker);
+  void help(const Choice& choice, int worker, bool is_guest);
   void serve(Worker& worker);
   void sleep(Worker& worker);
   void wake(int count);
