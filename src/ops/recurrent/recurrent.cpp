@@ -13,6 +13,7 @@
 #include "ops/fallback/matmul.h"
 #include "ops/matmul/dynamic_matmul.h"
 #include "ops/matmul/matmul.h"
+#include "ops/matmul/quantized_matmul.h"
 #include "ops/recurrent/cells.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -36,6 +37,36 @@ struct Layer {
   Products<std::unique_ptr<Prepared>> candidate;  // Of a GRU.
 };
 
+std::unique_ptr<Prepared> prepare_by_rows(const Tensor& weights, ProductSpec product,
+                                          const kernels::Table& table) {
+  const QuantParams& params = weights.quant_params();
+  QuantizedMatMulSpec spec{std::move(product)};
+  const bool has_blocks = params.granularity() == Granularity::per_block;
+  require(params.granularity() == Granularity::per_tensor || params.axis() == (has_blocks ? 1 : 0),
+          "the weights need a scale for each row, or blocks along the rows");
+  if (has_blocks) {
+    spec.blocks = params;
+  } else {
+    spec.product.weight_scales.assign(params.scales().begin(), params.scales().end());
+    spec.product.weight_zero_points.assign(params.zero_points().begin(),
+                                           params.zero_points().end());
+  }
+  return prepare_quantized_matmul(weights.int_repr(), spec, table);
+}
+
+// The rows of the gates, then those of any candidate. The first end on a whole byte.
+Tensor unpack_rows(const Prepared& gates, const Prepared* candidate) {
+  Tensor first = static_cast<const PreparedProduct&>(gates).unpack();
+  if (candidate == nullptr) return first;
+  const Tensor rest = static_cast<const PreparedProduct*>(candidate)->unpack();
+  const int64_t rows = rest.shape()[0];
+  Tensor all = Tensor::empty(first.dtype(), {3 * rows, rest.size() / rows});
+  auto* bytes = static_cast<std::byte*>(all.raw_data());
+  bytes = std::copy_n(static_cast<const std::byte*>(first.raw_data()), first.byte_size(), bytes);
+  std::copy_n(static_cast<const std::byte*>(rest.raw_data()), rest.byte_size(), bytes);
+  return all;
+}
+
 Products<std::unique_ptr<Prepared>> pack(const RecurrentDirection& direction, int64_t first,
                                          int64_t end, const kernels::Table& table) {
   ProductSpec input{.input = {DType::f32}, .output = {DType::f32}};
@@ -51,6 +82,7 @@ Products<std::unique_ptr<Prepared>> pack(const RecurrentDirection& direction, in
     const Tensor weights = all.slice(0, first, end);
     if (weights.dtype() == DType::f64) return prepare_fallback_layer(weights, spec.bias);
     if (is_float(weights.dtype())) return prepare_matmul(weights, spec, table);
+    if (weights.is_quantized()) return prepare_by_rows(weights, std::move(spec), table);
     spec.weight_scales = levels.scales;
     spec.weight_zero_points = levels.zero_points;
     return prepare_quantizing_matmul(weights, std::move(spec), table);
@@ -226,7 +258,7 @@ void run_passes(const std::vector<Pass>& passes, const RecurrentOptions& options
   }
 }
 
-class PreparedRecurrent final : public Prepared {
+class PreparedRecurrent final : public PreparedRecurrentLayer {
  public:
   PreparedRecurrent(const std::vector<RecurrentDirection>& directions,
                     const RecurrentOptions& options, const kernels::Table& table)
@@ -281,6 +313,13 @@ class PreparedRecurrent final : public Prepared {
     return step;
   }
 
+  std::array<Tensor, 2> unpack(size_t direction) const override {
+    require(type_ == DType::f32, "a layer in f64 cannot give its weights");
+    const Layer& layer = layers_.at(direction);
+    return {unpack_rows(*layer.gates.input, layer.candidate.input.get()),
+            unpack_rows(*layer.gates.state, layer.candidate.state.get())};
+  }
+
  private:
   void check_shapes(std::span<const Shape> inputs) const {
     require(inputs[0].size() == 3, "the input has shape ", inputs[0], ", but must have rank 3");
@@ -302,9 +341,9 @@ class PreparedRecurrent final : public Prepared {
 
 }  // namespace
 
-std::unique_ptr<Prepared> prepare_recurrent(const std::vector<RecurrentDirection>& directions,
-                                            const RecurrentOptions& options,
-                                            const kernels::Table& table) {
+std::unique_ptr<PreparedRecurrentLayer> prepare_recurrent(
+    const std::vector<RecurrentDirection>& directions, const RecurrentOptions& options,
+    const kernels::Table& table) {
   return std::make_unique<PreparedRecurrent>(directions, options, table);
 }
 

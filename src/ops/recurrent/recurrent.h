@@ -1,6 +1,7 @@
 // ONNX's RNN, GRU and LSTM, in f32 or f64.
 #pragma once
 
+#include <array>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -34,7 +35,8 @@ struct RecurrentScales {
 /// One direction of a layer, with the gates in ONNX's order. The tensors are of the layer's type,
 /// but an f32 layer's two matrices may also be f16 or bf16. Those of an RNN or an LSTM may also be
 /// u8 or s8; then all of the input, and the state of each step, are quantized as
-/// DynamicQuantizeLinear does.
+/// DynamicQuantizeLinear does. Those of any cell may be quantized tensors of 8 bits with a scale
+/// for each row, or of any width in blocks along the rows; then each row is quantized by itself.
 struct RecurrentDirection {
   bool is_reversed = false;
   Tensor input_weights;             ///< [gates * hidden, inputs]
@@ -58,11 +60,17 @@ struct RecurrentOptions {
   bool has_initial_cell = false;
 };
 
+class PreparedRecurrentLayer : public Prepared {
+ public:
+  /// The input and state weights of an f32 layer's direction, without their parameters.
+  virtual std::array<Tensor, 2> unpack(size_t direction) const = 0;
+};
+
 /// The step takes [time, batch, inputs], then s32 lengths [batch], and initial states [directions,
 /// batch, hidden]. It gives [time, directions, batch, hidden], the last hidden state, and for an
 /// LSTM the last cell state. `run` throws if a length is out of range.
-std::unique_ptr<Prepared> prepare_recurrent(const std::vector<RecurrentDirection>& directions,
-                                            const RecurrentOptions& options,
-                                            const kernels::Table& table = kernels::active());
+std::unique_ptr<PreparedRecurrentLayer> prepare_recurrent(
+    const std::vector<RecurrentDirection>& directions, const RecurrentOptions& options,
+    const kernels::Table& table = kernels::active());
 
 }  // namespace lowbit::ops
