@@ -58,6 +58,7 @@ RUNS = {
     "footprint": Run("footprint", "--suite targets"),
     "batches": Run("batches", "--suite targets"),
     "small_model": Run("small_model", needs_suite=False),
+    "pytorch": Run("pytorch_modules", needs_suite=False),
 }
 
 

@@ -35,7 +35,9 @@ def inexact_calls(object_file: Path) -> Iterator[str]:
 
 def is_in_library(unit: compile_commands.Compilation) -> bool:
     is_object = unit.output.suffix == ".o"
-    return is_object and (unit.backend is not None or not LIBRARY_FOLDERS.isdisjoint(unit.output.parts))
+    return is_object and (
+        unit.backend is not None or not LIBRARY_FOLDERS.isdisjoint(unit.output.parts)
+    )
 
 
 def faults(object_file: Path, backend: str) -> Iterator[str]:

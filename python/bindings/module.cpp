@@ -37,4 +37,7 @@ NB_MODULE(_core, module) {
   bind_operators(module);
   bind_embedding_bag(module);
   bind_calibration(module);
+  bind_openmp(module);
+  bind_recurrent(module);
+  bind_fingerprints(module);
 }

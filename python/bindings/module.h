@@ -20,6 +20,9 @@ void bind_tensors(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_embedding_bag(nb::module_& module);
 void bind_calibration(nb::module_& module);
+void bind_openmp(nb::module_& module);
+void bind_recurrent(nb::module_& module);
+void bind_fingerprints(nb::module_& module);
 
 /// Text that may come from a model or a path; bytes that are not UTF-8 are shown as escapes.
 nb::str to_str(std::string_view text);

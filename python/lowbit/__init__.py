@@ -1,5 +1,8 @@
 """Quantized neural networks on CPUs: exact, fast, and the same bits everywhere."""
 
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
 from . import _core
 from ._builder import GraphBuilder, Value
 from ._compatibility.binding import IOBinding
@@ -124,6 +127,13 @@ __all__ = [
     "set_seed",
     "unpack_embeddings",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    if name == "torch":  # It needs PyTorch, so it is imported on first use.
+        return _import_module(".torch", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 # Pickles and tracebacks name a class by its module, and the private ones may move.
 for _public in map(globals().__getitem__, __all__):

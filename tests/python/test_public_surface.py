@@ -58,9 +58,12 @@ def test_the_surface_is_the_one_that_is_listed():
 
 
 def test_nothing_else_looks_public():
-    assert {name for name in vars(lowbit) if name[0] != "_"} == {*lowbit.__all__, "backend"}
+    assert {name for name in vars(lowbit) if name[0] != "_"} - {"torch"} == {
+        *lowbit.__all__,
+        "backend",
+    }
     modules = [each.name for each in pkgutil.iter_modules(lowbit.__path__)]
-    assert [name for name in modules if name[0] != "_"] == ["backend"]
+    assert [name for name in modules if name[0] != "_"] == ["backend", "torch"]
 
 
 @pytest.mark.parametrize(

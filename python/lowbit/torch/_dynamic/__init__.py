@@ -1,0 +1,1 @@
+"""`quantize_dynamic`, and the modules that it puts in."""
