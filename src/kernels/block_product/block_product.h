@@ -1,7 +1,7 @@
 // Products of floats with 2-, 4- or 8-bit weights that have a scale for each block of a column.
 //
 // The weights are packed in panels as wide as those of kernels/gemm. A panel has a record for each
-// block: the columns' scales, their zero points, perhaps the sums of their levels less those, and
+// block: the columns' scales, their zero points, perhaps the s32 sums of their levels, and
 // then [word][column][4 bytes]. A word holds as many unsigned levels as fit, the first in its
 // lowest bits.
 #pragma once
@@ -15,7 +15,7 @@ namespace lowbit::kernels {
 
 /// Blocks are padded to whole words, and to a multiple of this many levels.
 inline constexpr size_t kBlockGrain = 8;
-/// The sums of longer blocks could overflow 32 bits.
+/// The sums of longer blocks could overflow 32 bits. For rows with zero points it is half as many.
 inline constexpr size_t kLongestIntegerBlock = 65536;
 
 enum class ZeroPoints : uint8_t { shared, bytes, floats };
@@ -35,8 +35,9 @@ struct BlockFormat {
 /// Opens each block of a quantized row. `padded_size` s8 levels follow.
 struct RowBlockHead {
   float scale;
-  float level_sum;
-  float zero_point;
+  float level_sum;  ///< With the zero point taken off each level.
+  int32_t stored_sum;
+  int32_t zero_point;
 };
 
 struct QuantizedRowsJob {
@@ -59,9 +60,9 @@ struct BlockProductKernels {
   void (*quantize_row)(const BlockFormat& format, const float* row, std::byte* to);
   /// For a row that is quantized already. XOR with `flip` makes it s8, which `zero_point` is for.
   void (*copy_row)(const BlockFormat& format, const uint8_t* row, uint8_t flip, float scale,
-                   float zero_point, std::byte* to);
-  /// Block by block, `t = fma(-zero_point, level_sum, float(dot))`, then with the sums of levels
-  /// `t = fma(-row_zero_point, total, t)`, and `sum = fma(t, row_scale * scale, sum)`.
+                   int32_t zero_point, std::byte* to);
+  /// Block by block, `sum = fma(fma(-zero_point, level_sum, float(dot)), row_scale * scale, sum)`.
+  /// The row's own zero point is taken off its levels exactly.
   void (*multiply_quantized)(const BlockFormat& format, const QuantizedRowsJob& job);
 };
 

@@ -141,7 +141,7 @@ class BlockMatMul final : public PreparedProduct {
     const int32_t zero_point = params ? params->zero_point(row) : input_.zero_point;
     table_.block_product.copy_row(
         format_, static_cast<const uint8_t*>(buffers.inputs[0]) + row * format_.depth, flip,
-        params ? params->scale(row) : input_.scale, static_cast<float>(zero_point - flip), to);
+        params ? params->scale(row) : input_.scale, zero_point - flip, to);
   }
 
   // Returns the rows in the form that the kernels read.
@@ -245,8 +245,9 @@ std::unique_ptr<PreparedProduct> prepare_block_matmul(const QuantizedMatrix& wei
                              static_cast<size_t>(weights.columns)};
   if (is_8_bit(spec.input.type)) {
     check_encoding(spec.input, "the input");
-    require(takes_integers(weights, arithmetic) && !spec.residual, "with an 8-bit input, at most ",
-            kernels::kLongestIntegerBlock, " weights may share a scale");
+    constexpr int64_t kLongest = kernels::kLongestIntegerBlock / 2;
+    require(std::min(weights.tile_columns, weights.columns) <= kLongest,
+            "with an 8-bit input, a block may have at most ", kLongest, " weights");
   }
   check_product(with_float_input(spec), DType::f32, shape);
   return std::make_unique<BlockMatMul>(weights, shape, arithmetic, spec, table);

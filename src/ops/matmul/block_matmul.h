@@ -18,7 +18,8 @@ enum class BlockArithmetic : uint8_t {
 };
 
 /// `weights` are [outputs, depth], and `spec` is that of a float product. With `integers` the input
-/// may also be 8-bit. Its encoding is the spec's, unless the step's second input is a `RowParams`.
+/// may also be 8-bit, without a residual. Its encoding is the spec's, unless the step's second
+/// input is a `RowParams`.
 std::unique_ptr<PreparedProduct> prepare_block_matmul(
     const QuantizedMatrix& weights, BlockArithmetic arithmetic, const ProductSpec& spec,
     const kernels::Table& table = kernels::active());

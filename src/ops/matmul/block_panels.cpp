@@ -149,11 +149,9 @@ void BlockPanels::pack_totals(std::byte* packed) const {
     const size_t count =
         std::min(format_.block_size, format_.depth - index % blocks_ * format_.block_size);
     for (size_t column = 0; column < width_; ++column) {
-      double total = -static_cast<double>(count) * unsigned_zero_point(record, column);
-      uint32_t levels = 0;
-      for (size_t i = 0; i < count; ++i) levels += unsigned_level(record, column, i);
-      total += levels;
-      reinterpret_cast<float*>(record + format_.totals_offset)[column] = static_cast<float>(total);
+      uint32_t total = 0;
+      for (size_t i = 0; i < count; ++i) total += unsigned_level(record, column, i);
+      reinterpret_cast<uint32_t*>(record + format_.totals_offset)[column] = total;
     }
   }
 }

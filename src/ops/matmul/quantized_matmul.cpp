@@ -66,7 +66,8 @@ std::unique_ptr<PreparedProduct> prepare_quantized_matmul(const Tensor& weights,
   require(has_floats || is_8_bit(product.input.type), "the input is ", product.input.type,
           ", but must be f32, f16, u8 or s8");
   if (spec.scale_per_call) product.input = {product.input.type};
-  const bool fits_32_bits = weights.shape()[1] <= int64_t{kernels::kLongestIntegerBlock};
+  const bool fits_32_bits =
+      weights.shape()[1] <= int64_t{kernels::kLongestIntegerBlock} / (has_floats ? 1 : 2);
   const bool can_stay_packed = spec.scale_per_call && is_sub_byte(weights.dtype()) &&
                                fits_32_bits && spec.groups == 1 &&
                                is_vector_float(product.output.type) &&

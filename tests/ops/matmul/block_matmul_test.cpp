@@ -156,6 +156,53 @@ TEST(BlockMatMul, TakesManyRowsLongRowsAndEmptyOnes) {
   }
 }
 
+TEST(BlockMatMul, TakesTheZeroPointOffAnEightBitInputExactly) {
+  using enum DType;
+  Random random(4);
+  for (const DType type : {u2, s4, u8}) {
+    for (const Encoding input : {Encoding{u8, 0.5F, 255}, Encoding{s8, 0.25F, -7}}) {
+      for (const int64_t block : {3, 32, 200}) {
+        const Weights weights(random, type, type, {35, 130}, block);
+        const Tensor x = random_tensor(random, input.type, {random_int(random, 1, 7), 130});
+        const auto levels = ops::elements_as<int32_t>(x);
+        std::vector<double> expected;
+        for (size_t at = 0; at < levels.size() / 130 * 35; ++at) {
+          float sum = 0;
+          for (size_t first = 0; first < 130; first += weights.block) {
+            const size_t tile = weights.tile(at % 35, first);
+            int64_t dot = 0;
+            for (size_t k = first; k < std::min<size_t>(first + weights.block, 130); ++k) {
+              dot += (levels[at / 35 * 130 + k] - input.zero_point) *
+                     (weights.levels[at % 35 * 130 + k] -
+                      static_cast<int64_t>(weights.zero_points[tile]));
+            }
+            sum = std::fma(static_cast<float>(dot), input.scale * weights.scales[tile], sum);
+          }
+          expected.push_back(sum);
+        }
+        const auto prepare = [&](const auto& table) {
+          return ops::prepare_block_matmul(weights.matrix, BlockArithmetic::integers,
+                                           {.input = input}, table);
+        };
+        expect_values(run_everywhere(prepare, {x}, f32), expected);
+      }
+    }
+  }
+}
+
+TEST(BlockMatMul, TheLargestLevelsDoNotOverflowInAnyWidth) {
+  for (const DType type : {DType::u2, DType::u4, DType::u8}) {
+    for (const int64_t rows : {1, 2}) {
+      const auto top = static_cast<double>(range_of(type).max);
+      const ops::QuantizedMatrix matrix = {ops::filled(type, {1, 65536}, top), 65536, 1, 65536,
+                                           ops::filled(DType::f32, {1, 1}, 1)};
+      expect_values(multiply(matrix, {.arithmetic = BlockArithmetic::integers},
+                             {ops::filled(DType::f32, {rows, 65536}, -127)}),
+                    std::vector(rows, -127 * top * 65536));
+    }
+  }
+}
+
 TEST(BlockMatMul, IntegerSumsDoNotSaturateAndKeepZerosAndNans) {
   const ops::QuantizedMatrix matrix = {ops::filled(DType::u8, {1, 16}, 255), 16, 1, 16,
                                        ops::filled(DType::f32, {1, 1}, 1)};
