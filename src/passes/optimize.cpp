@@ -10,6 +10,7 @@ void optimize(Graph& graph) {
   // that leaves some. DQ nodes of weights are folded only after `lower_to_integers`, which takes
   // the integers behind them.
   remove_dead_nodes(graph, Dead::all);
+  recognize_embedding_bags(graph);
   keep_blocks_packed(graph);
   fold_constants(graph, Fold::all_but_dequantize);
   graph.for_each([](Node& node) {

@@ -27,6 +27,9 @@ void recognize_formulas(Graph& graph);
 void recognize_attention(Graph& graph);
 /// Does the same for quantization with a scale for each row.
 void recognize_row_quantization(Graph& graph);
+/// Does the same for sums, means and maxima of a table's rows, which exporters write as loops. It
+/// needs the nodes as they were imported.
+void recognize_embedding_bags(Graph& graph);
 
 /// Pushes the transposes after convolutions and pools through the nodes that follow, and cancels
 /// those that meet.

@@ -1,6 +1,7 @@
 // The public operators and tensors. The first byte chooses one, and the rest its arguments; the
 // sizes of a layer come first and as plain numbers, which is how seeds.py writes them.
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -9,6 +10,7 @@
 #include "fuzz/choices.h"
 #include "fuzz/same_bits.h"
 #include "lowbit/lowbit.hpp"
+#include "ops/elementwise/cast.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::fuzz {
@@ -28,6 +30,12 @@ Tensor run_planned(const Operator& op, const Tensor& input, Executor& executor,
   require(static_cast<double>(output.size()) * operations_per_output <= kMostOperations,
           "the operator would slow the fuzzer");
   if (!input.is_contiguous()) return plan(input, executor);
+  if (output.rank() == 2 && output.shape()[0] % 4 == 3) {  // With gaps, and without a workspace.
+    const Shape& shape = output.shape();
+    output = Tensor::empty(output.dtype(), {2 * shape[0], shape[1]}).slice(0, 0, INT64_MAX, 2);
+    plan.run(input, output, executor);
+    return output;
+  }
   const AlignedBuffer workspace(plan.workspace_size(executor));
   plan.run(input, output, {workspace.data(), workspace.size()}, executor);
   return output;
@@ -106,6 +114,79 @@ Tensor multiply(Choices& choose, Executor& executor) {
   const Shape weights = options.transposed ? Shape{channels, inputs} : Shape{inputs, channels};
   return run_product<MatMul>(choose, options, weights, options.transposed ? 0 : 1, channels, input,
                              executor);
+}
+
+Tensor multiply_low_bits(Choices& choose, Executor& executor) {
+  const int64_t inputs = choose.number();
+  const int64_t channels = choose.number();
+  const Shape shape = {choose.number(), inputs};
+  MatMulOptions options = {.groups = choose.rarely() ? choose.number() : 1,
+                           .transposed = choose.flag(),
+                           .input = choose.encoding(choose.type({f32, f16, u8, s8})),
+                           .output = choose.encoding(choose.type({f32, f16, f32, u8, s32})),
+                           .quantize_input = choose.flag()};
+  options.input_scale_per_call = is_8_bit(options.input.type) ? choose.flag() : choose.rarely();
+  const DType type = choose.type({s4, u4, s8, u8, s2, u2});
+  Tensor weights =
+      choose.tensor(type, options.transposed ? Shape{channels, inputs} : Shape{inputs, channels});
+  weights = weights.with_quant_params(choose.params(type, weights.shape(), choose.flag() ? 0 : 1));
+  std::optional<Tensor> bias;
+  if (choose.flag())
+    bias = choose.tensor(choose.type({f32, f16, bf16, s32}), choose.nearly({channels}));
+  const MatMul op(weights, bias, options);
+  expect_same(op.unpack(), weights, "the unpacked weights");
+  Tensor input = choose.tensor(options.input.type, choose.nearly(shape));
+  if (options.input_scale_per_call) {
+    input =
+        input.with_quant_params(choose.params(input.dtype(), input.shape(), choose.flag() ? 0 : 1));
+  }
+  return run_planned(op, input, executor, static_cast<double>(inputs));
+}
+
+// Mostly numbers below `limit`; for offsets, rising ones from 0.
+Tensor index_tensor(Choices& choose, const Shape& shape, int64_t limit, bool rises = false) {
+  const Tensor indices = choose.tensor(s64, shape).contiguous();
+  int64_t offset = 0;
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    const int64_t number = choose.number_below(std::max<int64_t>(limit, 1));
+    indices.data<int64_t>()[i] = rises ? std::exchange(offset, std::max(offset, number)) : number;
+  }
+  return choose.flag() ? indices : ops::cast_to(indices, s32);
+}
+
+Tensor reduce_bags(Choices& choose, Executor& executor) {
+  const int64_t rows = choose.number();
+  const int64_t columns = choose.number();
+  const int64_t count = choose.byte();
+  constexpr int kBits[] = {0, 8, 4, 2};
+  EmbeddingBagOptions options = {.mode = static_cast<Reduce>(choose.byte() % 4),
+                                 .bits = choose.rarely() ? choose.byte() : kBits[choose.byte() % 4],
+                                 .include_last_offset = choose.flag(),
+                                 .output = choose.type({f32, f16})};
+  // Fused rows may be any bytes.
+  Tensor table = choose.tensor(choose.type({f32, f16, u8}), choose.nearly({rows, columns}));
+  if (options.bits != 0 && table.dtype() != u8) {
+    table = pack_embeddings(table, options.bits, executor);
+    if (choose.rarely()) return unpack_embeddings(table, options.bits, executor);
+  }
+  if (choose.flag()) options.padding_index = choose.number_below(4);
+  if (choose.flag()) {
+    options.remapping = index_tensor(choose, {rows}, rows);
+    if (rows > 0)
+      options.remapping->slice(0, 0, 1).copy_from(ops::filled(options.remapping->dtype(), {1}, -1));
+  }
+  const bool has_offsets = choose.flag();
+  Bags bags = {index_tensor(
+      choose, choose.nearly(has_offsets ? Shape{count} : Shape{count % 8, count / 8}), rows)};
+  if (has_offsets)
+    bags.offsets = index_tensor(choose, choose.nearly({choose.byte() % 8}), count + 1, true);
+  if (choose.flag())
+    bags.weights = choose.tensor(choose.type({f32, f16}), choose.nearly(bags.indices.shape()));
+  const EmbeddingBag bag(table, options);
+  require(static_cast<double>(bags.indices.size()) * static_cast<double>(bag.columns()) <=
+              kMostOperations,
+          "the operator would slow the fuzzer");
+  return bag(bags, executor);
 }
 
 Tensor reduce(Choices& choose, Executor& executor) {
@@ -188,8 +269,8 @@ Tensor convert(Choices& choose, Executor& executor) {
 }
 
 Tensor call(Choices choose, Executor& executor) {
-  constexpr Tensor (*kCalls[])(Choices&, Executor&) = {convolve, multiply, reduce, map_channels,
-                                                       convert};
+  constexpr Tensor (*kCalls[])(Choices&, Executor&) = {
+      convolve, multiply, reduce, map_channels, convert, multiply_low_bits, reduce_bags};
   const ChargeTo account(std::make_shared<MemoryAccount>(4 * kMemoryLimit));
   return kCalls[choose.byte() % std::size(kCalls)](choose, executor);
 }

@@ -17,6 +17,8 @@ MATRIX_OPERATORS = ("MatMul", "Gemm", "Gather")
 MATRIX_TYPES = ("float32", "float16")
 # Smaller tables are little to save, and tend to hold coordinates or biases, not embeddings.
 _LEAST_TABLE = (16, 32)
+# But a recommender's embeddings are often this narrow.
+_LEAST_LONG_TABLE = (1000, 8)
 # Larger magnitudes are masks, and a level times its scale could overflow.
 _LARGEST_WEIGHT = {np.dtype(np.float32): 1e30, np.dtype(np.float16): 2.0**15}
 
@@ -56,9 +58,8 @@ def matrix_layer(graph: Graph, node: NodeProto) -> MatrixLayer | None:
     array = graph.constants.get(node.input[index])
     if array is None or array.ndim != 2 or array.size == 0 or array.dtype not in _LARGEST_WEIGHT:
         return None
-    if kind == "Gather" and (
-        attribute(node, "axis", 0) not in (0, -2) or np.less(array.shape, _LEAST_TABLE).any()
-    ):
+    is_small = all(np.less(array.shape, x).any() for x in (_LEAST_TABLE, _LEAST_LONG_TABLE))
+    if kind == "Gather" and (attribute(node, "axis", 0) not in (0, -2) or is_small):
         return None
     if kind == "Gemm" and graph.transposes_batches(node):
         return None

@@ -38,6 +38,8 @@ _MICROSOFT = "com.microsoft"
 _LEVEL_TYPES = {4: TensorProto.INT4, 8: TensorProto.INT8}
 # A table of positions has a smaller share of the weights than this, and one of words a larger.
 _MAJOR_TABLE = 0.05
+# It also has fewer rows than this, unlike each of a recommender's many tables.
+_LONG_TABLE = 16384
 # The share of the weights that may keep 8 bits for their weak channels, if there are samples.
 _MOST_IN_8_BITS = 0.05
 # More samples than this change the rounding too little to be worth their time.
@@ -193,10 +195,14 @@ class WeightOnlyMode(Mode):
         identity = self._identities.of
         multiplied = {identity(layer) for layer in layers if not layer.is_table}
         least = _MAJOR_TABLE * sum(layer.rows.size for layer in layers)
+
+        def is_minor(table: Array) -> bool:
+            return table.size < least and len(table) < _LONG_TABLE
+
         return {
             identity(layer)
             for layer in layers
-            if layer.is_table and (layer.rows.size < least or identity(layer) in multiplied)
+            if layer.is_table and (is_minor(layer.rows) or identity(layer) in multiplied)
         }
 
     def _blocks(self, graph: Graph, layer: MatrixLayer) -> _Blocks:

@@ -17,6 +17,7 @@ class QuantizedGather final : public ParameterizedOp, public LineWise {
     return {{type_, shape}};
   }
 
+  const MatrixReader& reader() const { return read_; }
   bool always_runs() const override { return true; }
   size_t mixed_axes(size_t /*rank*/) const override { return 0; }
 
@@ -35,6 +36,11 @@ class QuantizedGather final : public ParameterizedOp, public LineWise {
 
 std::unique_ptr<Op> quantized_gather_op(DType type, int64_t columns, MatrixReader read) {
   return std::make_unique<QuantizedGather>(type, columns, std::move(read));
+}
+
+const MatrixReader* gathered_matrix(const Node* node) {
+  const auto* gather = op_as<QuantizedGather>(node);
+  return gather ? &gather->reader() : nullptr;
 }
 
 }  // namespace lowbit::nodes

@@ -17,6 +17,8 @@ struct ReductionForm {
 };
 /// Its inputs are the data, and perhaps the axes.
 NewOp reduction_op(const ReductionForm& form);
+/// Absent unless `node` is such a reduction.
+std::optional<ReductionForm> reduction_form(const Node* node);
 /// Its inputs are the data and the axis. An exclusive total leaves out the element at its place.
 NewOp running_total_op(ops::Accumulation function, bool is_exclusive, bool is_reversed);
 

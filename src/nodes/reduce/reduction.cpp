@@ -32,6 +32,8 @@ class Reduction final : public ParameterizedOp,
   explicit Reduction(const ReductionForm& form)
       : function_(form.function), keep_dims_(form.keep_dims), no_axes_(form.no_axes) {}
 
+  ReductionForm form() const { return {function_, keep_dims_, no_axes_}; }
+
   std::vector<TensorType> infer(const Node& node) const override {
     const TensorType& type = node.input_type(0);
     if (!type.shape) return {type};
@@ -130,5 +132,10 @@ AxisOrder order_without(const AxisOrder& order, const Ints& dropped) {
 }
 
 NewOp reduction_op(const ReductionForm& form) { return make_op<Reduction>(form); }
+
+std::optional<ReductionForm> reduction_form(const Node* node) {
+  const auto* reduction = op_as<Reduction>(node);
+  return reduction ? std::optional(reduction->form()) : std::nullopt;
+}
 
 }  // namespace lowbit::nodes

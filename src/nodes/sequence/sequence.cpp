@@ -105,6 +105,22 @@ Tensor joined(Tensors items, int64_t given_axis, bool is_new_axis) {
   return result;
 }
 
+class JoinedSequence final : public ControlFlow {
+ public:
+  JoinedSequence(const TensorType& type, int64_t axis, bool is_new_axis)
+      : ControlFlow({}, {type}), axis_(axis), is_new_axis_(is_new_axis) {}
+
+  bool joins_first_axis() const { return axis_ == 0 && !is_new_axis_; }
+
+  std::vector<Tensor> run(Tensors inputs, const RunBody& /*run_body*/) const override {
+    return {joined(inputs[0].items(), axis_, is_new_axis_)};
+  }
+
+ private:
+  int64_t axis_;
+  bool is_new_axis_;
+};
+
 // How many parts there are; an unknown size leaves that open, unless their lengths are listed.
 int64_t part_count(const Tensor* lengths, int64_t size) {
   if (lengths && lengths->rank() > 0) return lengths->size();
@@ -217,8 +233,12 @@ Value* joined_sequence(Builder& g, Value* sequence, int64_t axis, bool is_new_ax
     if (is_new_axis) shape.insert(shape.begin() + static_cast<ptrdiff_t>(along), 1);
     shape[along] = kUnknown;
   }
-  return add_direct(g, type, {sequence},
-                    [=](Tensors inputs) { return joined(inputs[0].items(), axis, is_new_axis); });
+  return g.add(make_op<JoinedSequence>(type, axis, is_new_axis), {sequence});
+}
+
+bool joins_first_axis(const Node* node) {
+  const auto* join = op_as<JoinedSequence>(node);
+  return join != nullptr && join->joins_first_axis();
 }
 
 Value* split_to_sequence(Builder& g, Value* data, Value* lengths, int64_t axis, bool keeps_axis) {

@@ -16,6 +16,8 @@ Value* sequence_without(Builder& g, Value* sequence, Value* position);
 
 /// Joins the items along one of their axes, or along a new one.
 Value* joined_sequence(Builder& g, Value* sequence, int64_t axis, bool is_new_axis);
+/// Whether `node` joins items that only a run knows along their own first axis.
+bool joins_first_axis(const Node* node);
 
 /// `lengths` is a list, or one length for all parts but the last. If it is null, each part is one
 /// index, and has the axis only with `keeps_axis`.

@@ -99,6 +99,10 @@ TEST(CAbi, OperatorsKeepTheirFields) {
                     &M::weight_scales, &M::weight_scale_count, &M::weight_zero_points,
                     &M::weight_zero_point_count, &M::keep_float_input, &M::input_scale_per_call),
             (Sizes{8, 16, 28, 40, 48, 52, 56, 64, 72, 80, 88, 92, 96}));
+  using Bag = lowbit_embedding_bag_options;
+  EXPECT_EQ(offsets(&Bag::mode, &Bag::bits, &Bag::include_last_offset, &Bag::output,
+                    &Bag::padding_index, &Bag::remapping),
+            (Sizes{8, 12, 16, 20, 24, 32, 40}));
   using R = lowbit_reduction_options;
   EXPECT_EQ(offsets(&R::axes, &R::axis_count, &R::input, &R::output, &R::keep_dims),
             (Sizes{8, 16, 24, 36, 48, 56}));
@@ -167,6 +171,9 @@ TEST(CAbi, EveryStructThatIsReadRefusesUnknownFields) {
         [&](auto* s) { return lowbit_convolution_create(x, x, s, &op); });
   check(Newer<lowbit_matmul_options>(),
         [&](auto* s) { return lowbit_matmul_create(x, x, s, &op); });
+  lowbit_embedding_bag* bag = nullptr;
+  check(Newer<lowbit_embedding_bag_options>(),
+        [&](auto* s) { return lowbit_embedding_bag_create(x, s, &bag); });
   check(Newer<lowbit_reduction_options>(),
         [&](auto* s) { return lowbit_reduction_create(LOWBIT_REDUCE_SUM, s, &op); });
   check(Newer<lowbit_channel_affine_options>(),

@@ -15,6 +15,7 @@ namespace lowbit::test::c {
 struct Destroy {
   void operator()(lowbit_builder* handle) const { lowbit_builder_destroy(handle); }
   void operator()(lowbit_context* handle) const { lowbit_context_destroy(handle); }
+  void operator()(lowbit_embedding_bag* handle) const { lowbit_embedding_bag_destroy(handle); }
   void operator()(lowbit_executor* handle) const { lowbit_executor_destroy(handle); }
   void operator()(lowbit_generator* handle) const { lowbit_generator_destroy(handle); }
   void operator()(lowbit_language_model* handle) const { lowbit_language_model_destroy(handle); }
