@@ -12,6 +12,7 @@
 #include "arrays.h"
 #include "base/error.h"
 #include "module.h"
+#include "plain_run.h"
 #include "runs.h"
 
 namespace lowbit::python {
@@ -69,14 +70,6 @@ NamedTensors to_feeds(const Session& session, const std::map<std::string, nb::ob
   return feeds;
 }
 
-nb::object from_result(const Tensor& result) {
-  if (result.is_none()) return nb::none();
-  if (!result.is_sequence()) return to_numpy(result);
-  nb::list items;
-  for (const Tensor& item : result.items()) items.append(to_numpy(item));
-  return items;
-}
-
 Session from_path(const nb::bytes& path, int threads, size_t memory_limit,
                   std::optional<uint64_t> seed, const std::string& signature) {
   const std::filesystem::path name(std::string(path.c_str(), path.size()));
@@ -122,31 +115,6 @@ nb::list run(const Session& session, const std::map<std::string, nb::object>& ar
                  from_result);
 }
 
-// The usual call, which needs none of Python's conversions: a dict of NumPy arrays of the declared
-// ranks, and None or a list of names. It returns None for any other, and has then done nothing.
-nb::object run_plain(const Session& session, nb::handle arrays, nb::handle output_names,
-                     bool handles_signals) {
-  const std::vector<ValueInfo>& inputs = session.inputs();
-  if (!PyDict_CheckExact(arrays.ptr()) || nb::len(arrays) != inputs.size()) return nb::none();
-  std::vector<std::string> names;
-  if (!output_names.is_none() &&
-      (!PyList_CheckExact(output_names.ptr()) || !nb::try_cast(output_names, names, false))) {
-    return nb::none();
-  }
-  std::vector<BorrowedArray> views(inputs.size());
-  NamedTensors feeds;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    std::optional<Tensor> feed =
-        views[i].borrow(PyDict_GetItemString(arrays.ptr(), inputs[i].name.c_str()));
-    const bool has_rank =
-        feed && (!inputs[i].shape || inputs[i].shape->size() == feed->shape().size());
-    if (!has_rank || inputs[i].name.find('\0') != std::string::npos) return nb::none();
-    feeds.emplace(inputs[i].name, *std::move(feed));
-  }
-  const RunOptions options = stopped_by(nullptr, handles_signals);
-  return to_list(without_gil([&] { return session.run(feeds, names, {}, options); }), from_result);
-}
-
 nb::list describe(const Session& session, const std::map<std::string, Shape>& shapes,
                   bool handles_signals) {
   const RunOptions options = stopped_by(nullptr, handles_signals);
@@ -185,7 +153,8 @@ void bind_session(nb::module_& module) {
       .def("threads", [](const Session& self) { return self.threads(); })
       .def("run", run, "feeds"_a, "output_names"_a, "out"_a, "options"_a.none(),
            "handles_signals"_a)
-      .def("run_plain", run_plain, "feeds"_a.none(), "output_names"_a.none(), "handles_signals"_a)
+      .def("run_plain", run_plain, "feeds"_a.none(), "output_names"_a.none(), "blanks"_a,
+           "handles_signals"_a)
       .def("describe", describe, "input_shapes"_a, "handles_signals"_a)
       .def("profile", profile, "feeds"_a, "runs"_a, "handles_signals"_a);
 }

@@ -56,7 +56,7 @@ class Session:
         handles_signals: bool,
     ) -> list[NDArray[Any]]: ...
     def run_plain(
-        self, feeds: object, output_names: object, handles_signals: bool
+        self, feeds: object, output_names: object, blanks: list[NDArray[Any]], handles_signals: bool
     ) -> list[NDArray[Any]] | None: ...
     def describe(
         self, input_shapes: Mapping[str, Sequence[int]], handles_signals: bool

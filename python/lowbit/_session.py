@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import importlib
+import math
 import os
 import threading
 import warnings
@@ -30,6 +31,8 @@ Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 # Raise it when the state gains or changes a key or an option, and go on reading the older states.
 _PICKLE_VERSION = 4
+_MOST_BLANK_ELEMENTS = 4096
+_PLAIN_TYPES = {np.dtype(code).name for code in "efdbhiqBHIQ?"}
 # ONNX and NumPy agree on the names of the other types.
 _ONNX_NAMES = {
     "float32": "float",
@@ -200,6 +203,7 @@ class InferenceSession:
             "_session",
             "_inputs_by_name",
             "_scalar_inputs",
+            "_blanks",
         )
         own += ("_model_path", "_model_bytes", "_providers", "_provider_options", "_sess_options")
         options = self._options.__getstate__()
@@ -298,7 +302,9 @@ class InferenceSession:
         Another thread stops the run by setting `run_options.terminate`. Ctrl-C stops it too.
         """
         if run_options is None and out is None:
-            results = self._session.run_plain(input_feed, output_names, _handles_signals())
+            results = self._session.run_plain(
+                input_feed, output_names, self._blanks, _handles_signals()
+            )
             if results is not None:
                 return results
         if run_options is not None and not isinstance(run_options, RunOptions):
@@ -385,6 +391,21 @@ class InferenceSession:
             if isinstance(value, np.ndarray) and value.size == 1:
                 feeds[name] = value.reshape(())
         return feeds
+
+    @cached_property
+    def _blanks(self) -> list[NDArray[Any]]:
+        """An array like each output, if they are all small and of fixed shapes."""
+        blanks = []
+        for _, dtype, shape, *_ in self._session.outputs():
+            sizes = [size for size in shape or () if isinstance(size, int) and size > 0]
+            if (
+                sizes != shape
+                or math.prod(sizes) > _MOST_BLANK_ELEMENTS
+                or dtype not in _PLAIN_TYPES
+            ):
+                return []
+            blanks.append(np.zeros(sizes, dtype))
+        return blanks
 
     @cached_property
     def _scalar_inputs(self) -> list[str]:

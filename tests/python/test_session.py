@@ -223,3 +223,11 @@ def test_lists_do_not_ask_for_the_inputs_again_and_again(adder, monkeypatch):
     for _ in range(2):
         assert session.run(["sum"], {"a": [[1, 2, 3]], "b": [[1, 1, 1]]})[0].tolist() == [[2, 3, 4]]
     assert len(calls) == 1
+
+
+def test_an_output_may_differ_from_its_declared_shape_after_it_has_agreed(write_model):
+    path = write_model("g (float[3] x) => (int64[1, 2] y) { y = NonZero(x) }")
+    session = lowbit.InferenceSession(path)
+    rows = [[1, 0, 1], [0, 1, 1], [0, 1, 0], [1, 1, 0]]
+    results = [session.run(None, {"x": np.float32(row)})[0] for row in rows]
+    assert [y.tolist() for y in results] == [[[0, 2]], [[1, 2]], [[1]], [[0, 1]]]
