@@ -238,16 +238,18 @@ class Author {
     }
   }
 
-  // The body's values stay among the choices, where each is now a mistake.
   Values general() {
     constexpr const char* kNames[] = {
         "Hardmax",        "Split",  "CumSum",          "Tile",
         "Shape",          "Unique", "LpNormalization", "RandomUniformLike",
         "SplitToSequence"};
     const GraphBody body = [&](const Values& parameters) {
+      const size_t outer = values_.size();
       values_.insert(values_.end(), parameters.begin(), parameters.end());
       add_calls(choose_.byte() % 3);
-      return choose_.flag() ? Values{any(), any()} : Values{any()};
+      Values results = choose_.flag() ? Values{any(), any()} : Values{any()};
+      if (!choose_.rarely()) values_.resize(outer);  // Any that stay are now mistakes.
+      return results;
     };
     switch (++bodies_ > 4 ? 0 : choose_.byte() % 5) {
       case 0:
