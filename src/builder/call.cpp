@@ -126,7 +126,7 @@ Terms Call::movable(const std::vector<Value>& values) {
 
 void Call::check_new_nodes(Term result) {
   for (Terms pending = {result}; !pending.empty();) {
-    const Term term = pending.back();
+    Term term = pending.back();
     pending.pop_back();
     if (!term || term->id < first_new_value_ || !term->producer) continue;
     const graph::Node& node = *term->producer;

@@ -45,7 +45,7 @@ class Call : public graph::Builder {
   QuantizedTerms parts(const Entry& quantized);
   Term dequantized(const QuantizedTerms& parts);
   /// For a constant that no handle stands for.
-  Term dequantized(const Tensor& constant);
+  Term dequantized(const Tensor& tensor);
 
   /// A handle to `term` as it is. Throws now if a new node can be seen not to work.
   Value record(Term term, std::optional<Encoding> encoding = {});

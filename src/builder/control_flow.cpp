@@ -104,7 +104,7 @@ std::vector<Value> GraphBuilder::scan(const std::vector<Value>& state,
     builder::Terms inputs;
     nodes::ScanOptions options = {.declared_inputs = builder::append_state(g, state, inputs)};
     builder::Types types;
-    for (const builder::Term input : inputs) {
+    for (builder::Term input : inputs) {
       types.push_back(nodes::carried_type(input->type, input->type.shape));
     }
     for (const Value value : scanned) {

@@ -175,8 +175,8 @@ Value GraphBuilder::binary(BinaryOp function, Value a, Value b, const ResultOpti
   require(index < builder::kBinaryForms.size(), "there is no binary function ", index);
   const builder::BinaryForm& form = builder::kBinaryForms[index];
   return state_->call(form.label, [&](builder::Call& g) {
-    const builder::Term first = g.real(a, "the first input");
-    const builder::Term second = g.real(b, "the second input");
+    builder::Term first = g.real(a, "the first input");
+    builder::Term second = g.real(b, "the second input");
     return g.finish(builder::binary_of(g, function, form.function, first, second), a, result);
   });
 }

@@ -56,7 +56,7 @@ Value finish_picked(Call& g, Term y, Value x, ResultOptions result) {
 
 Value GraphBuilder::max_pool(Value x, const Shape& kernel, const PoolOptions& options) {
   return state_->call("MaxPool", [&](builder::Call& g) {
-    const builder::Term input = g.real(x);
+    builder::Term input = g.real(x);
     nodes::check_type(input, {DType::f32, DType::u8, DType::s8}, "the input");
     graph::NewOp op = nodes::max_pool_op(builder::pool_window(kernel, options));
     return builder::finish_picked(g, g.add(std::move(op), {input}), x, options.result);
@@ -86,10 +86,10 @@ Value GraphBuilder::max_unpool(Value x, Value indices, const Shape& kernel,
     require(!window.same_padding &&
                 std::ranges::count(window.dilations, 1) == std::ssize(window.dilations),
             "it takes neither dilations nor same_padding");
-    const builder::Term input = g.real(x);
+    builder::Term input = g.real(x);
     nodes::check_numbers(input, "the input");
-    const builder::Term places = g.indices(indices, DType::s64, "the indices");
-    const builder::Term image =
+    builder::Term places = g.indices(indices, DType::s64, "the indices");
+    builder::Term image =
         g.add(nodes::unpool_op(builder::window_of(kernel, window)),
               {nodes::to_channels_first(g, input), nodes::to_channels_first(g, places)});
     return g.finish_moved(nodes::to_channels_last(g, image), {x});
@@ -99,12 +99,12 @@ Value GraphBuilder::max_unpool(Value x, Value indices, const Shape& kernel,
 Value GraphBuilder::resize(Value x, const ResizingOptions& options) {
   return state_->call("Resize", [&](builder::Call& g) {
     const bool picks = options.interpolation == Interpolation::nearest;
-    const builder::Term input = g.real(x);
+    builder::Term input = g.real(x);
     if (!picks)
       nodes::check_type(input, {DType::f32, DType::f64, DType::u8, DType::s8}, "the input");
     graph::NewOp op = nodes::resize_op(builder::resize_options(options, builder::rank_of(input)));
     const bool has_sizes = !options.sizes.empty();
-    const builder::Term y =
+    builder::Term y =
         g.add(std::move(op),
               {input, nullptr, has_sizes ? nullptr : g.constant(ops::vector_tensor(options.scales)),
                has_sizes ? nodes::list_of(g, options.sizes) : nullptr});

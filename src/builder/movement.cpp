@@ -69,7 +69,7 @@ void check_blocks(Term image, int64_t block) {
 // For a model, the node finds this out only when it is bound.
 void check_joinable(const Terms& parts, int64_t axis) {
   const std::optional<Shape>& first = parts[0]->type.shape;
-  for (const Term part : parts) {
+  for (Term part : parts) {
     if (!first || !part->type.shape) continue;
     const Shape& shape = *part->type.shape;
     bool fits = shape.size() == first->size();
@@ -163,8 +163,8 @@ std::vector<Value> GraphBuilder::split(Value x, int64_t axis, const Shape& sizes
   return state_->call_for_list("Split", [&](builder::Call& g) {
     require(!sizes.empty(), "there are no sizes");
     std::vector<Value> parts;
-    const builder::Term input = g.movable({x})[0];
-    for (const builder::Term part :
+    builder::Term input = g.movable({x})[0];
+    for (builder::Term part :
          nodes::split(g, input, nodes::list_of(g, sizes), {axis, sizes.size(), false})) {
       parts.push_back(g.finish_moved(part, {x}));
     }
@@ -184,8 +184,8 @@ Value GraphBuilder::pad(Value x, const std::vector<int64_t>& padding, const PadO
   return state_->call("Pad", [&](builder::Call& g) {
     static_assert(static_cast<int>(Border::wrap) == static_cast<int>(nodes::PadMode::wrap));
     require(options.border <= Border::wrap, "there is no such border");
-    const builder::Term input = g.real(x);
-    const builder::Term y =
+    builder::Term input = g.real(x);
+    builder::Term y =
         g.add(nodes::pad_op(static_cast<nodes::PadMode>(options.border)),
               {input, nodes::list_of(g, padding), nodes::scalar_like(g, input, options.value)});
     return g.finish_moved(y, {x});
@@ -194,7 +194,7 @@ Value GraphBuilder::pad(Value x, const std::vector<int64_t>& padding, const PadO
 
 Value GraphBuilder::gather(Value x, Value indices, int64_t axis) {
   return state_->call("Gather", [&](builder::Call& g) {
-    const builder::Term places = g.real(indices, "the indices");
+    builder::Term places = g.real(indices, "the indices");
     if (const std::optional<ops::GgufLayout>& layout = g.entry(x).layout) {
       return g.record(g.add(nodes::gguf_gather_op(*layout), {places, g.plain(x)}));
     }

@@ -178,7 +178,7 @@ void check_channels(Term x, int64_t expected) {
 Value GraphBuilder::matmul(Value a, Value b, const ProductOptions& options) {
   return state_->call("MatMul", [&](builder::Call& g) {
     builder::Term y = builder::product_of(g, a, b, options);
-    const builder::Term bias = builder::bias_of(g, options.bias, a, b, y->type.dimension(-1));
+    builder::Term bias = builder::bias_of(g, options.bias, a, b, y->type.dimension(-1));
     nodes::check_same_type(y, bias, "the bias");
     return g.finish(bias ? terms::plus(g, y, bias) : y, a, options.result);
   });
@@ -195,12 +195,12 @@ Value GraphBuilder::einsum(std::string_view equation, const std::vector<Value>& 
 
 Value GraphBuilder::convolution(Value x, Value weights, const ConvOptions& options) {
   return state_->call("Conv", [&](builder::Call& g) {
-    const builder::Term input = g.f32(x);
-    const builder::Term filters = builder::convolution_weights(g, weights, options);
+    builder::Term input = g.f32(x);
+    builder::Term filters = builder::convolution_weights(g, weights, options);
     const int64_t outputs = filters->type.dimension(0);
     builder::check_groups(outputs, options.groups);
     builder::check_channels(input, checked_mul(filters->type.dimension(1), options.groups));
-    const builder::Term bias = builder::bias_of(g, options.bias, x, weights, outputs);
+    builder::Term bias = builder::bias_of(g, options.bias, x, weights, outputs);
     nodes::check_same_type(input, bias, "the bias");
     graph::NewOp op =
         nodes::convolution_op(builder::window_of({}, options.window), options.groups, DType::f32);
@@ -211,11 +211,11 @@ Value GraphBuilder::convolution(Value x, Value weights, const ConvOptions& optio
 Value GraphBuilder::transposed_convolution(Value x, Value weights,
                                            const TransposedConvOptions& options) {
   return state_->call("ConvTranspose", [&](builder::Call& g) {
-    const builder::Term input = g.f32(x);
-    const builder::Term filters = builder::transposed_weights(g, weights, options);
+    builder::Term input = g.f32(x);
+    builder::Term filters = builder::transposed_weights(g, weights, options);
     builder::check_channels(input, filters->type.dimension(0));
     const int64_t outputs = checked_mul(filters->type.dimension(1), options.groups);
-    const builder::Term bias = builder::bias_of(g, options.bias, x, weights, outputs);
+    builder::Term bias = builder::bias_of(g, options.bias, x, weights, outputs);
     nodes::check_same_type(input, bias, "the bias");
     graph::NewOp op = nodes::transposed_convolution_op(
         {builder::window_of({}, options.window), options.output_padding}, options.groups);

@@ -42,12 +42,12 @@ Value GraphBuilder::reduce(Reduce function, Value x, const ReduceOptions& option
   const auto index = static_cast<size_t>(function);
   require(index < std::size(kForms), "there is no reduction ", index);
   return state_->call(kForms[index].first, [&](builder::Call& g) {
-    const builder::Term input = g.real(x);
+    builder::Term input = g.real(x);
     if (function == Reduce::sum || function == Reduce::mean)
       nodes::check_numbers(input, "the input");
     graph::NewOp op =
         nodes::reduction_op({kForms[index].second, options.keep_dims, nodes::NoAxes::all});
-    const builder::Term axes = options.axes.empty() ? nullptr : nodes::list_of(g, options.axes);
+    builder::Term axes = options.axes.empty() ? nullptr : nodes::list_of(g, options.axes);
     return g.finish(g.add(std::move(op), {input, axes}), x, options.result);
   });
 }
@@ -70,7 +70,7 @@ std::pair<Value, Value> GraphBuilder::top_k(Value x, int64_t k, const RankingOpt
 
 Value GraphBuilder::softmax(Value x, const SoftmaxOptions& options) {
   return state_->call(options.log ? "LogSoftmax" : "Softmax", [&](builder::Call& g) {
-    const builder::Term input = builder::along(g.real(x), options.axis);
+    builder::Term input = builder::along(g.real(x), options.axis);
     graph::NewOp op = graph::named(g.origin().op, nodes::softmax_op({options.axis}, options.log));
     return g.finish(g.add(std::move(op), {input}), x, options.result);
   });
@@ -91,13 +91,13 @@ Value GraphBuilder::rms_norm(Value x, Value scale, const NormOptions& options) {
 Value GraphBuilder::group_norm(Value x, int64_t groups, Value scale, const NormOptions& options) {
   return state_->call("GroupNormalization", [&](builder::Call& g) {
     builder::check_epsilon(options.epsilon);
-    const builder::Term input = builder::along(g.real(x), 1);
+    builder::Term input = builder::along(g.real(x), 1);
     const int64_t channels = input->type.dimension(-1);
     require(groups > 0 && (channels == graph::kUnknown || channels % groups == 0), groups,
             " groups do not divide the input's channels");
     graph::NewOp op =
         nodes::normalization_op({.axis = 1, .groups = groups, .epsilon = options.epsilon});
-    const builder::Term y =
+    builder::Term y =
         g.add(graph::named(g.origin().op, std::move(op)), {nodes::to_channels_first(g, input)});
     return g.finish(builder::scaled_and_shifted(g, nodes::to_channels_last(g, y),
                                                 g.optional_real(scale, "the scale"), options.bias),
@@ -109,14 +109,14 @@ Value GraphBuilder::batch_norm(Value x, Value mean, Value variance, Value scale,
                                const NormOptions& options) {
   return state_->call("BatchNormalization", [&](builder::Call& g) {
     builder::check_epsilon(options.epsilon);
-    const builder::Term input = g.f32(x);
-    const builder::Term means = g.f32(mean, "the mean");
+    builder::Term input = g.f32(x);
+    builder::Term means = g.f32(mean, "the mean");
     const int64_t channels = means->type.size();
     require(channels != graph::kUnknown, "the shape of the mean must be fixed");
     builder::check_size(channels, input->type.dimension(-1), "the length of the mean");
     const auto vector = [&](Value value, std::string_view role, std::optional<double> usual) {
       if (!value && usual) return g.constant(ops::filled(DType::f32, {channels}, *usual));
-      const builder::Term term = g.f32(value, role);
+      builder::Term term = g.f32(value, role);
       builder::check_size(term->type.size(), channels, text("the length of ", role));
       return term;
     };

@@ -182,14 +182,14 @@ Value GraphBuilder::attention(Value queries, Value keys, Value values,
       attention.positions = terms::minus(g, terms::size_of(g, attention.keys, 2),
                                          terms::size_of(g, attention.queries, 2));
     }
-    const builder::Term y = attention.add_to(g);
+    builder::Term y = attention.add_to(g);
     return g.finish(g.entry(queries).type().has_rank(3) ? nodes::merge_heads(g, y) : y, queries);
   });
 }
 
 Value GraphBuilder::rotary(Value x, Value cosines, Value sines, const RotaryOptions& options) {
   return state_->call("RotaryEmbedding", [&](builder::Call& g) {
-    const builder::Term input = g.f32(x);
+    builder::Term input = g.f32(x);
     const int64_t width = input->type.dimension(-1);
     const bool is_merged = builder::rank_of(input) == 3;
     require(is_merged ? options.heads > 0 && (width < 0 || width % options.heads == 0)
@@ -200,7 +200,7 @@ Value GraphBuilder::rotary(Value x, Value cosines, Value sines, const RotaryOpti
     require(options.rotated >= 0 && (size < 0 || (rotated <= size && rotated % 2 == 0)),
             "cannot rotate ", rotated, " of a head's ", size, " channels in pairs");
     const auto table = [&](Value value, std::string_view role) {
-      const builder::Term term = g.f32(value, role);
+      builder::Term term = g.f32(value, role);
       if (rotated >= 0)
         builder::check_size(term->type.dimension(-1), rotated / 2, "the number of angles");
       return term->type.has_rank(2) ? terms::unsqueeze(g, term, {0}) : term;

@@ -52,7 +52,7 @@ Value GraphBuilder::input(const ValueInfo& info) {
     }
     const std::optional<Encoding> encoding = declared.quantization;
     state_->inputs.reserve(state_->inputs.size() + 1);  // The graph's list must not get ahead.
-    const builder::Term term = graph.add_input(graph::type_of(declared));
+    builder::Term term = graph.add_input(graph::type_of(declared));
     state_->inputs.push_back(std::move(declared));
     return state_->add({term, encoding});
   });
@@ -100,7 +100,7 @@ ValueInfo GraphBuilder::info(Value value) const {
 }
 
 Value GraphBuilder::named(Value value, const std::string& name) {
-  const builder::Term result = state_->entry(value, "the value to name").term;
+  builder::Term result = state_->entry(value, "the value to name").term;
   require(result && result->producer && !name.empty(), "cannot give the name \"", name,
           "\": it needs a name that is not empty, and the result of an operator");
   // The nodes of one call have one name.
@@ -151,7 +151,7 @@ Value GraphBuilder::int_repr(Value x) {
 
 Value GraphBuilder::cast(Value x, DType type) {
   return state_->call("Cast", [&](Call& g) {
-    const builder::Term input = g.plain(x);
+    builder::Term input = g.plain(x);
     require(input->type.is_tensor(), "the input is ", kind_of(input->type), ", and no tensor");
     if (input->type.dtype == type) return g.record(input);
     return g.record(nodes::cast(g, g.halves().widen(g.origin(), input), type));
