@@ -183,8 +183,8 @@ struct RecurrenceOptions {
   Value lengths = {};         ///< Of each sequence of the batch.
   bool batch_first = false;
   bool reverse = false;
-  /// For an LSTM or RNN whose weights are 8-bit constants, quantized per tensor or row: the input
-  /// and the state are quantized as they run. Any other weights are dequantized.
+  /// As in `ProductOptions`, if both matrices are constants of 8, 4 or 2 bits: each row of the
+  /// input and of the state is quantized as it runs. Otherwise the weights are dequantized.
   bool quantize_input = true;
 };
 

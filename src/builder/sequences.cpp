@@ -2,6 +2,7 @@
 #include "builder/call.h"
 #include "nodes/attention/attention.h"
 #include "nodes/recurrent/recurrent.h"
+#include "tensor/packed.h"
 
 namespace lowbit {
 namespace builder {
@@ -27,11 +28,12 @@ void check_attention(const nodes::HeadAttention& attention) {
           " heads of queries cannot share ", keys.dimension(1), " heads of keys");
 }
 
-bool has_byte_rows(const Entry& weights) {
-  if (!weights.constant || !weights.is_quantized() || !is_8_bit(weights.constant->dtype()))
-    return false;
+// Whether the weights have few bits, with a scale for all, for each row or for blocks along it.
+bool suits_integer_rows(const Entry& weights) {
+  if (!weights.constant || !weights.is_quantized()) return false;
   const QuantParams& params = weights.constant->quant_params();
-  return params.axis() == 0 && params.block_size() == 0;
+  return bit_width(weights.constant->dtype()) <= 8 &&
+         params.axis() == (params.block_size() == 0 ? 0 : 1);
 }
 
 // Builds a recurrent node's inputs, which have an axis of directions and ONNX's order of gates.
@@ -42,7 +44,7 @@ class RecurrentInputs {
     inputs[nodes::RecurrentInput::kData] = data;
   }
 
-  void set_weights(size_t input, size_t scales, Value weights, int64_t columns, bool in_integers) {
+  void set_weights(size_t input, Value weights, int64_t columns, bool in_integers) {
     const Entry& entry = g_.entry(weights, "a matrix of weights");
     require(entry.type().has_rank(2) && entry.type().dimension(0) == rows_,
             "each matrix of weights must have ", rows_, " rows");
@@ -51,10 +53,10 @@ class RecurrentInputs {
       inputs[input] = by_gates(of_data_type(weights, "the weights"));
       return;
     }
-    const QuantizedTerms parts = g_.parts(entry);
-    inputs[input] = by_gates(parts.levels);
-    inputs[scales] = by_gates(parts.scales);
-    inputs[scales + 1] = by_gates(parts.zero_points);
+    const DType type = entry.type().dtype;
+    Term bytes = nodes::cast(g_, g_.state().term_of(entry), unpacked_type(type));
+    inputs[input] = nodes::cast(g_, by_gates(bytes), type);
+    weight_params.push_back(by_gates(entry.constant->quant_params()));
   }
 
   void set_biases(Value first, Value second) {
@@ -76,7 +78,8 @@ class RecurrentInputs {
     inputs[input] = terms::unsqueeze(g_, term, {0});
   }
 
-  Terms inputs = Terms(nodes::RecurrentInput::kStateZeroPoints + 1);
+  Terms inputs = Terms(nodes::RecurrentInput::kInitialCell + 1);
+  std::vector<QuantParams> weight_params;
 
  private:
   Term data() const { return inputs[nodes::RecurrentInput::kData]; }
@@ -87,16 +90,32 @@ class RecurrentInputs {
     return term;
   }
 
+  // Where each of the node's gates is among PyTorch's.
+  graph::Ints gate_order() const {
+    if (cell_ == ops::Cell::rnn) return {0};
+    return cell_ == ops::Cell::lstm ? graph::Ints{0, 3, 1, 2} : graph::Ints{1, 0, 2};
+  }
+
   Term by_gates(Term rows) {
-    if (cell_ != ops::Cell::rnn && !rows->type.has_rank(0)) {
-      Terms gates;
-      for (const int64_t gate :
-           cell_ == ops::Cell::lstm ? graph::Ints{0, 3, 1, 2} : graph::Ints{1, 0, 2}) {
-        gates.push_back(terms::slice(g_, rows, 0, gate * hidden_, (gate + 1) * hidden_));
-      }
-      rows = terms::concat(g_, gates, 0);
+    Terms gates;
+    for (const int64_t gate : gate_order()) {
+      gates.push_back(terms::slice(g_, rows, 0, gate * hidden_, (gate + 1) * hidden_));
     }
-    return terms::unsqueeze(g_, rows, {0});
+    return terms::unsqueeze(g_, terms::concat(g_, gates, 0), {0});
+  }
+
+  QuantParams by_gates(const QuantParams& params) const {
+    if (params.granularity() == Granularity::per_tensor) return params;
+    const int64_t count = std::ssize(params.scales()) / ops::gate_count(cell_);
+    std::vector<double> scales;
+    std::vector<int64_t> zero_points;
+    for (const int64_t gate : gate_order()) {
+      std::copy_n(params.scales().begin() + gate * count, count, std::back_inserter(scales));
+      std::copy_n(params.zero_points().begin() + gate * count, count,
+                  std::back_inserter(zero_points));
+    }
+    if (params.block_size() == 0) return QuantParams::per_channel(scales, zero_points, 0);
+    return QuantParams::per_block(scales, zero_points, 1, params.block_size());
   }
 
   Call& g_;
@@ -132,14 +151,12 @@ std::vector<Value> recurrent_layer(Call& g, RecurrentCell cell, Value x, Value i
   const int64_t hidden = g.entry(state_weights, "the state's weights").type().dimension(1);
   require(hidden > 0, "the state's weights must be a matrix of a fixed shape");
 
-  const bool in_integers = options.quantize_input && cell != RecurrentCell::gru &&
-                           data->type.dtype == DType::f32 &&
-                           has_byte_rows(g.entry(state_weights)) &&
-                           has_byte_rows(g.entry(input_weights, "the input's weights"));
+  const bool in_integers = options.quantize_input && data->type.dtype == DType::f32 &&
+                           suits_integer_rows(g.entry(state_weights)) &&
+                           suits_integer_rows(g.entry(input_weights, "the input's weights"));
   RecurrentInputs layer(g, spec.cell, swapped(data), hidden);
-  layer.set_weights(kInputWeights, kInputScales, input_weights, data->type.dimension(2),
-                    in_integers);
-  layer.set_weights(kStateWeights, kStateScales, state_weights, hidden, in_integers);
+  layer.set_weights(kInputWeights, input_weights, data->type.dimension(2), in_integers);
+  layer.set_weights(kStateWeights, state_weights, hidden, in_integers);
   layer.set_biases(options.input_bias, options.state_bias);
   layer.set_state(kInitialHidden, options.initial_hidden);
   layer.set_state(kInitialCell, options.initial_cell);
@@ -148,7 +165,9 @@ std::vector<Value> recurrent_layer(Call& g, RecurrentCell cell, Value x, Value i
 
   const auto direction = options.reverse ? nodes::Direction::reverse : nodes::Direction::forward;
   const Terms& outputs =
-      g.add_node(nodes::recurrent_op(spec, {direction, hidden, activations_of(cell)}), layer.inputs)
+      g.add_node(nodes::recurrent_op(
+                     spec, {direction, hidden, activations_of(cell), layer.weight_params}),
+                 layer.inputs)
           .outputs();
   std::vector<Value> results(3);
   results[0] = g.finish(swapped(terms::squeeze(g, outputs[0], {1})), x);

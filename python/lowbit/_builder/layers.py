@@ -186,8 +186,8 @@ class Layers(Calls):
     ) -> list[Value]:
         """One direction of one layer, with PyTorch's weights, on [time, batch, inputs].
 
-        Returns the hidden state at each time, the last one, and an LSTM's last cell state. An LSTM
-        or RNN with 8-bit weights multiplies in integers, unless `quantize_input` is false.
+        Returns the hidden state at each time, the last one, and an LSTM's last cell state. With
+        weights of 8, 4 or 2 bits it multiplies in integers, unless `quantize_input` is false.
         """
         weights = [input_weights, state_weights, input_bias, state_bias]
         return self._call(

@@ -42,9 +42,13 @@ class Recurrent final : public Op {
       const auto part = [&](size_t input) {
         return values[input] ? std::optional((*values[input])[index]) : std::nullopt;
       };
+      const auto matrix = [&](size_t input) {
+        if (layout_.weight_params.empty()) return *part(input);
+        return part(input)->with_quant_params(layout_.weight_params[input - kInputWeights]);
+      };
       const auto first = layout_.activations.begin() + index * functions;
       directions.push_back({index == 1 || layout_.direction == Direction::reverse,
-                            *part(kInputWeights), *part(kStateWeights), part(kBias),
+                            matrix(kInputWeights), matrix(kStateWeights), part(kBias),
                             part(kPeepholes), std::vector(first, first + functions),
                             scales_of(part(kInputScales), part(kInputZeroPoints)),
                             scales_of(part(kStateScales), part(kStateZeroPoints))});

@@ -30,6 +30,9 @@ struct RecurrentLayout {
   Direction direction;
   int64_t hidden;  // `kUnknown` if only the weights tell.
   std::vector<ops::Activation> activations;
+  /// Empty, or the parameters of the input's and the state's integer weights in one direction. Each
+  /// row of the data and of the state is then quantized by itself.
+  std::vector<QuantParams> weight_params = {};
 
   int64_t directions() const { return direction == Direction::bidirectional ? 2 : 1; }
 };

@@ -127,12 +127,16 @@ def test_a_quantized_table_stays_small(run, normal):
     assert "quantized" in run.nodes[0].kernel
 
 
-def test_an_lstm_in_integers(run, normal):
-    x, zeros = normal(6, 2, 32), np.zeros((2, 16))
-    w, u = per_channel(normal(64, 32) / 6), per_channel(normal(64, 16) / 4)
-    expected = reference.recurrent("lstm", x, real(w), real(u), 0, 0, zeros, zeros)[0]
-    exact = run(lambda g, x: g.recurrent("lstm", x, w, u, quantize_input=False)[0], x)
-    rounded = run(lambda g, x: g.recurrent("lstm", x, w, u)[0], x)
+@pytest.mark.parametrize(("cell", "rows"), [("lstm", 128), ("gru", 96)])
+@pytest.mark.parametrize(("dtype", "block"), [("int8", 0), ("uint4", 16)])
+def test_recurrent_layers_in_integers(run, normal, cell, rows, dtype, block):
+    x, zeros = normal(6, 2, 32), np.zeros((2, 32))
+    w, u = (low_bit_matrix(normal(rows, 32) / 6, dtype, block) for _ in range(2))
+    expected = reference.recurrent(cell, x, real(w), real(u), 0, 0, zeros, zeros)[0]
+    exact = run(lambda g, x: g.recurrent(cell, x, w, u, quantize_input=False)[0], x)
+    rounded = run(lambda g, x: g.recurrent(cell, x, w, u)[0], x)
+    alone = run(lambda g, x: g.recurrent(cell, x, w, u)[0], x[:, :1])
+    np.testing.assert_array_equal(alone, rounded[:, :1])
     close(exact, expected)
     close(rounded, expected, 0.02)
     assert not np.array_equal(exact, rounded)
