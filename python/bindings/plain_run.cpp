@@ -77,7 +77,7 @@ nb::object run_plain(const Session& session, nb::handle arrays, nb::handle outpu
   const RunOptions options = stopped_by(nullptr, handles_signals);
   const bool wants_all =
       names.empty() || std::ranges::equal(names, session.outputs(), {}, {}, &ValueInfo::name);
-  if (wants_all && blanks.size() > 0) {
+  if (wants_all && !blanks.empty()) {
     try {
       // Another thread may empty the list meanwhile.
       return filled_copies(session, feeds, nb::tuple(nb::handle(blanks)), options);
