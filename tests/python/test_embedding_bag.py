@@ -97,6 +97,16 @@ def test_rows_of_indices_strides_and_half_output():
     assert (np.delete(results, np.s_[3:39], 1) == 7).all()
 
 
+def test_bags_of_thousands_of_rows():
+    random = np.random.default_rng(7)
+    table = random.integers(-9, 10, (50, 150)).astype(np.float16)
+    bounds = np.array([0, 511, 1023, 1536, 1537, 4000])
+    indices, weights = random.integers(0, 50, 4000), random.integers(-3, 4, 4000).astype(np.float32)
+    y = lowbit.EmbeddingBag(table, padding_index=3)(indices, bounds[:-1], weights)
+    rows = table[indices] * weights[:, None]
+    np.testing.assert_array_equal(y, expected_bags(rows, bounds, "sum", indices != 3))
+
+
 def test_empty_inputs():
     bag = lowbit.EmbeddingBag(np.ones((3, 2), np.float32), "mean")
     assert bag([], []).shape == (0, 2)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "kernels/block_product/lone_row.h"
+#include "kernels/portable.h"
 
 namespace lowbit::kernels {
 namespace {
@@ -18,9 +19,18 @@ constexpr size_t kShortRun = 32;
 
 // Beside the sums: a block's parameters or a field of the weights, and a few temporaries.
 template <size_t Bits>
-constexpr size_t kTileRows = (kRegisters - 2 * kPanelVectors -
-                              (kHasDotInstruction || kSumsShorts<Bits> ? 4 : 6)) /
-                             kPanelVectors;
+constexpr size_t kMostTileRows = (kRegisters - 2 * kPanelVectors -
+                                  (kHasDotInstruction || kSumsShorts<Bits> ? 4 : 6)) /
+                                 kPanelVectors;
+// Each height is code of its own, so the rarer cases have fewer.
+template <size_t Bits>
+constexpr size_t kTileRows = kIsPortable ? 2
+                             : Bits == 2 ? min<size_t>(kMostTileRows<2>, 4)
+                                         : kMostTileRows<Bits>;
+template <size_t Bits>
+LOWBIT_INLINE constexpr bool has_tile(size_t rows) {
+  return Bits != 2 || rows != 3;
+}
 
 template <size_t Bits>
 LOWBIT_INLINE I32 add_field(I32 sums, U8 field, S8 levels) {
@@ -70,7 +80,8 @@ LOWBIT_INLINE void add_word(const std::byte* words, const std::byte* levels, siz
   }
 }
 
-// The sums of the rarer blocks go through memory, and through this one copy of their code.
+// The sums of the rarer blocks go through memory, and through this one copy of their code. It
+// leaves them at 0.
 template <size_t Bits>
 [[gnu::noinline]] void add_gathered(const BlockFormat& format, const RowTile& tile, size_t rows,
                                     const std::byte* record, const std::byte* zero_points,
@@ -79,6 +90,8 @@ template <size_t Bits>
   for (size_t r = 0; r < rows; ++r, head += tile.row_bytes) {
     correct_sums<Bits>(gathered[r], format, record, head);
     params.add(gathered[r], head, tile.sums + r * kPanelColumns);
+    LOWBIT_UNROLL
+    for (I32& sums : gathered[r]) sums = I32{};
   }
 }
 
@@ -91,17 +104,16 @@ template <size_t Bits, size_t Rows>
   float* const sums = tile.sums;
   const std::byte* record = tile.panel;
   const std::byte* levels = tile.rows;
-  const bool gathers = format.totals_offset != 0 || (Bits == 8 && kDotFlip != 0) ||
+  const bool gathers = Bits == 2 || format.totals_offset != 0 || (Bits == 8 && kDotFlip != 0) ||
                        (kSumsShorts<Bits> && format.padded_size > kShortRun);
   ZeroPointReader read_zero_points(format);
-  I32 gathered[Rows][kPanelVectors];
+  I32 gathered[Rows][kPanelVectors] = {};
   for (const std::byte* end = levels + row_bytes; levels < end; record += format.record_bytes) {
     const std::byte* head = levels;
     const std::byte* words = record + format.words_offset;
     const std::byte* zero_points = read_zero_points(record);
     levels += sizeof(RowBlockHead);
     const std::byte* block_end = levels + format.padded_size;
-    bool is_first_run = true;
     do {
       const std::byte* run_end = kSumsShorts<Bits> && block_end - levels > ptrdiff_t{kShortRun}
                                      ? levels + kShortRun
@@ -135,7 +147,7 @@ template <size_t Bits, size_t Rows>
         LOWBIT_UNROLL
         for (size_t r = 0; r < Rows; ++r)
           params.add(rounded[r], head + r * row_bytes, sums + r * kPanelColumns);
-      } else if (is_first_run) {
+      } else if (!kSumsShorts<Bits>) {
         for_each_sum([&](size_t r, size_t v, I32 run)
                          LOWBIT_INLINE_LAMBDA { gathered[r][v] = run; });
       } else {
@@ -143,9 +155,10 @@ template <size_t Bits, size_t Rows>
                          LOWBIT_INLINE_LAMBDA { gathered[r][v] += run; });
         asm volatile("" : : "r"(gathered) : "memory");
       }
-      is_first_run = false;
     } while (kSumsShorts<Bits> && levels < block_end);
-    if (gathers) add_gathered<Bits>(shared_format, tile, Rows, record, zero_points, head, gathered);
+    if (gathers)
+      add_gathered<Bits == 8 ? 8 : 4>(shared_format, tile, Rows, record, zero_points, head,
+                                      gathered);
   }
 }
 
@@ -153,6 +166,8 @@ template <size_t Bits, size_t Rows = kTileRows<Bits>>
 LOWBIT_INLINE void multiply_any_tile(const BlockFormat& format, const RowTile& tile, size_t rows) {
   if constexpr (Rows == 1) {
     multiply_lone_row<Bits>(format, tile.panel, tile.rows, tile.sums);
+  } else if constexpr (!has_tile<Bits>(Rows)) {
+    multiply_any_tile<Bits, Rows - 1>(format, tile, rows);
   } else if (rows < Rows) {
     multiply_any_tile<Bits, Rows - 1>(format, tile, rows);
   } else {
@@ -177,9 +192,11 @@ void multiply_rows(const BlockFormat& format, const QuantizedRowsJob& job) {
                   sums,
                   job.panel + blocks * format.record_bytes,
                   min(format.record_bytes / (words * tiles) + 1, 2 * kCacheLine)};
-  for (size_t index = 0; index < tiles; ++index) {
+  for (size_t left = rows; left > 0; left -= block.rows) {
     // Tiles of nearly equal height: a last one of a row or two could not hide the latency.
-    block.rows = rows / tiles + (index < rows % tiles ? 1 : 0);
+    const size_t tiles_left = (left + kTileRows<Bits> - 1) / kTileRows<Bits>;
+    block.rows = (left + tiles_left - 1) / tiles_left;
+    if (!has_tile<Bits>(block.rows)) --block.rows;
     prefetch_output(*job.stage, block);
     multiply_any_tile<Bits>(format, tile, block.rows);
     job.stage->write(*job.stage, block);

@@ -1,18 +1,26 @@
-// A pass takes up to eight vectors of columns through all rows of a bag, with their totals in
-// registers. The rows lie anywhere in a table that no cache holds, so each step also asks for the
-// same columns of a later row, which may be in the next bag.
+// Indices first become addresses, a window of them at a time. A pass then takes up to eight vectors
+// of columns through a bag's rows, with their totals in registers. The rows lie anywhere in a table
+// that no cache holds, so each step also asks for the same columns of a later row, which may be in
+// the next bag.
 #include "kernels/embedding_bag/embedding_bag.h"
 
 #include "kernels/body.h"
 #include "kernels/combiners.h"
+#include "kernels/portable.h"
 #include "simd/packet.h"
 
 namespace lowbit::kernels {
 namespace {
 
+using U64 = uint64_t __attribute__((vector_size(kBytes)));
+
 constexpr size_t kLineBytes = 64;
 constexpr size_t kMostVectors = 8;
-constexpr size_t kRowsAhead = 32;
+constexpr size_t kRowsAhead = 64;
+constexpr size_t kWindow = 512;
+// In place of an address.
+constexpr uintptr_t kPadding = 0;
+constexpr uintptr_t kOutOfRange = 1;
 
 // A "row" is made from a block's parameters, and reads `lanes` values from some of its bytes.
 
@@ -20,12 +28,12 @@ template <typename Stored>
 struct FloatRow {
   static constexpr size_t kBits = 8 * sizeof(Stored);
   static constexpr size_t kParamBytes = 0;
+  static constexpr bool kTakesTwoWords = false;
 
   LOWBIT_INLINE explicit FloatRow(const std::byte* /*params*/) {}
   LOWBIT_INLINE F32 operator()(const std::byte* at, size_t lanes) const {
     return load_lanes(reinterpret_cast<const Stored*>(at), lanes);
   }
-  static LOWBIT_INLINE F32 in_column_order(F32 totals) { return totals; }
 };
 
 template <size_t Bits, bool IsFused>
@@ -33,6 +41,8 @@ class LevelRow {
  public:
   static constexpr size_t kBits = Bits;
   static constexpr size_t kParamBytes = IsFused && Bits < 8 ? 4 : 8;
+  // The lanes then alternate between the two words.
+  static constexpr bool kTakesTwoWords = Bits < 8 && kLanes * Bits > 32;
 
   LOWBIT_INLINE explicit LevelRow(const std::byte* params)
       : scale_(param(params)), second_(param(params + kParamBytes / 2)) {}
@@ -46,16 +56,7 @@ class LevelRow {
     }
   }
 
-  static LOWBIT_INLINE F32 in_column_order(F32 totals) {
-    if constexpr (!kTakesTwoWords) return totals;
-    const I32 column = lane_numbers();
-    return as<F32>(permute_lanes(as<I32>(totals), (column & 7) << 1 | column >> 3));
-  }
-
  private:
-  // The lanes then alternate between the two words.
-  static constexpr bool kTakesTwoWords = Bits < 8 && kLanes * Bits > 32;
-
   static LOWBIT_INLINE F32 param(const std::byte* at) {
     if constexpr (kParamBytes == 4) return from_halves(as<U16>(splat(load<int16_t>(at))));
     return splat(load<float>(at));
@@ -66,7 +67,6 @@ class LevelRow {
     if constexpr (Bits == 8) {
       return load_lanes(reinterpret_cast<const uint8_t*>(at), lanes);
     } else if constexpr (kTakesTwoWords) {
-      using U64 = uint64_t __attribute__((vector_size(kBytes)));
       // The parameters follow the levels, so a word that starts among those is in the row.
       const uint64_t words = lanes > 8 ? load<uint64_t>(at) : load<uint32_t>(at);
       return as<I32>(words - U64{}) >> (lane_numbers() >> 1) * int32_t{Bits} & kMask;
@@ -83,115 +83,158 @@ class LevelRow {
   F32 second_;
 };
 
-struct Pass {
-  Bag bag;
-  size_t start;   // The place of its first column in a row, in bytes.
-  size_t params;  // Likewise.
-  size_t lanes;   // For a pass of one vector.
-  float* totals;
+LOWBIT_INLINE uintptr_t address_of(const BagJob& job, int64_t index) {
+  if (job.zero_row != nullptr && index == kZeroRowIndex)
+    return reinterpret_cast<uintptr_t>(job.zero_row);
+  if (job.zero_row != nullptr && index == kPaddingIndex) return kPadding;
+  const int64_t row = job.wraps && index < 0 ? index + job.rows : index;
+  if (row < 0 || row >= job.rows) return kOutOfRange;
+  return row == job.padding ? kPadding
+                            : reinterpret_cast<uintptr_t>(job.table + row * job.row_stride);
+}
+
+template <typename Index>
+[[gnu::noinline]] void locate(const BagJob& shared_job, size_t first, size_t count, uintptr_t* to) {
+  const BagJob job = shared_job;  // A copy that stores cannot alias.
+  constexpr size_t kAtOnce = kBytes / sizeof(uint64_t);
+  using Narrow = int32_t __attribute__((vector_size(kBytes / 2)));
+  const Index* indices = static_cast<const Index*>(job.indices) + first;
+  for (size_t at = 0; at < count; at += kAtOnce) {
+    if (at + kAtOnce <= count) {
+      const U64 rows = sizeof(Index) == 8
+                           ? load<U64>(indices + at)
+                           : __builtin_convertvector(load<Narrow>(indices + at), U64);
+      store(to + at,
+            rows * static_cast<uint64_t>(job.row_stride) + reinterpret_cast<uintptr_t>(job.table));
+      if (!any(as<I32>((rows >= static_cast<uint64_t>(job.rows)) |
+                       (rows == static_cast<uint64_t>(job.padding)))))
+        continue;
+    }
+    for (size_t i = at; i < min(at + kAtOnce, count); ++i) to[i] = address_of(job, indices[i]);
+  }
+}
+
+// The addresses of some neighbouring indices, and of those that their passes ask for.
+class Window {
+ public:
+  /// Those from `begin` up to `end`, which are at most `kWindow`. None from `limit` on will be
+  /// asked for.
+  LOWBIT_INLINE const uintptr_t* at(const BagJob& job, size_t begin, size_t end, size_t limit) {
+    if (begin < first_ || end > end_) {
+      first_ = begin;
+      end_ = min(begin + kWindow, max(end, limit));
+      const size_t count = min(end_ + kRowsAhead, job.index_count) - begin;
+      (job.has_wide_indices ? locate<int64_t> : locate<int32_t>)(job, begin, count, addresses_);
+      for (size_t i = count; i < end_ + kRowsAhead - begin; ++i)
+        addresses_[i] = addresses_[count - 1];
+    }
+    return addresses_ + (begin - first_);
+  }
+
+ private:
+  size_t first_ = 0;
+  size_t end_ = 0;
+  uintptr_t addresses_[kWindow + kRowsAhead];
 };
 
-LOWBIT_INLINE int64_t index_at(const void* indices, bool are_wide, size_t i) {
-  return are_wide ? static_cast<const int64_t*>(indices)[i]
-                  : static_cast<const int32_t*>(indices)[i];
-}
+struct Pass {
+  size_t start;   // The place of its first column in a row, in bytes.
+  size_t params;  // Likewise.
+  size_t lanes;   // Its columns.
+  bool is_max;    // Only for one vector.
+  bool has_failed;
+  size_t skipped;
+  F32 totals[kMostVectors];
+};
 
-// For an index that is not plainly a row. Returns false if it is out of range, and leaves `row`
-// null if it is padding.
-[[gnu::noinline, gnu::cold]] bool find_row(const BagJob& job, int64_t index,
-                                           const std::byte*& row) {
-  row = nullptr;
-  if (job.zero_row != nullptr) {
-    if (index == kZeroRowIndex) row = job.zero_row;
-    return index == kZeroRowIndex || index == kPaddingIndex;
-  }
-  if (!job.wraps || index >= 0 || index < -job.rows) return false;
-  if (index + job.rows != job.padding) row = job.table + (index + job.rows) * job.row_stride;
-  return true;
-}
-
-// Returns how many rows it took, or -1 for an index that is out of range.
-template <typename Row, size_t Vectors, bool IsMax = false>
-int64_t run_pass(const BagJob& job, const Pass& pass) {
+template <typename Row, size_t Vectors>
+void run_pass(Pass& pass, const uintptr_t* rows, size_t count, const float* weights) {
   constexpr size_t kVectorBytes = kLanes * Row::kBits / 8;
-  constexpr size_t kPassBytes = Vectors * kVectorBytes;
+  constexpr ptrdiff_t kLastByte = Vectors * kVectorBytes + Row::kParamBytes - 1;
+  // What is asked for must fit the first-level cache.
+  constexpr size_t kAhead = kLastByte > 255 ? kRowsAhead / 2 : kRowsAhead;
+  static constexpr float kOne = 1;
   using Max = Extreme<true>;
+  const bool is_max = Vectors == 1 && pass.is_max;
   const size_t lanes = Vectors == 1 ? pass.lanes : kLanes;
-  const size_t last = job.index_count - 1;
+  const auto start = static_cast<ptrdiff_t>(pass.start);
+  const size_t params = pass.params;
+  const size_t weight_step = weights != nullptr ? 1 : 0;
+  if (weights == nullptr) weights = &kOne;
   F32 totals[Vectors];
   LOWBIT_UNROLL
-  for (F32& total : totals) total = IsMax ? Max::identity() : F32{};
-  auto taken = static_cast<int64_t>(pass.bag.end - pass.bag.begin);
-  for (size_t i = pass.bag.begin; i < pass.bag.end; ++i) {
-    // A later index may be any number, which must not overflow.
-    const size_t later = static_cast<size_t>(index_at(job.indices, job.has_wide_indices,
-                                                      min(i + kRowsAhead, last))) *
-                             static_cast<size_t>(job.row_stride) +
-                         reinterpret_cast<uintptr_t>(job.table) + pass.start;
-    constexpr size_t kReach = kPassBytes + Row::kParamBytes - 1;
+  for (size_t v = 0; v < Vectors; ++v) totals[v] = pass.totals[v];
+  for (const uintptr_t* end = rows + count; rows < end; ++rows, weights += weight_step) {
+    const auto later = static_cast<ptrdiff_t>(rows[kAhead]) + start;
+    // Rows mostly start at multiples of eight bytes, so the last eight share a line.
     LOWBIT_UNROLL
-    for (size_t at = 0; at < kReach + kLineBytes; at += kLineBytes) {
-      prefetch(nullptr, static_cast<ptrdiff_t>(later + min(at, kReach)));
-    }
-
-    const int64_t index = index_at(job.indices, job.has_wide_indices, i);
-    const std::byte* row = nullptr;
-    if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(job.rows)) [[unlikely]] {
-      if (!find_row(job, index, row)) return -1;
-    } else if (index != job.padding) {
-      row = job.table + index * job.row_stride;
-    }
-    if (row == nullptr) {
-      --taken;
+    for (ptrdiff_t at = 0; at + 8 <= kLastByte; at += kLineBytes) prefetch(nullptr, later + at);
+    prefetch(nullptr, later + kLastByte);
+    if (*rows <= kOutOfRange) [[unlikely]] {
+      ++pass.skipped;
+      pass.has_failed |= *rows == kOutOfRange;
       continue;
     }
-    const Row read(row + pass.params);
-    const F32 weight = splat(job.weights != nullptr ? job.weights[i] : 1.0F);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the list holds marks beside addresses.
+    const auto* row = reinterpret_cast<const std::byte*>(*rows);
+    const Row read(row + params);
+    const F32 weight = splat(*weights);
     LOWBIT_UNROLL
     for (size_t v = 0; v < Vectors; ++v) {
-      const F32 values = read(row + pass.start + v * kVectorBytes, lanes);
-      totals[v] = IsMax ? Max()(totals[v], Max::enter(values)) : fma(weight, values, totals[v]);
+      const F32 values = read(row + start + v * kVectorBytes, lanes);
+      totals[v] = is_max ? Max()(totals[v], Max::enter(values)) : fma(weight, values, totals[v]);
     }
   }
   LOWBIT_UNROLL
-  for (size_t v = 0; v < Vectors; ++v) {
-    store(pass.totals + v * kLanes,
-          Row::in_column_order(IsMax ? Max::leave(totals[v]) : totals[v]));
-  }
-  return taken;
+  for (size_t v = 0; v < Vectors; ++v) pass.totals[v] = totals[v];
 }
 
 struct Passes {
-  using Run = int64_t (*)(const BagJob&, const Pass&);
+  using Run = void (*)(Pass&, const uintptr_t*, size_t, const float*);
 
   size_t bits;
-  Run sums[4];  // Of 1, 2, 4 and 8 vectors.
-  Run max;      // Of one.
+  bool takes_two_words;
+  Run widths[4];  // Of 1, 2, 4 and 8 vectors. Only the first is always there.
 };
 
-template <typename Row>
+template <typename Row, size_t Vectors, size_t Widths>
+constexpr Passes::Run pass_among() {
+  if constexpr ((Vectors & Widths) != 0 && !kIsPortable) return run_pass<Row, Vectors>;
+  return nullptr;
+}
+
+// `Widths` are those that the format's usual rows and blocks need.
+template <typename Row, size_t Widths>
 constexpr Passes kPassesOf = {
     Row::kBits,
-    {run_pass<Row, 1>, run_pass<Row, 2>, run_pass<Row, 4>, run_pass<Row, kMostVectors>},
-    run_pass<Row, 1, true>};
+    Row::kTakesTwoWords,
+    {run_pass<Row, 1>, pass_among<Row, 2, Widths>(), pass_among<Row, 4, Widths>(),
+     pass_among<Row, kMostVectors, Widths>()}};
 
 // In the order of `RowFormat`.
 constexpr Passes kPasses[] = {
-    kPassesOf<FloatRow<float>>,    kPassesOf<FloatRow<Half>>,    kPassesOf<LevelRow<8, true>>,
-    kPassesOf<LevelRow<4, true>>,  kPassesOf<LevelRow<2, true>>, kPassesOf<LevelRow<8, false>>,
-    kPassesOf<LevelRow<4, false>>,
+    kPassesOf<FloatRow<float>, 2 | 4 | 8>,   kPassesOf<FloatRow<Half>, 2 | 4 | 8>,
+    kPassesOf<LevelRow<8, true>, 2 | 4 | 8>, kPassesOf<LevelRow<4, true>, 2 | 4 | 8>,
+    kPassesOf<LevelRow<2, true>, 4>,         kPassesOf<LevelRow<8, false>, 2 | 4>,
+    kPassesOf<LevelRow<4, false>, 2 | 4>,
 };
 
-LOWBIT_INLINE void write_results(const BagJob& job, const Pass& pass, int64_t taken, size_t column,
-                                 size_t count, std::byte* output) {
-  const F32 divisor = splat(static_cast<float>(taken + pass.bag.uncounted));
-  for_each_piece<kLanes>(count, [&](size_t at, size_t lanes) LOWBIT_INLINE_LAMBDA {
-    F32 results = taken > 0 ? load<F32>(pass.totals + at) : splat(job.if_empty);
-    if (job.mode == BagMode::mean && taken > 0) results /= divisor;
-    if (job.writes_halves) {
-      store_lanes(reinterpret_cast<Half*>(output) + column + at, results, lanes);
+LOWBIT_INLINE void write_results(const BagJob& job, const Passes& passes, const Pass& pass, Bag bag,
+                                 std::byte* output) {
+  const auto taken = static_cast<int64_t>(bag.end - bag.begin - pass.skipped);
+  const bool divides = job.mode == BagMode::mean;
+  const bool writes_halves = job.writes_halves;
+  const I32 lane = lane_numbers();
+  const I32 order = passes.takes_two_words ? (lane & 7) << 1 | lane >> 3 : lane;
+  for_each_piece<kLanes>(pass.lanes, [&](size_t at, size_t lanes) LOWBIT_INLINE_LAMBDA {
+    F32 results = as<F32>(permute_lanes(as<I32>(pass.totals[at / kLanes]), order));
+    if (pass.is_max) results = Extreme<true>::leave(results);
+    if (divides) results /= static_cast<float>(taken + bag.uncounted);
+    if (taken == 0) results = splat(job.if_empty);
+    if (writes_halves) {
+      store_lanes(reinterpret_cast<Half*>(output) + at, results, lanes);
     } else {
-      store_lanes(reinterpret_cast<float*>(output) + column + at, results, lanes);
+      store_lanes(reinterpret_cast<float*>(output) + at, results, lanes);
     }
   });
 }
@@ -199,27 +242,37 @@ LOWBIT_INLINE void write_results(const BagJob& job, const Pass& pass, int64_t ta
 bool reduce(const BagJob& job, const Bag* bags, size_t count, std::byte* output) {
   const RowLayout& layout = job.layout;
   const Passes& passes = kPasses[static_cast<size_t>(layout.format)];
-  const bool is_max = job.mode == BagMode::max;
-  alignas(kLineBytes) float totals[kMostVectors * kLanes];
-  for (size_t bag = 0; bag < count; ++bag) {
+  Window window;
+  Pass pass;
+  pass.is_max = job.mode == BagMode::max;
+  pass.has_failed = false;
+  const F32 identity = pass.is_max ? Extreme<true>::identity() : F32{};
+  for (size_t index = 0; index < count; ++index) {
+    const Bag bag = bags[index];
+    std::byte* results = output + static_cast<ptrdiff_t>(index) * job.output_stride;
     for (size_t first = 0, block = 0; first < layout.columns;
          first += layout.block_columns, block += layout.block_bytes) {
       const size_t columns = min(layout.block_columns, layout.columns - first);
-      for (size_t done = 0; done < columns;) {
-        size_t width = is_max ? 0 : 3;
-        while (width > 0 && kLanes << width > columns - done) --width;
-        const size_t now = min(kLanes << width, columns - done);
-        const Pass pass = {bags[bag], block + done * passes.bits / 8, block + layout.level_bytes,
-                           now, totals};
-        const int64_t taken = (is_max ? passes.max : passes.sums[width])(job, pass);
-        if (taken < 0) return false;
-        write_results(job, pass, taken, first + done, now,
-                      output + static_cast<ptrdiff_t>(bag) * job.output_stride);
-        done += now;
+      for (size_t done = 0; done < columns; done += pass.lanes) {
+        size_t width = pass.is_max ? 0 : 3;
+        while (width > 0 && (kLanes << width > columns - done || !passes.widths[width])) --width;
+        pass.start = block + done * passes.bits / 8;
+        pass.params = block + layout.level_bytes;
+        pass.lanes = min(kLanes << width, columns - done);
+        pass.skipped = 0;
+        LOWBIT_UNROLL
+        for (F32& total : pass.totals) total = identity;
+        for (size_t i = bag.begin; i < bag.end; i += kWindow) {
+          const size_t end = min(i + kWindow, bag.end);
+          passes.widths[width](pass, window.at(job, i, end, bags[count - 1].end), end - i,
+                               job.weights != nullptr ? job.weights + i : nullptr);
+        }
+        write_results(job, passes, pass, bag,
+                      results + (first + done) * (job.writes_halves ? 2 : 4));
       }
     }
   }
-  return true;
+  return !pass.has_failed;
 }
 
 }  // namespace
