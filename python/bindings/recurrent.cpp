@@ -9,6 +9,8 @@
 #include "base/float_mode.h"
 #include "operands.h"
 #include "ops/elementwise/cast.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
 
 namespace lowbit::python {
 namespace {
