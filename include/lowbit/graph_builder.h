@@ -167,6 +167,9 @@ class LOWBIT_API GraphBuilder {
   Value pad(Value x, const std::vector<int64_t>& padding, const PadOptions& options = {});
   /// NumPy's `take`, as for an embedding. A quantized table stays in its few bits.
   Value gather(Value x, Value indices, int64_t axis = 0);
+  /// Combines the rows that each bag of indices names, as `EmbeddingBag` does. The table is of
+  /// floats, a quantized constant, or a constant of fused rows. The result is f32.
+  Value embedding_bag(Value table, Value indices, const BagOptions& options = {});
 
   // Control flow. A body is called once, at once. It may read any earlier value, but its own
   // values end with it. Quantized values enter and leave it as f32.

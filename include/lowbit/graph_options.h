@@ -10,6 +10,7 @@
 
 #include "lowbit/convolution.h"
 #include "lowbit/quant_params.h"
+#include "lowbit/reduction.h"
 #include "lowbit/tensor.h"
 #include "lowbit/value_info.h"
 
@@ -199,6 +200,16 @@ enum class Border : uint8_t { constant, reflect, edge, wrap };
 struct PadOptions {
   Border border = Border::constant;
   double value = 0;  ///< The constant, in real units.
+};
+
+/// These mean the same as in `Bags` and `EmbeddingBagOptions`.
+struct BagOptions {
+  Value offsets = {};
+  Value weights = {};
+  Reduce mode = Reduce::sum;
+  int bits = 0;
+  bool include_last_offset = false;
+  std::optional<int64_t> padding_index = {};
 };
 
 /// Adds the nodes of a branch or of one iteration to the builder, and returns its results.

@@ -390,6 +390,22 @@ LOWBIT_API lowbit_status lowbit_builder_pad(lowbit_builder* builder, lowbit_valu
 LOWBIT_API lowbit_status lowbit_builder_gather(lowbit_builder* builder, lowbit_value x,
                                                lowbit_value indices, int64_t axis, lowbit_value* y);
 
+/// These mean the same as for lowbit_embedding_bag_create and lowbit_embedding_bag_run.
+typedef struct lowbit_bag_options {
+  size_t struct_size;
+  lowbit_value offsets;
+  lowbit_value weights;
+  lowbit_reduce mode;
+  int32_t bits;
+  int64_t include_last_offset;
+  const int64_t* padding_index;
+} lowbit_bag_options;
+
+LOWBIT_API lowbit_status lowbit_builder_embedding_bag(lowbit_builder* builder, lowbit_value table,
+                                                      lowbit_value indices,
+                                                      const lowbit_bag_options* options,
+                                                      lowbit_value* y);
+
 // ---- Control flow ----
 
 /// A branch, or one iteration. `add` is called once, at once. It adds operators to the builder, and

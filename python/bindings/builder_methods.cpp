@@ -107,6 +107,13 @@ Value add_resize(GraphBuilder& g, Call c) {
                    c.flag("antialias"), result_options(c)});
 }
 
+Value add_bags(GraphBuilder& g, Call c) {
+  BagOptions options = {c[2], c[3], c.choice<Reduce>("mode", "sum mean min max"),
+                        static_cast<int>(c.integer("bits")), c.flag("include_last_offset")};
+  if (!c.option("padding_index").is_none()) options.padding_index = c.integer("padding_index");
+  return g.embedding_bag(c[0], c[1], options);
+}
+
 Values add_recurrent(GraphBuilder& g, Call c) {
   const Recurrence layer =
       g.recurrent(c.choice<RecurrentCell>("cell", "lstm gru rnn_tanh rnn_relu"), c[0], c[1], c[2],
@@ -166,6 +173,7 @@ Value layer_method(GraphBuilder& g, std::string_view name, Call c) {
     return g.max_pool_indices(c[0], c.integers("kernel"), pool_options(c));
   if (name == "max_unpool")
     return g.max_unpool(c[0], c[1], c.integers("kernel"), window_options(c));
+  if (name == "embedding_bag") return add_bags(g, c);
   if (name == "resize") return add_resize(g, c);
   if (name == "reduce") {
     return g.reduce(c.choice<Reduce>("function", "sum mean min max"), c[0],

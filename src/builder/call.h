@@ -16,6 +16,11 @@ struct QuantizedTerms {
   Term scales;
   Term zero_points;
   nodes::Spread spread = {};
+
+  /// For a constant.
+  ops::QuantizedMatrix matrix(const nodes::MatrixReader& read) const {
+    return read(*levels->constant, *scales->constant, &*zero_points->constant);
+  }
 };
 
 class Call : public graph::Builder {

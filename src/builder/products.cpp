@@ -52,8 +52,7 @@ Term low_bit_product(Call& g, Term x, const Entry& weights, const ProductOptions
   if (levels.rank() != 2 || levels.size() == 0 || bit_width(levels.dtype()) > 8) return nullptr;
   const QuantizedTerms parts = g.parts(weights);
   const nodes::MatrixReader read = nodes::dequantize_reader(parts.spread, !options.transposed);
-  const ops::QuantizedMatrix matrix =
-      read(*parts.levels->constant, *parts.scales->constant, &*parts.zero_points->constant);
+  const ops::QuantizedMatrix matrix = parts.matrix(read);
   const bool scales_each_step = matrix.tile_columns == 1 && matrix.columns > 1;
   if (scales_each_step) return nullptr;
 

@@ -210,7 +210,11 @@ class Author {
 
   Values movement() {
     const Value x = any();
-    switch (choose_.byte() % 12) {
+    switch (choose_.byte() % 13) {
+      case 12:
+        return {g_.embedding_bag(choose_.flag() ? x : weights({4, 12}), g_.cast(any(), s64),
+                                 {perhaps(), perhaps(), one_of(Reduce::max),
+                                  choose_.flag() ? 0 : 1 << choose_.byte() % 4, choose_.flag()})};
       case 0:
         return {g_.reshape(x, list(choose_.byte() % 4, -1))};
       case 1:

@@ -31,6 +31,31 @@ class Layers(Calls):
         """NumPy's `einsum`."""
         return self._one("einsum", operands, equation=equation)
 
+    def embedding_bag(
+        self,
+        table: Input,
+        indices: Input,
+        offsets: Input | None = None,
+        weights: Input | None = None,
+        *,
+        mode: Literal["sum", "mean", "max"] = "sum",
+        bits: int | None = None,
+        include_last_offset: bool = False,
+        padding_index: int | None = None,
+    ) -> Value:
+        """As `lowbit.EmbeddingBag`, into float32. The table may also be a `QuantizedTensor`.
+
+        To use a large one in place, give `constant(table, borrow=True)`.
+        """
+        return self._one(
+            "embedding_bag",
+            [table, indices, offsets, weights],
+            mode=mode,
+            bits=0 if bits is None else integer(bits, "bits", bits=32),
+            include_last_offset=bool(include_last_offset),
+            padding_index=None if padding_index is None else integer(padding_index, "the padding"),
+        )
+
     def reduce(
         self,
         function: Literal["sum", "mean", "min", "max"],

@@ -24,5 +24,7 @@ enum BagInput : size_t {
 };
 /// Gives f32 rows of `columns`. `read` is empty for a table of floats.
 NewOp embedding_bag_op(const ops::BagSpec& spec, int64_t columns, MatrixReader read = {});
+/// The same with no input for the table: it holds these fused rows, and reads them in place.
+NewOp fused_embedding_bag_op(const ops::BagSpec& spec, const Tensor& rows, int bits);
 
 }  // namespace lowbit::nodes

@@ -3,10 +3,19 @@
 namespace lowbit::nodes {
 namespace {
 
+struct FusedRows {
+  Tensor owner;
+  ops::BagTable table;
+};
+
 class EmbeddingBag final : public Op {
  public:
   EmbeddingBag(const ops::BagSpec& spec, int64_t columns, MatrixReader read)
       : spec_(spec), columns_(columns), read_(std::move(read)) {}
+  EmbeddingBag(const ops::BagSpec& spec, const std::shared_ptr<FusedRows>& rows)
+      : spec_(spec),
+        columns_(static_cast<int64_t>(rows->table.layout.columns)),
+        fused_(rows, &rows->table) {}
 
   std::vector<TensorType> infer(const Node& node) const override {
     check_index_type(node.input(kBagIndices), "the indices");
@@ -33,10 +42,12 @@ class EmbeddingBag final : public Op {
       return node.input(input) ? std::optional(node.input_type(input).dtype) : std::nullopt;
     };
     Inputs inputs = {*type_of(kBagIndices), type_of(kBagOffsets),
-                     node.input(kBagWeights) != nullptr, *type_of(kBagTable)};
+                     node.input(kBagWeights) != nullptr, type_of(kBagTable).value_or(DType::u8),
+                     fused_};
     if (read_) {
-      inputs.packed = std::make_shared<ops::AffineTable>(
+      const auto copy = std::make_shared<ops::AffineTable>(
           read_(*values[kBagTable], *values[kBagScales], values[kBagZeroPoints]));
+      inputs.packed = {copy, &copy->table};
     }
     return [this, inputs](std::span<const Shape> shapes) { return Binding{bind(inputs, shapes)}; };
   }
@@ -47,7 +58,7 @@ class EmbeddingBag final : public Op {
     std::optional<DType> offsets;
     bool has_weights;
     DType table;
-    std::shared_ptr<const ops::AffineTable> packed = {};
+    std::shared_ptr<const ops::BagTable> packed;
   };
 
   ops::Step bind(const Inputs& inputs, std::span<const Shape> shapes) const {
@@ -58,7 +69,7 @@ class EmbeddingBag final : public Op {
     require(inputs.packed || (shapes.back().size() == 2 && shapes.back()[1] == columns_),
             "the table has shape ", shapes.back(), ", but must have ", columns_, " columns");
     const ops::BagTable table =
-        inputs.packed ? inputs.packed->table
+        inputs.packed ? *inputs.packed
                       : ops::float_table(inputs.table, nullptr, shapes.back()[0], columns_);
     ops::BagOperands shaped = {
         .indices = {inputs.indices, nullptr, static_cast<size_t>(element_count(shapes[0]))},
@@ -86,6 +97,7 @@ class EmbeddingBag final : public Op {
   ops::BagSpec spec_;
   int64_t columns_;
   MatrixReader read_;
+  std::shared_ptr<const ops::BagTable> fused_;
 };
 
 }  // namespace
@@ -93,6 +105,11 @@ class EmbeddingBag final : public Op {
 NewOp embedding_bag_op(const ops::BagSpec& spec, int64_t columns, MatrixReader read) {
   require(columns > 0, "the table has no columns");
   return named("EmbeddingBag", make_op<EmbeddingBag>(spec, columns, std::move(read)));
+}
+
+NewOp fused_embedding_bag_op(const ops::BagSpec& spec, const Tensor& rows, int bits) {
+  const auto held = std::make_shared<FusedRows>(FusedRows{rows, ops::table_view(rows, bits)});
+  return named("EmbeddingBag", make_op<EmbeddingBag>(spec, held));
 }
 
 }  // namespace lowbit::nodes

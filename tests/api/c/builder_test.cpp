@@ -168,6 +168,8 @@ TEST_F(CBuilder, MovesElements) {
   expect(add(lowbit_builder_slice, add(lowbit_builder_flatten, x, 0, 1), 0, 1, 4, 2), {3, 4});
   expect(add(lowbit_builder_gather, add(lowbit_builder_reshape, row, kTwos, 2), indices({1}), 1),
          {2, 4});
+  const lowbit_bag_options bags = {sizeof bags, indices({0, 1}), 0, LOWBIT_REDUCE_MEAN};
+  expect(add(lowbit_builder_embedding_bag, x, indices({1, 0, 1}), &bags), {2, 4, 1.5, 3.5});
   const auto halves = add_several(lowbit_builder_split, row, 0, kTwos, 2);
   const lowbit_value parts[] = {halves[1], halves[0]};
   expect(add(lowbit_builder_concat, parts, 2, 0), {3, 4, 1, 2});
@@ -236,16 +238,17 @@ TEST_F(CBuilder, RefusesBadArgumentsAndGoesOn) {
 TEST(CAbi, TheBuildersStructsKeepTheirSizes) {
   static_assert(LOWBIT_UNARY_RELU == 24 && LOWBIT_UNARY_BITWISE_NOT == 29 &&
                 LOWBIT_BINARY_GREATER_OR_EQUAL == 22);
-  EXPECT_EQ(
-      (std::vector{sizeof(lowbit_result_options), sizeof(lowbit_window_options),
-                   sizeof(lowbit_unary_options), sizeof(lowbit_product_options),
-                   sizeof(lowbit_conv_options), sizeof(lowbit_transposed_conv_options),
-                   sizeof(lowbit_pool_options), sizeof(lowbit_resize_options),
-                   sizeof(lowbit_detection_options), sizeof(lowbit_reduce_options),
-                   sizeof(lowbit_norm_options), sizeof(lowbit_attention_options),
-                   sizeof(lowbit_rotary_options), sizeof(lowbit_recurrence_options),
-                   sizeof(lowbit_body), sizeof(lowbit_attribute), sizeof(lowbit_onnx_options)}),
-      (std::vector<size_t>{24, 64, 24, 32, 48, 64, 32, 64, 48, 40, 24, 56, 32, 64, 32, 24, 40}));
+  EXPECT_EQ((std::vector{sizeof(lowbit_result_options), sizeof(lowbit_window_options),
+                         sizeof(lowbit_unary_options), sizeof(lowbit_product_options),
+                         sizeof(lowbit_conv_options), sizeof(lowbit_transposed_conv_options),
+                         sizeof(lowbit_pool_options), sizeof(lowbit_resize_options),
+                         sizeof(lowbit_detection_options), sizeof(lowbit_reduce_options),
+                         sizeof(lowbit_norm_options), sizeof(lowbit_attention_options),
+                         sizeof(lowbit_rotary_options), sizeof(lowbit_recurrence_options),
+                         sizeof(lowbit_body), sizeof(lowbit_attribute), sizeof(lowbit_onnx_options),
+                         sizeof(lowbit_bag_options)}),
+            (std::vector<size_t>{24, 64, 24, 32, 48, 64, 32, 64, 48, 40, 24, 56, 32, 64, 32, 24, 40,
+                                 48}));
 }
 
 }  // namespace

@@ -142,6 +142,38 @@ def test_recurrent_layers_in_integers(run, normal, cell, rows, dtype, block):
     assert not np.array_equal(exact, rounded)
 
 
+@pytest.mark.parametrize("form", ["float32", "float16", "int8", "int4", 8, 4, 2])
+def test_embedding_bags(run, normal, form):
+    table, bits = normal(9, 64), form if isinstance(form, int) else None
+    if bits:
+        table = lowbit.pack_embeddings(table, bits)
+        rows = np.float64(lowbit.unpack_embeddings(table, bits))
+    else:
+        table = table.astype(form) if "float" in form else low_bit_matrix(table, form, 32)
+        rows = np.float64(table) if "float" in form else real(table)
+    indices, offsets, weights = np.int32([3, 8, 0, 3, 5]), np.array([0, 3, 3]), normal(5)
+
+    def bags(g, indices, offsets, weights):
+        shared = g.constant(table, borrow=True)
+        return [
+            g.embedding_bag(shared, indices, offsets, weights, bits=bits),
+            g.embedding_bag(
+                shared, g.unsqueeze(indices, 0), mode="mean", padding_index=-1, bits=bits
+            ),
+            g.embedding_bag(
+                shared, indices, offsets, mode="max", include_last_offset=True, bits=bits
+            ),
+        ]
+
+    sums, mean, largest = run(bags, indices, offsets, weights)
+    close(sums, [part.sum(0) for part in np.split(rows[indices] * weights[:, None], [3, 3])])
+    close(mean, [rows[[3, 0, 3, 5]].mean(0)])
+    close(largest, [rows[[3, 8, 0]].max(0), np.zeros(64)])
+    assert [node.op for node in run.nodes] == ["EmbeddingBag"] * 3
+    with pytest.raises(lowbit.InvalidArgumentError, match=r"EmbeddingBag.*index 9"):
+        run(bags, indices + 1, offsets, weights)
+
+
 def test_encodings_are_declared_and_can_be_put_on_integers():
     g = lowbit.GraphBuilder()
     x = g.with_encoding(g.input("x", np.int8, [2]), Encoding(np.int8, 0.5, 1))

@@ -269,3 +269,18 @@ lowbit_status lowbit_builder_recurrent(lowbit_builder* builder, lowbit_cell cell
     return std::vector{layer.sequence, layer.hidden, layer.cell};
   });
 }
+
+lowbit_status lowbit_builder_embedding_bag(lowbit_builder* builder, lowbit_value table,
+                                           lowbit_value indices, const lowbit_bag_options* options,
+                                           lowbit_value* y) {
+  return add_value(__func__, builder, y, [&](GraphBuilder& g) {
+    const auto given = read_struct(options, "options");
+    BagOptions bags = {{given.offsets},
+                       {given.weights},
+                       given.mode != 0 ? reduce_from(given.mode) : Reduce::sum,
+                       given.bits,
+                       given.include_last_offset != 0};
+    if (given.padding_index != nullptr) bags.padding_index = *given.padding_index;
+    return g.embedding_bag({table}, {indices}, bags);
+  });
+}
