@@ -137,12 +137,21 @@ class Window {
   uintptr_t addresses_[kWindow + kRowsAhead];
 };
 
+// For the totals of a row that takes two words.
+LOWBIT_INLINE F32 in_column_order(F32 totals) {
+  if constexpr (kLanes < 16) return totals;
+  const I32 lane = lane_numbers();
+  return as<F32>(permute_lanes(as<I32>(totals), (lane & 7) << 1 | lane >> 3));
+}
+
 struct Pass {
   size_t start;   // The place of its first column in a row, in bytes.
   size_t params;  // Likewise.
   size_t lanes;   // Its columns.
   bool is_max;    // Only for one vector.
   bool has_failed;
+  // If set, the pass is a whole sum of whole vectors, and goes there in place of `totals`.
+  float* results;
   size_t skipped;
   F32 totals[kMostVectors];
 };
@@ -161,9 +170,10 @@ void run_pass(Pass& pass, const uintptr_t* rows, size_t count, const float* weig
   const size_t params = pass.params;
   const size_t weight_step = weights != nullptr ? 1 : 0;
   if (weights == nullptr) weights = &kOne;
+  float* const results = pass.results;
   F32 totals[Vectors];
   LOWBIT_UNROLL
-  for (size_t v = 0; v < Vectors; ++v) totals[v] = pass.totals[v];
+  for (size_t v = 0; v < Vectors; ++v) totals[v] = results != nullptr ? F32{} : pass.totals[v];
   for (const uintptr_t* end = rows + count; rows < end; ++rows, weights += weight_step) {
     const auto later = static_cast<ptrdiff_t>(rows[kAhead]) + start;
     // Rows mostly start at multiples of eight bytes, so the last eight share a line.
@@ -185,8 +195,13 @@ void run_pass(Pass& pass, const uintptr_t* rows, size_t count, const float* weig
       totals[v] = is_max ? Max()(totals[v], Max::enter(values)) : fma(weight, values, totals[v]);
     }
   }
+  if (Row::kTakesTwoWords && results != nullptr) {
+    LOWBIT_UNROLL
+    for (F32& total : totals) total = in_column_order(total);
+  }
+  auto* to = results != nullptr ? results : reinterpret_cast<float*>(pass.totals);
   LOWBIT_UNROLL
-  for (size_t v = 0; v < Vectors; ++v) pass.totals[v] = totals[v];
+  for (size_t v = 0; v < Vectors; ++v) store(to + v * kLanes, totals[v]);
 }
 
 struct Passes {
@@ -224,10 +239,9 @@ LOWBIT_INLINE void write_results(const BagJob& job, const Passes& passes, const 
   const auto taken = static_cast<int64_t>(bag.end - bag.begin - pass.skipped);
   const bool divides = job.mode == BagMode::mean;
   const bool writes_halves = job.writes_halves;
-  const I32 lane = lane_numbers();
-  const I32 order = passes.takes_two_words ? (lane & 7) << 1 | lane >> 3 : lane;
   for_each_piece<kLanes>(pass.lanes, [&](size_t at, size_t lanes) LOWBIT_INLINE_LAMBDA {
-    F32 results = as<F32>(permute_lanes(as<I32>(pass.totals[at / kLanes]), order));
+    F32 results = pass.totals[at / kLanes];
+    if (passes.takes_two_words) results = in_column_order(results);
     if (pass.is_max) results = Extreme<true>::leave(results);
     if (divides) results /= static_cast<float>(taken + bag.uncounted);
     if (taken == 0) results = splat(job.if_empty);
@@ -239,37 +253,64 @@ LOWBIT_INLINE void write_results(const BagJob& job, const Passes& passes, const 
   });
 }
 
-bool reduce(const BagJob& job, const Bag* bags, size_t count, std::byte* output) {
+// Neighbouring columns that one pass takes.
+struct Columns {
+  Passes::Run run;
+  size_t first;
+  size_t count;
+  size_t start;
+  size_t params;
+};
+
+LOWBIT_INLINE Columns columns_from(const BagJob& job, const Passes& passes, size_t first) {
   const RowLayout& layout = job.layout;
-  const Passes& passes = kPasses[static_cast<size_t>(layout.format)];
+  const size_t block = first < layout.block_columns ? 0 : first / layout.block_columns;
+  const size_t done = first - block * layout.block_columns;
+  const size_t left = min(layout.block_columns - done, layout.columns - first);
+  size_t width = job.mode == BagMode::max ? 0 : 3;
+  while (width > 0 && (kLanes << width > left || !passes.widths[width])) --width;
+  return {passes.widths[width], first, min(kLanes << width, left),
+          block * layout.block_bytes + done * passes.bits / 8,
+          block * layout.block_bytes + layout.level_bytes};
+}
+
+bool reduce(const BagJob& job, const Bag* bags, size_t count, std::byte* output) {
+  const Passes& passes = kPasses[static_cast<size_t>(job.layout.format)];
+  const bool is_plain = job.mode == BagMode::sum && !job.writes_halves;
+  const size_t limit = bags[count - 1].end;
+  const Columns leading = columns_from(job, passes, 0);
   Window window;
   Pass pass;
   pass.is_max = job.mode == BagMode::max;
   pass.has_failed = false;
-  const F32 identity = pass.is_max ? Extreme<true>::identity() : F32{};
+  pass.skipped = 0;
   for (size_t index = 0; index < count; ++index) {
-    const Bag bag = bags[index];
+    const Bag& bag = bags[index];
     std::byte* results = output + static_cast<ptrdiff_t>(index) * job.output_stride;
-    for (size_t first = 0, block = 0; first < layout.columns;
-         first += layout.block_columns, block += layout.block_bytes) {
-      const size_t columns = min(layout.block_columns, layout.columns - first);
-      for (size_t done = 0; done < columns; done += pass.lanes) {
-        size_t width = pass.is_max ? 0 : 3;
-        while (width > 0 && (kLanes << width > columns - done || !passes.widths[width])) --width;
-        pass.start = block + done * passes.bits / 8;
-        pass.params = block + layout.level_bytes;
-        pass.lanes = min(kLanes << width, columns - done);
+    const auto run = [&](const Columns& columns, size_t begin, size_t end) LOWBIT_INLINE_LAMBDA {
+      columns.run(pass, window.at(job, begin, end, limit), end - begin,
+                  job.weights != nullptr ? job.weights + begin : nullptr);
+    };
+    const bool is_direct = is_plain && bag.begin < bag.end && bag.end - bag.begin <= kWindow;
+    for (Columns columns = leading;;
+         columns = columns_from(job, passes, columns.first + columns.count)) {
+      pass.start = columns.start;
+      pass.params = columns.params;
+      pass.lanes = columns.count;
+      if (is_direct && columns.count >= kLanes) {
+        pass.results = reinterpret_cast<float*>(results) + columns.first;
+        run(columns, bag.begin, bag.end);
+      } else {
+        pass.results = nullptr;
         pass.skipped = 0;
         LOWBIT_UNROLL
-        for (F32& total : pass.totals) total = identity;
-        for (size_t i = bag.begin; i < bag.end; i += kWindow) {
-          const size_t end = min(i + kWindow, bag.end);
-          passes.widths[width](pass, window.at(job, i, end, bags[count - 1].end), end - i,
-                               job.weights != nullptr ? job.weights + i : nullptr);
-        }
+        for (F32& total : pass.totals) total = pass.is_max ? Extreme<true>::identity() : F32{};
+        for (size_t i = bag.begin; i < bag.end; i += kWindow)
+          run(columns, i, min(i + kWindow, bag.end));
         write_results(job, passes, pass, bag,
-                      results + (first + done) * (job.writes_halves ? 2 : 4));
+                      results + columns.first * (job.writes_halves ? 2 : 4));
       }
+      if (columns.first + columns.count == job.layout.columns) break;
     }
   }
   return !pass.has_failed;

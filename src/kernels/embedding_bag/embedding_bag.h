@@ -62,7 +62,7 @@ struct BagJob {
 };
 
 struct EmbeddingBagKernels {
-  /// Writes a row for each bag. Returns false if an index is out of
+  /// Writes a row for each of one or more bags. Returns false if an index is out of
   /// range.
   bool (*reduce)(const BagJob& job, const Bag* bags, size_t count, std::byte* output);
 };
