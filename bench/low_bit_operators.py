@@ -23,7 +23,8 @@ from parts import Arguments, Measurement, Measurements, Part, matching, speedup
 
 THREADS = (1, 2)
 LIBRARIES = ("lowbit", "FBGEMM", "XNNPACK", "PyTorch")
-TURN_SECONDS = 0.01
+# Threads that have just woken may share a core for some milliseconds.
+TURN_SECONDS = {1: 0.01, 2: 0.08}
 
 
 def measure(name: str, args: Arguments) -> Measurement:
@@ -46,7 +47,11 @@ def measure(name: str, args: Arguments) -> Measurement:
         right = {library: is_right(call) for library, call in calls.items()}
         runs = {library: call.run for library, call in calls.items()}
         timings = race(
-            runs, rounds=args.rounds, turn_seconds=TURN_SECONDS, threaded=threads > 1, warmed=True
+            runs,
+            rounds=args.rounds,
+            turn_seconds=TURN_SECONDS[threads],
+            threaded=threads > 1,
+            warmed=True,
         )
         row[str(threads)] = {x: {"times": timings[x].rounds, "right": right[x]} for x in calls}
     return row

@@ -128,7 +128,7 @@ ops::ProductSpec product_spec(const Tensor& weights, const ops::WeightMapping& m
   if (!options.weight_zero_points.empty()) spec.weight_zero_points = options.weight_zero_points;
   const bool takes_blocks = std::is_same_v<Options, MatMulOptions>;
   if (mapping.params &&
-      !(takes_blocks && mapping.params->granularity() == Granularity::per_block)) {
+      (!takes_blocks || mapping.params->granularity() != Granularity::per_block)) {
     take_weight_params(mapping, *mapping.params, spec);
   }
   if (bias) {
@@ -152,7 +152,7 @@ ops::PackedWeights pack(const Tensor& weights, const std::optional<Tensor>& bias
 // 4-bit weights, so the mapping drops them if the product's own, in f32, are the same numbers.
 std::optional<QuantParams> take_blocks(const Tensor& weights, ops::WeightMapping& mapping) {
   if (!mapping.params || mapping.params->granularity() != Granularity::per_block) return {};
-  const QuantParams blocks = permute_params(*mapping.params, weights.shape(), mapping.order);
+  QuantParams blocks = permute_params(*mapping.params, weights.shape(), mapping.order);
   require(blocks.axis() == 1,
           "the weights' blocks lie along the output channels, but must lie along the inputs");
   if (std::ranges::all_of(blocks.scales(), [](double s) { return static_cast<float>(s) == s; })) {

@@ -166,11 +166,9 @@ template <size_t Bits, size_t Rows = kTileRows<Bits>>
 LOWBIT_INLINE void multiply_any_tile(const BlockFormat& format, const RowTile& tile, size_t rows) {
   if constexpr (Rows == 1) {
     multiply_lone_row<Bits>(format, tile.panel, tile.rows, tile.sums);
-  } else if constexpr (!has_tile<Bits>(Rows)) {
+  } else if (rows < Rows || !has_tile<Bits>(Rows)) {
     multiply_any_tile<Bits, Rows - 1>(format, tile, rows);
-  } else if (rows < Rows) {
-    multiply_any_tile<Bits, Rows - 1>(format, tile, rows);
-  } else {
+  } else if constexpr (has_tile<Bits>(Rows)) {
     __builtin_memset(tile.sums, 0, Rows * kWordRowBytes);
     multiply_tile<Bits, Rows>(format, tile);
   }

@@ -10,6 +10,7 @@
 #include "ops/matmul/slab_product.h"
 #include "ops/packing_memo.h"
 #include "ops/quantize/row_params.h"
+#include "tensor/dtype.h"
 
 namespace lowbit::ops {
 namespace {

@@ -71,7 +71,7 @@ std::unique_ptr<PreparedProduct> prepare_quantized_matmul(const Tensor& weights,
   const bool can_stay_packed = spec.scale_per_call && is_sub_byte(weights.dtype()) &&
                                fits_32_bits && spec.groups == 1 &&
                                is_vector_float(product.output.type) &&
-                               !(product.bias && product.bias->dtype() == DType::s32);
+                               (!product.bias || product.bias->dtype() != DType::s32);
   if (!has_floats && !spec.blocks && !can_stay_packed) {
     for (const int32_t zero_point : product.weight_zero_points) {
       check_encoding({weights.dtype(), 1.0F, zero_point}, "the weights");

@@ -134,8 +134,8 @@ std::optional<std::vector<Place>> Matcher::arguments(std::string_view function, 
   }
   if (function != node->label || function_of(*node) == Function::cast) return {};
   if (function == "Gather" && gather_axis(node) != 0) return {};
-  std::vector<Place> places;
-  for (size_t i = 0; i < node->input_count(); ++i) places.push_back(place.input(i));
+  std::vector<Place> places(node->input_count());
+  for (size_t i = 0; i < places.size(); ++i) places[i] = place.input(i);
   if (function == "Slice") {
     places.resize(5);
     if ((places[3].value && places[3].number() != 0) ||
