@@ -56,6 +56,7 @@ RUNS = {
     "sweep": Run("sweep", needs_suite=False),
     "full_range": Run("full_range", "--suite targets"),
     "footprint": Run("footprint", "--suite targets"),
+    "weight_cache": Run("weight_cache", needs_suite=False),
     "batches": Run("batches", "--suite targets"),
     "small_model": Run("small_model", needs_suite=False),
     "pytorch": Run("pytorch_modules", needs_suite=False),

@@ -2,11 +2,11 @@
 # CONTRIBUTING.md describes each target.
 
 .PHONY: check-sanitizers check-asan check-asan-brief check-asan-python check-tsan fuzzers fuzz \
-  fuzz-builder fuzz-language fuzz-model fuzz-operator fuzz-reader
+  fuzz-builder fuzz-cache fuzz-language fuzz-model fuzz-operator fuzz-reader
 
 check-sanitizers: check-asan check-asan-python check-tsan
 
-FUZZERS := builder language model operator reader
+FUZZERS := builder cache language model operator reader
 MOST_BYTES_language := 400000
 MOST_BYTES_operator := 160
 FUZZ_SECONDS ?= 1200
@@ -19,6 +19,7 @@ fuzzers: extension
 	$(BUILD) --preset asan --parallel $(JOBS) --target $(FUZZERS:=_fuzzer)
 	"$(PYTHON)" tests/fuzz/seeds.py build/seeds
 	PYTHONPATH=tests/python/language "$(PYTHON)" tests/fuzz/language_seeds.py build/seeds/language
+	"$(PYTHON)" tests/fuzz/cache_seeds.py build/seeds/cache
 
 # Most nodes are tested from Python. Replaying the seeds runs those models under the sanitizers.
 check-asan: fuzzers

@@ -8,6 +8,7 @@ from pathlib import Path
 LAYERS = (
     "base",
     "tensor",
+    "cache",
     "simd",
     "kernels",
     "ops",
@@ -55,6 +56,7 @@ PUBLIC_HEADERS = {
     "executor.h": "base",
     "export.h": "base",
     "model_metadata.h": "base",
+    "weight_cache.h": "base",
     "quant_params.h": "tensor",
     "tensor.h": "tensor",
     "value_info.h": "tensor",

@@ -11,6 +11,7 @@
 #include "lowbit/export.h"
 #include "lowbit/sampling.h"
 #include "lowbit/session.h"
+#include "lowbit/weight_cache.h"
 
 namespace lowbit {
 
@@ -29,6 +30,9 @@ struct LanguageModelOptions {
   size_t context_length = 0;
   /// How keys and values are stored: f16, or s8 with a scale for each.
   DType cache_type = DType::f16;
+  /// A folder for the packed weights and its size, as in `SessionOptions`.
+  std::filesystem::path weight_cache = {};
+  uint64_t weight_cache_limit = 0;
 };
 
 /// A GGUF file, or an ONNX export of a decoder. Copies share it, and so do its contexts, which keep
@@ -42,6 +46,7 @@ class LOWBIT_API LanguageModel {
   size_t context_length() const noexcept;
   size_t cache_bytes_per_token() const noexcept;
   int threads() const noexcept;
+  const WeightCacheReport& weight_cache() const noexcept { return weight_cache_; }
 
   /// The nodes of a step of this many tokens, with their median times unless `runs` is 0.
   std::vector<NodeReport> profile(size_t tokens, int runs) const;
@@ -50,6 +55,7 @@ class LOWBIT_API LanguageModel {
   friend class Context;
   friend class Generator;
 
+  WeightCacheReport weight_cache_;
   std::shared_ptr<language::Engine> engine_;
 };
 

@@ -185,7 +185,26 @@ typedef struct lowbit_session_options {
   /// Which of a TFLite model's signatures to load; NULL means its main one.
   const char* signature;
   const uint64_t* seed;  ///< For random operators that have none; NULL means one from the system.
+  /// A folder that keeps packed weights, so that later loads are quick and share them; or NULL.
+  const char* weight_cache;
+  uint64_t weight_cache_limit;  ///< The most bytes of this user's files there; 0 means 32 GiB.
 } lowbit_session_options;
+
+/// What a load did with its `weight_cache`.
+enum {
+  LOWBIT_WEIGHT_CACHE_OFF = 0,
+  LOWBIT_WEIGHT_CACHE_FOUND = 1,    ///< The packed weights were there, and are mapped.
+  LOWBIT_WEIGHT_CACHE_WRITTEN = 2,  ///< They are there now, and are mapped.
+  LOWBIT_WEIGHT_CACHE_UNUSED = 3    ///< The folder could not serve, and the model does without.
+};
+
+typedef struct lowbit_weight_cache_info {
+  size_t struct_size;
+  int32_t outcome;
+  int32_t reserved;
+  const char* file;     ///< The one that is mapped, or "".
+  const char* problem;  ///< Why the folder is unused, or "".
+} lowbit_weight_cache_info;
 
 typedef struct lowbit_session_info {
   size_t struct_size;
@@ -236,6 +255,8 @@ LOWBIT_API void lowbit_session_destroy(lowbit_session* session);
 
 LOWBIT_API lowbit_status lowbit_session_get_info(const lowbit_session* session,
                                                  lowbit_session_info* info);
+LOWBIT_API lowbit_status lowbit_session_get_weight_cache(const lowbit_session* session,
+                                                         lowbit_weight_cache_info* info);
 LOWBIT_API lowbit_status lowbit_session_get_input(const lowbit_session* session, size_t index,
                                                   lowbit_value_info* info);
 LOWBIT_API lowbit_status lowbit_session_get_output(const lowbit_session* session, size_t index,
@@ -280,6 +301,8 @@ typedef struct lowbit_language_model_options {
   size_t context_length;   ///< The most tokens of a context; 0 means the model's own limit.
   lowbit_type cache_type;  ///< LOWBIT_F16, which is the default, or LOWBIT_S8.
   int32_t reserved;
+  const char* weight_cache;  ///< These two are as for a session too.
+  uint64_t weight_cache_limit;
 } lowbit_language_model_options;
 
 typedef struct lowbit_language_model_info {
@@ -297,6 +320,8 @@ LOWBIT_API lowbit_status lowbit_language_model_load(const char* path,
 LOWBIT_API void lowbit_language_model_destroy(lowbit_language_model* model);
 LOWBIT_API lowbit_status lowbit_language_model_get_info(const lowbit_language_model* model,
                                                         lowbit_language_model_info* info);
+LOWBIT_API lowbit_status lowbit_language_model_get_weight_cache(const lowbit_language_model* model,
+                                                                lowbit_weight_cache_info* info);
 
 LOWBIT_API lowbit_status lowbit_context_create(const lowbit_language_model* model,
                                                lowbit_context** context);

@@ -18,3 +18,4 @@
 #include "lowbit/sampling.h"
 #include "lowbit/session.h"
 #include "lowbit/tensor.h"
+#include "lowbit/weight_cache.h"

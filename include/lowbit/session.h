@@ -17,6 +17,7 @@
 #include "lowbit/model_metadata.h"
 #include "lowbit/tensor.h"
 #include "lowbit/value_info.h"
+#include "lowbit/weight_cache.h"
 
 namespace lowbit {
 
@@ -52,6 +53,11 @@ struct SessionOptions {
   /// A model with overridable initializers needs its bytes after loading. If this keeps them alive
   /// and unchanged, the session holds on to it instead of copying them.
   std::shared_ptr<const void> bytes_owner = {};
+  /// If set, a folder that keeps the packed weights of models from files or bytes. Later loads map
+  /// them, and so are quick and share their memory; see docs/weight-cache.md.
+  std::filesystem::path weight_cache = {};
+  /// The most bytes that this user's files in that folder may take; 0 means 32 GiB.
+  uint64_t weight_cache_limit = 0;
 };
 
 struct RunOptions {
@@ -83,6 +89,7 @@ class LOWBIT_API Session {
   const std::vector<ValueInfo>& overridable_initializers() const noexcept;
   const ModelMetadata& metadata() const noexcept;
   int threads() const noexcept;
+  const WeightCacheReport& weight_cache() const noexcept;
 
   /// Runs the model on inputs of any strides. Returns the named outputs in the order asked, or all
   /// of them in the model's order if `output_names` is empty. Nodes that only other outputs need do

@@ -13,6 +13,8 @@
 
 namespace lowbit {
 
+struct TensorWatch;
+
 using Shape = std::vector<int64_t>;
 /// Distances between neighbours along each axis, in elements. They may be zero or negative.
 using Strides = std::vector<int64_t>;
@@ -48,7 +50,10 @@ class LOWBIT_API Tensor {
   bool is_contiguous() const noexcept;
 
   /// The first element, or the byte that holds it.
-  void* raw_data() const noexcept { return data_.get(); }
+  void* raw_data() const noexcept {
+    if (watch_ != nullptr) note_read();
+    return data_.get();
+  }
   /// The first element; throws unless `T` matches the element type.
   template <typename T>
   T* data() const {
@@ -100,8 +105,10 @@ class LOWBIT_API Tensor {
   Tensor appended(Tensor item) const;
 
  private:
+  friend struct TensorAccess;
   struct Items;
 
+  [[gnu::cold]] void note_read() const noexcept;
   void expect_dtype(DType type) const;
   /// Moves the first element by `distance` elements.
   void advance(int64_t distance);
@@ -109,6 +116,7 @@ class LOWBIT_API Tensor {
   void write_elements(const Tensor& from) const;
 
   std::shared_ptr<void> data_;
+  TensorWatch* watch_ = nullptr;  ///< Of weights that go through a cache. `data_` keeps it alive.
   DType dtype_ = DType::f32;
   uint8_t place_in_byte_ = 0;  ///< How many packed elements precede the first in its byte.
   bool is_none_ = false;

@@ -10,6 +10,7 @@
 #include "arrays.h"
 #include "base/error.h"
 #include "builder_call.h"
+#include "weight_cache.h"
 
 namespace lowbit::python {
 
@@ -65,9 +66,13 @@ nb::tuple describe_value(const GraphBuilder& g, uint64_t value) {
 
 // Python keeps other threads from the builder meanwhile.
 Session build_session(GraphBuilder& g, int threads, size_t memory_limit,
-                      std::optional<uint64_t> seed) {
-  return without_gil(
-      [&] { return g.build({.threads = threads, .memory_limit = memory_limit, .seed = seed}); });
+                      std::optional<uint64_t> seed, const nb::bytes& weight_cache) {
+  return without_gil([&] {
+    return g.build({.threads = threads,
+                    .memory_limit = memory_limit,
+                    .seed = seed,
+                    .weight_cache = to_folder(weight_cache)});
+  });
 }
 
 }  // namespace
@@ -78,7 +83,8 @@ void bind_builder(nb::module_& module) {
       .def(nb::init<>())
       .def("call", call_method, "method"_a, "operands"_a, "options"_a)
       .def("info", describe_value, "value"_a)
-      .def("build", build_session, "threads"_a, "memory_limit"_a, "seed"_a.none());
+      .def("build", build_session, "threads"_a, "memory_limit"_a, "seed"_a.none(),
+           "weight_cache"_a = nb::bytes(""));
 }
 
 }  // namespace lowbit::python

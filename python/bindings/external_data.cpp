@@ -2,53 +2,19 @@
 // where that may lie.
 #include "import/onnx/external_data.h"
 
-#include <map>
-#include <vector>
-
 #include "base/error.h"
-#include "import/onnx/model_file.h"
-#include "import/onnx/payloads.h"
 #include "module.h"
 
 namespace lowbit::python {
 namespace {
 
-using onnx::MessageKind;
-
-constexpr size_t kMostFiles = 100'000;
-
-// By location, each tensor's offset and size.
-using Ranges = std::map<std::string, std::vector<std::pair<uint64_t, uint64_t>>>;
-
 std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
-void scan(onnx::Bytes message, MessageKind kind, int depth, Ranges& found) {
-  require(depth <= onnx::kDeepestMessage, "the messages are nested too deeply");
-  if (kind != MessageKind::tensor) {
-    onnx::for_each_field(message, [&](const onnx::Field& field) {
-      const auto inner = onnx::toward_tensor(kind, field.number);
-      if (inner) scan(field.payload, *inner, depth + 1, found);
-    });
-  } else if (const auto range = onnx::external_range(message)) {
-    found[std::string(range->location)].emplace_back(range->offset, range->size);
-    if (found.size() > kMostFiles) {
-      fail(ErrorCode::limit_exceeded, "the model names more than ", kMostFiles,
-           " external data files");
-    }
-  }
-}
-
 nb::dict external_ranges(const nb::bytes& path) {
   const std::string name = to_string(path);
-  Ranges found;
-  try {
-    const ReleasedGil released;
-    with_context(name, [&] { scan(onnx::ModelFile(name).bytes(), MessageKind::model, 0, found); });
-  } catch (const Error& error) {
-    // Damage only ends the scan: refusing such a model is the loader's job.
-    if (error.code() == ErrorCode::io || error.code() == ErrorCode::limit_exceeded) throw;
-  }
+  const onnx::ExternalRanges found =
+      without_gil([&] { return with_context(name, [&] { return onnx::external_ranges(name); }); });
   nb::dict result;
   for (const auto& [location, ranges] : found) {
     nb::list list;

@@ -11,6 +11,7 @@
 #include "module.h"
 #include "ops/elementwise/cast.h"
 #include "runs.h"
+#include "weight_cache.h"
 
 namespace lowbit::python {
 namespace {
@@ -54,14 +55,17 @@ nb::tuple read_gguf(const nb::bytes& path) {
 }
 
 void load_model(LanguageModel* self, const nb::bytes& path, int threads, size_t memory_limit,
-                size_t context_length, const std::string& cache) {
+                size_t context_length, const std::string& cache, const nb::bytes& weight_cache,
+                uint64_t weight_cache_limit) {
   require(cache == "f16" || cache == "int8", "the cache is \"", cache,
           "\", but must be \"f16\" or \"int8\"");
   const std::filesystem::path name(std::string(path.c_str(), path.size()));
   const LanguageModelOptions options = {.threads = threads,
                                         .memory_limit = memory_limit,
                                         .context_length = context_length,
-                                        .cache_type = cache == "f16" ? DType::f16 : DType::s8};
+                                        .cache_type = cache == "f16" ? DType::f16 : DType::s8,
+                                        .weight_cache = to_folder(weight_cache),
+                                        .weight_cache_limit = weight_cache_limit};
   new (self) LanguageModel(without_gil([&] { return LanguageModel(name, options); }));
 }
 
@@ -158,7 +162,9 @@ void bind_language_model(nb::module_& module) {
              "handles_signals"_a);
   nb::class_<LanguageModel>(module, "LanguageModel")
       .def("__init__", load_model, "path"_a, "threads"_a, "memory_limit"_a, "context_length"_a,
-           "cache"_a)
+           "cache"_a, "weight_cache"_a = nb::bytes(""), "weight_cache_limit"_a = 0)
+      .def("weight_cache",
+           [](const LanguageModel& self) { return from_report(self.weight_cache()); })
       .def_prop_ro("vocabulary_size", &LanguageModel::vocabulary_size)
       .def_prop_ro("context_length", &LanguageModel::context_length)
       .def_prop_ro("cache_bytes_per_token", &LanguageModel::cache_bytes_per_token)

@@ -14,6 +14,7 @@
 #include "module.h"
 #include "plain_run.h"
 #include "runs.h"
+#include "weight_cache.h"
 
 namespace lowbit::python {
 namespace {
@@ -71,15 +72,21 @@ NamedTensors to_feeds(const Session& session, const std::map<std::string, nb::ob
 }
 
 Session from_path(const nb::bytes& path, int threads, size_t memory_limit,
-                  std::optional<uint64_t> seed, const std::string& signature) {
+                  std::optional<uint64_t> seed, const std::string& signature,
+                  const nb::bytes& weight_cache, uint64_t weight_cache_limit) {
   const std::filesystem::path name(std::string(path.c_str(), path.size()));
-  const SessionOptions options = {
-      .threads = threads, .memory_limit = memory_limit, .signature = signature, .seed = seed};
+  const SessionOptions options = {.threads = threads,
+                                  .memory_limit = memory_limit,
+                                  .signature = signature,
+                                  .seed = seed,
+                                  .weight_cache = to_folder(weight_cache),
+                                  .weight_cache_limit = weight_cache_limit};
   return without_gil([&] { return Session(name, options); });
 }
 
 Session from_bytes(const nb::bytes& model, int threads, size_t memory_limit,
-                   std::optional<uint64_t> seed, const std::string& signature) {
+                   std::optional<uint64_t> seed, const std::string& signature,
+                   const nb::bytes& weight_cache, uint64_t weight_cache_limit) {
   const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
   const auto release = [](PyObject* held) {
     const nb::gil_scoped_acquire gil;
@@ -89,7 +96,9 @@ Session from_bytes(const nb::bytes& model, int threads, size_t memory_limit,
                                   .memory_limit = memory_limit,
                                   .signature = signature,
                                   .seed = seed,
-                                  .bytes_owner = {model.inc_ref().ptr(), release}};
+                                  .bytes_owner = {model.inc_ref().ptr(), release},
+                                  .weight_cache = to_folder(weight_cache),
+                                  .weight_cache_limit = weight_cache_limit};
   return without_gil([&] { return Session(bytes, options); });
 }
 
@@ -142,15 +151,18 @@ void bind_session(nb::module_& module) {
           "If set, a run draws the random numbers of the first run of a session with this seed.");
   nb::class_<Session>(module, "Session")
       .def_static("from_path", from_path, "path"_a, "threads"_a, "memory_limit"_a,
-                  "seed"_a.none() = nb::none(), "signature"_a = "")
+                  "seed"_a.none() = nb::none(), "signature"_a = "",
+                  "weight_cache"_a = nb::bytes(""), "weight_cache_limit"_a = 0)
       .def_static("from_bytes", from_bytes, "model"_a, "threads"_a, "memory_limit"_a,
-                  "seed"_a.none() = nb::none(), "signature"_a = "")
+                  "seed"_a.none() = nb::none(), "signature"_a = "",
+                  "weight_cache"_a = nb::bytes(""), "weight_cache_limit"_a = 0)
       .def("inputs", [](const Session& self) { return to_list(self.inputs(), from_value); })
       .def("outputs", [](const Session& self) { return to_list(self.outputs(), from_value); })
       .def("overridable_initializers",
            [](const Session& self) { return to_list(self.overridable_initializers(), from_value); })
       .def("metadata", metadata_of)
       .def("threads", [](const Session& self) { return self.threads(); })
+      .def("weight_cache", [](const Session& self) { return from_report(self.weight_cache()); })
       .def("run", run, "feeds"_a, "output_names"_a, "out"_a, "options"_a.none(),
            "handles_signals"_a)
       .def("run_plain", run_plain, "feeds"_a.none(), "output_names"_a.none(), "blanks"_a,

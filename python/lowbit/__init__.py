@@ -60,6 +60,7 @@ from ._quantizer import quantize_model
 from ._quantizer.report import BudgetError, Quality, QuantizationReport
 from ._session import InferenceSession, ModelMetadata, NodeArg, NodeReport
 from ._tensor import QuantizedTensor
+from ._weight_cache import WeightCacheReport
 
 __version__: str = _core.version()
 
@@ -105,6 +106,7 @@ __all__ = [
     "ThreadPool",
     "UnsupportedError",
     "Value",
+    "WeightCacheReport",
     "compare_language_models",
     "cpu_info",
     "dequantize_value",

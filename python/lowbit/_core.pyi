@@ -36,12 +36,25 @@ class RunOptions:
 class Session:
     @staticmethod
     def from_path(
-        path: bytes, threads: int, memory_limit: int, seed: int | None = None, signature: str = ""
+        path: bytes,
+        threads: int,
+        memory_limit: int,
+        seed: int | None = None,
+        signature: str = "",
+        weight_cache: bytes = b"",
+        weight_cache_limit: int = 0,
     ) -> Session: ...
     @staticmethod
     def from_bytes(
-        model: bytes, threads: int, memory_limit: int, seed: int | None = None, signature: str = ""
+        model: bytes,
+        threads: int,
+        memory_limit: int,
+        seed: int | None = None,
+        signature: str = "",
+        weight_cache: bytes = b"",
+        weight_cache_limit: int = 0,
     ) -> Session: ...
+    def weight_cache(self) -> tuple[str, bytes, str]: ...
     def inputs(self) -> list[_Value]: ...
     def outputs(self) -> list[_Value]: ...
     def overridable_initializers(self) -> list[_Value]: ...
@@ -70,15 +83,25 @@ class GraphBuilder:
     def call(self, method: str, operands: Sequence[int], options: dict[str, Any]) -> list[int]: ...
     def info(self, value: int) -> tuple[str, list[int] | None, float, int]:
         """The type, the shape, and the scale and zero point, which are 0 if there are none."""
-    def build(self, threads: int, memory_limit: int, seed: int | None) -> Session: ...
+    def build(
+        self, threads: int, memory_limit: int, seed: int | None, weight_cache: bytes = b""
+    ) -> Session: ...
 
 def read_gguf(path: bytes) -> tuple[dict[str, Any], list[tuple[str, str, tuple[int, ...], int]]]:
     """The metadata, and each tensor's name, type, shape and bytes."""
 
 class LanguageModel:
     def __init__(
-        self, path: bytes, threads: int, memory_limit: int, context_length: int, cache: str
+        self,
+        path: bytes,
+        threads: int,
+        memory_limit: int,
+        context_length: int,
+        cache: str,
+        weight_cache: bytes = b"",
+        weight_cache_limit: int = 0,
     ) -> None: ...
+    def weight_cache(self) -> tuple[str, bytes, str]: ...
     @property
     def vocabulary_size(self) -> int: ...
     @property

@@ -12,6 +12,7 @@ from . import _core
 from ._compatibility.initializers import GivenWeights
 from ._compatibility.value import OrtValue
 from ._errors import InvalidArgumentError
+from ._weight_cache import Folder
 
 # Entries that promise something outside the results, and what happens in its place.
 _UNKEPT_ENTRIES = {
@@ -49,8 +50,8 @@ class ExecutionOrder(IntEnum):
 class SessionOptions:
     """Options for `InferenceSession`, which copies them.
 
-    The fields after `seed` have no effect. They are there so that code for ONNX Runtime
-    runs. A session warns of those that would mislead by being ignored.
+    The fields after `weight_cache_limit` have no effect. They are there so that code for ONNX
+    Runtime runs. A session warns of those that would mislead by being ignored.
     """
 
     intra_op_num_threads: int = 0
@@ -61,6 +62,11 @@ class SessionOptions:
     seed: int | None = None
     """For the random operators that have none of their own: the n-th run of a session then always
     draws the same numbers. None takes one from the system. It is lowbit's own option too."""
+    weight_cache: Folder | None = None
+    """A folder that keeps the packed weights. Later loads map them, and so are quick and share
+    their memory."""
+    weight_cache_limit: int = 0
+    """The most bytes that this user's files in that folder may take; 0 means 32 GiB."""
 
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     """Ignored, with a warning for `ORT_DISABLE_ALL`."""

@@ -17,7 +17,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _core, _options
+from . import _core, _options, _weight_cache
 from ._compatibility import background
 from ._compatibility.binding import IOBinding
 from ._compatibility.value import OrtValue, unwrapped
@@ -26,6 +26,7 @@ from ._options import RunOptions, SessionOptions
 from ._origin import Contents, Files
 from ._providers import Provider, default_seed, get_available_providers, warn_of_other_providers
 from ._recipe import Recipe
+from ._weight_cache import Folder, WeightCacheReport
 
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -139,6 +140,7 @@ class InferenceSession:
         *,
         signature: str | None = None,
         threads: int | None = None,
+        weight_cache: Folder | None = None,
         disabled_optimizers: Iterable[str] | None = None,
         enable_fallback: bool = True,
         read_config_from_model: bool = False,
@@ -147,11 +149,14 @@ class InferenceSession:
         """Loads a model from a file or from its serialised bytes.
 
         `signature` chooses another entry point of a TFLite model than its main one.
-        `threads` overrides `sess_options.intra_op_num_threads`. lowbit always runs on the CPU: it
-        warns of any other provider, and ignores `provider_options` and the keywords that follow
-        `threads`, which are ONNX Runtime's. That takes any keyword, so others only get a warning.
+        `threads` overrides `sess_options.intra_op_num_threads`, and `weight_cache` the option of
+        that name. lowbit always runs on the CPU: it warns of any other provider, and ignores
+        `provider_options` and the keywords that follow `weight_cache`, which are ONNX Runtime's.
+        That takes any keyword, so others only get a warning.
         """
         self._options = _own_options(sess_options, threads)
+        folder = self._options.weight_cache if weight_cache is None else weight_cache
+        self._options.weight_cache = _weight_cache.absolute(folder)
         if signature is not None:
             if not isinstance(signature, str):
                 raise InvalidArgumentError(f"the signature must be a str, not {signature!r}")
@@ -236,6 +241,11 @@ class InferenceSession:
     def threads(self) -> int:
         """The threads that a run uses, the caller's included."""
         return self._session.threads()
+
+    @property
+    def weight_cache(self) -> WeightCacheReport:
+        """What loading did with the folder of packed weights."""
+        return WeightCacheReport._from_core(*self._session.weight_cache())
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that `run` needs."""
@@ -467,11 +477,13 @@ def _load(
     threads = 0 if is_default else _whole_number("the thread count", threads, bits=31)
     memory_limit = _whole_number("the memory limit", options.memory_limit, bits=64)
     seed = None if options.seed is None else _whole_number("the seed", options.seed, bits=64)
+    cache = _weight_cache.core_arguments(options.weight_cache, options.weight_cache_limit)
     if isinstance(model, _core.GraphBuilder):
-        return model.build(threads, memory_limit, seed)
+        return model.build(threads, memory_limit, seed, cache[0])
+    settings = (threads, memory_limit, seed, signature, *cache)
     if isinstance(model, bytes):
-        return _core.Session.from_bytes(model, threads, memory_limit, seed, signature)
-    return _core.Session.from_path(os.fsencode(model), threads, memory_limit, seed, signature)
+        return _core.Session.from_bytes(model, *settings)
+    return _core.Session.from_path(os.fsencode(model), *settings)
 
 
 def _node_arg(

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "api/calls.h"
+#include "api/weight_cache.h"
 #include "base/page_recycler.h"
 #include "import/formats.h"
 #include "language/generation.h"
@@ -25,19 +26,31 @@ graph::Decoder decoder_of(const std::filesystem::path& path, size_t context_leng
 }
 
 std::shared_ptr<language::Engine> load_engine(const std::filesystem::path& path,
-                                              const LanguageModelOptions& options) {
+                                              const LanguageModelOptions& options,
+                                              WeightCacheReport& report) {
   const std::shared_ptr<Executor> executor = api::running([&] {
     require(options.cache_type == DType::f16 || options.cache_type == DType::s8,
             "the cache's type is ", options.cache_type, ", but must be f16 or s8");
     return api::executor_for(options.threads, options.executor);
   });
-  return api::loading(path.string(), options.memory_limit, [&] {
+  const auto load = [&] {
     PageRecycler pages;
     const ops::WeightStore weights;
     graph::Decoder decoder = decoder_of(path, options.context_length, *executor);
     passes::optimize(decoder.graph);
     return std::make_shared<language::Engine>(std::move(decoder), options.cache_type, executor);
+  };
+  const auto dependencies = [&] {
+    // An exported decoder is tried at both ends of its context.
+    const bool is_exported = format_of(path).decoder_from_file == nullptr;
+    return api::dependencies_of(path, text("decoder ", is_exported ? options.context_length : 0));
+  };
+  cache::Loaded loaded = api::loading(path.string(), options.memory_limit, [&] {
+    return cache::load(
+        {options.weight_cache, options.weight_cache_limit, path, dependencies, *executor}, load);
   });
+  report = std::move(loaded.report);
+  return std::static_pointer_cast<language::Engine>(loaded.model);
 }
 
 // Marks a sequence as in use while it lives.
@@ -66,7 +79,7 @@ auto with_claim(Sequence& sequence, const Body& body) {
 }  // namespace
 
 LanguageModel::LanguageModel(const std::filesystem::path& path, const LanguageModelOptions& options)
-    : engine_(load_engine(path, options)) {}
+    : engine_(load_engine(path, options, weight_cache_)) {}
 
 size_t LanguageModel::vocabulary_size() const noexcept { return engine_->vocabulary_size(); }
 size_t LanguageModel::context_length() const noexcept { return engine_->context_length(); }

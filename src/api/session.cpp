@@ -6,6 +6,7 @@
 
 #include "api/calls.h"
 #include "api/loaded_model.h"
+#include "api/weight_cache.h"
 #include "base/call_account.h"
 #include "import/formats.h"
 #include "runtime/profile.h"
@@ -49,8 +50,18 @@ class Session::Impl {
         api::running([&] { return api::executor_for(options.threads, options.executor); });
     return api::loading(file, options.memory_limit, [&] {
       const ReadOptions reading = {options.signature, options.bytes_owner};
-      auto model = api::LoadedModel::load([&] { return read_model(from, reading); }, *threads);
-      return std::make_unique<Impl>(file, std::move(model), std::move(threads), seed_for(options));
+      const auto dependencies = [&] {
+        return api::dependencies_of(from, "session " + options.signature);
+      };
+      cache::Loaded loaded = cache::load(
+          {options.weight_cache, options.weight_cache_limit, from, dependencies, *threads}, [&] {
+            return api::LoadedModel::load([&] { return read_model(from, reading); }, *threads);
+          });
+      auto impl = std::make_unique<Impl>(
+          file, std::static_pointer_cast<api::LoadedModel>(std::move(loaded.model)),
+          std::move(threads), seed_for(options));
+      impl->weight_cache_ = std::move(loaded.report);
+      return impl;
     });
   }
 
@@ -60,7 +71,13 @@ class Session::Impl {
         api::running([&] { return api::executor_for(options.threads, options.executor); });
     return api::loading("", options.memory_limit, [&] {
       auto model = api::LoadedModel::load(take, *threads);
-      return std::make_unique<Impl>("", std::move(model), std::move(threads), seed_for(options));
+      auto impl =
+          std::make_unique<Impl>("", std::move(model), std::move(threads), seed_for(options));
+      if (!options.weight_cache.empty()) {
+        impl->weight_cache_ = {.outcome = WeightCacheReport::Outcome::unused,
+                               .problem = "only models from files or bytes are cached"};
+      }
+      return impl;
     });
   }
 
@@ -75,6 +92,7 @@ class Session::Impl {
 
   const api::LoadedModel& model() const { return *model_; }
   int threads() const { return threads_->threads(); }
+  const WeightCacheReport& weight_cache() const { return weight_cache_; }
 
   std::vector<Tensor> run(const NamedTensors& feeds, const std::vector<std::string>& names,
                           const NamedTensors& buffers, const RunOptions& options) {
@@ -181,6 +199,7 @@ class Session::Impl {
   const SharedExecutor* shared_ = dynamic_cast<const SharedExecutor*>(threads_.get());
   std::shared_ptr<api::LoadedModel> model_;
   api::Variants variants_;
+  WeightCacheReport weight_cache_;
   uint64_t seed_;
   std::atomic<uint64_t> runs_ = 0;
 };
@@ -209,6 +228,7 @@ const std::vector<ValueInfo>& Session::overridable_initializers() const noexcept
 }
 const ModelMetadata& Session::metadata() const noexcept { return impl_->model().metadata; }
 int Session::threads() const noexcept { return impl_->threads(); }
+const WeightCacheReport& Session::weight_cache() const noexcept { return impl_->weight_cache(); }
 
 std::vector<Tensor> Session::run(const NamedTensors& feeds,
                                  const std::vector<std::string>& output_names,

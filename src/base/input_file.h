@@ -34,6 +34,7 @@ class InputFile {
   /// As it was when it was opened.
   const FileStamp& stamp() const noexcept { return stamp_; }
   uint64_t size() const noexcept { return stamp_.size; }
+  int descriptor() const noexcept { return descriptor_; }
 
   /// Fills `out` from a part within `size()`. After the last read, call `check_unchanged`.
   void read(uint64_t offset, std::span<std::byte> out) const;

@@ -25,14 +25,14 @@ const Format& format_of(std::span<const std::byte> start) {
   return **std::ranges::max_element(kFormats, {}, likeness);
 }
 
+}  // namespace
+
 const Format& format_of(const std::filesystem::path& path) {
   const InputFile file(path);
   std::vector<std::byte> start(std::min<uint64_t>(file.size(), Format::kStartBytes));
   file.read(0, start);
   return format_of(start);
 }
-
-}  // namespace
 
 graph::Model read_model(const std::filesystem::path& path, const ReadOptions& options) {
   return format_of(path).from_file(path, options);

@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "graph/decoder.h"
 #include "graph/model.h"
@@ -31,9 +32,14 @@ struct Format {
   /// Set if the format holds language models. It may read on the executor's threads.
   graph::Decoder (*decoder_from_file)(const std::filesystem::path& path,
                                       Executor& executor) = nullptr;
+  /// Set if a model may go on in further files. One that it may not have is an empty path.
+  std::vector<std::filesystem::path> (*other_files)(const std::filesystem::path& path) = nullptr;
 
   static constexpr size_t kStartBytes = 16;
 };
+
+/// The format that the file is most like.
+const Format& format_of(const std::filesystem::path& path);
 
 /// Both hand the model to the format that it is most like.
 graph::Model read_model(const std::filesystem::path& path, const ReadOptions& options);

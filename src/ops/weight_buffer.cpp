@@ -5,6 +5,8 @@
 #include <map>
 #include <utility>
 
+#include "cache/steps.h"
+
 namespace lowbit::ops {
 
 struct WeightStore::Index : std::enable_shared_from_this<Index> {
@@ -43,7 +45,12 @@ bool is_worth_sharing(Bytes bytes) {
   return current_index != nullptr && bytes.size() >= kLeastSharedBytes;
 }
 
+bool goes_to_cache(Bytes bytes) {
+  return bytes.size() >= cache::kLeastCachedBytes && cache::is_active();
+}
+
 std::shared_ptr<const std::byte> find_equal(Bytes bytes) {
+  if (goes_to_cache(bytes)) return cache::shared(bytes, nullptr);
   if (!is_worth_sharing(bytes)) return {};
   const auto found = current_index->owners.find(bytes);
   if (found == current_index->owners.end()) return {};
@@ -51,6 +58,7 @@ std::shared_ptr<const std::byte> find_equal(Bytes bytes) {
 }
 
 std::shared_ptr<const std::byte> share_bytes(Bytes bytes, std::shared_ptr<const void> owner) {
+  if (goes_to_cache(bytes)) return cache::shared(bytes, std::move(owner));
   if (std::shared_ptr<const std::byte> equal = find_equal(bytes)) return equal;
   const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % kAlignment == 0;
   if (!is_worth_sharing(bytes) || !is_aligned) return {owner, bytes.data()};
@@ -62,17 +70,18 @@ std::shared_ptr<const std::byte> share_bytes(Bytes bytes, std::shared_ptr<const 
 
 }  // namespace
 
-WeightBuffer::WeightBuffer(AlignedBuffer buffer) {
+WeightBuffer::WeightBuffer(AlignedBuffer buffer) : size_(buffer.size()) {
   const Bytes bytes(buffer.data(), buffer.size());
   data_ = share_bytes(bytes, std::make_shared<AlignedBuffer>(std::move(buffer)));
 }
 
 WeightBuffer::WeightBuffer(Bytes bytes, std::shared_ptr<const void> owner)
-    : data_(share_bytes(bytes, std::move(owner))) {}
+    : data_(share_bytes(bytes, std::move(owner))), size_(bytes.size()) {}
 
 WeightBuffer WeightBuffer::copy_of(Bytes bytes) {
   WeightBuffer equal;
   equal.data_ = find_equal(bytes);
+  equal.size_ = bytes.size();
   if (equal.data_) return equal;
   AlignedBuffer copy(bytes.size());
   std::copy(bytes.begin(), bytes.end(), copy.data());
@@ -80,6 +89,7 @@ WeightBuffer WeightBuffer::copy_of(Bytes bytes) {
 }
 
 Tensor shared_constant(const Tensor& tensor) {
+  if (cache::is_active()) return cache::shared(tensor);
   if (!is_worth_sharing(bytes_of(tensor)) || tensor.is_quantized()) return tensor;
   const WeightBuffer shared(bytes_of(tensor), std::make_shared<Tensor>(tensor));
   return Tensor::wrap(const_cast<std::byte*>(shared.data()), tensor.dtype(), tensor.shape(), {},

@@ -11,7 +11,8 @@
 namespace lowbit::ops {
 
 /// Immutable bytes, aligned to `kAlignment`. Copies are cheap and share them. While this thread has
-/// a `WeightStore`, so do all that are made from equal bytes.
+/// a `WeightStore`, so do all that are made from equal bytes. While it loads through a cache
+/// (cache/steps.h), they are that cache's.
 class WeightBuffer {
  public:
   WeightBuffer() = default;
@@ -22,6 +23,7 @@ class WeightBuffer {
   static WeightBuffer copy_of(std::span<const std::byte> bytes);
 
   const std::byte* data() const { return data_.get(); }
+  size_t size() const { return size_; }
   template <typename T>
   const T* as() const {
     return reinterpret_cast<const T*>(data());
@@ -29,6 +31,7 @@ class WeightBuffer {
 
  private:
   std::shared_ptr<const std::byte> data_;
+  size_t size_ = 0;
 };
 
 /// The memory of a contiguous tensor.

@@ -3,7 +3,7 @@
 #include "nodes/embedding/embedding.h"
 #include "nodes/matmul/gguf_matmul.h"
 #include "nodes/matmul/matmul.h"
-#include "ops/weight_buffer.h"
+#include "ops/packing_memo.h"
 #include "passes/passes.h"
 
 namespace lowbit::passes {
@@ -35,7 +35,10 @@ class BlockReaders {
  private:
   void replace(Node& node, NewOp op, Value* data) {
     if (panels_ == nullptr) {
-      panels_ = graph_.add_constant(ops::pack_gguf_matrix(layout_, ops::bytes_of(stored_)).panels);
+      const std::string recipe = text("GGUF panels ", layout_.format().name, " ", layout_.rows());
+      panels_ = graph_.add_constant(ops::memoized({stored_}, recipe, [&] {
+        return ops::pack_gguf_matrix(layout_, ops::bytes_of(stored_)).panels;
+      }));
     }
     NewOp labelled = named(node.label, std::move(op));
     graph_.replace(node,

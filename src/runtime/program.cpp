@@ -6,6 +6,7 @@
 
 #include "ops/packing_memo.h"
 #include "ops/weight_buffer.h"
+#include "tensor/watch.h"
 
 namespace lowbit::runtime {
 namespace {
@@ -73,7 +74,7 @@ void Program::list_unpacked(std::vector<Unpacked>& all) const {
 void Program::pack_shared_weights() {
   std::vector<Unpacked> all;
   list_unpacked(all);
-  std::unordered_map<const void*, std::vector<Unpacked>> readers_of;
+  std::unordered_map<uintptr_t, std::vector<Unpacked>> readers_of;
   for (const Unpacked& reader : all) readers_of[reader.weights].push_back(reader);
   for (const Unpacked& first : all) {
     const std::vector<Unpacked> readers = std::exchange(readers_of[first.weights], {});
@@ -148,7 +149,7 @@ void Program::add_instruction(Node& node, graph::EquivalenceFinder& equivalents)
   } else if (const std::optional<graph::Values> values = constant_values(node)) {
     instruction.equivalent = equivalents.find(node, *values, index);
     if (const Tensor* weights = weights_among(*values)) {
-      unpacked_.push_back({&node, &instruction, weights->raw_data()});
+      unpacked_.push_back({&node, &instruction, TensorAccess::address_of(*weights)});
     } else {
       prepare_and_release(node, *values, instruction);
     }

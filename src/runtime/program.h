@@ -89,7 +89,7 @@ class Program {
   struct Unpacked {
     graph::Node* node;
     Instruction* instruction;
-    const void* weights;  ///< The address of the largest, which equal constants share.
+    uintptr_t weights;  ///< The address of the largest, which equal constants share.
   };
   struct Unfinished {};
 

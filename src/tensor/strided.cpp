@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "tensor/dtype.h"
+#include "tensor/watch.h"
 
 namespace lowbit {
 
@@ -34,7 +35,7 @@ AddressRange address_range(const Tensor& tensor) {
     const int64_t reach = (tensor.shape()[axis] - 1) * tensor.strides()[axis];
     (reach < 0 ? before : after) += std::abs(reach);
   }
-  const auto first = reinterpret_cast<uintptr_t>(tensor.raw_data());
+  const uintptr_t first = TensorAccess::address_of(tensor);
   return {first - storage_size(tensor.dtype(), before),
           first + storage_size(tensor.dtype(), after)};
 }

@@ -11,7 +11,7 @@ if(LOWBIT_BUILD_FUZZERS)
   target_compile_options(fuzz_support PRIVATE -fno-sanitize=fuzzer-no-link)
 endif()
 
-foreach(name builder language model operator reader)
+foreach(name builder cache language model operator reader)
   lowbit_add_fuzz_objects(${name}_fuzzer_main ${name}_fuzzer.cpp)
   if(LOWBIT_BUILD_FUZZERS)
     add_executable(${name}_fuzzer)

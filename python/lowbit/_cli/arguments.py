@@ -5,12 +5,14 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
 from .._errors import InvalidArgumentError, InvalidModelError
 from .._session import InferenceSession, NodeArg
+from .._weight_cache import WeightCacheReport
 from . import hub
-from .display import printable
+from .display import printable, warn
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 Shape: TypeAlias = tuple[int, ...]
@@ -94,6 +96,27 @@ def add_threads(parser: Parser) -> None:
     parser.add_argument(
         "--threads", type=positive_int, metavar="N", help="default: one for each physical core"
     )
+
+
+def add_weight_cache(parser: Parser) -> None:
+    parser.add_argument(
+        "--weight-cache",
+        metavar="FOLDER",
+        help="keep the packed weights there, so that later loads are quick and share them",
+    )
+
+
+def warn_of_unused_cache(report: WeightCacheReport) -> None:
+    if report.problem:
+        warn([f"the weight cache is not used: {report.problem}"])
+
+
+def load_session(model: Path, args: argparse.Namespace, threads: int | None) -> InferenceSession:
+    session = InferenceSession(
+        model, signature=args.signature, threads=threads, weight_cache=args.weight_cache
+    )
+    warn_of_unused_cache(session.weight_cache)
+    return session
 
 
 def add_json(parser: Parser) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .. import __version__, _onnxruntime
 from .._errors import Error, InvalidArgumentError
 from .._random_feeds import random_feeds
-from .._session import InferenceSession, NodeReport
+from .._session import NodeReport
 from .._timing import Timing, cosine, describe_machine, race
 from . import arguments, display, files, hub, images, language, trace
 from .batches import Batches
@@ -60,6 +60,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     language_bench.add_options(parser)
     arguments.add_json(parser)
     arguments.add_threads(parser)
+    arguments.add_weight_cache(parser)
     return parser
 
 
@@ -85,7 +86,7 @@ def execute(args: argparse.Namespace) -> None:
 
 
 def _measure(model: Path, sources: InputFiles, args: argparse.Namespace) -> _Result:
-    session = InferenceSession(model, signature=args.signature, threads=args.threads)
+    session = arguments.load_session(model, args, args.threads)
     chooser = images.Chooser(args, [args.model], values_matter=False)
     _, files_given = next(sources.read(session, chooser))
     given = Batches(session, files_given).one_feed()

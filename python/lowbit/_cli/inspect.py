@@ -24,6 +24,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     language.add_any_model(parser)
     arguments.add_signature(parser)
     arguments.add_shapes(parser)
+    arguments.add_weight_cache(parser)
     arguments.add_json(parser)
     return parser
 
@@ -33,9 +34,7 @@ def execute(args: argparse.Namespace) -> None:
         if nodes := language_inspect.show(args):
             _show_nodes(nodes)
         return
-    session = InferenceSession(
-        hub.fetch(args.model, args.cleanup), signature=args.signature, threads=1
-    )
+    session = arguments.load_session(hub.fetch(args.model, args.cleanup), args, threads=1)
     shapes = arguments.input_shapes(session, args)
     if not args.json:
         # These come first, because they help to mend a shape that `describe` refuses.

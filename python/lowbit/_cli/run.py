@@ -44,6 +44,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     add("--labels", type=Path, metavar="FILE", help="the classes' names, one a line")
     arguments.add_json(parser)
     arguments.add_threads(parser)
+    arguments.add_weight_cache(parser)
     return parser
 
 
@@ -54,7 +55,7 @@ def execute(args: argparse.Namespace) -> None:
     if args.output:
         sources = [*files.of_model(model), *given.paths(), *filter(None, [args.labels])]
         files.check_target(args.output, "--output", sources)
-    session = InferenceSession(model, signature=args.signature, threads=args.threads)
+    session = arguments.load_session(model, args, args.threads)
     names = list(dict.fromkeys(args.select or (value.name for value in session.get_outputs())))
     check_arrays(value for value in session.get_outputs() if value.name in names)
 

@@ -12,9 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _arguments, _core
+from .. import _arguments, _core, _weight_cache
 from .._errors import InvalidArgumentError, LimitExceededError
 from .._session import NodeReport, _handles_signals, _whole_number
+from .._weight_cache import Folder, WeightCacheReport
 from .context import Context, engine_of, token_list
 from .generation import Generation
 from .sampling import Sampler
@@ -37,12 +38,15 @@ class LanguageModel:
         context_length: int | None = None,
         cache: str = "f16",
         memory_limit: int | None = None,
+        weight_cache: Folder | None = None,
+        weight_cache_limit: int | None = None,
     ) -> None:
         """Loads a GGUF or ONNX file, a model's folder, or hf://OWNER/REPO[/PATH].
 
         Safetensors are converted to a Q8_0 GGUF file in the user's cache, once. `context_length`
         is the most tokens that a context holds, by default the model's own. `cache` is the type of
-        the stored keys and values: "f16", or "int8" for about half the memory.
+        the stored keys and values: "f16", or "int8" for about half the memory. `weight_cache`
+        is a folder for the packed weights; it and its limit are as in `SessionOptions`.
         """
         from .locating import locate  # These would slow down `import lowbit`.
         from .text import Text
@@ -53,6 +57,7 @@ class LanguageModel:
             _whole_number("the memory limit", memory_limit or 0, bits=63),
         )
         length = _whole_number("the context length", context_length or 0, bits=31)
+        on_disk = _weight_cache.core_arguments(weight_cache, weight_cache_limit)
         located = locate(model)
         length = length or located.stated_context_length()
         self._path = located.file
@@ -60,7 +65,9 @@ class LanguageModel:
         preparing = threading.Thread(target=self._text.prepare)
         preparing.start()
         try:
-            self._engine = _core.LanguageModel(os.fsencode(located.file), *limits, length, cache)
+            self._engine = _core.LanguageModel(
+                os.fsencode(located.file), *limits, length, cache, *on_disk
+            )
         finally:
             preparing.join()
 
@@ -88,6 +95,11 @@ class LanguageModel:
     def cache_bytes_per_token(self) -> int:
         """By how much a context grows with each token."""
         return self._engine.cache_bytes_per_token
+
+    @property
+    def weight_cache(self) -> WeightCacheReport:
+        """What loading did with the folder of packed weights."""
+        return WeightCacheReport._from_core(*self._engine.weight_cache())
 
     @property
     def chat_template(self) -> str | None:

@@ -4,6 +4,7 @@
 
 #include "api/c/handles.h"
 #include "api/c/status.h"
+#include "api/c/weight_cache.h"
 
 using namespace lowbit;
 using namespace lowbit::capi;
@@ -61,8 +62,10 @@ lowbit_status lowbit_language_model_load(const char* path,
                .memory_limit = given.memory_limit,
                .executor = given.executor != nullptr ? given.executor->executor : nullptr,
                .context_length = given.context_length,
-               .cache_type = given.cache_type == 0 ? DType::f16
-                                                   : dtype_from(given.cache_type, "cache_type")});
+               .cache_type =
+                   given.cache_type == 0 ? DType::f16 : dtype_from(given.cache_type, "cache_type"),
+               .weight_cache = folder_from(given.weight_cache),
+               .weight_cache_limit = given.weight_cache_limit});
   });
 }
 
@@ -78,6 +81,12 @@ lowbit_status lowbit_language_model_get_info(const lowbit_language_model* model,
                   .threads = static_cast<size_t>(held.threads())},
                  info, "info");
   });
+}
+
+lowbit_status lowbit_language_model_get_weight_cache(const lowbit_language_model* model,
+                                                     lowbit_weight_cache_info* info) {
+  return guarded(__func__,
+                 [&] { write_report(non_null(model, "model").model.weight_cache(), info); });
 }
 
 lowbit_status lowbit_context_create(const lowbit_language_model* model, lowbit_context** context) {

@@ -7,6 +7,7 @@
 #include "api/c/handles.h"
 #include "api/c/session.h"
 #include "api/c/status.h"
+#include "api/c/weight_cache.h"
 
 using namespace lowbit;
 using namespace lowbit::capi;
@@ -79,7 +80,9 @@ SessionOptions options_from(const lowbit_session_options* options) {
           .memory_limit = given.memory_limit,
           .executor = given.executor != nullptr ? given.executor->executor : nullptr,
           .signature = given.signature != nullptr ? given.signature : "",
-          .seed = seed_from(given.seed)};
+          .seed = seed_from(given.seed),
+          .weight_cache = folder_from(given.weight_cache),
+          .weight_cache_limit = given.weight_cache_limit};
 }
 
 NamedTensors feeds_from(const Values& declared, std::span<const lowbit_named_tensor> inputs) {
@@ -164,6 +167,12 @@ lowbit_status lowbit_session_load_bytes(const void* model, size_t size,
 }
 
 void lowbit_session_destroy(lowbit_session* session) { delete session; }
+
+lowbit_status lowbit_session_get_weight_cache(const lowbit_session* session,
+                                              lowbit_weight_cache_info* info) {
+  return guarded(__func__,
+                 [&] { write_report(non_null(session, "session").session.weight_cache(), info); });
+}
 
 lowbit_status lowbit_session_get_info(const lowbit_session* session, lowbit_session_info* info) {
   return guarded(__func__, [&] {

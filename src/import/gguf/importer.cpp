@@ -71,6 +71,7 @@ extern constexpr Format kFormat = {
     .from_file = refuse<const std::filesystem::path&>,
     .from_bytes = refuse<std::span<const std::byte>>,
     .decoder_from_file = import_decoder,
+    .other_files = [](const std::filesystem::path& path) { return Parts(path).others(); },
 };
 
 }  // namespace lowbit::gguf

@@ -33,6 +33,7 @@ Parts::Parts(const std::filesystem::path& path)
     contents_ = {};
     for (size_t part = 0; part < count; ++part) {
       const std::filesystem::path name = stem + part_suffix(part, count);
+      if (name != path) others_.push_back(name);
       with_context(name.filename().string(), [&] {
         GgufContents own = read_header(files_.emplace_back(name));
         const Metadata own_split(own, "split");

@@ -22,10 +22,13 @@ class Parts {
     files_[tensor.part].read(tensor.offset + first, out);
   }
   void check_unchanged() const;
+  /// The parts but the one that was opened.
+  const std::vector<std::filesystem::path>& others() const { return others_; }
 
  private:
   std::deque<InputFile> files_;
   GgufContents contents_;
+  std::vector<std::filesystem::path> others_;
 };
 
 }  // namespace lowbit::gguf

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <deque>
 #include <exception>
 #include <set>
 
 #include "base/parallel.h"
+#include "cache/steps.h"
 
 namespace lowbit::gguf {
 namespace {
@@ -47,18 +49,22 @@ void check_types(const std::vector<TensorInfo>& tensors) {
        "Q4_0, Q4_1, Q5_0, Q5_1, Q2_K to Q6_K, IQ4_NL and IQ4_XS are");
 }
 
-Weight allocate(const TensorInfo& tensor) {
-  if (const std::optional<DType> type = float_type(tensor.type)) {
-    return {Tensor::empty(*type, tensor.shape)};
-  }
+// Absent for floats.
+std::optional<ops::GgufLayout> layout_of(const TensorInfo& tensor) {
+  if (float_type(tensor.type)) return {};
   require(tensor.shape.size() == 2, "it has shape ", tensor.shape, ", but only a matrix can be ",
           tensor.type);
   if (tensor.shape[1] > kLongestRow) {
     fail(ErrorCode::limit_exceeded, "its rows have ", tensor.shape[1],
          " elements, but the limit is ", kLongestRow);
   }
-  const ops::GgufLayout layout(*block_format(tensor.type), tensor.shape[0], tensor.shape[1]);
-  return {layout.allocate(), layout};
+  return ops::GgufLayout(*block_format(tensor.type), tensor.shape[0], tensor.shape[1]);
+}
+
+Weight allocate(const TensorInfo& tensor) {
+  const std::optional<ops::GgufLayout> layout = layout_of(tensor);
+  return {layout ? layout->allocate() : Tensor::empty(*float_type(tensor.type), tensor.shape),
+          layout};
 }
 
 struct Piece {
@@ -92,14 +98,14 @@ void read_pieces(const Parts& parts, const std::vector<Piece>& pieces, Executor&
   if (failure) std::rethrow_exception(failure);
 }
 
-}  // namespace
-
-Weights::Weights(const Parts& parts, Executor& executor) {
-  check_types(parts.contents().tensors);
+std::vector<Tensor> read_tensors(const Parts& parts, Executor& executor) {
+  std::deque<Weight> weights;
+  std::vector<Tensor> tensors;
   std::vector<Piece> pieces;
   for (const TensorInfo& tensor : parts.contents().tensors) {
-    const Weight& weight = unused_[tensor.name] =
-        with_context(text("tensor \"", tensor.name, "\""), [&] { return allocate(tensor); });
+    const Weight& weight = weights.emplace_back(
+        with_context(text("tensor \"", tensor.name, "\""), [&] { return allocate(tensor); }));
+    tensors.push_back(weight.tensor);
     const size_t unit = weight.layout ? weight.layout->panel_bytes() : 1;
     const size_t length = std::max<size_t>(kPieceBytes / unit, 1) * unit;
     for (uint64_t first = 0; first < tensor.bytes; first += length) {
@@ -108,6 +114,19 @@ Weights::Weights(const Parts& parts, Executor& executor) {
   }
   read_pieces(parts, pieces, executor);
   parts.check_unchanged();
+  return tensors;
+}
+
+}  // namespace
+
+Weights::Weights(const Parts& parts, Executor& executor) {
+  const std::vector<TensorInfo>& stored = parts.contents().tensors;
+  check_types(stored);
+  const std::vector<Tensor> tensors =
+      cache::step({}, "GGUF tensors", [&] { return read_tensors(parts, executor); });
+  for (size_t i = 0; i < stored.size(); ++i) {
+    unused_[stored[i].name] = {tensors.at(i), layout_of(stored[i])};
+  }
 }
 
 Weight Weights::take(std::string_view name) {

@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "base/error.h"
+#include "import/onnx/model_file.h"
+#include "import/onnx/payloads.h"
 
 namespace lowbit::onnx {
 namespace {
@@ -36,7 +38,35 @@ void add_hub_blobs(const fs::path& folder, std::vector<fs::path>& roots) {
   }
 }
 
+void find_ranges(Bytes message, MessageKind kind, int depth, ExternalRanges& found) {
+  constexpr size_t kMostFiles = 100'000;
+  require(depth <= kDeepestMessage, "the messages are nested too deeply");
+  if (kind != MessageKind::tensor) {
+    for_each_field(message, [&](const Field& field) {
+      const auto inner = toward_tensor(kind, field.number);
+      if (inner) find_ranges(field.payload, *inner, depth + 1, found);
+    });
+  } else if (const auto range = external_range(message)) {
+    found[std::string(range->location)].emplace_back(range->offset, range->size);
+    if (found.size() > kMostFiles) {
+      fail(ErrorCode::limit_exceeded, "the model names more than ", kMostFiles,
+           " external data files");
+    }
+  }
+}
+
 }  // namespace
+
+ExternalRanges external_ranges(const fs::path& model) {
+  ExternalRanges found;
+  try {
+    find_ranges(ModelFile(model).bytes(), MessageKind::model, 0, found);
+  } catch (const Error& error) {
+    // Damage only ends the search: refusing such a model is the loader's job.
+    if (error.code() == ErrorCode::io || error.code() == ErrorCode::limit_exceeded) throw;
+  }
+  return found;
+}
 
 void check_location(const fs::path& location) {
   const bool climbs = std::find(location.begin(), location.end(), "..") != location.end();

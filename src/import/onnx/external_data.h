@@ -2,9 +2,19 @@
 // user's other files into an output. Python asks here too, so the rule stands once.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
 
 namespace lowbit::onnx {
+
+/// By location, each tensor's offset and size.
+using ExternalRanges = std::map<std::string, std::vector<std::pair<uint64_t, uint64_t>>>;
+
+/// All that a model names, found in linear time without loading it.
+ExternalRanges external_ranges(const std::filesystem::path& model);
 
 /// Throws unless the location is a relative path with no hidden part and no "..".
 void check_location(const std::filesystem::path& location);

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "import/formats.h"
+#include "import/onnx/external_data.h"
 #include "import/onnx/metadata.h"
 #include "import/onnx/payloads.h"
 #include "import/onnx/scope.h"
@@ -116,6 +117,18 @@ graph::Model import_bytes(Bytes bytes, const ReadOptions& options) {
   return model;
 }
 
+std::vector<std::filesystem::path> data_files(const std::filesystem::path& path) {
+  std::vector<std::filesystem::path> files;
+  for (const auto& [location, ranges] : external_ranges(path)) {
+    try {
+      files.push_back(find_external_data(path, location));
+    } catch (const Error&) {
+      files.emplace_back();  // A model that never reads it still loads.
+    }
+  }
+  return files;
+}
+
 }  // namespace
 
 // A protobuf message has no magic number. The parser says what else the bytes look like.
@@ -123,6 +136,7 @@ extern constexpr Format kFormat = {
     .likeness = [](Bytes /*start*/) { return Likeness::possible; },
     .from_file = import_file,
     .from_bytes = import_bytes,
+    .other_files = data_files,
 };
 
 }  // namespace lowbit::onnx

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "cache/steps.h"
 #include "import/onnx/import.h"
 #include "import/onnx/messages.h"
 #include "import/onnx/metadata.h"
@@ -83,17 +84,20 @@ void check_payload(size_t bytes, DType type, const Shape& shape) {
 
 // Each tensor is freed when its node has packed it, so a model is never in memory twice.
 template <typename Read>
-Tensor from_bytes(DType type, const Shape& shape, const Read& read) {
-  Tensor tensor = Tensor::empty(type, shape);
-  const std::span bytes(static_cast<std::byte*>(tensor.raw_data()), tensor.byte_size());
-  read(bytes);
-  if (type == DType::boolean) {
-    for (std::byte& byte : bytes) byte = byte == std::byte{0} ? std::byte{0} : std::byte{1};
-  }
-  return tensor;
+Tensor from_bytes(std::string_view place, DType type, const Shape& shape, const Read& read) {
+  return cache::read_step(place, storage_size(type, element_count(shape)), [&] {
+    Tensor tensor = Tensor::empty(type, shape);
+    const std::span bytes(static_cast<std::byte*>(tensor.raw_data()), tensor.byte_size());
+    read(bytes);
+    if (type == DType::boolean) {
+      for (std::byte& byte : bytes) byte = byte == std::byte{0} ? std::byte{0} : std::byte{1};
+    }
+    return tensor;
+  });
 }
 
-Tensor from_external(const ExternalData& external, DType type, const Shape& shape, Source& source) {
+Tensor from_external(std::string_view place, const ExternalData& external, DType type,
+                     const Shape& shape, Source& source) {
   const uint64_t offset = parse_size("offset", external.offset);
   if (const uint64_t length = parse_size("length", external.length); length != 0) {
     check_payload(length, type, shape);
@@ -101,7 +105,8 @@ Tensor from_external(const ExternalData& external, DType type, const Shape& shap
   const size_t size = storage_size(type, element_count(shape));
   return with_context(text("external data \"", external.location, "\""), [&] {
     const InputFile& file = source.external(external.location, offset, size);
-    return from_bytes(type, shape, [&](std::span<std::byte> out) { file.read(offset, out); });
+    return from_bytes(place, type, shape,
+                      [&](std::span<std::byte> out) { file.read(offset, out); });
   });
 }
 
@@ -167,11 +172,15 @@ Tensor read_tensor(Bytes message, Source& source) {
   const TensorHeader header = read_header(message);
   if (header.has_segment) fail(ErrorCode::unsupported, "segments are not supported");
   const DType type = dtype_from_onnx(header.data_type);
-  if (header.is_external) return from_external(header.external, type, header.shape, source);
-  if (!header.raw) return from_list(message, type, header.shape);
+  const std::string place = text(message.empty() ? 0 : message.data() - source.model().data());
+  if (header.is_external) return from_external(place, header.external, type, header.shape, source);
+  if (!header.raw) {
+    return cache::read_step(place, message.size(),
+                            [&] { return from_list(message, type, header.shape); });
+  }
   const Bytes raw = *header.raw;
   check_payload(raw.size(), type, header.shape);
-  return from_bytes(type, header.shape,
+  return from_bytes(place, type, header.shape,
                     [&](std::span<std::byte> out) { source.read_raw_data(raw, out.data()); });
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "cache/steps.h"
 #include "import/tflite/schema.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -115,13 +116,15 @@ Tensor read_elements(Source& source, const TensorInfo& info, const Shape& shape)
   require(size <= info.data.count, "it has ", info.data.count, " bytes, but ", info.type, " ",
           shape, " needs ", size);
   source.spend(size);
-  Tensor tensor = Tensor::empty(info.type, shape);
-  const std::span bytes(static_cast<std::byte*>(tensor.raw_data()), size);
-  source.read(info.data.offset, bytes);
-  if (info.type == DType::boolean) {
-    for (std::byte& element : bytes) element = std::min(element, std::byte{1});
-  }
-  return tensor;
+  return cache::read_step(text(info.data.offset, info.type, shape), size, [&] {
+    Tensor tensor = Tensor::empty(info.type, shape);
+    const std::span bytes(static_cast<std::byte*>(tensor.raw_data()), size);
+    source.read(info.data.offset, bytes);
+    if (info.type == DType::boolean) {
+      for (std::byte& element : bytes) element = std::min(element, std::byte{1});
+    }
+    return tensor;
+  });
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Views the stored forms of quantized weights as one `ops::QuantizedMatrix`.
 #include "nodes/quantize/quantize.h"
+#include "tensor/watch.h"
 
 namespace lowbit::nodes {
 namespace {
@@ -13,8 +14,8 @@ Tensor shaped(const Tensor& tensor, const Shape& shape, std::string_view role) {
 Tensor packed_rows(const Tensor& bytes, int64_t bits, const Shape& shape, std::string_view role) {
   const int64_t row_bytes = ceil_div(checked_mul(shape[1], bits), 8);
   const DType type = bits == 2 ? DType::u2 : (bits == 4 ? DType::u4 : DType::u8);
-  return Tensor::wrap(shaped(bytes, {shape[0], row_bytes}, role).raw_data(), type,
-                      {shape[0], row_bytes * 8 / bits})
+  return TensorAccess::view_as(shaped(bytes, {shape[0], row_bytes}, role), type,
+                               {shape[0], row_bytes * 8 / bits})
       .slice(1, 0, shape[1]);
 }
 

@@ -17,11 +17,13 @@ namespace {
 
 // They are f32 whatever the filters' type, since rounding them further would change the results.
 WinogradWeights transformed_weights(const Layer& layer, const Tensor& filters, size_t tile) {
-  return memoized({filters}, text("float Winograd ", tile, layer.table.isa), [&] {
-    return WinogradWeights(layer, tile, [&](const Panel& panel) {
+  WinogradWeights weights(layer, tile);
+  weights.packed = memoized({filters}, text("float Winograd ", tile, layer.table.isa), [&] {
+    return weights.panels.pack([&](const Panel& panel) {
       return transform_filters(widened_filters(filters_of(panel, filters)), tile);
     });
   });
+  return weights;
 }
 
 class FloatWinogradAlgorithm final : public ConvolutionAlgorithm {
@@ -76,8 +78,7 @@ std::unique_ptr<ConvolutionAlgorithm> make_float_winograd_algorithm(const Layer&
     least_cost = estimated_cost(layer, tile);
   }
   if (best == 1) return nullptr;
-  std::optional<WinogradGuard> guard =
-      memoized({filters}, "Winograd guard", [&] { return WinogradGuard::for_filters(filters); });
+  std::optional<WinogradGuard> guard = WinogradGuard::for_filters(filters);
   if (!guard) return nullptr;
   return std::make_unique<FloatWinogradAlgorithm>(layer, filters, best, *std::move(guard));
 }

@@ -15,12 +15,13 @@ std::optional<WinogradWeights> exact_weights(const Layer& layer, const Tensor& f
                                              size_t tile) {
   const std::string recipe = text("integer Winograd ", tile, layer.table.isa,
                                   recipe_part(layer.arithmetic.weight_zero_points()));
-  return memoized({filters}, recipe, [&]() -> std::optional<WinogradWeights> {
+  WinogradWeights weights(layer, tile);
+  weights.packed = memoized({filters}, recipe, [&]() -> WeightBuffer {
     const auto transformed = exactly_transformed(layer, filters.data<int8_t>(), tile);
     if (!transformed) return {};
-    return WinogradWeights(layer, tile,
-                           [&](const Panel& panel) { return filters_of(panel, *transformed); });
+    return weights.panels.pack([&](const Panel& panel) { return filters_of(panel, *transformed); });
   });
+  return weights.packed.data() ? std::optional(weights) : std::nullopt;
 }
 
 class IntegerWinogradAlgorithm final : public ConvolutionAlgorithm {

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ops/matmul/filters.h"
+#include "ops/packing_memo.h"
 
 namespace lowbit::ops {
 namespace {
@@ -50,6 +51,18 @@ Gains gains_of(const float* taps, size_t stride) {
 WinogradGuard::WinogradGuard(size_t channels) : strong_(channels), weak_(channels, 1) {}
 
 std::optional<WinogradGuard> WinogradGuard::for_filters(const Tensor& filters) {
+  const std::vector<float> numbers =
+      memoized({filters}, "Winograd guard", [&] { return measure(filters); });
+  if (numbers.empty()) return {};
+  WinogradGuard guard(0);
+  const auto middle = numbers.begin() + std::ssize(numbers) / 2;
+  guard.strong_.assign(numbers.begin(), middle);
+  guard.weak_.assign(middle, numbers.end() - 1);
+  guard.most_ratio_ = numbers.back();
+  return guard;
+}
+
+std::vector<float> WinogradGuard::measure(const Tensor& filters) {
   constexpr size_t kFiltersAtOnce = 16;
   WinogradGuard guard(static_cast<size_t>(filters.shape().back()));
   const auto outputs = static_cast<size_t>(filters.shape().front());
@@ -59,9 +72,11 @@ std::optional<WinogradGuard> WinogradGuard::for_filters(const Tensor& filters) {
   }
   const float spread = guard.usual_spread();
   if (spread > kMostSpread) return {};
-  guard.most_ratio_ = std::min(kMostContrast * spread, kMostRatio);
   guard.scale_gains();
-  return guard;
+  std::vector<float> numbers = std::move(guard.strong_);
+  numbers.insert(numbers.end(), guard.weak_.begin(), guard.weak_.end());
+  numbers.push_back(std::min(kMostContrast * spread, kMostRatio));
+  return numbers;
 }
 
 // A filter's gains are shares of its total, since its own scale does not matter. A weight that is

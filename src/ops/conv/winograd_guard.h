@@ -27,6 +27,8 @@ class WinogradGuard {
 
  private:
   explicit WinogradGuard(size_t channels);
+  /// The strong gains, the weak ones and the ratio, or nothing.
+  static std::vector<float> measure(const Tensor& filters);
   bool add_filters(const Tensor& filters);
   void scale_gains();
   float usual_spread() const;

@@ -242,13 +242,11 @@ class WinogradSchedule {
 
 }  // namespace
 
-WinogradWeights::WinogradWeights(const Layer& layer, size_t tile_size,
-                                 const PanelLayout::Source& transformed)
+WinogradWeights::WinogradWeights(const Layer& layer, size_t tile_size)
     : tile(tile_size),
       positions((tile + 2) * (tile + 2)),
       steps(ceil_div(layer.shape.group_inputs, layer.arithmetic.is_integer() ? 2 : 1)),
-      panels({1, layer.shape.outputs(), positions, steps}, 1, DType::f32, layer.table.gemm),
-      packed(panels.pack(transformed)) {}
+      panels({1, layer.shape.outputs(), positions, steps}, 1, DType::f32, layer.table.gemm) {}
 
 WindowGeometry in_tiles(WindowGeometry geometry, size_t tile) {
   for (WindowAxis* axis : {&geometry.height, &geometry.width}) {

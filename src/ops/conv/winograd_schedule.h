@@ -14,8 +14,9 @@ namespace lowbit::ops {
 
 /// Transformed filters, packed for the GEMM.
 struct WinogradWeights {
-  /// `transformed` gives [output][position][step], and a step is one f32 or two s16.
-  WinogradWeights(const Layer& layer, size_t tile_size, const PanelLayout::Source& transformed);
+  /// Leaves `packed` to the caller: `panels` packs it from [output][position][step], and a step is
+  /// one f32 or two s16.
+  WinogradWeights(const Layer& layer, size_t tile_size);
 
   size_t tile;
   size_t positions;

@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "ops/element_types.h"
 #include "ops/elementwise/cast.h"
+#include "ops/packing_memo.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::ops {
@@ -158,33 +159,41 @@ AffineTable::AffineTable(const QuantizedMatrix& matrix) {
   const size_t level_bytes = ceil_div(block, per_byte);
   const size_t block_bytes = level_bytes + 2 * sizeof(float);
   const auto offset = static_cast<int32_t>(-range_of(type).min);
-  const std::vector<float> scales = elements_as<float>(matrix.scales);
-  const std::vector<float> zero_points =
-      matrix.zero_points ? elements_as<float>(*matrix.zero_points) : std::vector<float>();
-  AlignedBuffer packed = AlignedBuffer::zeroed(checked_mul(blocks * block_bytes, matrix.rows()));
-  auto* to = packed.as<uint8_t>();
-  // A few rows at a time are widened to a byte for each level.
-  const int64_t batch = std::max<int64_t>(kPackingGrain / std::max<size_t>(columns, 1), 1);
-  Tensor levels;
-  for (int64_t row = 0; row < matrix.rows(); ++row) {
-    if (row % batch == 0) {
-      levels = cast_to(matrix.levels.slice(0, row, row + batch), offset > 0 ? DType::s8 : DType::u8)
-                   .contiguous();
-    }
-    const auto* from =
-        static_cast<const uint8_t*>(levels.raw_data()) + row % batch * levels.shape()[1];
-    for (size_t b = 0; b < blocks; ++b, to += block_bytes) {
-      for (size_t i = 0; i < std::min(block, columns - b * block); ++i) {
-        const auto level = static_cast<uint8_t>(*from++ + offset);
-        to[i >> (per_byte - 1)] |= level << 4 * (i & (per_byte - 1));
-      }
-      const size_t tile = static_cast<size_t>(row / matrix.tile_rows) * blocks + b;
-      const float zero_point = matrix.zero_points ? zero_points[tile] : matrix.default_zero_point;
-      const float params[] = {scales[tile], zero_point + static_cast<float>(offset)};
-      std::memcpy(to + level_bytes, params, sizeof(params));
-    }
-  }
-  bytes = WeightBuffer(std::move(packed));
+  const std::string recipe = text("affine table ", matrix.default_zero_point,
+                                  Shape{matrix.columns, matrix.tile_rows, matrix.tile_columns});
+  bytes =
+      memoized({matrix.levels, matrix.scales, matrix.zero_points.value_or(Tensor())}, recipe, [&] {
+        const std::vector<float> scales = elements_as<float>(matrix.scales);
+        const std::vector<float> zero_points =
+            matrix.zero_points ? elements_as<float>(*matrix.zero_points) : std::vector<float>();
+        AlignedBuffer packed =
+            AlignedBuffer::zeroed(checked_mul(blocks * block_bytes, matrix.rows()));
+        auto* to = packed.as<uint8_t>();
+        // A few rows at a time are widened to a byte for each level.
+        const int64_t batch = std::max<int64_t>(kPackingGrain / std::max<size_t>(columns, 1), 1);
+        Tensor levels;
+        for (int64_t row = 0; row < matrix.rows(); ++row) {
+          if (row % batch == 0) {
+            levels = cast_to(matrix.levels.slice(0, row, row + batch),
+                             offset > 0 ? DType::s8 : DType::u8)
+                         .contiguous();
+          }
+          const auto* from =
+              static_cast<const uint8_t*>(levels.raw_data()) + row % batch * levels.shape()[1];
+          for (size_t b = 0; b < blocks; ++b, to += block_bytes) {
+            for (size_t i = 0; i < std::min(block, columns - b * block); ++i) {
+              const auto level = static_cast<uint8_t>(*from++ + offset);
+              to[i >> (per_byte - 1)] |= level << 4 * (i & (per_byte - 1));
+            }
+            const size_t tile = static_cast<size_t>(row / matrix.tile_rows) * blocks + b;
+            const float zero_point =
+                matrix.zero_points ? zero_points[tile] : matrix.default_zero_point;
+            const float params[] = {scales[tile], zero_point + static_cast<float>(offset)};
+            std::memcpy(to + level_bytes, params, sizeof(params));
+          }
+        }
+        return WeightBuffer(std::move(packed));
+      });
   table = {{per_byte == 1 ? RowFormat::affine8 : RowFormat::affine4, columns, block, level_bytes,
             block_bytes},
            bytes.data(),

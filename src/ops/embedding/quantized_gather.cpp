@@ -5,6 +5,7 @@
 #include "kernels/quantize/quantize.h"
 #include "ops/copy/copying.h"
 #include "ops/elementwise/cast.h"
+#include "ops/packing_memo.h"
 #include "ops/weight_buffer.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -17,6 +18,12 @@ WeightBuffer padded_list(const std::vector<T>& values) {
   AlignedBuffer list = AlignedBuffer::zeroed((values.size() + kernels::kParamPadding) * sizeof(T));
   std::copy(values.begin(), values.end(), list.as<T>());
   return WeightBuffer(std::move(list));
+}
+
+template <typename T>
+WeightBuffer padded_list(const Tensor& values) {
+  return memoized({values}, text("padded list ", dtype_of<T>()),
+                  [&] { return padded_list(elements_as<T>(values)); });
 }
 
 class QuantizedGather final : public Prepared {
@@ -37,13 +44,13 @@ class QuantizedGather final : public Prepared {
         tile_rows_(static_cast<size_t>(matrix.tile_rows)),
         run_(static_cast<size_t>(matrix.tile_columns)),
         row_tiles_(ceil_div(columns_, run_)),
-        scales_(padded_list(elements_as<float>(matrix.scales))),
+        scales_(padded_list<float>(matrix.scales)),
         quotients_(kernels::kLongRun + kernels::kParamPadding) {
     check_memory(row_tiles_, sizeof(int32_t));
     // Without zero points of their own, all rows share one list.
-    zero_points_ =
-        padded_list(matrix.zero_points ? elements_as<int32_t>(*matrix.zero_points)
-                                       : std::vector(row_tiles_, matrix.default_zero_point));
+    zero_points_ = matrix.zero_points
+                       ? padded_list<int32_t>(*matrix.zero_points)
+                       : padded_list(std::vector(row_tiles_, matrix.default_zero_point));
     zero_point_stride_ = matrix.zero_points ? row_tiles_ : 0;
     for (size_t i = 0; i < quotients_.size(); ++i) quotients_[i] = static_cast<int32_t>(i / run_);
   }

@@ -8,7 +8,6 @@
 #include "ops/matmul/arithmetic.h"
 #include "ops/matmul/block_panels.h"
 #include "ops/matmul/slab_product.h"
-#include "ops/packing_memo.h"
 #include "ops/quantize/row_params.h"
 #include "tensor/dtype.h"
 
@@ -37,15 +36,6 @@ size_t block_size(const QuantizedMatrix& weights, bool integers) {
   return can_cut ? std::min(size, kLongBlock) : size;
 }
 
-BlockPanels pack_blocks(const QuantizedMatrix& weights, size_t block, bool totals,
-                        const kernels::Table& table) {
-  return memoized(
-      {weights.levels, weights.scales, weights.zero_points.value_or(Tensor())},
-      text("blocks ", table.isa, " ", block, " ", totals, " ", weights.default_zero_point,
-           Shape{weights.columns, weights.tile_rows, weights.tile_columns}),
-      [&] { return BlockPanels(weights, block, totals, table); });
-}
-
 // The kernels leave float sums, whatever the input.
 ProductSpec with_float_input(ProductSpec spec) {
   if (is_8_bit(spec.input.type)) spec.input = {};
@@ -63,8 +53,7 @@ class BlockMatMul final : public PreparedProduct {
         is_f16_(spec.input.type == DType::f16),
         is_integer_(takes_integers(weights, arithmetic)),
         rounds_weights_(arithmetic == BlockArithmetic::rounded_weights),
-        panels_(
-            pack_blocks(weights, block_size(weights, is_integer_), is_8_bit(input_.type), table)),
+        panels_(weights, block_size(weights, is_integer_), is_8_bit(input_.type), table),
         format_(panels_.format()),
         slab_blocks_(even_part(panels_.blocks(), kSlabBytes / (panels_.width() * sizeof(float)) /
                                                      format_.block_size)) {}

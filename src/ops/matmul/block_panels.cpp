@@ -6,6 +6,7 @@
 #include "kernels/gemm/gemm.h"
 #include "ops/copy/transpose.h"
 #include "ops/elementwise/cast.h"
+#include "ops/packing_memo.h"
 #include "tensor/dtype.h"
 
 namespace lowbit::ops {
@@ -25,6 +26,17 @@ std::vector<float> unsigned_zero_points(const QuantizedMatrix& matrix) {
   const auto offset = static_cast<float>(level_offset(matrix.levels.dtype()));
   for (float& point : points) point += offset;
   return points;
+}
+
+// The one that all tiles have, or nothing.
+std::vector<float> shared_zero_point(const QuantizedMatrix& matrix) {
+  if (!matrix.zero_points) return unsigned_zero_points(matrix);
+  const std::string recipe =
+      text("shared zero point ", matrix.levels.dtype(), matrix.default_zero_point);
+  return memoized({*matrix.zero_points}, recipe, [&] {
+    const std::vector<float> points = unsigned_zero_points(matrix);
+    return points.size() == 1 ? points : std::vector<float>();
+  });
 }
 
 // The bits `[first, first + count)` of `size` bytes, for a count of at most 32.
@@ -48,8 +60,8 @@ BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size, bool 
       width_(table.gemm.panel_columns),
       count_(ceil_div(static_cast<size_t>(matrix.rows()), width_)),
       blocks_(ceil_div(static_cast<size_t>(matrix.columns), block_size)) {
-  const std::vector<float> zero_points = unsigned_zero_points(matrix);
-  const bool is_shared = zero_points.size() == 1;
+  const std::vector<float> shared = shared_zero_point(matrix);
+  const bool is_shared = !shared.empty();
   const bool are_floats = !is_shared && is_float(matrix.zero_points->dtype());
   const size_t zero_point_bytes = is_shared ? 0 : width_ * (are_floats ? sizeof(float) : 1);
   const size_t bits = bit_width(matrix.levels.dtype());
@@ -62,19 +74,25 @@ BlockPanels::BlockPanels(const QuantizedMatrix& matrix, size_t block_size, bool 
              .zero_points = is_shared    ? ZeroPoints::shared
                             : are_floats ? ZeroPoints::floats
                                          : ZeroPoints::bytes,
-             .shared_zero_point = zero_points[0],
+             .shared_zero_point = is_shared ? shared[0] : 0,
              .totals_offset = totals ? params_bytes : 0,
              .words_offset = params_bytes + (totals ? width_ * sizeof(float) : 0)};
   format_.record_bytes =
       format_.words_offset + checked_mul(format_.padded_size / 8, format_.bits * width_);
-  AlignedBuffer packed =
-      AlignedBuffer::zeroed(checked_mul(checked_mul(count_, blocks_), format_.record_bytes));
-  if (count_ > 0 && blocks_ > 0) {
-    pack_params(matrix, zero_points, packed.data());
-    pack_levels(matrix, packed.data());
-    if (totals) pack_totals(packed.data());
-  }
-  packed_ = WeightBuffer(std::move(packed));
+  const std::string recipe =
+      text("block panels ", table.isa, " ", block_size, " ", totals, " ", matrix.default_zero_point,
+           Shape{matrix.columns, matrix.tile_rows, matrix.tile_columns});
+  const Tensor zero_points = matrix.zero_points.value_or(Tensor());
+  packed_ = memoized({matrix.levels, matrix.scales, zero_points}, recipe, [&] {
+    AlignedBuffer packed =
+        AlignedBuffer::zeroed(checked_mul(checked_mul(count_, blocks_), format_.record_bytes));
+    if (count_ > 0 && blocks_ > 0) {
+      pack_params(matrix, unsigned_zero_points(matrix), packed.data());
+      pack_levels(matrix, packed.data());
+      if (totals) pack_totals(packed.data());
+    }
+    return WeightBuffer(std::move(packed));
+  });
 }
 
 void BlockPanels::pack_params(const QuantizedMatrix& matrix, const std::vector<float>& zero_points,

@@ -2,14 +2,15 @@
 #include "ops/matmul/matmul.h"
 
 #include "tensor/shape.h"
+#include "tensor/watch.h"
 
 namespace lowbit::ops {
 namespace {
 
 // A view of the matrix as [outputs, 1, depth]. Reshaping would copy one that is transposed.
 Tensor with_one_tap(const Tensor& matrix) {
-  return Tensor::wrap(matrix.raw_data(), matrix.dtype(), {matrix.shape()[0], 1, matrix.shape()[1]},
-                      {matrix.strides()[0], 0, matrix.strides()[1]}, [matrix](void* /*data*/) {});
+  return TensorAccess::view_as(matrix, matrix.dtype(), {matrix.shape()[0], 1, matrix.shape()[1]},
+                               {matrix.strides()[0], 0, matrix.strides()[1]});
 }
 
 class PreparedMatMul final : public PreparedProduct {

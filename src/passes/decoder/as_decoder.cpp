@@ -7,6 +7,7 @@
 #include "graph/folding.h"
 #include "nodes/matmul/matmul.h"
 #include "passes/decoder/rebuilding.h"
+#include "tensor/watch.h"
 
 namespace lowbit::passes {
 namespace {
@@ -89,8 +90,8 @@ void quantize_by_blocks(Graph& graph, Node& node) {
     const auto repeated = [&](const Tensor& list) {
       require(list.size() == 1 || list.size() == matrix.rows(), "the weights have ", list.size(),
               " scales or zero points, but ", matrix.rows(), " columns");
-      return Tensor::wrap(list.raw_data(), list.dtype(), matrix.tiles(),
-                          {list.size() == 1 ? 0 : 1, 0});
+      return TensorAccess::view_as(list, list.dtype(), matrix.tiles(),
+                                   {list.size() == 1 ? 0 : 1, 0});
     };
     matrix.scales = repeated(scales);
     if (zero_points) matrix.zero_points = repeated(*zero_points);

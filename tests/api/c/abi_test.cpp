@@ -58,6 +58,17 @@ TEST(CAbi, TensorsAndSessionsKeepTheirFields) {
   EXPECT_EQ(offsets(&R::is_cancelled, &R::context, &R::seed), (Sizes{8, 16, 24, 32}));
 }
 
+TEST(CAbi, TheWeightCacheKeepsItsFields) {
+  static_assert(LOWBIT_WEIGHT_CACHE_OFF == 0 && LOWBIT_WEIGHT_CACHE_FOUND == 1 &&
+                LOWBIT_WEIGHT_CACHE_WRITTEN == 2 && LOWBIT_WEIGHT_CACHE_UNUSED == 3);
+  using S = lowbit_session_options;
+  EXPECT_EQ(offsets(&S::weight_cache, &S::weight_cache_limit), (Sizes{48, 56, 64}));
+  using L = lowbit_language_model_options;
+  EXPECT_EQ(offsets(&L::weight_cache, &L::weight_cache_limit), (Sizes{48, 56, 64}));
+  using I = lowbit_weight_cache_info;
+  EXPECT_EQ(offsets(&I::outcome, &I::file, &I::problem), (Sizes{8, 16, 24, 32}));
+}
+
 TEST(CAbi, LanguageModelsKeepTheirFields) {
   static_assert(LOWBIT_NOT_ENDED == 0 && LOWBIT_ENDED_BY_STOP_TOKEN == 1 &&
                 LOWBIT_ENDED_BY_MAX_TOKENS == 2 && LOWBIT_ENDED_BY_FULL_CONTEXT == 3);
@@ -146,7 +157,7 @@ TEST(CAbi, ANewerStructWorksUnlessItSetsAnUnknownField) {
   options.known.threads = 3;
   EXPECT_EQ(threads_with(options.known), 3U);
   options.added[1] = uint64_t{1} << 56;
-  EXPECT_TRUE(refused(load_with(options.known), "field at byte 63", LOWBIT_ERROR_UNSUPPORTED));
+  EXPECT_TRUE(refused(load_with(options.known), "field at byte 79", LOWBIT_ERROR_UNSUPPORTED));
 }
 
 TEST(CAbi, EveryStructThatIsReadRefusesUnknownFields) {

@@ -35,6 +35,7 @@ def add_parser(commands: arguments.Commands) -> arguments.Parser:
     add("--html", type=Path, metavar="FILE", help="also write one self-contained page with plots")
     arguments.add_json(parser)
     arguments.add_threads(parser)
+    arguments.add_weight_cache(parser)
     return parser
 
 
@@ -50,8 +51,10 @@ def execute(args: argparse.Namespace) -> None:
     if args.html:
         files.check_target(args.html, "--html", [*chain(*map(files.of_model, paths)), args.data])
     sessions: list[InferenceSession] = [
-        RepeatableSession(path, threads=args.threads) for path in paths
+        RepeatableSession(path, threads=args.threads, weight_cache=args.weight_cache)
+        for path in paths
     ]
+    arguments.warn_of_unused_cache(sessions[0].weight_cache)
     data = Samples(args.data, sessions[0].get_inputs(), args, [args.reference, args.quantized])
     if args.html:
         files.check_target(args.html, "--html", data.files())

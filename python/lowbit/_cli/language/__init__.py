@@ -51,12 +51,15 @@ def is_text_file(data: Path | None) -> bool:
 
 
 def load(args: argparse.Namespace) -> LanguageModel:
-    return LanguageModel(
+    model = LanguageModel(
         str(args.model),
         threads=args.threads,
         context_length=vars(args).get("context_length"),
         cache=args.cache or "f16",
+        weight_cache=args.weight_cache,
     )
+    arguments.warn_of_unused_cache(model.weight_cache)
+    return model
 
 
 def refuse_options(given: dict[str, object]) -> None:

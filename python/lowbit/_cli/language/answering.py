@@ -46,6 +46,7 @@ def add_options(parser: arguments.Parser) -> None:
     add("--context-length", help="in tokens; default: the model's", **count)
     add_cache(parser)
     arguments.add_threads(parser)
+    arguments.add_weight_cache(parser)
 
 
 def _variable(text: str) -> tuple[str, Any]:
@@ -68,7 +69,8 @@ def generation_options(args: argparse.Namespace) -> dict[str, Any]:
         "max_tokens": args.max_tokens,
         "stop": args.stop,
         "speculate": not args.no_speculation,
-        "draft": args.draft and LanguageModel(args.draft, threads=args.threads),
+        "draft": args.draft
+        and LanguageModel(args.draft, threads=args.threads, weight_cache=args.weight_cache),
         "template_variables": dict(args.template_variable),
     }
 

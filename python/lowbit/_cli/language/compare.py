@@ -21,7 +21,7 @@ def applies(args: argparse.Namespace) -> bool:
 
 def execute(args: argparse.Namespace) -> None:
     image_flags = dict.fromkeys(images.ImageOptions.from_args(args).flags()[:1], True)
-    refuse_options({"--html": args.html, **image_flags})
+    refuse_options({"--html": args.html, "--weight-cache": args.weight_cache, **image_flags})
     with display.progress_bar() as progress:
         quality = comparing.compare_language_models(
             str(args.reference),

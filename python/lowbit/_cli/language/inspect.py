@@ -14,7 +14,7 @@ from ... import _core
 from ..._language.locating import is_gguf
 from ..._language.model import LanguageModel
 from ..._session import NodeReport
-from .. import display
+from .. import arguments, display
 from . import refuse_options
 
 _LONGEST_VALUE = 60
@@ -23,7 +23,8 @@ _LONGEST_VALUE = 60
 def show(args: argparse.Namespace) -> list[NodeReport]:
     """Prints the JSON, or all the text up to the nodes, which it then returns."""
     refuse_options({"--shape": args.shapes})
-    model = LanguageModel(str(args.model), threads=1)
+    model = LanguageModel(str(args.model), threads=1, weight_cache=args.weight_cache)
+    arguments.warn_of_unused_cache(model.weight_cache)
     metadata, weights = _contents(model.path)
     nodes = model.describe()
     facts = {

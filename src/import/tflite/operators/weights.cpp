@@ -12,6 +12,7 @@
 #include "nodes/conv/conv.h"
 #include "nodes/matmul/matmul.h"
 #include "nodes/quantize/quantize_items.h"
+#include "ops/packing_memo.h"
 
 namespace lowbit::tflite {
 namespace {
@@ -43,14 +44,16 @@ bool is_dynamic_range(Operation& op, int64_t output_axis) {
 Value* weight_totals(Operation& op, Value* levels) {
   const Tensor& weights = constant_of(levels, "the weights");
   const Tensor& scales = op.input_info(1).quantization->scales;
-  std::vector<float> totals(static_cast<size_t>(weights.shape()[0]));
-  const int64_t depth = weights.size() / weights.shape()[0];
-  const int8_t* row = weights.data<int8_t>();
-  for (size_t i = 0; i < totals.size(); ++i, row += depth) {
-    const float scale = scales.data<float>()[scales.size() == 1 ? 0 : i];
-    totals[i] = static_cast<float>(std::accumulate(row, row + depth, int64_t{0})) * scale;
-  }
-  return op.constant(ops::vector_tensor(totals).reshape({1, -1}));
+  return op.constant(ops::memoized({weights, scales}, "real totals", [&] {
+    std::vector<float> totals(static_cast<size_t>(weights.shape()[0]));
+    const int64_t depth = weights.size() / weights.shape()[0];
+    const int8_t* row = weights.data<int8_t>();
+    for (size_t i = 0; i < totals.size(); ++i, row += depth) {
+      const float scale = scales.data<float>()[scales.size() == 1 ? 0 : i];
+      totals[i] = static_cast<float>(std::accumulate(row, row + depth, int64_t{0})) * scale;
+    }
+    return ops::vector_tensor(totals).reshape({1, -1});
+  }));
 }
 
 // `rows` is [outputs, depth]. The offsets enter through the output stage's side product.
