@@ -19,7 +19,7 @@ file(CONFIGURE OUTPUT ${lowbit_generated}/format_list.inc CONTENT "${formats}")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(REMOVE_ITEM sources ${lowbit_kernel_bodies})
 set(loading_sources ${sources})
-list(FILTER loading_sources INCLUDE REGEX "/src/(builder|cache|import|passes|api/builder|api/c/builder)/([a-z_0-9]+/)*[a-z_0-9]+\\.cpp$")
+list(FILTER loading_sources INCLUDE REGEX "/src/(graph|nodes|builder|cache|import|passes|api/builder|api/c/builder)/([a-z_0-9]+/)*[a-z_0-9]+\\.cpp$")
 list(REMOVE_ITEM sources ${loading_sources})
 lowbit_unite_folders(sources ${PROJECT_SOURCE_DIR}/src)
 lowbit_unite_folders(loading_sources ${PROJECT_SOURCE_DIR}/src)
@@ -34,7 +34,7 @@ add_custom_command(OUTPUT ${build_name}
   DEPENDS ${named_files} ${CMAKE_CURRENT_LIST_DIR}/BuildName.cmake
   VERBATIM)
 
-# The builder, cache, importers and passes run once for a model, so they are compiled for size. They
+# These folders run when a model is loaded or its shapes change, so they are compiled for size. They
 # come last, because the linker keeps the first copy of a function that they share with the rest.
 add_library(lowbit_loading OBJECT ${loading_sources} ${build_name})
 set(lowbit_other_objects ${lowbit_backend_objects} $<TARGET_OBJECTS:lowbit_loading>)
