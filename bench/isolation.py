@@ -25,15 +25,15 @@ def _answer(work: Callable[[], object], pipe: Connection) -> None:
         pipe.send(MeasurementError(f"{type(error).__name__}: {' '.join(str(error).split())}"))
 
 
-def isolated(work: Callable[[], Value]) -> Value:
+def isolated(work: Callable[[], Value], timeout: int = TIMEOUT_SECONDS) -> Value:
     """Forks, so the caller may have imported libraries, but must not have started their threads."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=_answer, args=(work, sender))
     child.start()
     sender.close()
     try:
-        if not receiver.poll(TIMEOUT_SECONDS):
-            raise MeasurementError(f"no answer came in {TIMEOUT_SECONDS} s")
+        if not receiver.poll(timeout):
+            raise MeasurementError(f"no answer came in {timeout} s")
         answer = receiver.recv()
     except EOFError:
         child.join()

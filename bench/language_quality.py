@@ -141,6 +141,7 @@ PART = Part(
     1,
     lambda _: ["llama_cpp_python"],
     add_options,
+    timeout=3 * MOST_SECONDS,
 )
 
 if __name__ == "__main__":

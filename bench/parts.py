@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import environment
 import report
-from isolation import MeasurementError, isolated
+from isolation import TIMEOUT_SECONDS, MeasurementError, isolated
 from lowbit._timing import Timing
 
 Arguments = argparse.Namespace
@@ -60,6 +60,8 @@ class Part:
     rounds: int
     packages: Callable[[Arguments], list[str]] = lambda _: ["onnxruntime"]
     add_options: Callable[[argparse.ArgumentParser], None] = lambda _: None
+    timeout: int = TIMEOUT_SECONDS
+    """The seconds that a case may take."""
 
     def markdown(self, results: Results) -> str:
         failures = (f"{name} was not measured: {why}" for name, why in results.failures.items())
@@ -89,7 +91,7 @@ class Part:
 
     def _record(self, name: str, args: Arguments, results: Results) -> None:
         try:
-            results.cases[name] = isolated(partial(self.measure, name, args))
+            results.cases[name] = isolated(partial(self.measure, name, args), self.timeout)
             results.failures.pop(name, None)
         except MeasurementError as error:
             results.failures[name] = str(error)
