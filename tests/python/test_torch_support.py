@@ -17,21 +17,19 @@ def test_the_lazy_attribute_says_what_to_install():
     assert not hasattr(lowbit, "tensorflow")
 
 
-def fingerprint(matrix, row_bytes):
-    return _core.fingerprints(np.uint64([matrix.ctypes.data, matrix.nbytes, row_bytes]).tobytes())
+def fingerprint(matrix):
+    return _core.fingerprints(np.uint64([matrix.ctypes.data, matrix.nbytes]).tobytes(), None)
 
 
 @pytest.mark.parametrize("shape", [(1, 5), (3, 700), (40, 130)])
-def test_a_fingerprint_sees_any_byte_or_else_any_row_and_column(shape):
+def test_a_fingerprint_sees_any_byte(shape):
     matrix = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    lines = [*range(shape[0]), *((slice(None), column) for column in range(shape[1]))]
-    for row_bytes, places in [(0, np.ndindex(shape)), (shape[1], lines)]:
-        before = fingerprint(matrix, row_bytes)
-        for place in places:
-            matrix[place] ^= 0x80
-            assert fingerprint(matrix, row_bytes) != before, place
-            matrix[place] ^= 0x80
-        assert fingerprint(matrix, row_bytes) == before
+    before = fingerprint(matrix)
+    for place in np.ndindex(shape):
+        matrix[place] ^= 0x80
+        assert fingerprint(matrix) != before, place
+        matrix[place] ^= 0x80
+    assert fingerprint(matrix) == before
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int4"])

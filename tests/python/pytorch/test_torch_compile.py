@@ -209,15 +209,12 @@ def test_changed_weights_are_noticed(mode):
             agrees(ours, model, x)
 
 
-@pytest.mark.parametrize(
-    ("check", "places"),
-    [("rows", [(700, slice(None)), (slice(None), 1500)]), ("all", [(700, 1500)])],
-)
-def test_uncounted_changes_to_a_large_matrix_are_noticed(check, places):
+def test_uncounted_changes_to_a_large_matrix_are_noticed():
     model, x = nn.Linear(2000, 1000), torch.randn(1, 2000)
-    ours = compiled(model, options={"weight_check": check})
-    for place in places:
-        ours(x)
+    ours = compiled(model)
+    for place in [(700, 1500), (999, 1999), (700, slice(None)), (slice(None), 1500)]:
+        for _ in range(4):  # So that the weights stay packed.
+            ours(x)
         model.weight.data[place] = 0.1
         agrees(ours, model, x)
 

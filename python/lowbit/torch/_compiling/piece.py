@@ -113,8 +113,8 @@ class Piece:
                 return instance
             self._instances.pop(key, None)
             del instance  # Its memory is free before the next is loaded.
-            check = self._context.options.weight_check
-            snapshot = Snapshot(weights, check, partial(self._drop, key))
+            reads = self._context.options.check_weights
+            snapshot = Snapshot(weights, reads, partial(self._drop, key))
             made = self._instances[key] = _Instance(self._load(weights, threads), threads, snapshot)
             return made
 
