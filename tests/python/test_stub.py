@@ -54,6 +54,6 @@ def test_the_stub_has_the_extensions_names_and_parameters(scope, actual):
             # A default is written as a backslash and its index.
             (function,) = ast.parse(re.sub(r"\\=?", "", signature) + ": ...").body
             if unnamed := function.args.posonlyargs:
-                assert len(node.args.args) == len(unnamed), name
+                assert len(node.args.posonlyargs + node.args.args) == len(unnamed), name
             else:
                 assert shape(node) == shape(function), name
