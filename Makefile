@@ -6,6 +6,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CLANG_FORMAT ?= clang-format-14
 CLANG_TIDY ?= clang-tidy-22
 PACKAGES_ENVIRONMENT ?= build/packages
+PHOTOGRAPHS ?= photos
 MODEL ?= hf://HuggingFaceTB/SmolLM2-360M-Instruct
 
 ifneq ($(origin PYTHON),command line)
@@ -32,7 +33,7 @@ CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
   -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp')
 
 .PHONY: demo chat release test lint check-all check-package check-wheel check-installs \
-  check-pytorch check-packages bench extension pytest configure
+  check-pytorch check-packages bench bench-quantizer extension pytest configure
 .NOTPARALLEL:
 
 demo: $(call environment,base) release
@@ -87,6 +88,12 @@ check-packages: extension $(PACKAGES_ENVIRONMENT)/installed.stamp
 bench: extension $(call environment,bench)
 	$(BUILD) --preset dev --target lowbit_probes
 	"$(PYTHON)" bench/run_all.py $(ARGS)
+
+bench-quantizer: extension $(call environment,bench)
+	test -f bench/models/vit-base.f32.onnx || "$(PYTHON)" bench/prepare_models.py --formats onnx
+	"$(PYTHON)" bench/accuracy.py bench/models bench/results/accuracy --photographs "$(PHOTOGRAPHS)"
+	"$(PYTHON)" bench/embedding_quality.py
+	"$(PYTHON)" bench/language_quality.py
 
 include tests/backends.mk tests/sanitizers.mk
 

@@ -60,7 +60,7 @@ def contents(session):
     }
 
 
-@pytest.fixture(params=["0.1.0", "session-2", "session-3", "today"])
+@pytest.fixture(params=["0.1.0", "session-2", "session-3", "session-4", "today"])
 def pickled(request, split_model):
     if request.param == "today":
         return pickle.dumps(contents(lowbit.InferenceSession(split_model, options())), protocol=3)
@@ -87,6 +87,25 @@ def test_a_pickle_names_nothing_private(pickled):
     assert "lowbit InferenceSession" in named
     assert named <= {f"lowbit {name}" for name in lowbit.__all__}
     assert not [text for text in texts if re.match("_[a-z]", text)]
+
+
+def built_session():
+    """What built-4.pickle holds."""
+    g = lowbit.GraphBuilder()
+    x = g.input("x", np.float32, ["rows", 2])
+    weights = lowbit.quantize_per_tensor([[1, -4], [3.5, 2]], 0.5, 0, "int4")
+    y = g.clamp(g.matmul(x, weights, quantize_input=False), min=-1)
+    g.output("y", g.onnx("CumSum", [y, 1], reverse=1)[0])
+    return g.build()
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_a_pickle_of_a_built_session_opens(is_stored):
+    pickled = (
+        (STORED / "built-4.pickle").read_bytes() if is_stored else pickle.dumps(built_session())
+    )
+    (y,) = pickle.loads(pickled).run(None, {"x": np.float32([[1, 1], [0, 2]])})
+    assert y.tolist() == [[3.5, -1], [11, 4]]
 
 
 @pytest.fixture

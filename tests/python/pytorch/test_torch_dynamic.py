@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
@@ -120,6 +121,33 @@ def test_the_result_survives_saving_and_copying(bits):
     assert b"lowbit.torch._" not in pickle.dumps(ours)
     sizes = [sum(x.nbytes for x in each.state_dict().values()) for each in (ours, model)]
     assert sizes[0] < sizes[1] * (bits + 2) / 32
+
+
+def one_of_each():
+    """With weights that follow from their sizes alone."""
+    modules = nn.Linear(32, 8), nn.LSTM(32, 4), nn.GRUCell(32, 4), nn.EmbeddingBag(20, 32)
+    for weights in nn.ModuleList(modules).parameters():
+        weights.data = torch.arange(weights.numel()).mul(0.7).sin().view(weights.shape) / 4
+    return nn.ModuleList(modules).eval()
+
+
+@any_bits
+def test_stored_modules_open(bits):
+    # It has `quantize_dynamic(one_of_each(), bits=bits)` and its state, for each number of bits.
+    path = Path(__file__).parents[1] / "stored/torch-modules-1.pt"
+    pickled, state = torch.load(path, weights_only=False)[bits]
+    loaded = quantize_dynamic(one_of_each().apply(forget), bits=bits)
+    loaded.load_state_dict(state)
+    x = torch.arange(96).cos().view(3, 32)
+    for index, given in enumerate([x, x, x, torch.tensor([[3, 19]])]):
+        expected = tree_leaves(one_of_each()[index](given))[0]
+        for stored in (pickled, loaded):
+            assert sqnr(tree_leaves(stored[index](given))[0], expected) > LEAST[bits] - 6
+
+
+def forget(module):
+    for weights in module.parameters(recurse=False):
+        nn.init.ones_(weights)
 
 
 def test_a_state_that_does_not_fit_is_refused_and_changes_nothing():
