@@ -75,7 +75,7 @@ TEST(PackingMemo, RemembersByViewAndRecipeAndOnlyForItsConstants) {
   const Tensor constant = random_tensor(random, DType::u4, {8, 8});
   int calls = 0;
   const auto number = [&](const Tensor& view, const char* recipe = "a") {
-    return ops::memoized({view}, recipe, [&] { return ++calls; });
+    return ops::memoized({view}, recipe, [&] { return std::vector{++calls}; }).front();
   };
   EXPECT_EQ(number(constant), 1);
 
