@@ -102,6 +102,23 @@ void sum_three(const InterleavedJob& job, const int32_t* bands, const SumBlock& 
   }
 }
 
+// Reads each column of a tile once, and calls `add(pixel, tap, values)` for the windows that use
+// it.
+template <size_t Width, size_t Stride, typename Add>
+LOWBIT_INLINE void slide(const int32_t* next, size_t cell_stride, const Add& add) {
+  constexpr size_t kColumns = (kBandTilePixels - 1) * Stride + Width;
+  LOWBIT_UNROLL
+  for (size_t column = 0; column < kColumns; ++column, next += cell_stride) {
+    asm("" : "+r"(next));
+    const U16 values = load<U16>(next);
+    LOWBIT_UNROLL
+    for (size_t x = 0; x < Width; ++x) {
+      const size_t p = (column - x) / Stride;
+      if (p < kBandTilePixels && p * Stride + x == column) add(p, x, values);
+    }
+  }
+}
+
 #if LOWBIT_HAS_QUICK_DOT
 
 // Without a dot product of bytes, the even and the odd rows of a band are widened apart. Here each
@@ -109,7 +126,6 @@ void sum_three(const InterleavedJob& job, const int32_t* bands, const SumBlock& 
 template <size_t Width, size_t Stride>
 void sum_wide(const InterleavedJob& job, const int32_t* bands, const SumBlock& block,
               int32_t* out) {
-  constexpr size_t kColumns = (kBandTilePixels - 1) * Stride + Width;
   const size_t cell_stride = job.tap_offsets[1];
   const size_t weights_stride = job.weights_stride;
   const size_t sums_stride = block.sums_stride;
@@ -126,18 +142,11 @@ void sum_wide(const InterleavedJob& job, const int32_t* bands, const SumBlock& b
         const U16 pairs = load<U16>(job.weights + (band * Width + x) * weights_stride + channel);
         taps[x] = as<I16>(is_odd ? pairs : pairs << 8) >> 8;
       }
-      const int32_t* next = bands + job.tap_offsets[band * Width] + channel;
-      LOWBIT_UNROLL
-      for (size_t column = 0; column < kColumns; ++column, next += cell_stride) {
-        asm("" : "+r"(next));
-        const I16 values = as<I16>(is_odd ? load<U16>(next) >> 8 : load<U16>(next) & 0xFF);
-        LOWBIT_UNROLL
-        for (size_t x = 0; x < Width; ++x) {
-          const size_t p = (column - x) / Stride;
-          if (p < kBandTilePixels && p * Stride + x == column)
-            sums[p] = in_order(dot(sums[p], values, taps[x]));
-        }
-      }
+      slide<Width, Stride>(
+          bands + job.tap_offsets[band * Width] + channel, cell_stride,
+          [&](size_t p, size_t x, U16 pairs) LOWBIT_INLINE_LAMBDA {
+            sums[p] = in_order(dot(sums[p], as<I16>(is_odd ? pairs >> 8 : pairs & 0xFF), taps[x]));
+          });
     };
     for (size_t row = 0; row < rows; row += kBandRows) add_half(row / kBandRows, false);
     for (size_t row = 1; row < rows; row += kBandRows) add_half(row / kBandRows, true);
@@ -148,11 +157,9 @@ void sum_wide(const InterleavedJob& job, const int32_t* bands, const SumBlock& b
 
 #else
 
-// Each column of a band is read once for all the windows that use it.
 template <size_t Width, size_t Stride>
 void sum_wide(const InterleavedJob& job, const int32_t* bands, const SumBlock& block,
               int32_t* out) {
-  constexpr size_t kColumns = (kBandTilePixels - 1) * Stride + Width;
   const size_t cell_stride = job.tap_offsets[1];
   const size_t weights_stride = job.weights_stride;
   const size_t sums_stride = block.sums_stride;
@@ -166,18 +173,10 @@ void sum_wide(const InterleavedJob& job, const int32_t* bands, const SumBlock& b
       S8 taps[Width];
       LOWBIT_UNROLL
       for (size_t x = 0; x < Width; ++x, weights += weights_stride) taps[x] = load<S8>(weights);
-      const int32_t* next = bands + job.tap_offsets[first] + channel;
-      LOWBIT_UNROLL
-      for (size_t column = 0; column < kColumns; ++column, next += cell_stride) {
-        asm("" : "+r"(next));
-        const U8 values = load<U8>(next);
-        LOWBIT_UNROLL
-        for (size_t x = 0; x < Width; ++x) {
-          const size_t p = (column - x) / Stride;
-          if (p < kBandTilePixels && p * Stride + x == column)
-            sums[p] = dot_flipped(sums[p], values, taps[x]);
-        }
-      }
+      slide<Width, Stride>(bands + job.tap_offsets[first] + channel, cell_stride,
+                           [&](size_t p, size_t x, U16 values) LOWBIT_INLINE_LAMBDA {
+                             sums[p] = dot_flipped(sums[p], as<U8>(values), taps[x]);
+                           });
     }
     LOWBIT_UNROLL
     for (size_t p = 0; p < kBandTilePixels; ++p) store(out + p * sums_stride, sums[p]);
