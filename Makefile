@@ -31,8 +31,12 @@ PYTEST := "$(PYTHON)" -m pytest --numprocesses $(JOBS) --dist worksteal
 DIGESTS := "$(PYTHON)" tests/python/models/compare_digests.py
 CXX_SOURCES = $(shell find include src tests bench python $(wildcard examples) \
   -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp')
+# Its argument says whether each folder is one file.
+tidy = $(CONFIGURE) --preset dev -B build/lint -DLOWBIT_BUILD_BENCHMARKS=ON \
+  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DLOWBIT_UNITY_BUILD=$(1) && \
+  "$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
 
-.PHONY: demo chat release test lint check-all check-package check-wheel check-installs \
+.PHONY: demo chat release test lint lint-apart check-all check-package check-wheel check-installs \
   check-pytorch check-packages bench bench-quantizer extension pytest configure
 .NOTPARALLEL:
 
@@ -60,11 +64,12 @@ lint: $(call environment,lint)
 	"$(PYTHON)" -m ruff format --check
 	"$(PYTHON)" -m ruff check
 	"$(PYTHON)" -m mypy
-	$(CONFIGURE) --preset dev -B build/lint -DLOWBIT_BUILD_BENCHMARKS=ON \
-	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DLOWBIT_UNITY_BUILD=OFF
-	"$(PYTHON)" tools/tidy.py build/lint --clang-tidy $(CLANG_TIDY) --jobs $(JOBS)
+	$(call tidy,ON)
 
-check-all: test lint check-package check-wheel check-installs check-pytorch check-packages \
+lint-apart: $(call environment,lint)
+	$(call tidy,OFF)
+
+check-all: test lint lint-apart check-package check-wheel check-installs check-pytorch check-packages \
   check-backends check-sanitizers
 	build/dev/tests/lowbit_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED_*'
 

@@ -1,5 +1,8 @@
 """Runs clang-tidy on every source of a build.
 
+In a build that compiles each folder as one file, it checks those files, in a third of the time. The
+checks for unused declarations and repeated includes see only sources that are compiled alone.
+
 Kernel bodies are checked for the widest back end that compiles them. Each back end also gets its
 shortest body that uses the vector layer, so that its headers in src/simd are checked too.
 """
@@ -16,12 +19,16 @@ from compile_commands import Compilation
 ROOT = Path(__file__).resolve().parents[1]
 
 
+def is_united(unit: Compilation) -> bool:
+    return unit.source.parent.name == "unity"
+
+
 def choose(build: Path) -> list[Compilation]:
     units = [
         unit
         for unit in compile_commands.read(build)
         if unit.source.is_relative_to(ROOT)
-        and unit.source.relative_to(ROOT).parts[0] not in (".venv", "build")
+        and (is_united(unit) or unit.source.relative_to(ROOT).parts[0] not in (".venv", "build"))
     ]
     # Back ends come slowest first, so the last compilation of each source stays.
     widest = {unit.source: unit for unit in units}
@@ -35,8 +42,17 @@ def check(clang_tidy: str, unit: Compilation) -> bool:
     # The build's compiler judges warnings; it may also take flags that clang does not know.
     flags = [flag for flag in unit.arguments[1:] if flag not in ("-Werror", str(unit.source))]
     flags = [flag for flag in flags if "reorder-blocks" not in flag]
+    options = ["--checks=-bugprone-suspicious-include"] if is_united(unit) else []
     result = subprocess.run(
-        [clang_tidy, "--quiet", unit.source, "--", *flags],
+        [
+            clang_tidy,
+            "--quiet",
+            f"--config-file={ROOT}/.clang-tidy",
+            *options,
+            unit.source,
+            "--",
+            *flags,
+        ],
         cwd=unit.directory,
         capture_output=True,
         text=True,
