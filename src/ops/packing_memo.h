@@ -68,7 +68,8 @@ struct AsTensors<std::vector<Number>> {
   }
   static std::vector<Number> join(std::span<const Tensor> parts) {
     const auto* first = static_cast<const Number*>(parts[0].raw_data());
-    return {first, first + parts[0].byte_size() / sizeof(Number)};
+    const size_t count = parts[0].byte_size() / sizeof(Number);
+    return {first, first + count};
   }
 };
 
