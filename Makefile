@@ -85,7 +85,7 @@ check-installs: $(call environment,test)
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) "$(PYTHON)" -m pytest tests/package -m from_source
 
 check-pytorch: extension $(call environment,pytorch)
-	"$(PYTHON)" -m pytest -m pytorch
+	"$(PYTHON)" -m pytest -m pytorch $(ARGS)
 
 check-packages: extension $(PACKAGES_ENVIRONMENT)/installed.stamp
 	$(PACKAGES_ENVIRONMENT)/bin/python -m pytest tests/onnxruntime_packages $(ARGS)
@@ -134,7 +134,7 @@ EDITABLE := $(PIP) --no-build-isolation -Cwheel.cmake=false -Ceditable.mode=inpl
 	touch $@
 
 .venv/pytorch.stamp: .venv/test.stamp
-	$(EDITABLE) ".[torch]" torchao transformers
+	$(EDITABLE) ".[torch]" torchao transformers --no-compile
 	touch $@
 
 # Only the voices of this package are read; none of its code runs.
