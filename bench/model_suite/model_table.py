@@ -24,7 +24,7 @@ def ratios(model: Measurement, rival: str) -> dict[str, float]:
     return {
         threads: speedup(ours[threads]["rounds"][: len(run["rounds"])], run["rounds"])
         for threads, run in model["runs"].get(rival, {}).items()
-        if "rounds" in run
+        if "rounds" in run and not math.isnan(run["error"])  # A run without a result is no rival.
     }
 
 
